@@ -1,0 +1,7 @@
+// The whole public API.
+#pragma once
+
+#include "treefold/error.hpp"
+#include "treefold/plan.hpp"
+#include "treefold/reduce.hpp"
+#include "treefold/version.hpp"

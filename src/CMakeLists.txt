@@ -1,0 +1,30 @@
+add_library(treefold SHARED)
+add_library(treefold::treefold ALIAS treefold)
+target_compile_features(treefold PUBLIC cxx_std_20)
+target_include_directories(treefold
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+         $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(treefold
+  PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(treefold PRIVATE -fno-semantic-interposition)
+target_link_options(treefold PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(treefold PROPERTIES VERSION ${PROJECT_VERSION}
+                                          SOVERSION ${PROJECT_VERSION_MAJOR}
+                                          VISIBILITY_INLINES_HIDDEN ON)
+
+# A folder includes only those above it.
+add_subdirectory(core)
+add_subdirectory(numerics)
+# ir
+#
+# io
+#
+add_subdirectory(plan)
+add_subdirectory(backend)
+# tune
+#
+add_subdirectory(runtime)
+# collective
+#
+# parallel

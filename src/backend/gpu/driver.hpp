@@ -1,0 +1,61 @@
+// What the shared GPU back end needs of CUDA or OpenCL.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+
+#include "backend/backend.hpp"
+
+namespace treefold::gpu {
+
+enum class Dialect : std::uint8_t { Cuda, OpenCl };
+
+struct Capabilities {
+  Dialect dialect = Dialect::Cuda;
+  int max_block_threads = 256;
+  int max_shared_bytes = 32 << 10;  ///< Statically declared, per block.
+  int max_parameter_bytes = 1024;   ///< All of a kernel's arguments together.
+  int max_cluster_blocks = 1;       ///< Above 1 where blocks can read each other's shared memory.
+  bool overlaps_launches = false;   ///< Whether `Launch::overlaps_previous` may be set.
+  /// Planes are shuffles through shared memory, which lets tests run the plane kernels on a device
+  /// that has none. Every thread of a block must then reach every shuffle.
+  bool emulates_planes = false;
+};
+
+struct Launch {
+  std::int64_t blocks = 1;  ///< Below 2^31.
+  int threads = 1;
+  int cluster = 1;  ///< Blocks in a cluster; it divides `blocks`.
+  /// The kernel may start before the previous one on the stream has ended, and waits for it itself.
+  bool overlaps_previous = false;
+};
+
+/// A kernel takes its pointers, then one struct of parameters by value. On OpenCL each pointer is
+/// two arguments: the buffer, and a 64-bit byte offset into it. A pointer may be null.
+class Kernel {
+ public:
+  virtual ~Kernel() = default;
+
+  /// Neither allocates on the device nor synchronises. Safe from many threads at once.
+  virtual void launch(const Launch& launch, std::span<void* const> pointers,
+                      std::span<const std::byte> parameters, Stream stream) const = 0;
+};
+
+class Driver : public backend::Memory {
+ public:
+  virtual const DeviceInfo& info() const = 0;
+  virtual const Capabilities& capabilities() const = 0;
+
+  /// Compiles with exact arithmetic: no contraction, subnormals kept, and divide and square root
+  /// correctly rounded. Results are cached in memory and on disk. Safe during graph capture.
+  virtual std::shared_ptr<const Kernel> compile(const std::string& source,
+                                                const std::string& entry) = 0;
+};
+
+/// The back end that runs on a driver.
+std::unique_ptr<backend::Backend> make_backend(std::unique_ptr<Driver> driver);
+
+}  // namespace treefold::gpu

@@ -1,0 +1,35 @@
+// Which types arithmetic happens in, and the bits of notable values.
+#pragma once
+
+#include <cstdint>
+
+#include "treefold/dtype.hpp"
+
+namespace treefold::numerics {
+
+/// The type that holds `type` exactly during arithmetic: float32 for narrower floats, int32 for
+/// narrower integers (unsigned ones too), and otherwise the type itself.
+constexpr DType working_type(DType type) {
+  if (size_of(type) >= 4 || type == DType::Bool) return type;
+  return is_float(type) ? DType::Float32 : DType::Int32;
+}
+
+/// The unsigned integer type of the same size.
+constexpr DType unsigned_type(DType type) {
+  switch (size_of(type)) {
+    case 1: return DType::UInt8;
+    case 2: return DType::UInt16;
+    case 4: return DType::UInt32;
+    default: return DType::UInt64;
+  }
+}
+
+/// The bits of the least and greatest values of a working type or of any integer type: infinities
+/// for floats. Like all bits here, they are zero-extended from the type's size.
+std::uint64_t lowest_bits(DType type);
+std::uint64_t highest_bits(DType type);
+
+/// The bits of `value` in a working type. Floats round to nearest even; integers must fit.
+std::uint64_t bits_of(DType type, double value);
+
+}  // namespace treefold::numerics
