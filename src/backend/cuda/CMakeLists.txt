@@ -1,0 +1,1 @@
+target_sources(treefold PRIVATE api.cpp compiler.cpp context.cpp driver.cpp)

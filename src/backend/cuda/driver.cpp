@@ -1,0 +1,285 @@
+#include <algorithm>
+#include <mutex>
+
+#include "backend/cuda/api.hpp"
+#include "backend/cuda/compiler.hpp"
+#include "backend/cuda/context.hpp"
+#include "backend/cuda/cuda.hpp"
+#include "core/fail.hpp"
+#include "core/hash.hpp"
+#include "core/integers.hpp"
+#include "core/memory.hpp"
+#include "core/once_map.hpp"
+
+namespace treefold::cuda {
+namespace {
+
+using OwnedHandle = std::unique_ptr<void, Status (*)(Handle)>;
+
+constexpr int max_parameter_bytes = 4096;
+constexpr int portable_cluster_blocks = 8;
+
+Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
+
+int device_count() {
+  int count = 0;
+  check(api().device_count(&count), "count the devices");
+  return count;
+}
+
+int device_at(int index) {
+  int device = 0;
+  check(api().device(&device, index), "find the device");
+  return device;
+}
+
+int attribute(int device, DeviceAttribute which) {
+  int value = 0;
+  check(api().device_attribute(&value, which, device), "describe the device");
+  return value;
+}
+
+DeviceInfo describe(int index) {
+  const int device = device_at(index);
+  std::array<char, 256> name{};
+  std::size_t memory_bytes = 0;
+  int version = 0;
+  check(api().device_name(name.data(), name.size() - 1, device), "name the device");
+  check(api().device_memory(&memory_bytes, device), "measure the device's memory");
+  check(api().driver_version(&version), "read the driver's version");
+
+  const int major = attribute(device, DeviceAttribute::CapabilityMajor);
+  const int minor = attribute(device, DeviceAttribute::CapabilityMinor);
+  const int warp_size = attribute(device, DeviceAttribute::WarpSize);
+  DeviceInfo info{.device = {DeviceKind::Cuda, index},
+                  .name = name.data(),
+                  .architecture = fmt::format("sm_{}{}", major, minor),
+                  .driver = fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10),
+                  .compute_units = attribute(device, DeviceAttribute::Multiprocessors),
+                  .min_plane_width = warp_size,
+                  .max_plane_width = warp_size,
+                  .memory_bytes = static_cast<std::int64_t>(memory_bytes),
+                  .cache_bytes = attribute(device, DeviceAttribute::L2CacheBytes)};
+  if (version < 12000) {
+    info.refusal = fmt::format("its driver is for {}; install one for 12.0 or later", info.driver);
+    return info;
+  }
+  try {
+    info.driver += ", " + compiler_version();
+  } catch (const Error& error) {
+    info.refusal = error.what();
+  }
+  return info;
+}
+
+gpu::Capabilities capabilities_of(const DeviceInfo& info) {
+  const int device = device_at(info.device.index);
+  gpu::Capabilities capabilities{
+      .dialect = gpu::Dialect::Cuda,
+      .max_block_threads = 1024,
+      .max_shared_bytes = 48 << 10,
+      .max_parameter_bytes = max_parameter_bytes,
+      .overlaps_launches = attribute(device, DeviceAttribute::CapabilityMajor) >= 9};
+  if (attribute(device, DeviceAttribute::HasClusters) != 0) {
+    // A whole Hopper GPU has room for 16 blocks in a cluster; a partition of one may not.
+    const bool roomy = info.architecture == "sm_90" && info.compute_units >= 100;
+    capabilities.max_cluster_blocks = roomy ? 16 : portable_cluster_blocks;
+  }
+  return capabilities;
+}
+
+/// Its module is never unloaded: that would synchronise, and a captured graph may still launch it.
+class CudaKernel final : public gpu::Kernel {
+ public:
+  CudaKernel(Context context, const std::string& cubin, const std::string& entry,
+             const gpu::Capabilities& capabilities)
+      : context_(context) {
+    const ContextScope scope(context_);
+    const RelaxedCapture relaxed;
+    Handle module = nullptr;
+    check(api_.load_module(&module, cubin.data()), "load a kernel");
+    check(api_.module_function(&function_, module, entry.c_str()), "find a kernel's entry");
+    if (capabilities.max_cluster_blocks > portable_cluster_blocks) {
+      check(api_.set_function_attribute(function_, allow_large_clusters, 1), "allow large clusters");
+    }
+  }
+
+  void launch(const gpu::Launch& launch, std::span<void* const> pointers,
+              std::span<const std::byte> parameters, Stream stream) const override {
+    // The driver reads only what is filled in, so neither array is cleared.
+    std::array<const void*, max_parameter_bytes / sizeof(void*) + 1> arguments;
+    std::array<LaunchAttribute, 2> attributes;
+
+    ensure(pointers.size() < arguments.size(), "a kernel's pointers fit its parameter space");
+    for (std::size_t i = 0; i < pointers.size(); ++i) arguments[i] = &pointers[i];
+    arguments[pointers.size()] = parameters.data();
+
+    LaunchConfig config{.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
+                        .block = {static_cast<unsigned>(launch.threads), 1, 1},
+                        .stream = stream.handle,
+                        .attributes = attributes.data()};
+    if (launch.cluster > 1) {
+      attributes[config.attribute_count++] = {LaunchAttribute::ClusterSize,
+                                              {static_cast<unsigned>(launch.cluster), 1, 1}};
+    }
+    if (launch.overlaps_previous) {
+      attributes[config.attribute_count++] = {LaunchAttribute::OverlapsPrevious, {1}};
+    }
+    const ContextScope scope(context_);
+    check(api_.launch(&config, function_, const_cast<void**>(arguments.data()), nullptr),
+          "launch a kernel");
+  }
+
+ private:
+  const Api& api_ = api();
+  Context context_;
+  Handle function_ = nullptr;
+};
+
+class CudaDriver final : public gpu::Driver {
+ public:
+  explicit CudaDriver(DeviceInfo info)
+      : info_(std::move(info)),
+        capabilities_(capabilities_of(info_)),
+        context_(info_.device.index) {}
+
+  const DeviceInfo& info() const override { return info_; }
+  const gpu::Capabilities& capabilities() const override { return capabilities_; }
+
+  std::shared_ptr<const gpu::Kernel> compile(const std::string& source,
+                                             const std::string& entry) override {
+    return kernels_.get(digest(source) + entry, [&] {
+      return std::make_shared<CudaKernel>(context_, cached_cubin(source, info_.architecture), entry,
+                                          capabilities_);
+    });
+  }
+
+  std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) override {
+    const ContextScope scope(context_);
+    std::call_once(pool_created_, [&] { create_pool(); });
+    Address address = 0;
+    Status status = out_of_memory;
+    if (std::cmp_less(bytes, info_.memory_bytes)) {
+      const auto padded = static_cast<std::size_t>(
+          round_up(std::max<std::int64_t>(static_cast<std::int64_t>(bytes), 1), max_alignment));
+      status = pool_ ? api().allocate_async(&address, padded, pool_.get(), stream.handle)
+                     : api().allocate(&address, padded);
+    }
+    if (status != success) {
+      throw_status(status,
+                   fmt::format("allocate {} bytes on {}", bytes, to_string(info_.device)).c_str());
+    }
+    const auto release = [context = context_, stream, pooled = pool_ != nullptr](void* pointer) {
+      // At exit the driver may already be gone, and the memory with it.
+      if (api().push_context(context.handle()) != success) return;
+      pooled ? api().free_async(address_of(pointer), stream.handle)
+             : api().free(address_of(pointer));
+      Handle popped = nullptr;
+      api().pop_context(&popped);
+    };
+    return {advance(nullptr, static_cast<std::int64_t>(address)), release};
+  }
+
+  void copy(void* to, const void* from, std::size_t bytes, backend::Direction direction,
+            Stream stream) override {
+    if (bytes == 0) return;
+    const bool touches_host = direction != backend::Direction::OnDevice;
+    if (touches_host && is_capturing(stream)) {
+      fail(ErrorKind::InvalidArgument,
+           "a copy between the host and {} cannot be captured in a CUDA graph; make it beforehand",
+           to_string(info_.device));
+    }
+    const ContextScope scope(context_);
+    check(api().copy_async(address_of(to), address_of(from), bytes, stream.handle), "copy memory");
+    if (touches_host) synchronize(stream);
+  }
+
+  void synchronize(Stream stream) override {
+    const ContextScope scope(context_);
+    check(api().synchronize_stream(stream.handle), "finish the stream's work");
+  }
+
+  bool is_capturing(Stream stream) override {
+    const ContextScope scope(context_);
+    int status = 0;
+    check(api().capture_status(stream.handle, &status), "tell whether the stream is capturing");
+    return status != 0;
+  }
+
+  double time(const std::function<void()>& work, Stream stream) override {
+    const ContextScope scope(context_);
+    const RelaxedCapture relaxed;  // Another thread may be capturing another stream.
+    const OwnedHandle start = create_event();
+    const OwnedHandle end = create_event();
+    check(api().record_event(start.get(), stream.handle), "start a timer");
+    work();
+    check(api().record_event(end.get(), stream.handle), "stop a timer");
+    check(api().synchronize_event(end.get()), "finish the timed work");
+    float milliseconds = 0;
+    check(api().elapsed_milliseconds(&milliseconds, start.get(), end.get()), "read a timer");
+    return milliseconds * 1e-3;
+  }
+
+ private:
+  static OwnedHandle create_event() {
+    Handle event = nullptr;
+    check(api().create_event(&event, 0), "create a timer");
+    return {event, api().destroy_event};
+  }
+
+  /// The default pool gives its memory back at every synchronisation, and its settings belong to
+  /// the application. This one keeps enough for workspaces, and leaves the rest to other users.
+  void create_pool() {
+    const int device = device_at(info_.device.index);
+    if (attribute(device, DeviceAttribute::HasMemoryPools) == 0) return;
+    const RelaxedCapture relaxed;
+    const PoolProperties properties{.device = device};
+    Handle pool = nullptr;
+    check(api().create_pool(&pool, &properties), "create a memory pool");
+    pool_.reset(pool);
+    auto kept_bytes = static_cast<std::uint64_t>(info_.memory_bytes / 32);
+    check(api().set_pool_attribute(pool, release_threshold, &kept_bytes), "size the memory pool");
+  }
+
+  DeviceInfo info_;
+  gpu::Capabilities capabilities_;
+  Context context_;
+  OnceMap<std::shared_ptr<const gpu::Kernel>> kernels_;
+  std::once_flag pool_created_;
+  OwnedHandle pool_{nullptr, api().destroy_pool};  ///< Null on a device without pools.
+};
+
+}  // namespace
+
+std::vector<DeviceInfo> list_devices() {
+  int count = 0;
+  try {
+    count = device_count();
+  } catch (const Error&) {
+    return {};
+  }
+  std::vector<DeviceInfo> found;
+  found.reserve(count);
+  for (int index = 0; index < count; ++index) found.push_back(describe(index));
+  return found;
+}
+
+std::unique_ptr<gpu::Driver> open_driver(int index) {
+  int count = 0;
+  try {
+    count = device_count();
+  } catch (const Error& error) {
+    fail(ErrorKind::Unavailable, "cuda:{} is not available: {}", index, error.what());
+  }
+  if (index < 0 || index >= count) {
+    fail(ErrorKind::Unavailable, "cuda:{} is not available: the driver found {} device(s)", index,
+         count);
+  }
+  DeviceInfo info = describe(index);
+  if (!info.refusal.empty()) {
+    fail(ErrorKind::Unavailable, "cuda:{} ({}) is refused: {}", index, info.name, info.refusal);
+  }
+  return std::make_unique<CudaDriver>(std::move(info));
+}
+
+}  // namespace treefold::cuda

@@ -1,0 +1,1 @@
+target_sources(treefold PRIVATE api.cpp buffers.cpp devices.cpp driver.cpp)
