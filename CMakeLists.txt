@@ -12,6 +12,7 @@ include(Dependencies)
 include(Embed)
 
 add_subdirectory(src)
+add_subdirectory(python)
 
 if(TREEFOLD_BUILD_TESTS)
   enable_testing()

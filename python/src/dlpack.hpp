@@ -1,0 +1,25 @@
+// Arrays in and out by DLPack.
+#pragma once
+
+#include "array.hpp"
+
+namespace treefold::python {
+
+/// An array as its library describes it.
+struct Source {
+  nb::object owner;  ///< Keeps the memory alive.
+  TensorView view;
+  Stream stream;
+  bool shares_stream = true;
+};
+
+/// Reads an array whose type has `__dlpack_c_exchange_api__`, and its library's current stream.
+Source read_by_exchange_api(nb::handle array);
+
+/// Consumes a capsule. On CUDA it must have been made ready for the legacy default stream.
+Source read_capsule(nb::handle capsule, Access access);
+
+/// An object with `__dlpack__`. It orders no streams, so the consumer must need none ordered.
+nb::object export_dlpack(const TensorView& view, nb::handle owner);
+
+}  // namespace treefold::python

@@ -1,0 +1,19 @@
+// The extension `treefold._core`: one submodule, binding file and stub per topic.
+#include <nanobind/nanobind.h>
+
+namespace nb = nanobind;
+
+namespace treefold::python {
+
+void bind_errors(nb::module_ module);
+void bind_devices(nb::module_ module);
+void bind_reductions(nb::module_ module);
+
+}  // namespace treefold::python
+
+NB_MODULE(_core, core) {
+  using namespace treefold::python;  // NOLINT(google-build-using-namespace)
+  bind_errors(core.def_submodule("errors"));
+  bind_devices(core.def_submodule("devices"));
+  bind_reductions(core.def_submodule("reductions"));
+}

@@ -1,0 +1,1 @@
+"""The compiled extension: one submodule per topic."""
