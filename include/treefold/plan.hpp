@@ -44,8 +44,8 @@ class Plan {
   /// graph.
   ///
   /// `inputs` holds the main input, then whichever of `where`, `other`, `ids`, `weight` and `bias`
-  /// were given. On a GPU each pointer must be aligned as well as at `prepare`, up to 16 bytes;
-  /// results that were not given then must be aligned to 16. Results must not overlap inputs.
+  /// were given. On a GPU each address must equal the prepared one modulo 16, and results
+  /// that were not given then must be aligned to 16. Results must not overlap inputs.
   void run(std::span<const void* const> inputs, std::span<void* const> results,
            void* workspace = nullptr, Stream stream = {}) const;
   void run(std::initializer_list<const void*> inputs, std::initializer_list<void*> results,

@@ -24,12 +24,15 @@ constexpr DType unsigned_type(DType type) {
   }
 }
 
-/// The bits of the least and greatest values of a working type or of any integer type: infinities
-/// for floats. Like all bits here, they are zero-extended from the type's size.
+/// The bits of the least and greatest values of any type but float8: infinities for
+/// floats. Like all bits here, they are zero-extended from the type's size.
 std::uint64_t lowest_bits(DType type);
 std::uint64_t highest_bits(DType type);
 
-/// The bits of `value` in a working type. Floats round to nearest even; integers must fit.
+/// The bits of `value` in any type but float8. Floats round to nearest even; integers must fit.
 std::uint64_t bits_of(DType type, double value);
+
+/// The same value in the working type, for any type but float8.
+std::uint64_t working_bits(DType type, std::uint64_t bits);
 
 }  // namespace treefold::numerics

@@ -91,7 +91,7 @@ class Graph {
 
   /// `value` rounded to a float type, or an integer type's value if it fits.
   Value constant(DType type, double value);
-  Value constant_bits(DType working_type, std::uint64_t bits);
+  Value constant_bits(DType type, std::uint64_t bits);
   Value position();
   Value length();
 
@@ -140,6 +140,8 @@ class Graph {
   std::vector<bool> needed_by(std::span<const Value> roots, bool through_folds) const;
 
  private:
+  Value round_to_narrow_float(Value wide, DType type);
+  Value saturate_to_narrow_integer(Value wide, DType type);
   Value add(Op op, DType type, std::array<Value, 3> args, std::uint64_t immediate = 0);
 
   std::vector<Node> nodes_;

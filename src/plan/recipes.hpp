@@ -22,7 +22,8 @@ struct Sources {
 /// Adds `op` to `graph` and returns its results, in their final types. Of `options` it reads the
 /// types, `skip_nan` and the op's own numbers, and throws if the op cannot take them.
 ///
-/// `length` is the number of positions. The graph depends only on whether it is 0.
+/// `length` is the number of positions. The graph depends only on whether it is 0, which is an
+/// error for the extrema; since an empty result is no error, pass 1 where there are no rows.
 std::vector<Value> expand(Graph& graph, Reduction op, const Sources& sources,
                           const ReduceOptions& options, std::int64_t length);
 

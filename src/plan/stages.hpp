@@ -24,7 +24,7 @@ Graph fold_stage(const Graph& graph, int round, std::int64_t first_position = 0,
 /// Inputs: the round's state list, one piece per position. Outputs: the finished state list.
 Graph merge_stage(const Graph& graph, int round);
 
-/// The rest of the graph, for rows of `length` positions; it has no folds. Inputs: the graph's own,
+/// The rest of the graph, with `length` as above; it has no folds. Inputs: the graph's own,
 /// then the finished state lists of all rounds (row scope). Outputs: those of the graph's outputs
 /// that have `scope`.
 Graph finish_stage(const Graph& graph, Scope scope, std::int64_t length);

@@ -45,7 +45,9 @@ struct Layout {
   /// one reduced axis, `first` is 0 and `length` is the product of `reduced`.
   std::int64_t first = 0;
   std::vector<Operand> operands;  ///< The graph's inputs, then its outputs.
-  int main = 0;                   ///< The operand that moves the most bytes; an input if any does.
+  int main = 0;  ///< The operand with the most distinct elements; an input on a tie.
+  /// Operands given to `make_task` that are left out here: outputs at each of no positions.
+  std::vector<int> dropped;
 };
 
 struct Task {
@@ -65,6 +67,9 @@ struct Window {
 /// dealt with here.
 Task make_task(const Graph& graph, const Dims& shape, AxisSet reduced,
                std::span<const TensorView> operands, std::optional<Window> window = {});
+
+/// For each operand, whether the graph touches it: an input may feed no output.
+std::vector<bool> used_operands(const Graph& graph);
 
 /// The bytes that a task must read and write, each once.
 std::int64_t bytes_moved(const Task& task);

@@ -1,0 +1,43 @@
+// The combiners whose state has several fields. The others are `tf_add_T`, `tf_mul_T`, `tf_min_T`
+// and `tf_max_T`. An empty side, marked by its index or count, leaves the other side unchanged;
+// back ends test for that only where it can occur.
+
+// Whether a later element displaces an earlier one: the first NaN wins, and so does the first of
+// equals.
+#define TF_ARG_EXTREMA(T)                                \
+  TF_FN pred tf_argmin_displaces_##T(T later, T earlier) { \
+    return (earlier == earlier) & !(later >= earlier);   \
+  }                                                      \
+  TF_FN pred tf_argmax_displaces_##T(T later, T earlier) { \
+    return (earlier == earlier) & !(later <= earlier);   \
+  }
+
+// Chan's update of a mean and a sum of squared deviations. `share` is the right side's part of the
+// total count, which is exactly 0.5 wherever the tree is full.
+#define TF_MOMENTS(T)                                                                       \
+  TF_FN T tf_moments_share_##T(i64 left_count, i64 right_count) {                           \
+    return (T)right_count / (T)(left_count + right_count);                                  \
+  }                                                                                         \
+  TF_FN T tf_moments_mean_##T(T left_mean, T right_mean, T share) {                         \
+    return tf_fma_##T(right_mean - left_mean, share, left_mean);                            \
+  }                                                                                         \
+  TF_FN T tf_moments_squares_##T(T left_mean, T right_mean, T left_squares, T right_squares, \
+                                 T left_count, T share) {                                   \
+    const T delta = right_mean - left_mean;                                                 \
+    return tf_fma_##T(delta * (left_count * share), delta, left_squares + right_squares);   \
+  }
+
+TF_ARG_EXTREMA(f32)
+TF_ARG_EXTREMA(i32)
+TF_ARG_EXTREMA(u32)
+TF_ARG_EXTREMA(i64)
+TF_ARG_EXTREMA(u64)
+TF_MOMENTS(f32)
+
+#if TF_HAS_F64
+TF_ARG_EXTREMA(f64)
+TF_MOMENTS(f64)
+#endif
+
+#undef TF_ARG_EXTREMA
+#undef TF_MOMENTS
