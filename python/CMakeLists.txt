@@ -22,6 +22,7 @@ set(package ${PROJECT_BINARY_DIR}/python/treefold)
 
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(treefold_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(treefold_python PRIVATE treefold Python::NumPy)
 set_target_properties(treefold_python PROPERTIES OUTPUT_NAME _core
                                                  LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -14,7 +14,7 @@ namespace {
 
 [[noreturn]] void wrong_type(std::string_view name, std::string_view expected, nb::handle value) {
   throw Error(ErrorKind::InvalidType, std::string(name) + " must be " + std::string(expected) +
-                                          ", not " + type_name(value));
+                                          ", not " + name_of_type(value));
 }
 
 std::int64_t to_integer(std::string_view name, nb::handle value) {
@@ -149,7 +149,7 @@ nb::tuple to_tuple(const Dims& dims) {
   return tuple;
 }
 
-std::string type_name(nb::handle value) { return nb::inst_name(value).c_str(); }
+std::string name_of_type(nb::handle value) { return nb::inst_name(value).c_str(); }
 
 CallArguments::CallArguments(Reduction op, nb::handle input, nb::handle axis,
                              const nb::dict& keywords)

@@ -25,7 +25,7 @@ Dims to_dims(nb::handle sequence);
 nb::tuple to_tuple(const Dims& dims);
 
 /// "torch.Tensor", for messages.
-std::string type_name(nb::handle value);
+std::string name_of_type(nb::handle value);
 
 /// A function of `treefold._libraries`, found on first use. A local static with a guard would not
 /// do: importing may release the GIL to a thread that then waits on the guard.

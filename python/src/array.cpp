@@ -65,7 +65,7 @@ Array::Array(nb::handle object, Access access)
   }
   Source source = read_source(source_, access);
   if (source.view.data == nullptr && source.view.size() != 0) {
-    throw Error(ErrorKind::InvalidType, "this " + type_name(object) + " has no memory to read");
+    throw Error(ErrorKind::InvalidType, "this " + name_of_type(object) + " has no memory to read");
   }
   source_ = std::move(source.owner);
   view_ = source.view;
@@ -78,8 +78,9 @@ Array Array::operand(nb::handle object, Access access) const {
   if (other.view_.device.kind == DeviceKind::Cuda && other.view_.device == view_.device &&
       !other.library_.type().is(library_.type())) {
     throw Error(ErrorKind::InvalidType,
-                "the GPU arrays of one call must be of one library, but got " + type_name(object_) +
-                    " and " + type_name(object) + "; convert one with from_dlpack");
+                "the GPU arrays of one call must be of one library, but got " +
+                    name_of_type(object_) + " and " + name_of_type(object) +
+                    "; convert one with from_dlpack");
   }
   return other;
 }

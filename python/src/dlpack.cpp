@@ -84,7 +84,7 @@ Source consume(nb::handle capsule) {
   const std::string text = nb::str(cause.value()).c_str();
   // PyTorch follows its message with a C++ backtrace.
   throw Error(ErrorKind::InvalidType,
-              "cannot read this " + type_name(array) + ": " + text.substr(0, text.find('\n')));
+              "cannot read this " + name_of_type(array) + ": " + text.substr(0, text.find('\n')));
 }
 
 }  // namespace
@@ -96,7 +96,7 @@ Source read_by_exchange_api(nb::handle array) {
       static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
   if (api == nullptr) nb::raise_python_error();
   if (api->major_version != 1 || api->tensor_from_object == nullptr) {
-    throw Error(ErrorKind::Unavailable, type_name(array) + " offers no DLPack 1 exchange API");
+    throw Error(ErrorKind::Unavailable, name_of_type(array) + " offers no DLPack 1 exchange API");
   }
   dl::dltensor tensor;
   if (api->tensor_from_object(array.ptr(), &tensor) != 0) refuse(array);
