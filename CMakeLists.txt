@@ -3,7 +3,10 @@ project(treefold VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Tensor reductions with the same bits everywhere, at the speed of memory")
 
 option(TREEFOLD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(TREEFOLD_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
+option(TREEFOLD_FETCH "Download the dependencies that are not installed" ON)
 option(TREEFOLD_WERROR "Treat warnings as errors" OFF)
+set(TREEFOLD_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(GNUInstallDirs)
@@ -17,4 +20,12 @@ add_subdirectory(python)
 if(TREEFOLD_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)
+endif()
+if(TREEFOLD_BUILD_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
+
+# A wheel has a layout of its own, which python/ lays down.
+if(NOT SKBUILD)
+  include(Install)
 endif()

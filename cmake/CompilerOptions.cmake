@@ -23,3 +23,9 @@ if(TREEFOLD_WERROR)
   list(APPEND treefold_cxx_options -Werror)
 endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${treefold_cxx_options}>")
+
+if(TREEFOLD_SANITIZE)
+  add_compile_options(-fsanitize=${TREEFOLD_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${TREEFOLD_SANITIZE})
+endif()

@@ -1,5 +1,55 @@
+include(FetchContent)
+
+# treefold_dependency(<package> <least version> <Debian package> <repository> <tag> [<option>...])
+#
+# Uses an installed copy, or else fetches the tagged release and builds it, as a static library
+# with the given NAME=VALUE options, when a target needs it.
+macro(treefold_dependency package version debian repository tag)
+  find_package(${package} ${version} CONFIG QUIET)
+  if(NOT ${package}_FOUND)
+    treefold_fetch(${package} ${version} ${debian} ${repository} ${tag} ${ARGN})
+  endif()
+endmacro()
+
+function(treefold_fetch package version debian repository tag)
+  set(missing "${package} ${version} or newer is not installed (on Debian and Ubuntu: ${debian})")
+  if(NOT TREEFOLD_FETCH)
+    message(FATAL_ERROR "${missing}. Install it, or configure with -DTREEFOLD_FETCH=ON.")
+  endif()
+  message(NOTICE "${missing}. Fetching ${tag} from ${repository}; if that fails, install it.")
+
+  set(CMAKE_POLICY_DEFAULT_CMP0077 NEW)
+  set(CMAKE_POLICY_VERSION_MINIMUM 3.5)
+  foreach(option IN LISTS ARGN ITEMS BUILD_SHARED_LIBS=OFF BUILD_TESTING=OFF)
+    string(REPLACE "=" ";" name_and_value ${option})
+    set(${name_and_value})
+  endforeach()
+  # A source folder that does not exist leaves the adding to us, which keeps the dependency's
+  # programs and install rules out of ours.
+  FetchContent_Declare(${package} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW TRUE
+                       GIT_SUBMODULES "" SOURCE_SUBDIR none)
+  FetchContent_MakeAvailable(${package})
+  FetchContent_GetProperties(${package} SOURCE_DIR source BINARY_DIR binary)
+  add_subdirectory(${source} ${binary} EXCLUDE_FROM_ALL)
+endfunction()
+
 find_package(Threads REQUIRED)
-find_package(fmt 9 REQUIRED)
-find_package(hwy 1.0.3 REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-find_package(CLI11 2.1 REQUIRED)
+treefold_dependency(fmt 9 libfmt-dev https://github.com/fmtlib/fmt 9.1.0)
+treefold_dependency(hwy 1.0.3 libhwy-dev https://github.com/google/highway 1.0.3
+                    HWY_ENABLE_CONTRIB=OFF HWY_ENABLE_EXAMPLES=OFF HWY_ENABLE_TESTS=OFF)
+if(NOT TARGET hwy::hwy)
+  add_library(hwy::hwy ALIAS hwy)
+endif()
+treefold_dependency(nlohmann_json 3.11 nlohmann-json3-dev https://github.com/nlohmann/json v3.11.2)
+treefold_dependency(CLI11 2.1 libcli11-dev https://github.com/CLIUtils/CLI11 v2.1.2)
+
+if(TREEFOLD_BUILD_TESTS)
+  treefold_dependency(GTest 1.11 libgmock-dev https://github.com/google/googletest release-1.12.1)
+endif()
+
+if(TREEFOLD_BUILD_BENCHMARKS)
+  find_package(Eigen3 NO_MODULE QUIET)
+  if(NOT Eigen3_FOUND)
+    message(FATAL_ERROR "The benchmarks need Eigen (on Debian and Ubuntu: libeigen3-dev).")
+  endif()
+endif()

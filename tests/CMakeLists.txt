@@ -1,5 +1,3 @@
-find_package(GTest REQUIRED)
-
 # treefold_test(<name> <source>...) builds <name>_test, which may include the library's own headers.
 # It keeps its caches in the build folder.
 function(treefold_test name)

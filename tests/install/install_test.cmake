@@ -1,0 +1,18 @@
+# Installs the build, moves the installed tree, and uses it as another project would.
+function(expect_output pattern)
+  execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output ERROR_VARIABLE output
+                  RESULT_VARIABLE status)
+  if(NOT status EQUAL 0 OR NOT output MATCHES "${pattern}")
+    message(FATAL_ERROR "${ARGN}\nended with '${status}' and should print '${pattern}':\n${output}")
+  endif()
+endfunction()
+
+file(REMOVE_RECURSE ${SCRATCH})
+expect_output("treefoldConfig.cmake" ${CMAKE_COMMAND} --install ${BUILD} --prefix ${SCRATCH}/first)
+file(RENAME ${SCRATCH}/first ${SCRATCH}/prefix)
+
+expect_output("Generating done" ${CMAKE_COMMAND} -S ${SOURCE}/examples/cmake -B ${SCRATCH}/example
+              -G ${GENERATOR} -DCMAKE_CXX_COMPILER=${COMPILER} -DCMAKE_PREFIX_PATH=${SCRATCH}/prefix)
+expect_output("Linking" ${CMAKE_COMMAND} --build ${SCRATCH}/example)
+expect_output("row sums: 6, 15\nrefused: .*axis 2" ${SCRATCH}/example/row_sums)
+expect_output("cpu" ${SCRATCH}/prefix/bin/treefold devices)
