@@ -20,10 +20,32 @@ constexpr std::array<std::string_view, 3> device_names{"cpu", "cuda", "opencl"};
 
 constexpr std::array<std::string_view, 4> strategy_names{"unit", "plane", "shared", "shared-plane"};
 
-constexpr auto reduction_names = std::to_array<std::string_view>(
-    {"sum", "prod", "mean", "min", "max", "absmax", "argmin", "argmax", "any", "all",
-     "count_nonzero", "var", "std", "var_mean", "minmax", "norm", "logsumexp", "min_with_index",
-     "max_with_index", "topk", "dot", "log_prob", "softmax", "log_softmax", "rms_norm", "layer_norm"});
+constexpr auto reduction_names = std::to_array<std::string_view>({"sum",
+                                                                  "prod",
+                                                                  "mean",
+                                                                  "min",
+                                                                  "max",
+                                                                  "absmax",
+                                                                  "argmin",
+                                                                  "argmax",
+                                                                  "any",
+                                                                  "all",
+                                                                  "count_nonzero",
+                                                                  "var",
+                                                                  "std",
+                                                                  "var_mean",
+                                                                  "minmax",
+                                                                  "norm",
+                                                                  "logsumexp",
+                                                                  "min_with_index",
+                                                                  "max_with_index",
+                                                                  "topk",
+                                                                  "dot",
+                                                                  "log_prob",
+                                                                  "softmax",
+                                                                  "log_softmax",
+                                                                  "rms_norm",
+                                                                  "layer_norm"});
 
 constexpr auto reductions = [] {
   std::array<Reduction, reduction_names.size()> all{};

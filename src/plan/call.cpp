@@ -26,7 +26,8 @@ Sources take_inputs(Call& call, const TensorView& x, const ReduceOptions& option
       if (scope == Scope::Row) {
         const Dims rows = reduced_shape(call.shape, call.reduced, false);
         const bool has_kept_axes = view->shape == reduced_shape(call.shape, call.reduced, true);
-        if (!has_kept_axes) view = with_reduced_axes(view->broadcast_to(rows), call.shape.size(), call.reduced);
+        if (!has_kept_axes)
+          view = with_reduced_axes(view->broadcast_to(rows), call.shape.size(), call.reduced);
       }
       view->broadcast_to(call.shape);
     } catch (const Error& error) {
@@ -47,8 +48,8 @@ int only_axis(AxisSet axes) { return std::countr_zero(axes.to_ulong()); }
 
 void check_topk(Call& call, const Sources& sources, const ReduceOptions& options) {
   if (call.reduced.count() != 1) {
-    fail(ErrorKind::InvalidAxis, "needs exactly one axis of shape {}, not {}", to_string(call.shape),
-         call.reduced.count());
+    fail(ErrorKind::InvalidAxis, "needs exactly one axis of shape {}, not {}",
+         to_string(call.shape), call.reduced.count());
   }
   const int axis = only_axis(call.reduced);
   check_options(call.op, call.graph, sources, options, call.shape[axis]);
@@ -66,8 +67,10 @@ void check_topk(Call& call, const Sources& sources, const ReduceOptions& options
 
 void check_folds(Call& call, const Sources& sources, const ReduceOptions& options) {
   const bool same_shape = keeps_shape(call.op);
-  const Dims shape = same_shape ? call.shape : reduced_shape(call.shape, call.reduced, options.keepdims);
-  const std::int64_t length = element_count(shape) == 0 ? 1 : reduced_length(call.shape, call.reduced);
+  const Dims shape =
+      same_shape ? call.shape : reduced_shape(call.shape, call.reduced, options.keepdims);
+  const std::int64_t length =
+      element_count(shape) == 0 ? 1 : reduced_length(call.shape, call.reduced);
   for (const Value value : expand(call.graph, call.op, sources, options, length)) {
     call.graph.output(value, same_shape ? Scope::Element : Scope::Row);
     call.results.push_back({call.graph[value].type, shape});
@@ -117,9 +120,11 @@ std::variant<Task, TopKTask> make_task(const Call& call, const ReduceOptions& op
   std::vector<TensorView> operands = call.inputs;
   for (std::size_t i = 0; i < call.results.size(); ++i) {
     const auto& [type, shape] = call.results[i];
-    const TensorView out = options.out.empty() ? TensorView::contiguous(nullptr, type, shape) : options.out[i];
+    const TensorView out =
+        options.out.empty() ? TensorView::contiguous(nullptr, type, shape) : options.out[i];
     const bool has_every_axis = shape.size() == call.shape.size();
-    operands.push_back(has_every_axis ? out : with_reduced_axes(out, call.shape.size(), call.reduced));
+    operands.push_back(has_every_axis ? out
+                                      : with_reduced_axes(out, call.shape.size(), call.reduced));
   }
   if (call.op != Reduction::TopK) return make_task(call.graph, call.shape, call.reduced, operands);
   return TopKTask{.type = operands[0].dtype,

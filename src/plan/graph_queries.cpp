@@ -66,10 +66,32 @@ Graph Graph::pruned() const {
 }
 
 std::string_view to_string(Op op) {
-  constexpr std::array names{"input", "constant", "position", "length", "cast", "round_to_odd",
-                             "neg", "abs", "sqrt", "exp", "exp_non_positive", "log", "tanh", "not",
-                             "add", "sub", "mul", "div", "min", "max", "equal", "less",
-                             "less_equal", "select", "fold", "field"};
+  constexpr std::array names{"input",
+                             "constant",
+                             "position",
+                             "length",
+                             "cast",
+                             "round_to_odd",
+                             "neg",
+                             "abs",
+                             "sqrt",
+                             "exp",
+                             "exp_non_positive",
+                             "log",
+                             "tanh",
+                             "not",
+                             "add",
+                             "sub",
+                             "mul",
+                             "div",
+                             "min",
+                             "max",
+                             "equal",
+                             "less",
+                             "less_equal",
+                             "select",
+                             "fold",
+                             "field"};
   static_assert(names.size() == static_cast<int>(Op::Field) + 1);
   return names[static_cast<int>(op)];
 }

@@ -103,9 +103,11 @@ void check_options(Reduction op, const Graph& graph, const Sources& sources,
   check_tensor_types(graph, sources);
   check_accumulator(op, graph[sources.x].type, options);
   const auto index_type = op == ArgMin || op == ArgMax ? options.dtype : options.index_dtype;
-  if (index_type) check_index_type(*index_type, length, options.skip_nan || sources.where != no_value);
+  if (index_type)
+    check_index_type(*index_type, length, options.skip_nan || sources.where != no_value);
   if (op == TopK && index_type && index_type != DType::Int32 && index_type != DType::Int64) {
-    fail(ErrorKind::InvalidType, "indices cannot be {}; use int32 or int64", to_string(*index_type));
+    fail(ErrorKind::InvalidType, "indices cannot be {}; use int32 or int64",
+         to_string(*index_type));
   }
 }
 

@@ -48,7 +48,8 @@ class Recipe {
       case MaxWithIndex: return with_index(Combiner::ArgMax);
       case Any: return {result(fold(Combiner::Max, nonzero()), DType::Bool)};
       case All: return {result(fold(Combiner::Min, nonzero()), DType::Bool)};
-      case CountNonzero: return {result(fold(Combiner::Add, graph_.cast(nonzero(), DType::Int64)), DType::Int64)};
+      case CountNonzero:
+        return {result(fold(Combiner::Add, graph_.cast(nonzero(), DType::Int64)), DType::Int64)};
       case Var: return {real_result(variance())};
       case Std: return {real_result(graph_.map(Op::Sqrt, variance()))};
       case VarMean: return {real_result(variance()), real_result(mean(real(x_)))};
@@ -89,11 +90,15 @@ class Recipe {
     return is_float(input_type_) && size_of(input_type_) == 1 ? DType::Float32 : input_type_;
   }
 
-  Value result(Value value, DType usual) { return graph_.cast(value, options_.dtype.value_or(usual)); }
+  Value result(Value value, DType usual) {
+    return graph_.cast(value, options_.dtype.value_or(usual));
+  }
   Value real_result(Value value) {
     return result(value, is_float(input_type_) ? own_type() : DType::Float64);
   }
-  Value total(Value value) { return result(value, is_float(input_type_) ? own_type() : type(value)); }
+  Value total(Value value) {
+    return result(value, is_float(input_type_) ? own_type() : type(value));
+  }
   Value index(Value value, std::optional<DType> wanted) {
     return graph_.cast(value, wanted.value_or(DType::Int64));
   }
@@ -155,8 +160,9 @@ class Recipe {
   Value variance() {
     const Value x = real(x_);
     const Value zero = like(x, 0);
-    const std::array leaf{unless_skipped(x, zero), zero,
-                          graph_.cast(mask_ == no_value ? graph_.constant(DType::Int64, 1) : mask_, DType::Int64)};
+    const std::array leaf{
+        unless_skipped(x, zero), zero,
+        graph_.cast(mask_ == no_value ? graph_.constant(DType::Int64, 1) : mask_, DType::Int64)};
     const auto [center, squares, counted] = graph_.fold(Combiner::Moments, leaf);
     const Value n = mask_ == no_value ? count(type(x)) : graph_.cast(counted, type(x));
     const Value divisor = graph_.map(Op::Sub, n, like(x, options_.correction));
@@ -202,7 +208,8 @@ class Recipe {
     if (!is_float(input_type_) && !is_signed_integer(input_type_)) return extremum(Combiner::Max);
     Value magnitude = graph_.map(Op::Abs, x_);
     // The magnitude of the lowest integer fits only the unsigned type.
-    if (is_integer(input_type_)) magnitude = graph_.cast(magnitude, numerics::unsigned_type(type(x_)));
+    if (is_integer(input_type_))
+      magnitude = graph_.cast(magnitude, numerics::unsigned_type(type(x_)));
     return extremum(Combiner::Max, magnitude, like(magnitude, 0),
                     is_float(input_type_) ? own_type() : numerics::unsigned_type(input_type_));
   }
@@ -259,12 +266,14 @@ class Recipe {
     const Value id = graph_.cast(sources_.ids, DType::Int64);
     const Value x = logits();
     const Value is_chosen = graph_.map(Op::Equal, graph_.position(), id);
-    const Value chosen = graph_.fold(Combiner::Max, graph_.select(is_chosen, x, like(x, -infinity)));
+    const Value chosen =
+        graph_.fold(Combiner::Max, graph_.select(is_chosen, x, like(x, -infinity)));
     const Value value = log_softmax(chosen);
     Value in_range = graph_.map(Op::LessEqual, like(id, 0), id);
     in_range = graph_.map(Op::Min, in_range, graph_.map(Op::Less, id, graph_.length()));
     const bool wide = input_type_ == DType::Float64 || !is_float(input_type_);
-    return result(graph_.select(in_range, value, like(x, nan)), wide ? DType::Float64 : DType::Float32);
+    return result(graph_.select(in_range, value, like(x, nan)),
+                  wide ? DType::Float64 : DType::Float32);
   }
 
   // ---- Norm layers ----

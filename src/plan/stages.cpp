@@ -53,7 +53,8 @@ class Stage {
   void give_identities() {
     for (const Value fold : source_.folds()) {
       const auto bits = numerics::identity(source_[fold].combiner(), source_[fold].type);
-      settle(fold, fields(fold, [&](int i, DType type) { return graph_.constant_bits(type, bits[i]); }));
+      settle(fold,
+             fields(fold, [&](int i, DType type) { return graph_.constant_bits(type, bits[i]); }));
     }
   }
 

@@ -71,7 +71,8 @@ Dims merge(const AxisList& axes, std::vector<Operand>& operands, Dims Operand::*
   Dims lengths;
   for (const Axis& axis : merged) {
     lengths.push_back(axis.length);
-    for (std::size_t i = 0; i < operands.size(); ++i) (operands[i].*strides).push_back(axis.strides[i]);
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      (operands[i].*strides).push_back(axis.strides[i]);
   }
   return lengths;
 }
@@ -85,7 +86,8 @@ void apply(Window window, Layout& layout) {
     return;
   }
   layout.reduced[0] = window.length;
-  for (Operand& operand : layout.operands) operand.offset += window.first * operand.reduced_strides[0];
+  for (Operand& operand : layout.operands)
+    operand.offset += window.first * operand.reduced_strides[0];
 }
 
 LayoutClass classify(const Layout& layout) {
@@ -99,8 +101,8 @@ LayoutClass classify(const Layout& layout) {
 }
 
 /// `operands` all have the domain's shape, which is not empty.
-Layout make_layout(std::span<const TensorView> operands, AxisSet reduced, int main,
-                   bool any_order, std::optional<Window> window) {
+Layout make_layout(std::span<const TensorView> operands, AxisSet reduced, int main, bool any_order,
+                   std::optional<Window> window) {
   const Dims& shape = operands[0].shape;
   Layout layout{.operands = std::vector<Operand>(operands.size()), .main = main};
   AxisList kept_axes = gather(shape, ~reduced, operands);
@@ -181,7 +183,8 @@ Task make_task(const Graph& graph, const Dims& shape, AxisSet reduced,
   for (int i = 0; i < graph.operand_count(); ++i) {
     ensure(operands[i].dtype == graph.operand_type(i), "a view must have its operand's type");
     const bool per_row = graph.operand_scope(i) == Scope::Row;
-    TensorView& view = views.emplace_back(operands[i].broadcast_to(per_row ? rows : shape).broadcast_to(shape));
+    TensorView& view =
+        views.emplace_back(operands[i].broadcast_to(per_row ? rows : shape).broadcast_to(shape));
     if (!used[i]) view.byte_strides = Dims::filled(shape.size(), 0);  // So that it blocks no merge.
     const bool is_input = i < std::ssize(graph.inputs());
     const std::pair weight{distinct(shape, view.byte_strides), is_input ? size_of(view.dtype) : 0};
@@ -221,8 +224,8 @@ std::string to_string(const Layout& layout) {
   if (layout.kind == LayoutClass::Empty) return "nothing to write";
   const Operand& main = layout.operands[layout.main];
   return fmt::format("kept {} with byte strides {}; reduced {} with byte strides {}; aligned to {}",
-                     to_string(layout.kept), to_string(main.kept_strides), to_string(layout.reduced),
-                     to_string(main.reduced_strides), main.alignment);
+                     to_string(layout.kept), to_string(main.kept_strides),
+                     to_string(layout.reduced), to_string(main.reduced_strides), main.alignment);
 }
 
 }  // namespace treefold::plan

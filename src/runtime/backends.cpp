@@ -20,7 +20,8 @@ void synchronize(Device device, Stream stream) {
 }
 
 void set_num_threads(int count) {
-  if (count < 0) fail(ErrorKind::InvalidArgument, "the thread count must be at least 0, not {}", count);
+  if (count < 0)
+    fail(ErrorKind::InvalidArgument, "the thread count must be at least 0, not {}", count);
   cpu::set_thread_limit(count);
   runtime::forget_plans();
 }

@@ -72,7 +72,8 @@ void PreparedTask::run(std::span<void* const> operands, void* workspace, Stream 
 
 void PreparedTask::run(std::span<void* const> operands, Stream stream) const {
   std::shared_ptr<void> workspace;
-  if (workspace_bytes_ > 0) workspace = backend_for(device_).memory().allocate(workspace_bytes_, stream);
+  if (workspace_bytes_ > 0)
+    workspace = backend_for(device_).memory().allocate(workspace_bytes_, stream);
   run(operands, workspace.get(), stream);
 }
 

@@ -17,7 +17,8 @@ bool runs_in_place(const TensorView& x, const ReduceOptions& options) {
     direct &= input.device == options.device.value_or(input.device);
     for (const TensorView& out : options.out) direct &= !may_overlap(input, out);
   });
-  for (const TensorView& out : options.out) direct &= out.device == options.device.value_or(out.device);
+  for (const TensorView& out : options.out)
+    direct &= out.device == options.device.value_or(out.device);
   return direct && !(options.out.size() == 2 && may_overlap(options.out[0], options.out[1]));
 }
 
@@ -25,7 +26,8 @@ std::vector<Tensor> run_in_place(Reduction op, const TensorView& x, const Reduce
   const Plan plan = prepare(op, x, options);
   std::array<const void*, runtime::max_call_inputs> inputs{};
   std::size_t input_count = 0;
-  runtime::for_each_input(x, options, [&](const TensorView& view) { inputs[input_count++] = view.data; });
+  runtime::for_each_input(x, options,
+                          [&](const TensorView& view) { inputs[input_count++] = view.data; });
 
   std::vector<Tensor> results;
   std::array<void*, runtime::max_call_results> outputs{};

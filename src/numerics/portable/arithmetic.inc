@@ -16,12 +16,12 @@
   TF_FN T tf_canonical_##T(T a) { return a == a ? a : tf_from_bits_##T(quiet_nan); }
 
 // Equal floats differ at most in the sign of zero, which joining their bits settles.
-#define TF_FLOAT_EXTREMUM(name, T, beats, join)                                \
-  TF_FN T tf_##name##_##T(T a, T b) {                                          \
-    const T tie = tf_from_bits_##T(tf_bits_##T(a) join tf_bits_##T(b));        \
-    const T best = a beats b ? a : b; /* b if either is NaN */                 \
-    const T settled = a == b ? tie : best;                                     \
-    return a == a ? settled : a;                                               \
+#define TF_FLOAT_EXTREMUM(name, T, beats, join)                         \
+  TF_FN T tf_##name##_##T(T a, T b) {                                   \
+    const T tie = tf_from_bits_##T(tf_bits_##T(a) join tf_bits_##T(b)); \
+    const T best = a beats b ? a : b; /* b if either is NaN */          \
+    const T settled = a == b ? tie : best;                              \
+    return a == a ? settled : a;                                        \
   }
 
 #define TF_INTEGER_EXTREMA(T)                            \
@@ -37,11 +37,11 @@
   TF_FN T tf_sub_##T(T a, T b) { return (T)((U)a - (U)b); } \
   TF_FN T tf_mul_##T(T a, T b) { return (T)((U)a * (U)b); }
 
-#define TF_SIGNED_AND_UNSIGNED(T, U)                                                 \
-  TF_INTEGER_OPERATORS(T, U)                                                         \
-  TF_INTEGER_OPERATORS(U, U)                                                         \
-  TF_FN T tf_abs_##T(T a) { return a < 0 ? tf_neg_##T(a) : a; }                      \
-  TF_FN U tf_abs_##U(U a) { return a; }                                              \
+#define TF_SIGNED_AND_UNSIGNED(T, U)                                                    \
+  TF_INTEGER_OPERATORS(T, U)                                                            \
+  TF_INTEGER_OPERATORS(U, U)                                                            \
+  TF_FN T tf_abs_##T(T a) { return a < 0 ? tf_neg_##T(a) : a; }                         \
+  TF_FN U tf_abs_##U(U a) { return a; }                                                 \
   TF_FN T tf_div_##T(T a, T b) { return b == 0 ? 0 : b == -1 ? tf_neg_##T(a) : a / b; } \
   TF_FN U tf_div_##U(U a, U b) { return b == 0 ? 0 : a / b; }
 

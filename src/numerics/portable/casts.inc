@@ -69,18 +69,18 @@ TF_BOOL_CASTS(u64)
 // ---- Floats and integers ----
 
 // The integers run from `low` to just below `limit`, and both bounds are exact as floats.
-#define TF_SATURATING_CAST(F, I, low, limit, highest)           \
-  TF_PLAIN_CAST(I, F)                                           \
-  TF_FN I tf_cast_##F##_##I(F x) {                              \
-    const F raised = x < (low) ? (low) : x;                     \
-    const I inside = (I)(raised < (limit) ? raised : (F)0);     \
-    return x >= (limit) ? (I)(highest) : inside;                \
+#define TF_SATURATING_CAST(F, I, low, limit, highest)       \
+  TF_PLAIN_CAST(I, F)                                       \
+  TF_FN I tf_cast_##F##_##I(F x) {                          \
+    const F raised = x < (low) ? (low) : x;                 \
+    const I inside = (I)(raised < (limit) ? raised : (F)0); \
+    return x >= (limit) ? (I)(highest) : inside;            \
   }
-#define TF_FLOAT_CASTS(F)                                        \
-  TF_BOOL_CASTS(F)                                               \
-  TF_SATURATING_CAST(F, i32, -0x1p31F, 0x1p31F, 0x7fffffff)      \
-  TF_SATURATING_CAST(F, u32, 0.0F, 0x1p32F, 0xffffffffU)         \
-  TF_SATURATING_CAST(F, i64, -0x1p63F, 0x1p63F, ~(u64)0 >> 1)    \
+#define TF_FLOAT_CASTS(F)                                     \
+  TF_BOOL_CASTS(F)                                            \
+  TF_SATURATING_CAST(F, i32, -0x1p31F, 0x1p31F, 0x7fffffff)   \
+  TF_SATURATING_CAST(F, u32, 0.0F, 0x1p32F, 0xffffffffU)      \
+  TF_SATURATING_CAST(F, i64, -0x1p63F, 0x1p63F, ~(u64)0 >> 1) \
   TF_SATURATING_CAST(F, u64, 0.0F, 0x1p64F, ~(u64)0)
 
 TF_FLOAT_CASTS(f32)

@@ -4,27 +4,27 @@
 
 // Whether a later element displaces an earlier one: the first NaN wins, and so does the first of
 // equals.
-#define TF_ARG_EXTREMA(T)                                \
+#define TF_ARG_EXTREMA(T)                                  \
   TF_FN pred tf_argmin_displaces_##T(T later, T earlier) { \
-    return (earlier == earlier) & !(later >= earlier);   \
-  }                                                      \
+    return (earlier == earlier) & !(later >= earlier);     \
+  }                                                        \
   TF_FN pred tf_argmax_displaces_##T(T later, T earlier) { \
-    return (earlier == earlier) & !(later <= earlier);   \
+    return (earlier == earlier) & !(later <= earlier);     \
   }
 
 // Chan's update of a mean and a sum of squared deviations. `share` is the right side's part of the
 // total count, which is exactly 0.5 wherever the tree is full.
-#define TF_MOMENTS(T)                                                                       \
-  TF_FN T tf_moments_share_##T(i64 left_count, i64 right_count) {                           \
-    return (T)right_count / (T)(left_count + right_count);                                  \
-  }                                                                                         \
-  TF_FN T tf_moments_mean_##T(T left_mean, T right_mean, T share) {                         \
-    return tf_fma_##T(right_mean - left_mean, share, left_mean);                            \
-  }                                                                                         \
+#define TF_MOMENTS(T)                                                                        \
+  TF_FN T tf_moments_share_##T(i64 left_count, i64 right_count) {                            \
+    return (T)right_count / (T)(left_count + right_count);                                   \
+  }                                                                                          \
+  TF_FN T tf_moments_mean_##T(T left_mean, T right_mean, T share) {                          \
+    return tf_fma_##T(right_mean - left_mean, share, left_mean);                             \
+  }                                                                                          \
   TF_FN T tf_moments_squares_##T(T left_mean, T right_mean, T left_squares, T right_squares, \
-                                 T left_count, T share) {                                   \
-    const T delta = right_mean - left_mean;                                                 \
-    return tf_fma_##T(delta * (left_count * share), delta, left_squares + right_squares);   \
+                                 T left_count, T share) {                                    \
+    const T delta = right_mean - left_mean;                                                  \
+    return tf_fma_##T(delta * (left_count * share), delta, left_squares + right_squares);    \
   }
 
 TF_ARG_EXTREMA(f32)

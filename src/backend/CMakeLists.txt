@@ -1,0 +1,5 @@
+# cpu
+#
+# gpu
+#
+# cuda, opencl

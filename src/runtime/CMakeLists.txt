@@ -1,0 +1,9 @@
+target_sources(treefold PRIVATE
+  backends.cpp
+  named.cpp
+  plan.cpp
+  plan_cache.cpp
+  prepared_task.cpp
+  reduce.cpp
+  transfer.cpp
+)
