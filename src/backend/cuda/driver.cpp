@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <mutex>
+#include <utility>
 
 #include "backend/cuda/api.hpp"
 #include "backend/cuda/compiler.hpp"
@@ -100,7 +101,8 @@ class CudaKernel final : public gpu::Kernel {
     check(api_.load_module(&module, cubin.data()), "load a kernel");
     check(api_.module_function(&function_, module, entry.c_str()), "find a kernel's entry");
     if (capabilities.max_cluster_blocks > portable_cluster_blocks) {
-      check(api_.set_function_attribute(function_, allow_large_clusters, 1), "allow large clusters");
+      check(api_.set_function_attribute(function_, allow_large_clusters, 1),
+            "allow large clusters");
     }
   }
 
