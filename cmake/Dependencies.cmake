@@ -33,6 +33,27 @@ function(treefold_fetch package version debian repository tag)
   add_subdirectory(${source} ${binary} EXCLUDE_FROM_ALL)
 endfunction()
 
+# treefold_headers(<name> <header> <Debian package> <repository> <tag>)
+#
+# The same for a dependency of which only headers are used. It makes the target treefold_<name>.
+function(treefold_headers name header debian repository tag)
+  find_path(${name}_INCLUDE_DIR ${header})
+  set(folder ${${name}_INCLUDE_DIR})
+  if(NOT folder)
+    set(missing "${header} is not installed (on Debian and Ubuntu: ${debian})")
+    if(NOT TREEFOLD_FETCH)
+      message(FATAL_ERROR "${missing}. Install it, or configure with -DTREEFOLD_FETCH=ON.")
+    endif()
+    message(NOTICE "${missing}. Fetching ${tag} from ${repository}; if that fails, install it.")
+    FetchContent_Declare(${name} GIT_REPOSITORY ${repository} GIT_TAG ${tag} GIT_SHALLOW TRUE
+                         SOURCE_SUBDIR none)
+    FetchContent_MakeAvailable(${name})
+    set(folder ${${name}_SOURCE_DIR})
+  endif()
+  add_library(treefold_${name} INTERFACE IMPORTED)
+  target_include_directories(treefold_${name} INTERFACE ${folder})
+endfunction()
+
 find_package(Threads REQUIRED)
 treefold_dependency(fmt 9 libfmt-dev https://github.com/fmtlib/fmt 9.1.0)
 treefold_dependency(hwy 1.0.3 libhwy-dev https://github.com/google/highway 1.0.3
@@ -42,6 +63,9 @@ if(NOT TARGET hwy::hwy)
 endif()
 treefold_dependency(nlohmann_json 3.11 nlohmann-json3-dev https://github.com/nlohmann/json v3.11.2)
 treefold_dependency(CLI11 2.1 libcli11-dev https://github.com/CLIUtils/CLI11 v2.1.2)
+treefold_headers(xxhash xxhash.h libxxhash-dev https://github.com/Cyan4973/xxHash v0.8.1)
+treefold_headers(opencl_headers CL/cl.h opencl-c-headers
+                 https://github.com/KhronosGroup/OpenCL-Headers v2023.02.06)
 
 if(TREEFOLD_BUILD_TESTS)
   treefold_dependency(GTest 1.11 libgmock-dev https://github.com/google/googletest release-1.12.1)

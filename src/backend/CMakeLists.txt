@@ -2,4 +2,5 @@
 #
 # gpu
 #
-# cuda, opencl
+add_subdirectory(cuda)
+add_subdirectory(opencl)
