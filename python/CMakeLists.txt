@@ -38,3 +38,7 @@ foreach(module IN LISTS modules)
     COMMENT "Copying treefold/${module}")
   target_sources(treefold_python PRIVATE ${package}/${module})
 endforeach()
+
+if(SKBUILD)
+  include(Wheel.cmake)
+endif()

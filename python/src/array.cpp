@@ -75,12 +75,16 @@ Array::Array(nb::handle object, Access access)
 
 Array Array::operand(nb::handle object, Access access) const {
   Array other(object, access);
-  if (other.view_.device.kind == DeviceKind::Cuda && other.view_.device == view_.device &&
-      !other.library_.type().is(library_.type())) {
-    throw Error(ErrorKind::InvalidType,
-                "the GPU arrays of one call must be of one library, but got " +
-                    name_of_type(object_) + " and " + name_of_type(object) +
-                    "; convert one with from_dlpack");
+  if (other.view_.device.kind == DeviceKind::Cpu) return other;
+  if (other.view_.device != view_.device) {
+    throw Error(ErrorKind::InvalidArgument, "the input is on " + to_string(view_.device) +
+                                                ", but another argument is on " +
+                                                to_string(other.view_.device));
+  }
+  if (!other.library_.type().is(library_.type())) {
+    throw Error(ErrorKind::InvalidType, "the GPU arrays of one call must be of one library, not " +
+                                            name_of_type(object_) + " and " + name_of_type(object) +
+                                            "; convert one with from_dlpack");
   }
   return other;
 }

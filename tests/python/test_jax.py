@@ -1,0 +1,68 @@
+"""JAX arrays, on the CPU and on the GPU if JAX has one."""
+
+import numpy as np
+import pytest
+
+import treefold
+from support import assert_matches_numpy, need, normal
+
+jax = need("jax")
+jnp = jax.numpy
+
+
+@pytest.fixture(params=list({jax.devices("cpu")[-1]: 0, jax.devices()[0]: 0}), ids=str)
+def device(request):
+    return request.param
+
+
+def test_every_function_gives_numpys_bits(device):
+    def to_numpy(result):
+        assert result.devices() == {device}
+        return np.asarray(result, "int64" if result.dtype == "int32" else None)
+
+    assert_matches_numpy(lambda x: jax.device_put(x, device), to_numpy)
+
+
+def test_narrow_floats(device):
+    for dtype, result in (jnp.bfloat16, jnp.bfloat16), (jnp.float8_e4m3fn, jnp.float32):
+        total = treefold.sum(jax.device_put(np.ones(600, dtype), device))
+        assert (total.dtype, total.item()) == (result, 600)
+
+
+def test_an_input_that_is_still_being_computed(device):
+    x = jax.device_put(normal(500, 500), device)
+    product = x @ x @ x
+    assert treefold.sum(product).item() == treefold.sum(np.asarray(product))
+
+
+def test_64_bit_results_are_never_cut(device):
+    x = jax.device_put(np.array([2**31 - 1, 1], "int32"), device)
+    index = treefold.argmin(x)
+    assert (index.dtype, index.item()) == (jnp.int32, 1)
+    for reduce in treefold.sum, treefold.mean:
+        with pytest.raises(OverflowError, match="jax_enable_x64"):
+            reduce(x)
+    assert treefold.mean(x, dtype=jnp.float32).item() == 2**30
+    with jax.enable_x64(True):
+        assert treefold.sum(x).item() == 2**31
+
+
+def test_tracers_are_refused_but_a_callback_works():
+    x = jnp.ones(3)
+    for transform in jax.jit, jax.grad, jax.vmap:
+        with pytest.raises(TypeError, match="pure_callback"):
+            transform(treefold.sum)(x)
+    scalar = jax.ShapeDtypeStruct((), x.dtype)
+    callback = jax.jit(
+        lambda x: jax.pure_callback(lambda v: treefold.sum(np.asarray(v)), scalar, x)
+    )
+    assert callback(x).item() == 3
+
+
+def test_sharded_arrays_and_outputs_are_refused():
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], "rows")
+    x = jax.device_put(np.ones(4), jax.NamedSharding(mesh, jax.P("rows")))
+    with pytest.raises(ValueError, match="2 devices"):
+        treefold.sum(x)
+    with pytest.raises(TypeError, match="immutable"):
+        treefold.softmax(jnp.ones(2), out=jnp.ones(2))

@@ -1,0 +1,99 @@
+"""Importing, threads and forks."""
+
+import multiprocessing
+import subprocess
+import sys
+import threading
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import treefold
+from support import assert_same_bits, normal
+
+
+def test_importing_loads_no_framework_and_no_driver():
+    script = "import sys, treefold; print(*sys.modules, open('/proc/self/maps').read())"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
+    assert "libtreefold" in loaded
+    assert not {"numpy", "torch", "jax", "cupy", "mpi4py"} & set(loaded.split())
+    assert not [name for name in ("libcuda", "libnvrtc", "libOpenCL", "libmpi") if name in loaded]
+
+
+def test_everything_public_is_documented():
+    assert treefold.__version__.count(".") == 2
+    assert not [name for name in treefold.__all__ if not getattr(treefold, name).__doc__]
+
+
+def test_inputs_are_not_copied():
+    x = normal(1000, 1000).T[::-1, ::2]
+    x.flags.writeable = False
+    tracemalloc.start()
+    treefold.sum(x)
+    treefold.sum(memoryview(x))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < x.nbytes / 10
+
+
+def test_the_gil_is_released():
+    x = np.broadcast_to(np.ones(2**16, "float32"), (2**9, 2**16))
+    treefold.logsumexp(x[:1])
+    observed, done = threading.Event(), threading.Event()
+
+    def reduce_until_observed():
+        for _ in range(100):
+            if not observed.is_set():
+                treefold.logsumexp(x, threads=1)
+        done.set()
+
+    # With so long an interval, the worker keeps the GIL to its end unless a call releases it.
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        worker = threading.Thread(target=reduce_until_observed)
+        worker.start()
+        ran_alongside = not done.is_set()
+        observed.set()
+        worker.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert ran_alongside
+
+
+def test_calls_from_many_threads():
+    inputs = [normal(3 + seed % 5, 40_000, seed=seed) for seed in range(32)]
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(lambda x: treefold.var_mean(x, 1), inputs))
+    for x, result in zip(inputs, results, strict=True):
+        assert_same_bits(result, treefold.var_mean(x, 1))
+
+
+def test_the_thread_count_changes_no_bits():
+    x = normal(1_000_003)
+    expected, default = treefold.sum(x), treefold.get_num_threads()
+    try:
+        for count in 1, 3:
+            treefold.set_num_threads(count)
+            assert treefold.get_num_threads() == count
+            assert_same_bits(treefold.sum(x), expected)
+        with pytest.raises(ValueError, match="-1"):
+            treefold.set_num_threads(-1)
+    finally:
+        treefold.set_num_threads(0)
+    assert treefold.get_num_threads() == default
+
+
+def test_a_forked_child_can_reduce():
+    x = normal(1_000_003)
+    expected = treefold.sum(x, threads=2)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: assert_same_bits(treefold.sum(x, threads=2), expected), daemon=True
+    )
+    with warnings.catch_warnings(action="ignore"):  # Python warns of forking with threads.
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -1,0 +1,130 @@
+"""PyTorch tensors on the CPU."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import treefold
+from support import assert_matches_numpy, need, views
+from treefold import _libraries
+
+torch = need("torch")
+functional = torch.nn.functional
+
+PEERS = {
+    "sum": torch.sum,
+    "mean": torch.mean,
+    "min": torch.amin,
+    "max": torch.amax,
+    "argmax": torch.argmax,
+    "any": torch.any,
+    "count_nonzero": torch.count_nonzero,
+    "var": lambda x, axis: torch.var(x, axis, correction=0),
+    "norm": lambda x, axis: torch.linalg.vector_norm(x, dim=axis),
+    "logsumexp": torch.logsumexp,
+    "softmax": torch.softmax,
+    "log_softmax": torch.log_softmax,
+}
+
+
+@pytest.mark.parametrize("name", PEERS)
+@given(
+    values=views(["float32"], min_dims=1),
+    dtype=st.sampled_from([torch.float64, torch.float32, torch.float16, torch.bfloat16]),
+    data=st.data(),
+)
+def test_against_pytorch(name, values, dtype, data):
+    x = torch.from_numpy(values.copy("K")).to(dtype)
+    axis = data.draw(st.integers(-x.ndim, x.ndim - 1))
+    expected = PEERS[name](x.double(), axis).to(PEERS[name](x, axis).dtype)
+    torch.testing.assert_close(getattr(treefold, name)(x, axis), expected)
+
+
+def test_norm_layers_against_pytorch():
+    x, weight, bias = torch.randn(3, 5, 64, generator=torch.Generator().manual_seed(0))
+    weight, bias = weight[0], bias[0]
+    expected = functional.layer_norm(x, (64,), weight, bias)
+    torch.testing.assert_close(treefold.layer_norm(x, weight, bias), expected)
+    expected = functional.rms_norm(x, (64,), weight, 1e-6)
+    torch.testing.assert_close(treefold.rms_norm(x, weight), expected)
+
+
+@pytest.mark.parametrize("by_exchange_api", [True, False])
+def test_every_function_gives_numpys_bits(by_exchange_api, monkeypatch):
+    if not by_exchange_api:
+        monkeypatch.setattr(_libraries.library_of(torch.Tensor), "has_exchange_api", False)
+    assert_matches_numpy(lambda x: torch.from_numpy(np.asfortranarray(x)), torch.Tensor.numpy)
+
+
+@pytest.mark.parametrize("dtype", [torch.float8_e4m3fn, torch.float8_e5m2])
+def test_float8(dtype):
+    torch.testing.assert_close(treefold.sum(torch.ones(600).to(dtype)), torch.tensor(600.0))
+
+
+def test_torch_names_for_dtype_and_device():
+    result = treefold.sum(torch.ones(3), dtype=torch.bfloat16, device=torch.device("cpu"))
+    torch.testing.assert_close(result, torch.tensor(3, dtype=torch.bfloat16))
+
+
+def test_empty_and_large_results():
+    torch.testing.assert_close(treefold.sum(torch.ones(2, 0), 1), torch.zeros(2))
+    assert treefold.max(torch.ones(2, 0), 0).shape == (0,)
+    x = torch.arange(3_000_000).bfloat16().reshape(-1, 3)
+    assert torch.equal(treefold.sum(x, ()), x)
+
+
+def test_gradients_are_never_dropped_silently():
+    weight = torch.nn.Parameter(torch.ones(4))
+    for call in lambda: treefold.sum(weight), lambda: treefold.rms_norm(torch.ones(4), weight):
+        with pytest.raises(RuntimeError, match="detach"):
+            call()
+    with torch.no_grad():
+        assert treefold.sum(weight) == 4
+    with torch.autograd.forward_ad.dual_level():
+        dual = torch.autograd.forward_ad.make_dual(torch.ones(4), torch.ones(4))
+        with pytest.raises(RuntimeError, match="detach"):
+            treefold.sum(dual)
+
+
+def test_autograd_notices_a_write_to_out():
+    weight, saved = torch.ones(2, requires_grad=True), torch.ones(2)
+    loss = (weight * saved).sum()
+    assert treefold.sum(torch.ones(2, 3), 1, out=saved) is saved
+    assert saved.tolist() == [3, 3]
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        loss.backward()
+
+
+def test_a_lazily_negated_tensor():
+    x = torch.tensor([1 + 2j, 1 + 3j]).conj().imag
+    assert x.is_neg()
+    assert treefold.sum(x) == -5
+    with pytest.raises(ValueError, match="negated"):
+        treefold.softmax(torch.ones(2), out=x)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: torch.ones(2, dtype=torch.complex64).conj(),
+        lambda: torch.eye(2).to_sparse(),
+        lambda: torch.ones(2, device="meta"),
+        lambda: torch.nested.nested_tensor([torch.ones(2)], layout=torch.jagged),
+    ],
+)
+def test_tensors_that_are_not_plain_memory(make):
+    x = make()
+    with pytest.raises(TypeError, match=r"complex|cannot read|not plain memory"):
+        treefold.sum(x)
+
+
+def test_vmap_is_refused():
+    with pytest.raises((TypeError, RuntimeError), match="storage"):
+        torch.vmap(treefold.sum)(torch.ones(2, 3))
+
+
+def test_a_compiled_function_may_call_treefold():
+    compiled = torch.compile(lambda x: treefold.sum(x * 2, 1) + 1, backend="eager")
+    for value in 1.0, 2.0:
+        assert compiled(torch.full((2, 3), value)).tolist() == [6 * value + 1] * 2
