@@ -49,6 +49,13 @@ Source read_source(nb::handle object, Access access) {
   return read_by_exchange_api(object);
 }
 
+/// PyTorch has tensors that are a shape alone.
+void check_has_memory(const TensorView& view, nb::handle object) {
+  if (view.data == nullptr && view.size() != 0) {
+    throw Error(ErrorKind::InvalidType, "this " + name_of_type(object) + " has no memory");
+  }
+}
+
 }  // namespace
 
 Array::Array(nb::handle object, Access access)
@@ -64,9 +71,7 @@ Array::Array(nb::handle object, Access access)
     return;
   }
   Source source = read_source(source_, access);
-  if (source.view.data == nullptr && source.view.size() != 0) {
-    throw Error(ErrorKind::InvalidType, "this " + name_of_type(object) + " has no memory to read");
-  }
+  check_has_memory(source.view, object);
   source_ = std::move(source.owner);
   view_ = source.view;
   stream_ = source.stream;
@@ -116,6 +121,7 @@ Array Array::empty(const TensorSpec& spec) const {
   if (made.is_none()) return own_memory(spec);
   result.object_ = made[0];
   result.view_.data = to_address(made[1]);
+  check_has_memory(result.view_, result.object_);
   return result;
 }
 
