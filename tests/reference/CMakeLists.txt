@@ -1,0 +1,5 @@
+# It cannot include src/, and takes only shapes and views from the library.
+add_library(reference STATIC elementary.cpp elements.cpp reference.cpp rows.cpp)
+target_include_directories(reference PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(reference PUBLIC treefold)
+target_compile_options(reference PRIVATE -O1)

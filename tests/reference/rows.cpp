@@ -1,0 +1,260 @@
+#include "reference/rows.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <stdexcept>
+
+#include "reference/elementary.hpp"
+
+namespace treefold::reference {
+namespace {
+
+using enum Reduction;
+
+constexpr float nan = NAN;
+constexpr float infinity = INFINITY;
+
+RowResults one(Number value) { return {{{value}, {}}}; }
+RowResults two(Number first, Number second) { return {{{first}, {second}}}; }
+
+std::int64_t count(const Row& row) { return std::ranges::count(row.counted, true); }
+
+// ---- Comparisons and integers ----
+
+/// What an extremum gives if every element is skipped.
+Number nothing_found(DType type, bool largest) {
+  if (is_float(type)) return nan;
+  if (type == DType::Bool) return largest ? 0 : 1;
+  return round_to(type, largest ? -infinity : infinity);
+}
+
+Number extremum(const Row& row, bool largest, bool of_magnitudes = false) {
+  if (count(row) == 0) {
+    return of_magnitudes && !is_float(row.type) ? 0 : nothing_found(row.type, largest);
+  }
+  const auto less = [](Number a, Number b) {
+    return a < b || (a == b && std::signbit(a) && !std::signbit(b));
+  };
+  Number best = largest ? -infinity : infinity;
+  for (std::size_t i = 0; i < row.x.size(); ++i) {
+    if (!row.counted[i]) continue;
+    const Number value = of_magnitudes ? std::abs(row.x[i]) : row.x[i];
+    if (std::isnan(value)) return nan;
+    if (largest ? less(best, value) : less(value, best)) best = value;
+  }
+  return best;
+}
+
+std::int64_t best_index(const Row& row, bool largest) {
+  std::int64_t best = -1;
+  for (std::int64_t i = 0; i < std::ssize(row.x); ++i) {
+    if (!row.counted[i]) continue;
+    if (std::isnan(row.x[i])) return i;
+    if (best < 0 || (largest ? row.x[i] > row.x[best] : row.x[i] < row.x[best])) best = i;
+  }
+  return best;
+}
+
+RowResults best_with_index(const Row& row, bool largest) {
+  const std::int64_t index = best_index(row, largest);
+  return two(index < 0 ? nothing_found(row.type, largest) : row.x[index], index);
+}
+
+RowResults top(const Row& row, std::int64_t k, bool largest) {
+  const auto less = [](Number a, Number b) { return std::isnan(b) ? !std::isnan(a) : a < b; };
+  std::vector<std::int64_t> order(row.x.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, [&](std::int64_t a, std::int64_t b) {
+    return largest ? less(row.x[b], row.x[a]) : less(row.x[a], row.x[b]);
+  });
+  RowResults results;
+  for (std::int64_t i = 0; i < k; ++i) {
+    results[0].push_back(row.x[order[i]]);
+    results[1].push_back(order[i]);
+  }
+  return results;
+}
+
+std::int64_t count_nonzero(const Row& row) {
+  std::int64_t found = 0;
+  for (std::size_t i = 0; i < row.x.size(); ++i) found += row.counted[i] && row.x[i] != 0 ? 1 : 0;
+  return found;
+}
+
+Number wrapping_total(Reduction op, const Row& row) {
+  std::uint64_t total = op == Prod ? 1 : 0;
+  for (std::size_t i = 0; i < row.x.size(); ++i) {
+    if (!row.counted[i]) continue;
+    const std::uint64_t term = wrap(row.x[i]) * (op == Dot ? wrap(row.other[i]) : 1);
+    total = op == Prod ? total * term : total + term;
+  }
+  return total;
+}
+
+RowResults reduce_exactly(Reduction op, const Row& row, const ReduceOptions& options) {
+  switch (op) {
+    case Min:
+    case Max: return one(extremum(row, op == Max));
+    case MinMax: return two(extremum(row, false), extremum(row, true));
+    case AbsMax: return one(extremum(row, true, true));
+    case ArgMin:
+    case ArgMax: return one(best_index(row, op == ArgMax));
+    case MinWithIndex:
+    case MaxWithIndex: return best_with_index(row, op == MaxWithIndex);
+    case TopK: return top(row, options.k, options.largest);
+    case Any: return one(count_nonzero(row) > 0 ? 1 : 0);
+    case All: return one(count_nonzero(row) == count(row) ? 1 : 0);
+    case CountNonzero: return one(count_nonzero(row));
+    default: return one(wrapping_total(op, row));
+  }
+}
+
+// ---- Arithmetic in the accumulator T ----
+
+template <typename T>
+class Formulas {
+ public:
+  Formulas(const Row& row, const ReduceOptions& options)
+      : row_(row), options_(options), x_(row.x.begin(), row.x.end()) {}
+
+  RowResults reduce(Reduction op) const {
+    switch (op) {
+      case Sum: return one(sum(x_));
+      case Prod: return one(x_.empty() ? 1 : tree(masked(x_, 1), std::multiplies<T>()));
+      case Dot: return one(sum(products(x_, Terms(row_.other.begin(), row_.other.end()))));
+      case Mean: return one(mean(x_));
+      case Var: return one(variance());
+      case Std: return one(std::sqrt(variance()));
+      case VarMean: return two(variance(), mean(x_));
+      case Norm: return one(norm());
+      case RmsNorm: return each(normalized(x_, options_.eps.value_or(1e-6)));
+      case LayerNorm: return each(normalized(minus(x_, mean(x_)), options_.eps.value_or(1e-5)));
+      default: return softmax_family(op);
+    }
+  }
+
+ private:
+  using Terms = std::vector<T>;
+
+  struct Moments {
+    std::int64_t count;
+    T mean;
+    T squares;
+  };
+
+  static RowResults each(const Terms& terms) { return {{{terms.begin(), terms.end()}, {}}}; }
+
+  static Terms minus(Terms terms, T amount) {
+    for (T& term : terms) term -= amount;
+    return terms;
+  }
+
+  static Terms products(Terms terms, const Terms& factors) {
+    for (std::size_t i = 0; i < terms.size(); ++i) terms[i] *= factors[i];
+    return terms;
+  }
+
+  Terms masked(Terms terms, T instead) const {
+    for (std::size_t i = 0; i < terms.size(); ++i) terms[i] = row_.counted[i] ? terms[i] : instead;
+    return terms;
+  }
+
+  T sum(const Terms& terms) const {
+    return count(row_) == 0 ? 0 : tree(masked(terms, -T{0}), std::plus<T>());
+  }
+
+  T mean(const Terms& terms) const { return sum(terms) / static_cast<T>(count(row_)); }
+
+  T norm() const {
+    if (options_.ord == 2) return std::sqrt(sum(products(x_, x_)));
+    if (options_.ord != 1) return count(row_) == 0 ? 0 : extremum(row_, true, true);
+    Terms magnitudes = x_;
+    for (T& term : magnitudes) term = std::abs(term);
+    return sum(magnitudes);
+  }
+
+  static Moments chan(const Moments& left, const Moments& right) {
+    if (left.count == 0) return right;
+    if (right.count == 0) return left;
+    const T share = static_cast<T>(right.count) / static_cast<T>(left.count + right.count);
+    const T delta = right.mean - left.mean;
+    const T weight = static_cast<T>(left.count) * share;
+    return {left.count + right.count, std::fma(delta, share, left.mean),
+            std::fma(delta * weight, delta, left.squares + right.squares)};
+  }
+
+  T variance() const {
+    const T divisor = static_cast<T>(count(row_)) - static_cast<T>(options_.correction);
+    if (count(row_) == 0 || divisor <= 0) return nan;
+    std::vector<Moments> leaves;
+    for (std::size_t i = 0; i < x_.size(); ++i) leaves.push_back({row_.counted[i], x_[i], 0});
+    const Moments whole = tree(leaves, chan);
+    return std::isfinite(whole.mean) ? whole.squares / divisor : nan;
+  }
+
+  Terms normalized(Terms terms, double eps) const {
+    const T scale = 1 / std::sqrt(mean(products(terms, terms)) + static_cast<T>(eps));
+    for (std::size_t i = 0; i < terms.size(); ++i) {
+      terms[i] *= scale;
+      if (!row_.weight.empty()) terms[i] *= static_cast<T>(row_.weight[i]);
+      if (!row_.bias.empty()) terms[i] += static_cast<T>(row_.bias[i]);
+    }
+    return terms;
+  }
+
+  RowResults softmax_family(Reduction op) const {
+    const T m = count(row_) == 0 ? -infinity : extremum(row_, true);
+    if (!std::isfinite(m)) {
+      return op == LogSumExp ? one(m) : each(Terms(op == LogProb ? 1 : x_.size(), nan));
+    }
+    const Terms shifted = minus(masked(x_, -infinity), m);
+    Terms exponentials = shifted;
+    for (T& term : exponentials) term = exp(term);
+    const T s = sum(exponentials);
+    if (op == LogSumExp) return one(m + log(s));
+    if (op == Softmax) return each(products(exponentials, Terms(x_.size(), 1 / s)));
+    if (op == LogSoftmax) return each(minus(shifted, log(s)));
+    if (op != LogProb) throw std::logic_error("the reference lacks an op");
+    const bool in_range = row_.id >= 0 && row_.id < x_.size();
+    return one(in_range ? shifted[static_cast<std::size_t>(row_.id)] - log(s) : nan);
+  }
+
+  const Row& row_;
+  const ReduceOptions& options_;
+  Terms x_;
+};
+
+}  // namespace
+
+bool is_exact(Reduction op, DType type, const ReduceOptions& options) {
+  switch (op) {
+    case Sum:
+    case Prod:
+    case Dot: return !is_float(type) && !is_float(options.dtype.value_or(type));
+    case Min:
+    case Max:
+    case MinMax:
+    case AbsMax:
+    case ArgMin:
+    case ArgMax:
+    case MinWithIndex:
+    case MaxWithIndex:
+    case TopK:
+    case Any:
+    case All:
+    case CountNonzero: return true;
+    default: return false;
+  }
+}
+
+RowResults reduce_row(Reduction op, const Row& row, const ReduceOptions& options) {
+  if (is_exact(op, row.type, options)) return reduce_exactly(op, row, options);
+  const bool wide = !is_float(row.type) || row.type == DType::Float64 ||
+                    options.dtype == DType::Float64 || options.accumulate == DType::Float64;
+  return wide ? Formulas<double>(row, options).reduce(op)
+              : Formulas<float>(row, options).reduce(op);
+}
+
+}  // namespace treefold::reference
