@@ -1,0 +1,114 @@
+#include "problem.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <random>
+
+#include "parallel_for.hpp"
+#include "reference/reference.hpp"
+
+namespace treefold::test {
+namespace {
+
+std::string describe(const ReduceOptions& options) {
+  std::string text;
+  if (options.axes.list()) text += " axes=" + to_string(*options.axes.list());
+  if (options.keepdims) text += " keepdims";
+  if (options.dtype) text += fmt::format(" dtype={}", to_string(*options.dtype));
+  if (options.accumulate) text += fmt::format(" accumulate={}", to_string(*options.accumulate));
+  if (options.index_dtype) text += fmt::format(" index_dtype={}", to_string(*options.index_dtype));
+  if (options.skip_nan) text += " skip_nan";
+  if (options.correction != 0) text += fmt::format(" correction={}", options.correction);
+  if (options.ord != 2) text += fmt::format(" ord={}", options.ord);
+  if (options.k != 1) text += fmt::format(" k={}", options.k);
+  if (!options.largest) text += " smallest";
+  if (options.eps) text += fmt::format(" eps={}", *options.eps);
+  return text;
+}
+
+std::string describe(const Case& recipe) {
+  std::string text =
+      fmt::format("{} {} {}{}{}", to_string(recipe.op), to_string(recipe.dtype),
+                  to_string(recipe.shape), describe(recipe.options), to_string(recipe.storage));
+  if (recipe.values) text += fmt::format(" values={}", static_cast<int>(*recipe.values));
+  if (recipe.where) {
+    text += fmt::format(" where={}/{}", to_string(*recipe.where),
+                        static_cast<int>(recipe.where_values));
+  }
+  if (recipe.other) text += " other=" + to_string(*recipe.other);
+  if (recipe.weight) text += " weight";
+  if (recipe.bias) text += " bias";
+  if (const std::string out = to_string(recipe.out); !out.empty()) text += " out:" + out;
+  if (recipe.window) {
+    text += fmt::format(" window={}+{}", recipe.window->first, recipe.window->length);
+  }
+  return text;
+}
+
+/// One id for each row, of which a few are out of range on either side.
+Tensor random_ids(const Dims& shape, std::int64_t length, std::mt19937_64& random) {
+  std::vector<Number> ids(element_count(shape));
+  for (Number& id : ids) {
+    id = random() % std::max<std::int64_t>(length, 1);
+    if (random() % 16 == 0) id = random() % 2 == 0 ? -1 : length;
+  }
+  return from_numbers({length % 2 == 0 ? DType::Int64 : DType::Int32, shape}, ids);
+}
+
+/// The window's elements as a tensor of their own, reduced along its last axis.
+std::vector<Tensor> reduce_window(const Problem& problem, const reference::AxisSplit& axes) {
+  const Tensor ordered = store(problem.x.view().permute(axes.kept_then_reduced), {});
+  const TensorView rows = ordered.view().reshape({axes.rows, axes.length});
+  ReduceOptions options = problem.options;
+  options.axes = 1;
+  std::vector<Tensor> results = reference::reduce(
+      problem.op, rows.slice(1, problem.window->first, problem.window->length), options);
+  for (Tensor& result : results) result = {result.owner(), result.view().reshape(axes.with_ones)};
+  return results;
+}
+
+}  // namespace
+
+Problem make_problem(const Case& recipe) {
+  Problem problem{.name = describe(recipe),
+                  .op = recipe.op,
+                  .options = recipe.options,
+                  .out = recipe.out,
+                  .window = recipe.window};
+  std::seed_seq seed(problem.name.begin(), problem.name.end());
+  std::mt19937_64 random(seed);
+  const reference::AxisSplit axes = reference::split_axes(recipe.op, recipe.shape, recipe.options);
+  // About a third of the rows get no rare value.
+  const auto draw = [&](DType type, const Dims& shape, Values values) {
+    return random_tensor({type, shape}, random(), values, axes.length);
+  };
+  const auto keep = [&](const Tensor& tensor) {
+    return problem.operands.emplace_back(tensor).view();
+  };
+
+  const Values values = recipe.values.value_or(telling_values(recipe.op));
+  problem.x = store(draw(recipe.dtype, recipe.shape, values), recipe.storage);
+  ReduceOptions& options = problem.options;
+  if (recipe.where) options.where = keep(draw(DType::Bool, *recipe.where, recipe.where_values));
+  if (recipe.op == Reduction::Dot) {
+    options.other = keep(draw(recipe.dtype, recipe.other.value_or(recipe.shape), Values::Mixed));
+  }
+  if (recipe.op == Reduction::LogProb)
+    options.ids = keep(random_ids(axes.kept, axes.length, random));
+  if (recipe.weight)
+    options.weight = keep(draw(recipe.dtype, {recipe.shape.back()}, Values::Moderate));
+  if (recipe.bias) options.bias = keep(draw(recipe.dtype, {recipe.shape.back()}, Values::Moderate));
+
+  problem.expected = recipe.window ? reduce_window(problem, axes)
+                                   : reference::reduce(recipe.op, problem.x, options);
+  return problem;
+}
+
+std::vector<Problem> make_problems(const std::vector<Case>& recipes) {
+  std::vector<Problem> problems(recipes.size());
+  parallel_for(recipes.size(), [&](std::size_t i) { problems[i] = make_problem(recipes[i]); });
+  return problems;
+}
+
+}  // namespace treefold::test

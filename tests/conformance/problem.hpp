@@ -1,0 +1,46 @@
+// A call on host tensors, with the results that every device must give.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "plan/task.hpp"
+#include "support/tensors.hpp"
+
+namespace treefold::test {
+
+struct Problem {
+  std::string name;
+  Reduction op = Reduction::Sum;
+  Tensor x;
+  ReduceOptions options{};
+  std::vector<Tensor> expected{};
+  std::vector<Tensor> operands{};  ///< Keeps the tensors of `options` alive.
+  Storage out{};                   ///< How results are laid out, as far as their rank allows.
+  std::optional<plan::Window> window{};
+};
+
+/// The recipe for a problem with seeded data. `other` and `ids` are made for the ops that need
+/// them.
+struct Case {
+  Reduction op = Reduction::Sum;
+  DType dtype = DType::Float32;
+  Dims shape;
+  ReduceOptions options{};
+  Storage storage{};
+  std::optional<Values> values{};  ///< The default is `telling_values`.
+  std::optional<Dims> where{};     ///< The shape of a mask.
+  Values where_values = Values::Mixed;
+  std::optional<Dims> other{};  ///< The shape of the second factor, if it is not `shape`.
+  bool weight = false;
+  bool bias = false;
+  Storage out{};
+  std::optional<plan::Window> window{};  ///< Needs `keepdims`, and an op with one tensor.
+};
+
+/// Makes the data, which depends only on the case, and asks the reference for the results.
+Problem make_problem(const Case& recipe);
+std::vector<Problem> make_problems(const std::vector<Case>& recipes);
+
+}  // namespace treefold::test

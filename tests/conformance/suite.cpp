@@ -1,0 +1,189 @@
+#include "suite.hpp"
+
+#include <fmt/core.h>
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <random>
+#include <set>
+
+#include "backend/cpu/cpu.hpp"
+#include "core/environment.hpp"
+#include "parallel_for.hpp"
+#include "runtime/backends.hpp"
+#include "runtime/prepared_task.hpp"
+#include "support/devices.hpp"
+#include "trial.hpp"
+
+namespace treefold::test {
+namespace {
+
+constexpr int failures_shown = 12;
+
+std::string setting(const char* name, const char* otherwise) {
+  const std::string value = environment_variable(name);
+  return value.empty() ? otherwise : value;
+}
+
+std::vector<backend::Tactic> strategy_tactics(Device device) {
+  std::vector<backend::Tactic> tactics(1);
+  for (const ReduceStrategy strategy : strategies_of(device)) tactics.push_back({strategy});
+  return tactics;
+}
+
+std::vector<Target> targets_on(Device device, const Sweep& sweep) {
+  const auto candidates = runtime::backend_for(device).tactics();
+  const std::vector<backend::Tactic> tactics =
+      sweep.all_tactics ? std::vector(candidates.begin(), candidates.end())
+                        : strategy_tactics(device);
+  std::vector<Target> targets;
+  if (device != Device{}) {
+    for (const auto& tactic : tactics) targets.push_back({device, "", tactic, sweep.all_tactics});
+    return targets;
+  }
+  // Each instruction set meets each strategy, and the thread counts go round them.
+  constexpr std::array thread_counts{3, 1, 2, 16, 5, 1, 8};
+  for (const std::string& instruction_set : cpu::instruction_sets()) {
+    for (backend::Tactic tactic : tactics) {
+      if (tactic.threads == 0)
+        tactic.threads = thread_counts[targets.size() % thread_counts.size()];
+      targets.push_back({device, instruction_set, tactic, sweep.all_tactics});
+    }
+  }
+  return targets;
+}
+
+/// In an order that is mixed, but the same on every run.
+std::vector<Trial> all_trials(const std::vector<Problem>& problems,
+                              const std::vector<Target>& targets) {
+  std::vector<Trial> trials;
+  for (const Problem& problem : problems) {
+    for (const Target& target : targets) {
+      const Trial trial{&problem, &target};
+      if (!target.exact_tactic || schedule_name(trial)) trials.push_back(trial);
+    }
+  }
+  std::mt19937_64 random;
+  for (std::size_t i = 1; i < trials.size(); ++i) std::swap(trials[i], trials[random() % (i + 1)]);
+  return trials;
+}
+
+/// Up to `count` trials, each of another problem.
+std::vector<Trial> sample(const std::vector<Trial>& trials, std::size_t count) {
+  std::set<const Problem*> seen;
+  std::vector<Trial> chosen;
+  for (const Trial& trial : trials) {
+    if (chosen.size() < count && seen.insert(trial.problem).second) chosen.push_back(trial);
+  }
+  return chosen;
+}
+
+/// Takes the trials that add three new pairs, then two, then one, until none is left uncovered.
+std::vector<Trial> cover_pairs(const std::vector<Trial>& trials) {
+  using Pair = std::pair<std::string, std::string>;
+  std::vector<std::array<Pair, 3>> pairs;
+  for (const Trial& trial : trials) {
+    const std::string op(to_string(trial.problem->op));
+    const std::string type(to_string(trial.problem->x.dtype()));
+    const std::string schedule = schedule_name(trial).value_or("none");
+    pairs.push_back({Pair{op, type}, Pair{op, schedule}, Pair{type, schedule}});
+  }
+  std::set<Pair> covered;
+  std::vector<Trial> chosen;
+  for (int gain = 3; gain >= 1; --gain) {
+    for (std::size_t i = 0; i < trials.size(); ++i) {
+      const auto is_new = [&](const Pair& pair) { return !covered.contains(pair); };
+      if (std::ranges::count_if(pairs[i], is_new) < gain) continue;
+      covered.insert(pairs[i].begin(), pairs[i].end());
+      chosen.push_back(trials[i]);
+    }
+  }
+  return chosen;
+}
+
+/// Keeps this process's shard.
+void shard(std::vector<Trial>& trials) {
+  const std::string text = setting("TREEFOLD_TEST_SHARD", "0/1");
+  const std::size_t index = std::stoul(text);
+  const std::size_t count = std::stoul(text.substr(text.find('/') + 1));
+  if (index >= count) throw std::invalid_argument("TREEFOLD_TEST_SHARD must be like 0/4 to 3/4");
+  std::erase_if(trials,
+                [&, i = std::size_t{0}](const Trial&) mutable { return i++ % count != index; });
+}
+
+std::vector<Trial> choose(std::vector<Trial> trials, const Sweep& sweep, bool on_cpu) {
+  if (const std::string words = setting("TREEFOLD_TEST_TRIAL", ""); !words.empty()) {
+    std::erase_if(trials,
+                  [&](const Trial& trial) { return to_string(trial).find(words) == words.npos; });
+  } else if (coverage() == Coverage::Smoke) {
+    trials = sample(trials, sweep.samples * (on_cpu ? 50UL : 1UL));
+  } else if (coverage() == Coverage::Sample && !on_cpu) {
+    trials = sweep.covers_pairs ? cover_pairs(trials) : sample(trials, sweep.samples);
+  }
+  shard(trials);
+  return trials;
+}
+
+void switch_instruction_set(const std::string& name) {
+  cpu::use_instruction_set(name);
+  runtime::forget_plans();
+}
+
+/// Returns the number of failures.
+int run_all(const std::vector<Trial>& trials, bool on_cpu) {
+  const bool announces = !setting("TREEFOLD_TEST_TRIAL", "").empty();
+  std::atomic<int> failures = 0;
+  const auto attempt = [&](const Trial& trial) {
+    if (announces) fmt::print(stderr, "{}\n", to_string(trial));
+    const std::optional<std::string> failure = run(trial);
+    if (failure && ++failures <= failures_shown)
+      ADD_FAILURE() << to_string(trial) << "\n  " << *failure;
+  };
+  if (!on_cpu) {
+    parallel_for(trials.size(), [&](std::size_t i) { attempt(trials[i]); });
+    return failures;
+  }
+  // One at a time, so that each has the thread pool to itself.
+  for (const std::string& instruction_set : cpu::instruction_sets()) {
+    switch_instruction_set(instruction_set);
+    for (const Trial& trial : trials) {
+      if (trial.target->instruction_set == instruction_set) attempt(trial);
+    }
+  }
+  switch_instruction_set(cpu::instruction_sets().front());
+  return failures;
+}
+
+}  // namespace
+
+Coverage coverage() {
+  const std::string name = setting("TREEFOLD_TEST_COVERAGE", "sample");
+  if (name == "smoke") return Coverage::Smoke;
+  if (name == "sample") return Coverage::Sample;
+  if (name == "full") return Coverage::Full;
+  throw std::invalid_argument("TREEFOLD_TEST_COVERAGE must be smoke, sample or full, not " + name);
+}
+
+void check(const std::vector<Problem>& problems, const Sweep& sweep) {
+  ASSERT_FALSE(problems.empty());
+  // An OpenCL device and its twin with emulated planes share one sample.
+  for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda, DeviceKind::OpenCl}) {
+    std::vector<Target> targets;
+    for (const Device device : test_devices()) {
+      if (device.kind == kind)
+        std::ranges::copy(targets_on(device, sweep), std::back_inserter(targets));
+    }
+    if (targets.empty()) continue;
+    const bool on_cpu = kind == DeviceKind::Cpu;
+    const std::vector<Trial> trials = choose(all_trials(problems, targets), sweep, on_cpu);
+    const int failures = run_all(trials, on_cpu);
+    fmt::print("{} on {}: {} trials, {} failed\n",
+               testing::UnitTest::GetInstance()->current_test_info()->name(),
+               name_of(targets.front().device), trials.size(), failures);
+    std::fflush(stdout);
+  }
+}
+
+}  // namespace treefold::test
