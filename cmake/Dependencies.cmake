@@ -55,6 +55,7 @@ function(treefold_headers name header debian repository tag)
 endfunction()
 
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
 treefold_dependency(fmt 9 libfmt-dev https://github.com/fmtlib/fmt 9.1.0)
 treefold_dependency(hwy 1.0.3 libhwy-dev https://github.com/google/highway 1.0.3
                     HWY_ENABLE_CONTRIB=OFF HWY_ENABLE_EXAMPLES=OFF HWY_ENABLE_TESTS=OFF)

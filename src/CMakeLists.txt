@@ -16,9 +16,10 @@ set_target_properties(treefold PROPERTIES VERSION ${PROJECT_VERSION}
 # A folder includes only those above it.
 add_subdirectory(core)
 add_subdirectory(numerics)
-# ir
+add_subdirectory(serial)
+add_subdirectory(ir)
 #
-# io
+add_subdirectory(io)
 #
 add_subdirectory(plan)
 add_subdirectory(backend)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "treefold/error.hpp"
+#include "treefold/io.hpp"
+#include "treefold/ir.hpp"
 #include "treefold/plan.hpp"
 #include "treefold/reduce.hpp"
 #include "treefold/version.hpp"

@@ -1,6 +1,7 @@
 target_sources(treefold PRIVATE
   backends.cpp
   named.cpp
+  ops.cpp
   plan.cpp
   plan_cache.cpp
   prepared_task.cpp

@@ -1,0 +1,34 @@
+#include "io/formats.hpp"
+
+#include "core/fail.hpp"
+
+namespace treefold::io {
+
+using namespace std::string_view_literals;
+
+void refuse_pickle() {
+  fail(ErrorKind::InvalidFormat,
+       "it is a pickle, which can run code when loaded; if you trust it, convert it with "
+       "safetensors.torch.save_file(torch.load(PATH, weights_only=True), \"model.safetensors\"), "
+       "or with numpy.save if it holds a NumPy array");
+}
+
+Format detect_format(std::string_view bytes, std::string_view extension) {
+  if (bytes.empty()) fail(ErrorKind::InvalidFormat, "the file is empty");
+  if (bytes.starts_with("\x93NUMPY")) return Format::Npy;
+  // Safetensors starts with a length, whose low bytes can look like any of the marks below.
+  if (bytes.size() > 8 && bytes.substr(4, 5) == "\0\0\0\0{"sv) return Format::Safetensors;
+  if (bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6")) return Format::Npz;
+  if (bytes.size() > 8 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5) refuse_pickle();
+  if (bytes.starts_with("version https://git-lfs")) {
+    fail(ErrorKind::InvalidFormat, "it is a Git LFS pointer; fetch the data with `git lfs pull`");
+  }
+  if (extension == ".safetensors") return Format::Safetensors;
+  if (extension == ".json") return Format::Index;
+  if (extension == ".pkl" || extension == ".pickle") refuse_pickle();
+  if ("\x93NUMPY"sv.starts_with(bytes)) return Format::Npy;
+  fail(ErrorKind::InvalidFormat,
+       "unknown format: it does not start like an .npy, .npz or .safetensors file");
+}
+
+}  // namespace treefold::io
