@@ -15,6 +15,7 @@ include(Dependencies)
 include(Embed)
 
 add_subdirectory(src)
+add_subdirectory(cli)
 add_subdirectory(python)
 
 if(TREEFOLD_BUILD_TESTS)

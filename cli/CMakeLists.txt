@@ -1,0 +1,24 @@
+add_executable(treefold_cli
+  main.cpp
+  commands.cpp
+  support/arguments.cpp
+  support/call_arguments.cpp
+  support/console.cpp
+  support/input.cpp
+  support/json.cpp
+  support/parser.cpp
+  support/progress.cpp
+  support/table.cpp
+  support/tensor_text.cpp
+  support/text.cpp
+  # One file for each command.
+  devices.cpp
+  explain.cpp
+  reduce.cpp
+)
+set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
+target_include_directories(treefold_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(treefold_cli PRIVATE treefold fmt::fmt CLI11::CLI11)
+
+# It runs once, for microseconds, and optimising it would take longer than the rest of the program.
+set_source_files_properties(support/parser.cpp PROPERTIES COMPILE_OPTIONS -O0)

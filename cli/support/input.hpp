@@ -1,0 +1,28 @@
+// Tensors that are named on the command line.
+#pragma once
+
+#include <string>
+
+#include "support/arguments.hpp"
+#include "support/json.hpp"
+#include "treefold/io.hpp"
+
+namespace treefold::cli {
+
+/// Adds --match and --void-dtype.
+void declare_read_options(Arguments& arguments, io::ReadOptions& options);
+
+/// `source` is PATH, or PATH:GLOB, whose pattern then replaces those of `options`. Notes and
+/// problems are reported. Finding nothing at all is a problem if `must_match` is set.
+io::Listing list_inputs(const std::string& source, io::ReadOptions options, bool must_match = true);
+
+/// The one tensor of such a source. Throws on any problem.
+io::StoredTensor find_input(const std::string& source, io::ReadOptions options = {});
+
+/// Reports that a tensor could not be processed, and adds that to `problems`.
+void add_problem(std::vector<io::Problem>& problems, const io::StoredTensor& tensor,
+                 const Error& error);
+
+Json problems_json(const std::vector<io::Problem>& problems);
+
+}  // namespace treefold::cli
