@@ -4,7 +4,6 @@ Functions take arrays of NumPy, PyTorch, JAX or CuPy without copying, and return
 `Options` lists the keywords that they share.
 """
 
-from treefold._core.devices import version as _version
 from treefold._core.devices import (
     DeviceInfo,
     ReduceStrategy,
@@ -12,6 +11,7 @@ from treefold._core.devices import (
     get_num_threads,
     set_num_threads,
 )
+from treefold._core.devices import version as _version
 from treefold._core.errors import AxisError, ImprecisePlaneDim, PlanesUnavailable
 from treefold._core.reductions import Explanation
 from treefold._reductions import (

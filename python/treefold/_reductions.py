@@ -1,6 +1,6 @@
 """The reductions. Each takes the keywords of `Options`, and gives arrays of its input's library.
 
-`axis` is None for every axis, an integer, or a sequence of them; a negative one counts from the end.
+`axis` is None for every axis, an integer, or a sequence of them. -1 is the last axis.
 """
 
 from typing import Any, TypeAlias, Unpack
@@ -43,7 +43,7 @@ def absmax(x: Array, axis: Axis = None, **options: Unpack[Options]) -> Array:
 
 
 def argmin(x: Array, axis: Axis = None, **options: Unpack[Options]) -> Array:
-    """The index of the first NaN, else of the first least element, counted over the reduced axes."""
+    """The index of the first NaN, else of the first least, counted over the reduced axes."""
     return reduce("argmin", x, axis, options)
 
 

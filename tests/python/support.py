@@ -15,7 +15,7 @@ INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
 
 
 def need(module):
-    """Imports a framework. Without it the test skips, or fails under TREEFOLD_REQUIRE_FRAMEWORKS."""
+    """Imports a framework, or skips the test; under TREEFOLD_REQUIRE_FRAMEWORKS, fails it."""
     if os.environ.get("TREEFOLD_REQUIRE_FRAMEWORKS", "0") not in ("", "0"):
         return importlib.import_module(module)
     return pytest.importorskip(module)

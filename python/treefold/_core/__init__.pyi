@@ -1,1 +1,1 @@
-"""The compiled extension: one submodule per topic."""
+# The compiled extension: one submodule per topic.
