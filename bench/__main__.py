@@ -1,0 +1,237 @@
+"""Times Treefold and its peers, checks each result, and writes JSON, a table and a plot."""
+
+import argparse
+import importlib.util
+import json
+import os
+import re
+import shlex
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import treefold
+from bench import cases, latency, report
+from bench.compiled_peers import Cub, TorchCompile
+from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
+from bench.machines import Cuda, Host, Machine
+from bench.measure import Judge, Row, measure
+
+SUITES = {
+    "workloads": "workloads.jsonl, rms_norm.fold and top-k, against the peers",
+    "shapes": "2^24 elements from one row to one column",
+    "views": "permuted and sliced views of three and four axes",
+    "threads": "the workloads on 1, 2, 4... CPU threads",
+    "latency": "the first call of a process, and the host's time for a small call",
+}
+PEERS = {"cpu": ["torch", "jax", "numpy"], "cuda": ["torch", "compile", "jax", "cub"]}
+STARTED = time.perf_counter()
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m bench",
+        description=__doc__,
+        epilog="suites:\n" + "".join(f"  {name:10} {what}\n" for name, what in SUITES.items()),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suite", nargs="?", default="workloads", choices=SUITES)
+    add("--device", default="cpu", choices=PEERS)
+    add(
+        "--peers",
+        nargs="*",
+        choices=sorted({*PEERS["cpu"], *PEERS["cuda"]}),
+        metavar="PEER",
+        help="any of: %(choices)s",
+    )
+    add("--tuned", action="store_true", help="time Treefold with tuning too")
+    add("--filter", type=re.compile, default="", metavar="REGEX", help="on 'GROUP: CASE'")
+    add("--every", type=int, default=1, metavar="N", help="run only every Nth case")
+    add("--shrink", type=int, default=1, metavar="N", help="N times smaller inputs, as a trial")
+    add("--seconds", type=float, help="CPU time for one contender on one case")
+    add("--no-check", action="store_true", help="do not compare results with float64")
+    add("--output", type=Path, default=Path("build/results"), metavar="FOLDER")
+    add("--replot", type=Path, metavar="JSON", help="write the table and plot of an earlier run")
+    arguments = parser.parse_args()
+    if arguments.every < 1 or not 1 <= arguments.shrink <= 1 << 20:
+        parser.error("--every takes a positive number, and --shrink one from 1 to 2^20")
+    if arguments.suite == "threads" and arguments.device != "cpu":
+        parser.error("the threads suite is for --device cpu")
+    if {"cpu": "cub", "cuda": "numpy"}[arguments.device] in (arguments.peers or ()):
+        parser.error("numpy is a peer only on cpu, and cub only on cuda")
+    return arguments
+
+
+def log(text: str) -> None:
+    print(f"[{time.perf_counter() - STARTED:5.1f} s] {text}", file=sys.stderr, flush=True)
+
+
+def select_cases(arguments: argparse.Namespace) -> list[cases.Case]:
+    sweeps = {"shapes": cases.shape_sweep, "views": cases.view_sweep}
+    if arguments.suite in sweeps:
+        every = sweeps[arguments.suite](arguments.shrink)
+    else:
+        every = cases.workloads(arguments.device, arguments.shrink)
+    selected = [case for case in every if arguments.filter.search(f"{case.group}: {case.name}")]
+    if not selected:
+        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
+    return selected[:: arguments.every]
+
+
+def find_peers(arguments: argparse.Namespace, scratch: Path) -> list[Contender]:
+    makers: dict[str, Callable[[], Contender]] = {
+        "compile": lambda: TorchCompile(scratch),
+        "torch": Torch,
+        "jax": Jax,
+        "numpy": NumPy,
+        "cub": lambda: Cub(scratch),
+    }
+    usual = {
+        "workloads": PEERS[arguments.device],
+        "latency": ["numpy" if arguments.device == "cpu" else "torch"],
+    }
+    peers = []
+    for name in usual.get(arguments.suite, []) if arguments.peers is None else arguments.peers:
+        try:
+            peers.append(makers[name]())
+        except ImportError as error:
+            if arguments.peers is not None:
+                raise SystemExit(f"{name} cannot run: {error}") from error
+            log(f"leaving out {name}: {error}")
+    return peers
+
+
+def our_contenders(arguments: argparse.Namespace) -> list[Contender]:
+    if arguments.suite == "threads":
+        most = treefold.get_num_threads()
+        counts = sorted({most, *(1 << power for power in range(most.bit_length()))})
+        return [Treefold(str(count), tune="off", threads=count) for count in counts]
+    tuned = [Treefold(report.TUNED, tune="on")] if arguments.tuned else []
+    return [Treefold(report.UNTUNED, tune="off"), *tuned]
+
+
+def prepared(
+    contenders: Sequence[Contender], selected: Sequence[cases.Case], machine: Machine
+) -> list[Contender]:
+    """Compiles side by side. A peer that fails to is left out, with a message."""
+
+    def prepare(contender: Contender) -> bool:
+        try:
+            contender.prepare(selected, machine)
+        except Exception as error:
+            if isinstance(contender, Treefold):
+                raise
+            log(f"leaving out {contender.name}: {error}")
+            return False
+        log(f"{contender.name} is ready")
+        return True
+
+    with ThreadPoolExecutor() as threads:
+        ready = list(threads.map(prepare, contenders))
+    return [contender for contender, is_ready in zip(contenders, ready, strict=True) if is_ready]
+
+
+def describe(arguments: argparse.Namespace, contenders: Sequence[Contender]) -> dict[str, Any]:
+    found = [info for info in treefold.devices() if info.device.startswith(arguments.device)]
+    if not found:
+        raise SystemExit("there is no CUDA device; `treefold devices` lists those that there are")
+    threads = f", {treefold.get_num_threads()} threads" if arguments.device == "cpu" else ""
+    peers = {each.name: each.version for each in contenders if not isinstance(each, Treefold)}
+    return {
+        "suite": arguments.suite,
+        "command": shlex.join(["python", "-m", "bench", *sys.argv[1:]]),
+        "hardware": f"{found[0].name} ({found[0].architecture}){threads}",
+        "versions": {"treefold": treefold.__version__, **peers},
+    }
+
+
+def save(path: Path, about: dict[str, Any], rows: Sequence[Row]) -> None:
+    lines = ",\n".join(json.dumps(asdict(row)) for row in rows)
+    draft = path.with_suffix(".part")
+    draft.write_text(f'{{"about": {json.dumps(about)},\n"rows": [\n{lines}\n]}}\n')
+    draft.replace(path)
+
+
+def publish(path: Path) -> None:
+    """Writes the table and the plot beside the JSON file."""
+    results = json.loads(path.read_text())
+    about, rows = results["about"], [Row(**row) for row in results["rows"]]
+    suite = "sweep" if about["suite"] in ("shapes", "views") else about["suite"]
+    versions = ", ".join(
+        f"{report.TITLES[name]} {each}" for name, each in about["versions"].items()
+    )
+    text = f"`{about['command']}` on {about['hardware']}, with {versions}.\n\n"
+    text += getattr(report, suite)(rows) + report.faults(rows)
+    path.with_suffix(".md").write_text(text)
+    print(text, flush=True)
+    if suite not in ("workloads", "sweep"):
+        return
+    if importlib.util.find_spec("matplotlib") is None:
+        log("no plot: matplotlib is not installed")
+        return
+    from bench import plots
+
+    getattr(plots, suite)(rows, about["hardware"], path.with_suffix(".png"))
+
+
+def run(arguments: argparse.Namespace, scratch: Path, path: Path) -> bool:
+    """Saves rows as they come, and returns whether Treefold ran every case correctly."""
+    describe(arguments, [])
+    contenders = [*our_contenders(arguments), *find_peers(arguments, scratch)]
+    if arguments.suite == "latency":
+        measured = latency.measure(arguments.device, contenders)
+    else:
+        selected = select_cases(arguments)
+        seconds = arguments.seconds or (0.1 if arguments.suite == "workloads" else 0.015)
+        machine = Host(selected, seconds) if arguments.device == "cpu" else Cuda(selected)
+        contenders = prepared(contenders, selected, machine)
+        judge = None
+        if not arguments.no_check:
+            judge = Judge(Torch() if importlib.util.find_spec("torch") else NumPy())
+        measured = measure(selected, contenders, machine, judge)
+
+    about = describe(arguments, contenders)
+    rows: dict[int, Row] = {}
+    saved_at = 0.0
+    try:
+        for row in measured:
+            rows[id(row)] = row
+            times = ", ".join(f"{name} {us:.1f}" for name, us in (row.kernel_us or row.us).items())
+            log(f"{row.case}: {times} {row.faults or ''}")
+            if time.perf_counter() > saved_at + 2:
+                save(path, about, list(rows.values()))
+                saved_at = time.perf_counter()
+    finally:
+        if rows:
+            save(path, about, list(rows.values()))
+    ours = {each.name for each in contenders if isinstance(each, Treefold)}
+    return not any(ours & row.faults.keys() for row in rows.values())
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    if arguments.replot:
+        publish(arguments.replot)
+        return 0
+    # JAX must leave the GPU's memory to the others, and idle OpenMP threads the cores.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("KMP_BLOCKTIME", "10")
+    if arguments.device == "cpu":
+        os.environ["JAX_PLATFORMS"] = "cpu"
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    path = arguments.output / f"{arguments.suite}-{arguments.device}.json"
+    with tempfile.TemporaryDirectory() as scratch:
+        correct = run(arguments, Path(scratch), path)
+    publish(path)
+    log(f"wrote {path.with_suffix('.*')}")
+    return 0 if correct else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,160 @@
+"""What is timed: the workloads, and the sweeps that look for slow shapes."""
+
+import functools
+import itertools
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+FOLDER = Path(__file__).parent
+PROGRAM = "rms_norm.fold"
+PROGRAM_PATH = FOLDER.parent / "examples" / "programs" / PROGRAM
+TOP_K = 50
+CACHE_LINE_BYTES = 64
+
+SWEPT_OPS = ("sum", "argmax", "var")
+SWEPT_DTYPES = ("float32", "bfloat16", "float64")
+
+Shape = tuple[int, ...]
+Range = tuple[int | None, int | None, int | None]
+
+
+@dataclass(frozen=True)
+class Case:
+    """An op on a dense array of `shape`, which is first sliced by `ranges` and then permuted."""
+
+    group: str
+    op: str
+    dtype: str
+    shape: Shape
+    axes: Shape | None
+    use: str = ""
+    offset: int = 0  # Elements from an aligned address to the first one.
+    ranges: tuple[Range, ...] = ()
+    order: Shape = ()
+
+    @property
+    def name(self) -> str:
+        name = f"{self.op} {self.dtype} {list(self.shape)}"
+        if self.offset:
+            name += f" +{self.offset}"
+        if self.ranges:
+            name += f"[{', '.join(map(_range_text, self.ranges))}]"
+        if self.order:
+            name += f" as {list(self.order)}"
+        return name if self.axes is None else f"{name} over {list(self.axes)}"
+
+    @property
+    def axis(self) -> int | Shape | None:
+        """`axes` as most functions take it: some refuse a tuple even of one."""
+        return self.axes[0] if self.axes and len(self.axes) == 1 else self.axes
+
+    @property
+    def numpy_dtype(self) -> np.dtype[Any]:
+        return np.dtype(ml_dtypes.bfloat16 if self.dtype == "bfloat16" else self.dtype)
+
+    @property
+    def operand_shapes(self) -> list[Shape]:
+        row = self.shape[-1:]
+        others = {"rms_norm": [row], "layer_norm": [row, row], PROGRAM: [self.shape, row]}
+        return [self.shape, *others.get(self.op, [])]
+
+    @property
+    def bytes_read(self) -> int:
+        itemsize = self.numpy_dtype.itemsize
+        if self.ranges:
+            return _lines_touched(self.shape, self.ranges, itemsize) * CACHE_LINE_BYTES
+        return sum(map(math.prod, self.operand_shapes)) * itemsize
+
+
+def slices(ranges: tuple[Range, ...]) -> tuple[slice, ...]:
+    return tuple(slice(*each) for each in ranges)
+
+
+def _range_text(bounds: Range) -> str:
+    return ":".join("" if bound is None else str(bound) for bound in bounds).removesuffix(":")
+
+
+@functools.cache
+def _lines_touched(shape: Shape, ranges: tuple[Range, ...], itemsize: int) -> int:
+    per_line = CACHE_LINE_BYTES // itemsize
+    touched = np.zeros((-(-math.prod(shape) // per_line), per_line), dtype=bool)
+    touched.reshape(-1)[: math.prod(shape)].reshape(shape)[slices(ranges)] = True
+    return int(touched.any(axis=1).sum())
+
+
+def _shrunk(shape: Shape, factor: int) -> Shape:
+    """Halves the longest axis, as long as it stays long enough for top-k."""
+    lengths = list(shape)
+    while factor > 1 and max(lengths) >= 2 * TOP_K:
+        lengths[lengths.index(max(lengths))] //= 2
+        factor //= 2
+    return tuple(lengths)
+
+
+def workloads(device: str, shrink: int) -> Iterator[Case]:
+    """The cases of workloads.jsonl, and then two that the summary keeps apart from them."""
+    for line in (FOLDER / "workloads.jsonl").read_text().splitlines():
+        entry = json.loads(line)
+        shape = _shrunk(entry["cpu_shape" if device == "cpu" else "gpu_shape"], shrink)
+        axes = None if entry["axes"] is None else tuple(entry["axes"])
+        yield Case(entry["group"], entry["op"], entry["dtype"], shape, axes, entry["use"])
+    yield Case("program", PROGRAM, "float32", (8, 4096), (1,), "residual add and norm")
+    yield Case("topk", "topk", "float32", _shrunk((64, 151936), shrink), (1,), "top-k sampling")
+
+
+def _for_swept_ops(layouts: list[Case]) -> Iterator[Case]:
+    for dtype, op, layout in itertools.product(SWEPT_DTYPES, SWEPT_OPS, layouts):
+        yield replace(layout, op=op, dtype=dtype)
+
+
+def shape_sweep(shrink: int) -> Iterator[Case]:
+    """2^24 elements from one row to one column: as they are, with odd lengths, and unaligned."""
+    elements = (1 << 24) // shrink
+    layouts = []
+    for axis, power in itertools.product((0, 1), range(elements.bit_length())):
+        even = (1 << power, elements >> power)
+        shorter = min(even) | 1
+        longer = (elements // shorter) | 1
+        odd = (shorter, longer) if even[0] <= even[1] else (longer, shorter)
+        layouts += [
+            Case(f"axis {axis}, powers of two", "", "", even, (axis,)),
+            Case(f"axis {axis}, odd", "", "", odd, (axis,)),
+            Case(f"axis {axis}, unaligned", "", "", even, (axis,), offset=1),
+        ]
+    return _for_swept_ops(layouts)
+
+
+def view_sweep(shrink: int) -> Iterator[Case]:
+    """Permuted and sliced views of 2^24 elements with three and four axes."""
+    whole: Range = (None, None, None)
+    inner: Range = (1, -2, None)
+    alternate: Range = (None, None, 2)
+    cube = _shrunk((256, 256, 256), shrink)
+    images = _shrunk((16, 64, 128, 128), shrink)
+    views: list[tuple[Shape, tuple[Range, ...], Shape]] = [
+        *((cube, (), order) for order in itertools.permutations(range(3))),
+        (cube, (inner, inner, inner), ()),
+        (cube, (whole, alternate, whole), ()),
+        (cube, (whole, whole, alternate), ()),
+        (cube, (alternate, whole, inner), (2, 0, 1)),
+        (images, (), (0, 2, 3, 1)),
+        (images, (), (0, 3, 1, 2)),
+        (images, (), (0, 2, 1, 3)),
+        (images, (), (3, 2, 1, 0)),
+        (images, (whole, whole, inner, inner), ()),
+        (images, (whole, alternate, whole, alternate), (1, 0, 3, 2)),
+    ]
+    layouts = []
+    for shape, ranges, order in views:
+        several = [(0, 2), (1, 2)] if len(shape) == 3 else [(2, 3), (0, 2, 3)]
+        group = f"{len(shape)} axes, {'sliced' if ranges else 'permuted'}"
+        for axes in [*((axis,) for axis in range(len(shape))), *several, None]:
+            layouts.append(Case(group, "", "", shape, axes, ranges=ranges, order=order))
+    return _for_swept_ops(layouts)

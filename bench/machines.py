@@ -1,0 +1,188 @@
+"""Inputs and clocks, for the CPU and for a CUDA device."""
+
+import itertools
+import math
+import statistics
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from bench.cases import Case, slices
+
+Array = Any
+Function = Callable[..., Any]
+Operands = Sequence[Array]
+
+# Calls take turns over this much input, so that none finds its own in a cache.
+ROTATION_BYTES = 400_000_000
+MAX_INPUTS = 64
+ALIGNMENT = 256
+
+
+def _spacings(case: Case) -> list[int]:
+    """The elements that each operand takes up in the pool."""
+    unit = ALIGNMENT // case.numpy_dtype.itemsize
+    return [-(-(math.prod(shape) + case.offset) // unit) * unit for shape in case.operand_shapes]
+
+
+def _input_count(case: Case) -> int:
+    return min(MAX_INPUTS, -(-ROTATION_BYTES // case.bytes_read))
+
+
+class Machine(ABC):
+    """Cuts the inputs of every case from one pool of random values for each type.
+
+    Floats are standard normal, integers uniform, and bools false, so `any` cannot stop early.
+    """
+
+    device: str
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        self._cases = cases
+        self._pools: dict[str, Array] = {}
+
+    def inputs(self, case: Case, count: int | None = None) -> list[Operands]:
+        if case.dtype not in self._pools:
+            alike = (each for each in self._cases if each.dtype == case.dtype)
+            size = max(sum(_spacings(each)) * _input_count(each) for each in alike)
+            self._pools[case.dtype] = self._random(case, size)
+        starts = itertools.accumulate(itertools.cycle(_spacings(case)), initial=case.offset)
+        return [
+            [self._view(case, shape, next(starts)) for shape in case.operand_shapes]
+            for _ in range(count or _input_count(case))
+        ]
+
+    def _view(self, case: Case, shape: tuple[int, ...], start: int) -> Array:
+        dense = self._pools[case.dtype][start : start + math.prod(shape)].reshape(shape)
+        sliced = dense[slices(case.ranges)]
+        return self._permute(sliced, case.order) if case.order else sliced
+
+    @abstractmethod
+    def _random(self, case: Case, size: int) -> Array: ...
+
+    @abstractmethod
+    def _permute(self, x: Array, order: tuple[int, ...]) -> Array: ...
+
+    @abstractmethod
+    def seconds(self, function: Function, inputs: Sequence[Operands]) -> float:
+        """The median time of one call. The function has been called before."""
+
+
+class Host(Machine):
+    """NumPy arrays and the wall clock."""
+
+    device = "cpu"
+
+    def __init__(self, cases: Sequence[Case], seconds_per_case: float) -> None:
+        super().__init__(cases)
+        self._budget = seconds_per_case
+
+    def _random(self, case: Case, size: int) -> Array:
+        dtype = case.numpy_dtype
+        memory = np.empty(size * dtype.itemsize + ALIGNMENT, np.uint8)
+        pool = memory[-memory.ctypes.data % ALIGNMENT :][: size * dtype.itemsize].view(dtype)
+        step = 1 << 20
+
+        def fill(start: int) -> None:
+            piece = pool[start : start + step]
+            random = np.random.default_rng(start)
+            if dtype.kind == "b":
+                piece[:] = False
+            elif dtype.kind in "iu":
+                piece[:] = np.frombuffer(random.bytes(piece.nbytes), dtype)
+            else:
+                piece[:] = random.standard_normal(piece.size, np.float32)
+
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(fill, range(0, size, step)))
+        return pool
+
+    def _permute(self, x: Array, order: tuple[int, ...]) -> Array:
+        return x.transpose(order)
+
+    def seconds(self, function: Function, inputs: Sequence[Operands]) -> float:
+        # The threads of the library that ran last may still be spinning.
+        time.sleep(self._budget / 5)
+        samples: list[float] = []
+        spent = 0.0
+        while spent < self._budget or (len(samples) < 5 and spent < 5 * self._budget):
+            operands = inputs[(len(samples) + 1) % len(inputs)]
+            start = time.perf_counter()
+            function(*operands)
+            samples.append(time.perf_counter() - start)
+            spent += samples[-1]
+        return statistics.median(samples)
+
+
+class Cuda(Machine):
+    """PyTorch tensors, timed on the device."""
+
+    device = "cuda"
+    _MIN_CALLS = 4
+    _REPLAYS = 7
+
+    def __init__(self, cases: Sequence[Case]) -> None:
+        import torch
+
+        super().__init__(cases)
+        self._torch = torch
+        torch.manual_seed(0)
+        # The default stream cannot be captured.
+        torch.cuda.set_stream(torch.cuda.Stream())
+
+    def _random(self, case: Case, size: int) -> Array:
+        pool = self._torch.zeros(size, dtype=getattr(self._torch, case.dtype), device="cuda")
+        if pool.is_floating_point():
+            pool.normal_()
+        elif case.dtype != "bool":
+            pool.view(self._torch.uint8).random_()
+        self._torch.cuda.synchronize()
+        return pool
+
+    def _permute(self, x: Array, order: tuple[int, ...]) -> Array:
+        return x.permute(order)
+
+    def _calls(self, inputs: Sequence[Operands]) -> list[Operands]:
+        return list(inputs) * -(-self._MIN_CALLS // len(inputs))
+
+    def seconds(self, function: Function, inputs: Sequence[Operands]) -> float:
+        calls = self._calls(inputs)
+        # Each earlier graph has left a memory pool behind.
+        if self._torch.cuda.memory_reserved() > self._torch.cuda.mem_get_info()[0] // 2:
+            self._torch.cuda.empty_cache()
+        graph = self._torch.cuda.CUDAGraph()
+        graph.capture_begin(capture_error_mode="thread_local")
+        try:
+            for operands in calls:
+                function(*operands)
+        finally:
+            graph.capture_end()
+        marks = [self._torch.cuda.Event(enable_timing=True) for _ in range(self._REPLAYS + 1)]
+        for mark in marks:
+            graph.replay()
+            mark.record()
+        marks[-1].synchronize()
+        milliseconds = statistics.median(a.elapsed_time(b) for a, b in itertools.pairwise(marks))
+        return milliseconds * 1e-3 / len(calls)
+
+    def kernel_seconds(self, function: Function, inputs: Sequence[Operands]) -> float:
+        """The median time that the kernels of one call run, without the gaps between them."""
+        torch = self._torch
+        calls = self._calls(inputs) * 2
+        torch.cuda.synchronize()
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
+            for operands in calls:
+                function(*operands)
+            torch.cuda.synchronize()
+        on_device = torch.autograd.DeviceType.CUDA
+        spans = [event.time_range for event in profile.events() if event.device_type == on_device]
+        per_call, odd = divmod(len(spans), len(calls))
+        if odd or not per_call:
+            raise RuntimeError(f"the profiler saw {len(spans)} kernels in {len(calls)} calls")
+        microseconds = [span.elapsed_us() for span in sorted(spans, key=lambda span: span.start)]
+        starts = range(0, len(spans), per_call)
+        return statistics.median(sum(microseconds[at : at + per_call]) for at in starts) * 1e-6
