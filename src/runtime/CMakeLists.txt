@@ -2,6 +2,10 @@ target_sources(treefold PRIVATE
   backends.cpp
   named.cpp
   ops.cpp
+  partial.cpp
+  partial_bytes.cpp
+  partial_fold.cpp
+  piece.cpp
   plan.cpp
   plan_cache.cpp
   prepared_task.cpp

@@ -1,0 +1,66 @@
+// Reductions of a tensor that arrives in pieces.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "treefold/options.hpp"
+#include "treefold/tensor.hpp"
+
+namespace treefold {
+
+/// The unrounded state of a reduction over a range of the outermost reduced axis. Merging the
+/// states of adjacent ranges gives the bits of the whole, wherever the cuts fall.
+///
+/// A state never changes, and copies share it. It lives on the device that computed it, and on CUDA
+/// its work is queued on the stream that it was made with, which must outlive it.
+class Partial {
+ public:
+  struct Impl;
+  explicit Partial(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
+
+  Reduction op() const;
+  Device device() const;
+
+  /// The range covered, in indices of the outermost reduced axis.
+  std::int64_t offset() const;
+  std::int64_t length() const;
+
+  /// The results of `reduce` on the whole tensor. Throws `Mismatch` unless the range starts at 0
+  /// and, if `length` is given, has that length.
+  std::vector<Tensor> finalize(std::optional<std::int64_t> length = {}) const;
+
+  /// A versioned and checksummed form that is the same from every device.
+  std::vector<std::byte> to_bytes() const;
+
+  /// Throws `InvalidFormat` if the bytes are cut, damaged or from a later version.
+  static Partial from_bytes(std::span<const std::byte> bytes, Device device = {},
+                            Stream stream = {});
+
+  friend Partial merge(std::span<const Partial> states);
+
+ private:
+  std::shared_ptr<const Impl> impl_;
+};
+
+/// The state of `piece`, which starts at index `offset` of the whole tensor's outermost reduced
+/// axis and spans all other axes. It may be empty. `options.where` and `options.other` are cut like
+/// the piece.
+///
+/// It takes every op that needs one pass over the data, and `LogSumExp` when `shift` holds the
+/// result of `Max` on the whole tensor.
+Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
+                const ReduceOptions& options = {}, const std::optional<TensorView>& shift = {});
+
+/// Joins states, given in any order, on the device of the first. Throws `Mismatch` if their ranges
+/// leave a gap or overlap, or if they differ in op, type, options or any other axis.
+Partial merge(std::span<const Partial> states);
+inline Partial merge(std::initializer_list<Partial> states) { return merge(std::span(states)); }
+
+}  // namespace treefold
