@@ -71,6 +71,14 @@ treefold_headers(xxhash xxhash.h libxxhash-dev https://github.com/Cyan4973/xxHas
 treefold_headers(opencl_headers CL/cl.h opencl-c-headers
                  https://github.com/KhronosGroup/OpenCL-Headers v2023.02.06)
 
+if(TREEFOLD_USE_MPI AND NOT SKBUILD)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI 3 QUIET COMPONENTS CXX)
+  if(NOT MPI_CXX_FOUND)
+    message(STATUS "MPI was not found (on Debian and Ubuntu: libopenmpi-dev): no MPI component")
+  endif()
+endif()
+
 if(TREEFOLD_BUILD_TESTS)
   treefold_dependency(GTest 1.11 libgmock-dev https://github.com/google/googletest release-1.12.1)
 endif()

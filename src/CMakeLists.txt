@@ -26,6 +26,6 @@ add_subdirectory(backend)
 # tune
 #
 add_subdirectory(runtime)
-# collective
+add_subdirectory(collective)
 #
 # parallel

@@ -2,8 +2,10 @@
 #pragma once
 
 #include "treefold/error.hpp"
+#include "treefold/group.hpp"
 #include "treefold/io.hpp"
 #include "treefold/ir.hpp"
+#include "treefold/partial.hpp"
 #include "treefold/plan.hpp"
 #include "treefold/reduce.hpp"
 #include "treefold/version.hpp"

@@ -1,0 +1,18 @@
+target_sources(treefold PRIVATE
+  algorithms.cpp announcement.cpp group.cpp meeting.cpp message.cpp names.cpp rank_fold.cpp
+  sharded.cpp shared_channel.cpp
+  host/host.cpp mpi/load.cpp nccl/nccl.cpp threads/threads.cpp)
+
+set_source_files_properties(mpi/load.cpp TARGET_DIRECTORY treefold PROPERTIES COMPILE_DEFINITIONS
+  "TREEFOLD_MPI_LIBRARY=\"libtreefold_mpi.so.${PROJECT_VERSION_MAJOR}\"")
+
+# A library of its own, so that nothing else depends on MPI.
+if(MPI_CXX_FOUND)
+  add_library(treefold_mpi SHARED mpi/transport.cpp)
+  add_library(treefold::mpi ALIAS treefold_mpi)
+  target_include_directories(treefold_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src)
+  target_link_libraries(treefold_mpi PUBLIC treefold MPI::MPI_CXX PRIVATE fmt::fmt)
+  set_target_properties(treefold_mpi PROPERTIES VERSION ${PROJECT_VERSION}
+                                                SOVERSION ${PROJECT_VERSION_MAJOR}
+                                                EXPORT_NAME mpi)
+endif()

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "runtime/piece.hpp"
+#include "treefold/group.hpp"
+
+namespace treefold::collective {
+
+enum class Collective : std::uint8_t { AllReduce, ReduceScatter, AllGather, ReduceSharded };
+
+std::string_view to_string(Collective collective);
+
+/// What a rank is about to do. It is small enough to share a cache line with a step counter.
+struct Announcement {
+  Collective collective = Collective::AllReduce;
+  Reduction op = Reduction::Sum;
+  DType type = DType::Float32;  ///< Of the first tensor.
+  FoldOrder order = FoldOrder::Tree;
+  Accumulator accumulator = Accumulator::Wide;
+  Algorithm algorithm = Algorithm::Auto;
+  std::uint16_t refused = 0;  ///< 1 if the rank's own arguments are wrong.
+  std::int32_t numerics = 1;
+  std::int32_t tensors = 0;
+  std::int64_t size = 0;  ///< Elements in all tensors.
+  std::uint64_t sizes_digest = 0;
+  std::uint64_t types_digest = 0;
+  std::uint64_t ranks_digest = 0;  ///< Of the order in which the ranks are folded.
+
+  void add(const TensorView& tensor);
+  void add_rank(std::int64_t rank);
+
+  friend bool operator==(const Announcement&, const Announcement&) = default;
+};
+static_assert(std::has_unique_object_representations_v<Announcement>);
+
+/// Every field but `refused`.
+std::vector<runtime::Field> fields_of(const Announcement& announcement);
+
+/// Throws `Mismatch`, naming the first field in which another rank differs from rank 0.
+void require_same_as_first(std::string_view caller, const std::vector<runtime::Field>& first,
+                           int rank, const std::vector<runtime::Field>& other);
+
+}  // namespace treefold::collective

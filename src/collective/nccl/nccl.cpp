@@ -1,0 +1,198 @@
+// Ranks that NCCL joins. It moves bytes on the caller's stream, and Treefold's kernels fold them.
+#include <future>
+#include <thread>
+#include <utility>
+
+#include "backend/cuda/api.hpp"
+#include "backend/cuda/context.hpp"
+#include "collective/backoff.hpp"
+#include "collective/meeting.hpp"
+#include "collective/nccl/api.hpp"
+#include "core/fail.hpp"
+#include "runtime/backends.hpp"
+
+namespace treefold {
+namespace nccl {
+namespace {
+
+using collective::Announcement;
+using collective::Blocks;
+using collective::Pattern;
+
+constexpr std::int64_t outbox_budget = 64 << 20;
+
+// Never unloaded: NCCL keeps threads of its own.
+const Api& api() {
+  static const Api& loaded = *new Api;
+  return loaded;
+}
+
+void check(Status status, const char* action) {
+  if (status == success) return;
+  fail(ErrorKind::Backend, "NCCL could not {}: {}; NCCL_DEBUG=WARN tells more", action,
+       api().error_string(status));
+}
+
+bool is_idle(Stream stream) {
+  constexpr cuda::Status not_ready = 600;
+  static cuda::Status (*const query)(cuda::Handle) = cuda::api().library["cuStreamQuery"];
+  const cuda::Status status = query(stream.handle);
+  if (status != not_ready) cuda::check(status, "query a stream");
+  return status != not_ready;
+}
+
+// The boxes come from the stream-ordered allocator at each step, so streams never share them.
+class NcclChannel final : public collective::Channel {
+ public:
+  NcclChannel(const NcclId& id, int rank, int size, Device device, const GroupOptions& options)
+      : Channel({.name = "nccl",
+                 .rank = rank,
+                 .size = size,
+                 .device = device,
+                 .block_bytes = collective::block_bytes_for(outbox_budget, size),
+                 .announces = options.check}),
+        memory_(runtime::backend_for(device).memory()),
+        context_(device.index),
+        timeout_(options.timeout),
+        announcements_(size) {
+    const cuda::ContextScope scope(context_);
+    check(api().create(&communicator_, size, id, rank), "join the group");
+  }
+
+  ~NcclChannel() override {
+    if (communicator_ == nullptr) return;
+    // Destroying may wait for the other ranks, which need not be on their way.
+    const bool is_orderly = std::uncaught_exceptions() == 0;
+    (is_orderly ? api().destroy : api().abort)(communicator_);
+  }
+
+  // NCCL connects to a peer on first use, in a call that blocks. Doing it now keeps such waits
+  // under the deadline, and out of graph captures.
+  void connect() {
+    for (const Pattern pattern : {Pattern::AllGather, Pattern::AllToAll}) {
+      outbox(info().size * collective::block_alignment, {});
+      exchange(pattern, collective::block_alignment, {});
+    }
+    finish({});
+    const Announcement own{.tensors = info().announces ? 1 : 0};
+    announce(own, {});
+    if (!std::ranges::all_of(announcements_, [&](const auto& other) { return other == own; })) {
+      fail(ErrorKind::Mismatch, "Group: the ranks disagree on check");
+    }
+  }
+
+  void* outbox(std::int64_t bytes, Stream stream) override {
+    outbox_ = memory_.allocate(bytes, stream);
+    return outbox_.get();
+  }
+
+  Blocks announce(const Announcement& announcement, Stream stream) override {
+    if (memory_.is_capturing(stream)) {
+      fail(ErrorKind::InvalidArgument,
+           "a group that checks its ranks waits for the stream, so a graph cannot capture it; "
+           "make the group with check off");
+    }
+    constexpr std::int64_t bytes = sizeof(Announcement);
+    const auto all = memory_.allocate(info().size * bytes, stream);
+    void* const own = advance(all.get(), info().rank * bytes);
+    memory_.copy(own, &announcement, bytes, backend::Direction::ToDevice, stream);
+    move(Pattern::AllGather, own, all.get(), bytes, stream);
+    wait(stream);
+    memory_.copy(announcements_.data(), all.get(), info().size * bytes, backend::Direction::ToHost,
+                 stream);
+    return {announcements_.data(), bytes};
+  }
+
+  Blocks exchange(Pattern pattern, std::int64_t bytes, Stream stream) override {
+    inbox_ = memory_.allocate(info().size * bytes, stream);
+    move(pattern, outbox_.get(), inbox_.get(), bytes, stream);
+    if (info().announces) wait(stream);
+    return {inbox_.get(), bytes};
+  }
+
+  void finish(Stream /*stream*/) override {
+    outbox_.reset();
+    inbox_.reset();
+  }
+
+  // It also ends the kernels that wait for a peer, so the stream moves on.
+  void abort() noexcept override {
+    api().abort(std::exchange(communicator_, nullptr));
+    finish({});
+  }
+
+ private:
+  void move(Pattern pattern, const void* send, void* receive, std::int64_t bytes, Stream stream) {
+    const cuda::ContextScope scope(context_);
+    if (pattern == Pattern::AllGather) {
+      return check(api().all_gather(send, receive, bytes, uint8, communicator_, stream.handle),
+                   "gather");
+    }
+    // The end of a group reports the errors of the calls within it.
+    check(api().group_start(), "start an exchange");
+    for (int peer = 0; peer < info().size; ++peer) {
+      api().send(advance(send, peer * bytes), bytes, uint8, peer, communicator_, stream.handle);
+      api().receive(advance(receive, peer * bytes), bytes, uint8, peer, communicator_,
+                    stream.handle);
+    }
+    check(api().group_end(), "exchange slices");
+  }
+
+  void wait(Stream stream) {
+    const cuda::ContextScope scope(context_);
+    for (collective::Backoff backoff(timeout_); !is_idle(stream);) {
+      Status status = success;
+      check(api().async_error(communicator_, &status), "report its state");
+      check(status, "reach a rank");
+      if (!backoff.wait()) {
+        fail(ErrorKind::Timeout, "a rank did not arrive within {} s", timeout_.count());
+      }
+    }
+  }
+
+  backend::Memory& memory_;
+  cuda::Context context_;
+  collective::Seconds timeout_;
+  Communicator communicator_ = nullptr;
+  std::vector<Announcement> announcements_;
+  std::shared_ptr<void> outbox_;
+  std::shared_ptr<void> inbox_;
+};
+
+}  // namespace
+}  // namespace nccl
+
+NcclId Group::nccl_id() {
+  NcclId id{};
+  nccl::check(nccl::api().unique_id(&id), "make an id");
+  return id;
+}
+
+Group Group::from_nccl(const NcclId& id, int rank, int size, Device device,
+                       const GroupOptions& options) {
+  collective::check_timeout(options.timeout);
+  if (rank < 0 || rank >= size) {
+    fail(ErrorKind::InvalidArgument, "a group of size {} has no rank {}", size, rank);
+  }
+  if (device.kind != DeviceKind::Cuda) {
+    fail(ErrorKind::InvalidArgument, "NCCL needs a CUDA device, not {}", to_string(device));
+  }
+  // Joining blocks until every rank has come, so a thread does it that can be left behind.
+  std::packaged_task join([=] {
+    auto channel = std::make_unique<nccl::NcclChannel>(id, rank, size, device, options);
+    channel->connect();
+    return channel;
+  });
+  auto joined = join.get_future();
+  std::thread(std::move(join)).detach();
+  for (collective::Backoff backoff(options.timeout);
+       joined.wait_for(std::chrono::seconds(0)) != std::future_status::ready;) {
+    if (!backoff.wait()) {
+      fail(ErrorKind::Timeout, "a rank did not join the NCCL group within {} s",
+           options.timeout.count());
+    }
+  }
+  return Group(std::make_unique<Impl>(joined.get()));
+}
+
+}  // namespace treefold

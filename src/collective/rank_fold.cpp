@@ -1,0 +1,160 @@
+#include "collective/rank_fold.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <vector>
+
+#include "core/fail.hpp"
+#include "core/memory.hpp"
+#include "numerics/types.hpp"
+
+namespace treefold::collective {
+namespace {
+
+using plan::Op;
+using plan::Value;
+
+// A power of two, so that the passes of a tree take whole subtrees.
+constexpr int max_terms = 8;
+constexpr std::size_t max_tasks = 1024;
+
+constexpr std::array ops{Reduction::Sum, Reduction::Mean, Reduction::Prod, Reduction::Min,
+                         Reduction::Max};
+
+Op step_of(Reduction op) {
+  switch (op) {
+    case Reduction::Prod: return Op::Mul;
+    case Reduction::Min: return Op::Min;
+    case Reduction::Max: return Op::Max;
+    default: return Op::Add;
+  }
+}
+
+bool is_extremum(Reduction op) { return op == Reduction::Min || op == Reduction::Max; }
+
+DType wide_type(DType type) {
+  if (is_float(type)) return numerics::working_type(type);
+  return is_signed_integer(type) ? DType::Int64 : DType::UInt64;
+}
+
+DType accumulator_type(DType type, const CollectiveOptions& options) {
+  // Extrema never round, and a sum or product of integers wraps alike in every width.
+  const bool is_exact =
+      is_extremum(options.op) || (!is_float(type) && options.op != Reduction::Mean);
+  if (is_exact) return numerics::working_type(type);
+  if (options.accumulator == Accumulator::Own) return type;
+  return options.accumulator == Accumulator::Float64 ? DType::Float64 : wide_type(type);
+}
+
+Value combine(plan::Graph& graph, Op step, FoldOrder order, std::span<const Value> terms) {
+  if (terms.size() == 1) return terms[0];
+  const std::size_t rest = terms.size() - 1;
+  const std::size_t left = order == FoldOrder::Chain ? rest : std::bit_floor(rest);
+  const Value first = combine(graph, step, order, terms.first(left));
+  return graph.map(step, first, combine(graph, step, order, terms.subspan(left)));
+}
+
+}  // namespace
+
+Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveOptions& options) {
+  if (options.numerics < 1 || options.numerics > latest_numerics) {
+    fail(ErrorKind::InvalidArgument, "{}: numerics version {} is unknown; this build has 1 to {}",
+         caller, options.numerics, latest_numerics);
+  }
+  if (std::ranges::find(ops, options.op) == ops.end()) {
+    fail(ErrorKind::InvalidArgument,
+         "{}: ranks cannot combine with {}; use sum, mean, prod, min or max, or reduce_sharded",
+         caller, to_string(options.op));
+  }
+  if (is_float(type) && size_of(type) == 1) {
+    fail(ErrorKind::InvalidType, "{}: {} is for input only; cast it first", caller,
+         to_string(type));
+  }
+  if (type == DType::Bool && !is_extremum(options.op)) {
+    fail(ErrorKind::InvalidType, "{}: a bool cannot hold a {}; use min or max, or cast it first",
+         caller, to_string(options.op));
+  }
+  if (options.accumulator == Accumulator::Float64 && !is_float(type)) {
+    fail(ErrorKind::InvalidType, "{}: {} cannot accumulate in float64", caller, to_string(type));
+  }
+  return {options.op, options.order, type, accumulator_type(type, options)};
+}
+
+void RankFolder::fold(const Arithmetic& arithmetic, std::span<void*> terms, void* out,
+                      std::int64_t count, Stream stream) {
+  if (count == 0) return;
+  const int ranks = static_cast<int>(terms.size());
+  int folded = 0;
+  std::vector<Tensor> scratch;
+  const auto fold_some = [&](std::span<void* const> some) {
+    const int size = static_cast<int>(some.size());
+    scratch.push_back(Tensor::empty({arithmetic.accumulator, {count}}, device_, stream));
+    run({count, arithmetic, size, std::min(folded, size), 0}, some, scratch.back().data(), stream);
+    return scratch.back().data();
+  };
+  while (terms.size() > max_terms) {
+    if (arithmetic.order == FoldOrder::Chain) {
+      terms[max_terms - 1] = fold_some(terms.first(max_terms));
+      terms = terms.subspan(max_terms - 1);
+      folded = 1;
+    } else {
+      std::size_t parents = 0;
+      for (std::size_t first = 0; first < terms.size(); first += max_terms) {
+        const std::size_t size = std::min<std::size_t>(max_terms, terms.size() - first);
+        terms[parents++] = fold_some(terms.subspan(first, size));
+      }
+      terms = terms.first(parents);
+      folded = max_terms;
+    }
+  }
+  const int size = static_cast<int>(terms.size());
+  run({count, arithmetic, size, std::min(folded, size), ranks}, terms, out, stream);
+}
+
+plan::Graph RankFolder::graph_of(const Pass& pass) {
+  const auto [op, order, type, accumulator] = pass.arithmetic;
+  plan::Graph graph;
+  std::vector<Value> terms(pass.terms);
+  for (int term = 0; term < pass.terms; ++term) {
+    terms[term] =
+        graph.cast(graph.input(term < pass.folded_terms ? accumulator : type), accumulator);
+  }
+  Value total = combine(graph, step_of(op), order, terms);
+  if (pass.ranks > 0 && op == Reduction::Mean) {
+    // The tensor's own type may be too narrow for the count.
+    const DType wide = wide_type(accumulator);
+    total = graph.map(Op::Div, graph.cast(total, wide), graph.constant(wide, pass.ranks));
+  }
+  graph.output(pass.ranks > 0 ? graph.cast(total, type) : total, plan::Scope::Element);
+  return graph;
+}
+
+void RankFolder::run(Pass pass, std::span<void* const> terms, void* out, Stream stream) {
+  std::array<void*, max_terms + 1> storage{};
+  *std::ranges::copy(terms, storage.begin()).out = out;
+  const auto operands = std::span(storage).first(terms.size() + 1);
+  pass.alignment = max_alignment;
+  for (void* operand : operands) pass.alignment = std::min(pass.alignment, alignment_of(operand));
+  prepared(pass, stream).run(operands, stream);
+}
+
+const runtime::PreparedTask& RankFolder::prepared(const Pass& pass, Stream stream) {
+  if (const auto found = tasks_.find(pass); found != tasks_.end()) return found->second;
+  if (tasks_.size() == max_tasks) tasks_.clear();
+
+  const plan::Graph graph = graph_of(pass);
+  const void* const stand_in = advance(nullptr, pass.alignment);
+  std::vector<TensorView> operands(graph.operand_count());
+  for (int operand = 0; operand < graph.operand_count(); ++operand) {
+    operands[operand] =
+        TensorView::contiguous(stand_in, graph.operand_type(operand), {pass.count}, device_);
+  }
+  // The ranks are the parallelism, and tuning on one would keep all the others waiting.
+  const runtime::Placement placement{
+      .device = device_, .stream = stream, .threads = 1, .tune = TuneMode::Off};
+  return tasks_.try_emplace(pass, plan::make_task(graph, {pass.count}, {}, operands), placement)
+      .first->second;
+}
+
+}  // namespace treefold::collective

@@ -1,0 +1,57 @@
+// Combines one dense block from each rank, element by element, with the engine's own kernels.
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <span>
+
+#include "runtime/prepared_task.hpp"
+#include "treefold/group.hpp"
+
+namespace treefold::collective {
+
+/// Everything that decides the bits, but the order of the ranks.
+struct Arithmetic {
+  Reduction op = Reduction::Sum;
+  FoldOrder order = FoldOrder::Tree;
+  DType type = DType::Float32;
+  DType accumulator = DType::Float32;
+
+  friend auto operator<=>(const Arithmetic&, const Arithmetic&) = default;
+};
+
+/// Throws, with `caller` before the cause, if ranks cannot combine this type in this way.
+Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveOptions& options);
+
+/// Keeps the kernels of one rank.
+class RankFolder {
+ public:
+  explicit RankFolder(Device device) : device_(device) {}
+
+  /// `terms` holds one block of `count` elements per rank, and is overwritten. `out` overlaps none.
+  void fold(const Arithmetic& arithmetic, std::span<void*> terms, void* out, std::int64_t count,
+            Stream stream);
+
+ private:
+  /// One kernel. A group with more ranks than a kernel has operands takes several.
+  struct Pass {
+    std::int64_t count;
+    Arithmetic arithmetic;
+    int terms;
+    int folded_terms;  ///< How many terms, from the first, are results of earlier passes.
+    int ranks;         ///< The ranks in all, if this is the last pass; otherwise 0.
+    int alignment = 0;
+
+    friend auto operator<=>(const Pass&, const Pass&) = default;
+  };
+
+  static plan::Graph graph_of(const Pass& pass);
+  void run(Pass pass, std::span<void* const> terms, void* out, Stream stream);
+  const runtime::PreparedTask& prepared(const Pass& pass, Stream stream);
+
+  Device device_;
+  std::map<Pass, runtime::PreparedTask> tasks_;
+};
+
+}  // namespace treefold::collective

@@ -1,0 +1,112 @@
+// Each rank folds its shard to a partial state. All gather the states, and merge them alike.
+#include <algorithm>
+#include <iterator>
+
+#include "collective/algorithms.hpp"
+#include "treefold/reduce.hpp"
+
+namespace treefold::collective {
+namespace {
+
+using runtime::PartialFold;
+
+struct Shard {
+  runtime::Signature signature;
+  std::int64_t length = 0;
+};
+
+std::vector<Shard> gather_shards(Meeting& meeting, const Shard& own) {
+  std::vector<Shard> shards(meeting.info().size);
+  const auto bytes_of = [](const Shard* first, std::int64_t count) {
+    return TensorView::contiguous(first, DType::UInt8, {count, sizeof(Shard)});
+  };
+  all_gather(meeting, bytes_of(&own, 1), bytes_of(shards.data(), std::ssize(shards)));
+  return shards;
+}
+
+void require_one_signature(Meeting& meeting, std::span<const Shard> shards) {
+  const std::vector<runtime::Field> first = fields_of(shards[0].signature);
+  try {
+    for (int rank = 1; rank < meeting.info().size; ++rank) {
+      require_same_as_first("reduce_sharded", first, rank, fields_of(shards[rank].signature));
+    }
+  } catch (const Error&) {
+    meeting.finish();
+    throw;
+  }
+}
+
+// The positions of the reduced order that each rank holds.
+std::vector<plan::Window> ranges_of(std::span<const Shard> shards) {
+  std::vector<plan::Window> ranges;
+  std::int64_t first = 0;
+  for (const Shard& shard : shards) {
+    ranges.push_back({first, shard.signature.positions(shard.length)});
+    first += ranges.back().length;
+  }
+  return ranges;
+}
+
+// Every rank can tell from the ranges which subtrees the others hold, so only blocks are sent.
+PartialFold merge_across(Meeting& meeting, const PartialFold& own,
+                         std::span<const plan::Window> ranges) {
+  std::int64_t most = 0;
+  for (const plan::Window range : ranges) most = std::max(most, std::ssize(own.cut(range)));
+  const Tensor all = Tensor::empty({DType::UInt8, {std::ssize(ranges), most, own.block_bytes()}},
+                                   own.placement().device, meeting.stream());
+  const auto block = [&](int rank, std::int64_t index) {
+    const TensorView view = all.view().slice(0, rank, 1).slice(1, index, 1);
+    return Tensor(all.owner(), view.reshape({own.block_bytes()}));
+  };
+
+  const int own_rank = meeting.info().rank;
+  for (std::int64_t index = 0; const PartialFold::Subtree& subtree : own.subtrees()) {
+    copy(subtree.block, block(own_rank, index++), meeting.stream());
+  }
+  all_gather(meeting, all.view().slice(0, own_rank, 1), all);
+
+  PartialFold whole = own.restarted(0);
+  for (int rank = 0; rank < meeting.info().size; ++rank) {
+    for (std::int64_t index = 0; const plan::Window range : own.cut(ranges[rank])) {
+      whole.append({range, block(rank, index++)});
+    }
+  }
+  return whole;
+}
+
+}  // namespace
+
+std::vector<Tensor> reduce_sharded(Meeting& meeting, Reduction op, const TensorView& shard,
+                                   const ReduceOptions& options) {
+  const runtime::Piece piece = meeting.prepare([&](Announcement& announcement) {
+    announcement.op = op;
+    announcement.type = shard.dtype;
+    announcement.numerics = options.numerics;
+    return runtime::check_piece(op, shard, options);
+  });
+  const std::vector<Shard> shards = gather_shards(meeting, {piece.signature, piece.length});
+  require_one_signature(meeting, shards);
+
+  const std::vector<plan::Window> ranges = ranges_of(shards);
+  const std::int64_t total = ranges.back().first + ranges.back().length;
+  if (total == 0) {
+    meeting.finish();
+    return reduce(op, shard, options);
+  }
+
+  const plan::Call& call = piece.call;
+  const PartialFold::Extent extent{ranges[meeting.info().rank].first, total};
+  std::vector<Tensor> earlier;
+  for (int round = 1;; ++round) {
+    PartialFold own(call.graph, call.shape, call.reduced, piece.placement, extent, round, earlier);
+    piece.append_to(own);
+    const PartialFold whole = merge_across(meeting, own, ranges);
+    if (round == call.graph.rounds()) {
+      meeting.finish();
+      return results_of(piece.signature, whole, call.inputs, shard.device);
+    }
+    std::ranges::move(whole.states(), std::back_inserter(earlier));
+  }
+}
+
+}  // namespace treefold::collective
