@@ -1,6 +1,6 @@
 # cpu
 #
-# gpu
+add_subdirectory(gpu)
 #
 add_subdirectory(cuda)
 add_subdirectory(opencl)

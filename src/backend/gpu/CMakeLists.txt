@@ -1,0 +1,15 @@
+target_sources(treefold PRIVATE
+  access.cpp
+  backend.cpp
+  fold_source.cpp
+  graph_source.cpp
+  heuristic.cpp
+  kernel_source.cpp
+  launches.cpp
+  parameters.cpp
+  prelude.cpp
+  schedule.cpp
+)
+
+file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cl ${PROJECT_SOURCE_DIR}/src/numerics/portable/*.inc)
+treefold_embed(treefold ${kernel_files})

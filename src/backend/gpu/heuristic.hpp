@@ -1,0 +1,22 @@
+#pragma once
+
+#include "backend/gpu/driver.hpp"
+#include "backend/gpu/schedule.hpp"
+
+namespace treefold::gpu {
+
+/// The device, as far as schedules depend on it.
+struct Target {
+  DeviceInfo info;
+  Capabilities capabilities;
+};
+
+/// A legal schedule that follows the tactic as far as the task and the device allow. Without
+/// `may_split`, it has one piece.
+Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic, const Target& target,
+                         bool may_split = true);
+
+/// The tactics that the tuner tries.
+std::span<const backend::Tactic> tuning_tactics();
+
+}  // namespace treefold::gpu

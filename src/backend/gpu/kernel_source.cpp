@@ -1,0 +1,108 @@
+#include "backend/gpu/kernel_source.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "backend/gpu/access.hpp"
+#include "backend/gpu/fold_source.hpp"
+#include "backend/gpu/graph_source.hpp"
+
+namespace treefold::gpu {
+namespace {
+
+// Each file uses those before it.
+// clang-format off
+constexpr std::string_view addressing =
+#include "embedded/backend/gpu/kernels/thread.cl"
+#include "embedded/backend/gpu/kernels/packs.cl"
+    ;
+
+constexpr std::string_view states =
+#include "embedded/backend/gpu/kernels/states.cl"
+    ;
+
+constexpr std::string_view tree =
+#include "embedded/backend/gpu/kernels/chunk.cl"
+#include "embedded/backend/gpu/kernels/worker.cl"
+#include "embedded/backend/gpu/kernels/team.cl"
+#include "embedded/backend/gpu/kernels/reduce.cl"
+    ;
+// clang-format on
+
+/// The 16-byte vectors of shared memory that hold a block's rows at any alignment.
+std::int64_t stage_vectors(const LaunchSpec& spec) {
+  if (spec.schedule.shape != Shape::StagedRows) return 0;
+  const Access access = access_of(spec.task, spec.task.layout.main, spec.schedule);
+  return ceil_div(spec.schedule.teams * access.run * access.size, 16) + 2;
+}
+
+std::string schedule_macros(const LaunchSpec& spec) {
+  const auto& [graph, layout] = spec.task;
+  const Schedule& s = spec.schedule;
+  const bool one_chunk = layout.length <= s.chunk_positions();
+  const std::initializer_list<std::pair<std::string_view, std::int64_t>> macros{
+      {"WIDTH", s.width},
+      {"DEPTH", s.depth},
+      {"DEPTH_SPAN", ceil_pow2(s.depth)},
+      {"ROW_MAJOR", s.row_major},
+      {"LANES", s.lanes},
+      {"LOADS", s.loads},
+      {"TEAMS", s.teams},
+      {"WORKERS", s.workers},
+      {"CLUSTER", s.cluster},
+      {"POST_SPAN", ceil_pow2(s.workers * s.cluster)},
+      {"RESIDENT_BLOCKS", s.resident_blocks},
+      {"LEVELS", is_associative(graph) ? 0 : std::max(ceil_log2(s.steps) - 1, 0)},
+      {"ONE_STEP", s.steps == 1},
+      {"SPLIT", s.pieces > 1},
+      {"ACROSS", s.shape == Shape::Columns},
+      {"STAGE_VECTORS", stage_vectors(spec)},
+      {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
+      {"EVEN", layout.length == s.pieces * s.piece_positions()},
+      {"RAGGED", layout.length % s.depth != 0},
+      {"KEPT_RANK", layout.kept.size()},
+      {"REDUCED_RANK", layout.reduced.size()},
+      {"INPUTS", std::ssize(graph.inputs())},
+      {"OPERANDS", graph.operand_count()},
+      {"ROUNDS", graph.rounds()},
+      {"EMITS", graph.has_element_output()},
+      {"FOLLOWS", spec.follows},
+      {"LEADS", spec.leads}};
+  std::string text;
+  for (const auto& [name, value] : macros) text += fmt::format("#define TF_{} {}\n", name, value);
+  return text;
+}
+
+std::string operand_macros(const LaunchSpec& spec) {
+  std::string parameters;
+  std::string pointers;
+  for (int i = 0; i < spec.task.graph.operand_count(); ++i) {
+    parameters += fmt::format("{}TF_POINTER_PARAMETER(operand{})", i > 0 ? ", " : "", i);
+    pointers += fmt::format("{}TF_POINTER(operand{})", i > 0 ? ", " : "", i);
+  }
+  return fmt::format(
+      "#define TF_POINTER_PARAMETERS {0}\n#define TF_POINTERS {1}\n#define TF_MAIN_ACCESS access_{2}\n"
+      "typedef {3} Index;\n#define value_of_Index value_of_{3}\n#define bits_of_Index bits_of_{3}\n",
+      parameters, pointers, spec.task.layout.main, spec.needs_wide_indices() ? "i64" : "i32");
+}
+
+}  // namespace
+
+std::string kernel_source(const LaunchSpec& spec) {
+  const plan::Graph& graph = spec.task.graph;
+  std::string text = schedule_macros(spec) + operand_macros(spec);
+  text += addressing;
+  if (graph.rounds() > 0) {
+    text += state_fields_source(graph);
+    text += states;
+    text += combine_source(graph);
+  }
+  text += graph_source(spec);
+  text += tree;
+  return text;
+}
+
+std::string kernel_templates() { return fmt::format("{}{}{}", addressing, states, tree); }
+
+}  // namespace treefold::gpu

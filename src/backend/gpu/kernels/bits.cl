@@ -1,0 +1,114 @@
+// Moves bits: between memory and words, and between words and elements. Sizes and alignments are
+// constants wherever these functions are used, so each call compiles to one of its cases.
+
+#define TF_WORDS(bytes) (((bytes) + 3) / 4)
+
+// The widest access that moves `bytes` bytes from an address with this alignment.
+TF_FN int access_bytes(int bytes, int alignment) { return (bytes | alignment) & -(bytes | alignment); }
+
+// Reads consecutive bytes into words, or gives zeros. Only the loads depend on `wanted`: a branch
+// around more would make each run wait for memory before the next is asked for.
+TF_FN void load_run(u32* words, const TF_GLOBAL char* from, int bytes, int alignment, bool wanted) {
+  const int unit = access_bytes(bytes, alignment);
+  if (unit == 16) {
+    TF_UNROLL for (int k = 0; k < bytes / 16; ++k) {
+      uint4 four = {0, 0, 0, 0};
+      if (wanted) four = ((const TF_GLOBAL uint4*)from)[k];
+      words[4 * k] = four.x, words[4 * k + 1] = four.y;
+      words[4 * k + 2] = four.z, words[4 * k + 3] = four.w;
+    }
+  } else if (unit == 8) {
+    TF_UNROLL for (int k = 0; k < bytes / 8; ++k) {
+      uint2 two = {0, 0};
+      if (wanted) two = ((const TF_GLOBAL uint2*)from)[k];
+      words[2 * k] = two.x, words[2 * k + 1] = two.y;
+    }
+  } else if (unit == bytes && bytes < 4) {
+    words[0] = !wanted ? 0 : bytes == 2 ? *(const TF_GLOBAL u16*)from : *(const TF_GLOBAL u8*)from;
+  } else {
+    // Aligned words, shifted into place. Each holds a byte of the run, so none can fault.
+    const int shift = alignment >= 4 ? 0 : (int)((size_t)from & 3);
+    const TF_GLOBAL u32* aligned = (const TF_GLOBAL u32*)(from - shift);
+    u32 low = wanted ? aligned[0] : 0;
+    TF_UNROLL for (int k = 0; k < TF_WORDS(bytes); ++k) {
+      const bool reaches = 4 * k + 4 < bytes || 4 * k + 4 < bytes + shift;
+      const u32 high = wanted && reaches ? aligned[k + 1] : 0;
+      words[k] = alignment >= 4 ? low : tf_funnel_right(low, high, 8 * shift);
+      low = high;
+    }
+  }
+}
+
+// The same from shared memory, where the word after the run may be read too.
+TF_FN void load_shared_run(u32* words, const TF_LOCAL u32* memory, int offset, int bytes, int alignment) {
+  memory += offset >> 2;
+  TF_UNROLL for (int k = 0; k < TF_WORDS(bytes); ++k) {
+    words[k] = alignment >= 4 ? memory[k] : tf_funnel_right(memory[k], memory[k + 1], 8 * (offset & 3));
+  }
+}
+
+// The element of `size` bytes that starts `offset` bytes into `words`.
+TF_FN u64 get_bits(const u32* words, int offset, int size) {
+  const u32 word = words[offset / 4];
+  if (size == 8) return (u64)words[offset / 4 + 1] << 32 | word;
+  return size == 4 ? word : word >> (offset % 4 * 8) & ((1U << (size % 4 * 8)) - 1);
+}
+
+// Elements must be put in rising order: the first in a word clears the rest of it.
+TF_FN void put_bits(u32* words, int offset, int size, u64 bits) {
+  words[offset / 4] = (offset % 4 == 0 ? 0 : words[offset / 4]) | (u32)bits << (offset % 4 * 8);
+  if (size == 8) words[offset / 4 + 1] = (u32)(bits >> 32);
+}
+
+TF_FN u64 swap_bytes(u64 bits, int size) {
+  u64 swapped = 0;
+  TF_UNROLL for (int k = 0; k < size; ++k) swapped = swapped << 8 | (bits >> (8 * k) & 0xff);
+  return swapped;
+}
+
+// Writes the `bytes` bytes that start `offset` bytes into `words`.
+TF_FN void store_run(TF_GLOBAL char* to, const u32* words, int offset, int bytes, int alignment) {
+  const int unit = access_bytes(bytes, alignment);
+  TF_UNROLL for (int k = 0; k < bytes / unit; ++k) {
+    const u32* word = words + (offset + k * unit) / 4;
+    if (unit == 16) {
+      const uint4 four = {word[0], word[1], word[2], word[3]};
+      ((TF_GLOBAL uint4*)to)[k] = four;
+    } else if (unit == 8) {
+      const uint2 two = {word[0], word[1]};
+      ((TF_GLOBAL uint2*)to)[k] = two;
+    } else if (unit == 4) {
+      ((TF_GLOBAL u32*)to)[k] = word[0];
+    } else if (unit == 2) {
+      ((TF_GLOBAL u16*)to)[k] = (u16)get_bits(words, offset + 2 * k, 2);
+    } else {
+      ((TF_GLOBAL u8*)to)[k] = (u8)get_bits(words, offset + k, 1);
+    }
+  }
+}
+
+// value_of_T and bits_of_T convert between a value and its bits, zero-extended.
+#define TF_INTEGER_BITS(T, U)                   \
+  TF_FN T value_of_##T(u64 bits) { return (T)bits; } \
+  TF_FN u64 bits_of_##T(T x) { return (U)x; }
+#define TF_FLOAT_BITS(T, U)                                      \
+  TF_FN T value_of_##T(u64 bits) { return tf_from_bits_##T((U)bits); } \
+  TF_FN u64 bits_of_##T(T x) { return tf_bits_##T(x); }
+
+TF_INTEGER_BITS(i8, u8)
+TF_INTEGER_BITS(i16, u16)
+TF_INTEGER_BITS(i32, u32)
+TF_INTEGER_BITS(i64, u64)
+TF_INTEGER_BITS(u8, u8)
+TF_INTEGER_BITS(u16, u16)
+TF_INTEGER_BITS(u32, u32)
+TF_INTEGER_BITS(u64, u64)
+TF_INTEGER_BITS(pred, u8)
+TF_INTEGER_BITS(f16, u16)
+TF_INTEGER_BITS(bf16, u16)
+TF_INTEGER_BITS(e4m3, u8)
+TF_INTEGER_BITS(e5m2, u8)
+TF_FLOAT_BITS(f32, u32)
+#if TF_HAS_F64
+TF_FLOAT_BITS(f64, u64)
+#endif

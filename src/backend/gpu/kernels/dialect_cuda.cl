@@ -1,0 +1,155 @@
+// The dialect layer for CUDA. dialect_opencl.cl defines the same names, up to the last section.
+
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned u32;
+typedef unsigned long long u64;
+typedef float f32;
+typedef double f64;
+typedef u16 f16;
+typedef u16 bf16;
+typedef u8 e4m3;
+typedef u8 e5m2;
+typedef bool pred;
+
+#define TF_FN __device__ __forceinline__
+#define TF_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+// Also asks for few enough registers that `blocks` blocks fit on one compute unit.
+#define TF_KERNEL_SHARING(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
+#define TF_POINTER_PARAMETER(name) char* name
+#define TF_POINTER(name) (name)
+#define TF_GLOBAL
+#define TF_LOCAL              // Qualifies a pointer to shared memory.
+#define TF_SHARED __shared__  // Declares shared memory, in a kernel's outermost scope.
+#define TF_UNROLL _Pragma("unroll")
+#define TF_NO_UNROLL _Pragma("unroll 1")
+
+TF_FN int tf_thread() { return threadIdx.x; }
+TF_FN int tf_block() { return blockIdx.x; }
+TF_FN void tf_barrier() { __syncthreads(); }
+TF_FN u32 tf_shared_add(u32* counter, u32 amount) { return atomicAdd(counter, amount); }
+
+// `scratch` is one word per thread where planes are emulated, and otherwise unused.
+TF_FN u32 tf_shuffle_xor(u32 x, int mask, u32* scratch) { return __shfl_xor_sync(~0U, x, mask); }
+
+TF_FN u32 tf_mul_hi(u32 a, u32 b) { return __umulhi(a, b); }
+TF_FN u32 tf_funnel_right(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
+
+TF_FN f32 tf_fma_f32(f32 a, f32 b, f32 c) { return __fmaf_rn(a, b, c); }
+TF_FN f64 tf_fma_f64(f64 a, f64 b, f64 c) { return __fma_rn(a, b, c); }
+TF_FN f32 tf_sqrt_f32(f32 a) { return __fsqrt_rn(a); }
+TF_FN f64 tf_sqrt_f64(f64 a) { return __dsqrt_rn(a); }
+TF_FN f32 tf_abs_f32(f32 a) { return fabsf(a); }
+TF_FN f64 tf_abs_f64(f64 a) { return fabs(a); }
+TF_FN u32 tf_bits_f32(f32 a) { return __float_as_uint(a); }
+TF_FN u64 tf_bits_f64(f64 a) { return __double_as_longlong(a); }
+TF_FN f32 tf_from_bits_f32(u32 bits) { return __uint_as_float(bits); }
+TF_FN f64 tf_from_bits_f64(u64 bits) { return __longlong_as_double(bits); }
+
+// Starts a copy of 16 bytes. It is done once its thread has called `tf_finish_copies`.
+TF_FN void tf_copy_to_shared(uint4* to, const uint4* from) {
+#if __CUDA_ARCH__ >= 800
+  const u32 address = (u32)__cvta_generic_to_shared(to);
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address), "l"(from) : "memory");
+#else
+  *to = *from;
+#endif
+}
+
+TF_FN void tf_finish_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
+// A kernel that is launched to overlap the previous one waits for it before it touches memory.
+#if __CUDA_ARCH__ >= 900
+TF_FN void tf_await_previous_kernel() { asm volatile("griddepcontrol.wait;" ::: "memory"); }
+TF_FN void tf_admit_next_kernel() { asm volatile("griddepcontrol.launch_dependents;"); }
+#else
+TF_FN void tf_await_previous_kernel() {}
+TF_FN void tf_admit_next_kernel() {}
+#endif
+
+// Hides a value's history, so that the compiler keeps the value rather than all it derived from it.
+TF_FN u32 tf_opaque(u32 x) {
+  asm volatile("" : "+r"(x));
+  return x;
+}
+
+// ---- Instructions that stand in for portable numerics ----
+
+#if __CUDA_ARCH__ >= 800
+#define TF_NATIVE_MIN_MAX
+TF_FN f32 tf_min_f32(f32 a, f32 b) {
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+TF_FN f32 tf_max_f32(f32 a, f32 b) {
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+}
+
+// The narrowing instructions give the NaN 0x7fff, which is above every other signed 16-bit result.
+#define TF_NATIVE_HALVES
+TF_FN f32 tf_cast_f16_f32(f16 x) {
+  f32 wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x));
+  return wide;
+}
+TF_FN f16 tf_cast_f32_f16(f32 x) {
+  i32 high;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(high) : "f"(x), "f"(0.0F));
+  return (f16)((u32)min(high, 0x7e000000) >> 16);
+}
+TF_FN bf16 tf_cast_f32_bf16(f32 x) {
+  i32 high;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(high) : "f"(x), "f"(0.0F));
+  return (bf16)((u32)min(high, 0x7fc00000) >> 16);
+}
+#endif
+
+// ---- Clusters. Blocks write to each other's shared memory, and a mailbox counts what arrives ----
+
+#if __CUDA_ARCH__ >= 900
+TF_FN u32 tf_address_in_block(const void* own, int rank) {
+  u32 address = (u32)__cvta_generic_to_shared(own);
+  asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(address) : "r"(rank));
+  return address;
+}
+
+TF_FN void tf_open_mailbox(u64* mailbox, int bytes) {
+  const u32 address = (u32)__cvta_generic_to_shared(mailbox);
+  asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
+// Every thread calls both, in this order, between opening mailboxes and sending to them.
+TF_FN void tf_cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
+TF_FN void tf_cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// Writes 4 or 8 bytes to where `place` lies in block `rank`.
+TF_FN void tf_send(void* place, u64 bits, int bytes, u64* mailbox, int rank) {
+  const u32 to = tf_address_in_block(place, rank);
+  const u32 box = tf_address_in_block(mailbox, rank);
+  if (bytes == 4) {
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(to), "r"((u32)bits), "r"(box) : "memory");
+  } else {
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(to), "l"(bits), "r"(box) : "memory");
+  }
+}
+
+TF_FN void tf_await_mail(u64* mailbox) {
+  const u32 address = (u32)__cvta_generic_to_shared(mailbox);
+  u32 arrived = 0;
+  while (!arrived) {
+    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+                 : "=r"(arrived) : "r"(address) : "memory");
+  }
+}
+#endif

@@ -1,0 +1,48 @@
+// The kernel. Each level folds whole subtrees and hands them up in order: positions in a pack,
+// packs in a chunk, chunks in a worker's run, workers in a team. Pieces of a split row are merged
+// by this same kernel, with their states as its input.
+
+TF_KERNEL_SHARING(TF_THREADS, TF_RESIDENT_BLOCKS)
+treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
+  TF_GLOBAL char* const operands[TF_OPERANDS] = {TF_POINTERS};
+  Thread t;
+  locate(&t, &parameters, operands);
+#if TF_EMULATES_PLANES
+  TF_SHARED u32 scratch[TF_THREADS];
+  t.scratch = scratch;
+#endif
+#if TF_JOINS
+  TF_SHARED Meeting meeting;
+#endif
+#if TF_JOINS && TF_CLUSTER > 1
+  open_meeting(&meeting);
+#endif
+  if (TF_FOLLOWS) tf_await_previous_kernel();
+  if (TF_LEADS) tf_admit_next_kernel();
+#if TF_STAGE_VECTORS > 0
+  TF_SHARED uint4 stage[TF_STAGE_VECTORS];
+  stage_input(&t, TF_MAIN_ACCESS(&parameters), operands, stage);
+#endif
+
+  Row rows[TF_WIDTH];
+  start_rows(&t, rows);
+  Chunk chunk;
+#if TF_ROUNDS > 0
+  TF_UNROLL for (int round = 1; round <= TF_ROUNDS; ++round) {
+    State states[TF_WIDTH];
+    fold_run(&t, round, rows, &chunk, states);
+#if TF_JOINS
+    join_workers(&t, round, &meeting, states);
+#endif
+    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) settle(round, &rows[row], states[row]);
+  }
+#endif
+
+  if (!t.has_rows) return;
+  // Without folds, all the pieces of a row have the same row values.
+  const bool is_first = t.lane == 0 && t.worker == 0 && t.rank == 0 && (TF_ROUNDS > 0 || t.piece == 0);
+  if (is_first) store_rows(&t, rows);
+#if TF_EMITS
+  emit_run(&t, rows, &chunk);
+#endif
+}

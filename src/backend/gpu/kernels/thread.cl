@@ -1,0 +1,114 @@
+// Where a thread stands in the work. The TF_ macros come from its `Schedule`: see schedule.hpp.
+
+#define TF_THREADS (TF_LANES * TF_TEAMS * TF_WORKERS)
+#define TF_CHUNK_PACKS (TF_LANES * TF_LOADS)
+
+typedef struct {
+  i64 value;
+  i64 multiplier;  // With `shift`, divides a 31-bit number by `value`.
+  i64 shift;
+} Divisor;
+
+// parameters.cpp writes these fields in this order.
+typedef struct {
+  i64 length;      // Positions in a row.
+  i64 first;       // The place of position 0 in row-major order of the reduced axes.
+  i64 row_length;  // What the graph's `Length` is, which differs in a kernel that merges pieces.
+  i64 steps;       // Chunks in a worker's run.
+  i64 groups;      // Groups of TF_WIDTH rows.
+  i64 last_start;  // Of the last group along the last kept axis. It may overlap the one before.
+  Divisor inner_blocks;        // The count of whichever varies first: pieces, or blocks of teams.
+  Divisor kept[TF_KEPT_RANK];  // The last one counts groups.
+  Divisor reduced[TF_REDUCED_RANK];
+  struct {
+    i64 piece;
+    i64 kept[TF_KEPT_RANK];
+    i64 reduced[TF_REDUCED_RANK];
+  } strides[TF_OPERANDS];
+} Parameters;
+
+typedef struct {
+  const Parameters* p;
+  int lane;
+  int team;
+  int worker;
+  int rank;  // Of the block, in its cluster.
+  Index piece;
+  Index first_group;  // Of the block.
+  bool has_rows;      // A team past the last group repeats that group's work, and stores nothing.
+  Index first_pack;
+  Index steps;                        // The same throughout a block.
+  TF_GLOBAL char* rows[TF_OPERANDS];  // Position 0 of the team's first row.
+  TF_LOCAL u32* scratch;              // For emulated shuffles.
+  TF_LOCAL u32* stage;                // The block's copy of a staged input.
+  int stage_offset;
+} Thread;
+
+// Returns `*number` modulo the divisor, and leaves the quotient there.
+TF_FN Index take_digit(Index* number, Divisor divisor) {
+  const Index whole = *number;
+  *number = sizeof(Index) == 8
+                ? whole / (Index)divisor.value
+                : (Index)((tf_mul_hi((u32)whole, (u32)divisor.multiplier) + (u32)whole) >> (u32)divisor.shift);
+  return whole - *number * (Index)divisor.value;
+}
+
+TF_FN Index least(Index a, Index b) { return a < b ? a : b; }
+
+TF_FN Index row_positions(const Parameters* p) {
+  return TF_FIXED_LENGTH > 0 ? TF_FIXED_LENGTH : (Index)p->length;
+}
+
+TF_FN i64 group_offset(const Parameters* p, int operand, Index group) {
+  group = least(group, (Index)p->groups - 1);
+  i64 offset = 0;
+  TF_UNROLL for (int axis = TF_KEPT_RANK - 1; axis >= 0; --axis) {
+    Index coordinate = axis > 0 ? take_digit(&group, p->kept[axis]) : group;
+    if (axis == TF_KEPT_RANK - 1 && TF_WIDTH > 1) {
+      coordinate = least(coordinate * TF_WIDTH, (Index)p->last_start);
+    }
+    offset += coordinate * p->strides[operand].kept[axis];
+  }
+  return offset;
+}
+
+// `step` is the operand's last reduced stride, as a constant where it is one.
+TF_FN i64 position_offset(const Parameters* p, int operand, i64 step, Index position) {
+  if (TF_REDUCED_RANK == 1) return position * step;
+  position += (Index)p->first;
+  i64 offset = take_digit(&position, p->reduced[TF_REDUCED_RANK - 1]) * step;
+  TF_UNROLL for (int axis = TF_REDUCED_RANK - 2; axis >= 0; --axis) {
+    const Index coordinate = axis > 0 ? take_digit(&position, p->reduced[axis]) : position;
+    offset += coordinate * p->strides[operand].reduced[axis];
+  }
+  return offset;
+}
+
+TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operands) {
+  const u32 thread = tf_thread();
+  t->p = p;
+  t->lane = thread % TF_LANES;
+  t->team = thread / TF_LANES % TF_TEAMS;
+  t->worker = TF_WORKERS > 1 ? thread / (TF_LANES * TF_TEAMS) : 0;
+  t->rank = (u32)tf_block() % TF_CLUSTER;
+
+  // Blocks that run together should read neighbouring memory.
+  Index outer = (u32)tf_block() / TF_CLUSTER;
+  const Index inner = TF_SPLIT ? take_digit(&outer, p->inner_blocks) : 0;
+  const bool groups_first = TF_SPLIT && TF_ACROSS;
+  t->piece = groups_first ? outer : inner;
+  t->first_group = (groups_first ? inner : outer) * TF_TEAMS;
+  t->has_rows = t->first_group + t->team < (Index)p->groups;
+
+  const Index steps = TF_ONE_STEP ? 1 : (Index)p->steps;
+  const Index block_chunk = (t->piece * TF_CLUSTER + t->rank) * TF_WORKERS * steps;
+  const Index chunk_positions = TF_CHUNK_PACKS * TF_DEPTH;
+  const Index chunks = (row_positions(p) + chunk_positions - 1) / chunk_positions;
+  t->first_pack = (block_chunk + t->worker * steps) * TF_CHUNK_PACKS + t->lane;
+  t->steps = TF_ONE_STEP ? 1 : least(steps, chunks - least(block_chunk, chunks));
+
+  TF_UNROLL for (int i = 0; i < TF_OPERANDS; ++i) {
+    t->rows[i] = operands[i] + group_offset(p, i, t->first_group + t->team);
+    if (TF_SPLIT && i >= TF_INPUTS) t->rows[i] += t->piece * p->strides[i].piece;
+  }
+}

@@ -1,0 +1,135 @@
+#include "backend/gpu/launches.hpp"
+
+#include <utility>
+
+#include "core/memory.hpp"
+#include "plan/stages.hpp"
+
+namespace treefold::gpu {
+namespace {
+
+using plan::Scope;
+
+/// An operand of a launch: part of one of the caller's, or of the workspace.
+struct Binding {
+  int pointer = 0;
+  plan::Operand operand;
+  std::int64_t piece_stride = 0;
+};
+using Bindings = std::vector<Binding>;
+
+Bindings operator+(Bindings a, const Bindings& b) {
+  a.insert(a.end(), b.begin(), b.end());
+  return a;
+}
+
+class Planner {
+ public:
+  Planner(const plan::Task& task, const Target& target) : task_(task), target_(target) {}
+
+  Launches plan(const backend::Tactic& tactic) {
+    const plan::Graph& graph = task_.graph;
+    const Schedule schedule = choose_schedule(task_, tactic, target_);
+    const int inputs = static_cast<int>(graph.inputs().size());
+    if (schedule.pieces == 1 || graph.rounds() == 0) {
+      over_positions(graph, callers(0, graph.operand_count()), schedule);
+      return std::move(launches_);
+    }
+
+    Bindings known = callers(0, inputs);
+    for (int round = 1; round <= graph.rounds(); ++round) {
+      const Bindings pieces = reserve(round, schedule.pieces, schedule.shape == Shape::Columns);
+      over_positions(plan::fold_stage(graph, round), known + pieces, schedule);
+      const bool is_last = round == graph.rounds();
+      const Bindings states = is_last && !graph.has_element_output() ? Bindings{} : reserve(round, 1, true);
+      if (is_last) {
+        over_pieces(plan::merge_and_finish_stage(graph, -1), known + pieces + outputs(Scope::Row) + states,
+                    static_cast<int>(known.size()), schedule);
+      } else {
+        over_pieces(plan::merge_stage(graph, round), pieces + states, 0, schedule);
+      }
+      known = known + states;
+    }
+    if (graph.has_element_output()) {
+      over_positions(plan::finish_stage(graph, Scope::Element, -1), known + outputs(Scope::Element), schedule);
+    }
+    return std::move(launches_);
+  }
+
+ private:
+  Bindings callers(int begin, int end) const {
+    Bindings bindings;
+    for (int i = begin; i < end; ++i) bindings.push_back({i, task_.layout.operands[i]});
+    return bindings;
+  }
+
+  Bindings outputs(Scope scope) const {
+    Bindings bindings = callers(static_cast<int>(task_.graph.inputs().size()), task_.graph.operand_count());
+    std::erase_if(bindings, [&](const Binding& b) { return task_.graph.operand_scope(b.pointer) != scope; });
+    return bindings;
+  }
+
+  /// Room in the workspace for a round's state list, for each piece of each row.
+  Bindings reserve(int round, std::int64_t pieces, bool rows_first) {
+    const plan::Layout& layout = task_.layout;
+    Bindings bindings;
+    for (const DType type : plan::state_types(task_.graph, round)) {
+      const std::int64_t size = size_of(type);
+      plan::Operand operand{.offset = static_cast<std::int64_t>(launches_.workspace_bytes),
+                            .alignment = max_alignment,
+                            .kept_strides = TensorView::contiguous(nullptr, type, layout.kept).byte_strides,
+                            .reduced_strides = Dims::filled(layout.reduced.size(), 0)};
+      for (std::int64_t& stride : operand.kept_strides) stride *= rows_first ? 1 : pieces;
+      bindings.push_back({task_.graph.operand_count(), operand, pieces == 1 ? 0 : rows_first ? layout.rows * size : size});
+      launches_.workspace_bytes += round_up(layout.rows * pieces * size, max_alignment);
+    }
+    return bindings;
+  }
+
+  LaunchSpec& add(plan::Graph graph, plan::Layout layout, const Bindings& bindings) {
+    LaunchSpec spec{.task = {std::move(graph), std::move(layout)}, .row_length = task_.layout.length};
+    spec.task.layout.operands.clear();
+    for (const Binding& binding : bindings) {
+      spec.task.layout.operands.push_back(binding.operand);
+      spec.pointers.push_back(binding.pointer);
+      spec.piece_strides.push_back(binding.piece_stride);
+    }
+    if (!launches_.specs.empty() && target_.capabilities.overlaps_launches) {
+      launches_.specs.back().leads = spec.follows = true;
+    }
+    return launches_.specs.emplace_back(std::move(spec));
+  }
+
+  void over_positions(plan::Graph graph, Bindings bindings, const Schedule& schedule) {
+    for (Binding& binding : bindings) {
+      binding.operand.alignment = alignment_of(binding.operand.alignment | binding.piece_stride);
+    }
+    add(std::move(graph), task_.layout, bindings).schedule = schedule;
+  }
+
+  /// Adds a launch whose positions are the pieces of `split`. `main` is the first of their states.
+  void over_pieces(plan::Graph graph, Bindings bindings, int main, const Schedule& split) {
+    for (Binding& binding : bindings) binding.operand.reduced_strides = {std::exchange(binding.piece_stride, 0)};
+    const bool rows_first = split.shape == Shape::Columns && task_.layout.kept.back() > 1;
+    plan::Layout layout{.kind = rows_first ? plan::LayoutClass::Columns : plan::LayoutClass::Rows,
+                        .kept = task_.layout.kept,
+                        .reduced = {split.pieces},
+                        .rows = task_.layout.rows,
+                        .length = split.pieces,
+                        .main = main};
+    LaunchSpec& spec = add(std::move(graph), std::move(layout), bindings);
+    spec.schedule = choose_schedule(spec.task, {}, target_, false);
+  }
+
+  const plan::Task& task_;
+  const Target& target_;
+  Launches launches_;
+};
+
+}  // namespace
+
+Launches plan_launches(const plan::Task& task, const backend::Tactic& tactic, const Target& target) {
+  return Planner(task, target).plan(tactic);
+}
+
+}  // namespace treefold::gpu
