@@ -1,4 +1,4 @@
-# cpu
+add_subdirectory(cpu)
 #
 add_subdirectory(gpu)
 #

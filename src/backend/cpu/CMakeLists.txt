@@ -1,0 +1,24 @@
+set(kernels kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
+            kernels/states.cpp kernels/trees.cpp)
+set(engine access.cpp executable.cpp folds.cpp machine.cpp pool.cpp program.cpp program_builder.cpp
+           tiling.cpp)
+target_sources(treefold PRIVATE ${kernels} ${engine} cpu.cpp host.cpp memory.cpp topk.cpp)
+
+# Each target costs build time, so there are few. The fallback is always Highway's one-lane target.
+set(definitions "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))"
+                HWY_BROKEN_EMU128=1 HWY_COMPILE_ALL_ATTAINABLE)
+set_source_files_properties(${kernels} TARGET_DIRECTORY treefold PROPERTIES
+  COMPILE_DEFINITIONS "${definitions}"
+  COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>")
+
+# Tuning results are stale once any of this code changes.
+set(checksum)
+foreach(file IN LISTS kernels engine ITEMS prefetcher.hpp)
+  file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
+  string(SHA1 checksum "${checksum}${hash}")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+endforeach()
+set(definitions "TREEFOLD_CPU_SOURCES=\"${checksum}\""
+                "TREEFOLD_COMPILER=\"${CMAKE_CXX_COMPILER_ID} ${CMAKE_CXX_COMPILER_VERSION}\"")
+set_source_files_properties(cpu.cpp TARGET_DIRECTORY treefold PROPERTIES
+                            COMPILE_DEFINITIONS "${definitions}")

@@ -1,0 +1,118 @@
+// Moves tiles between an operand's memory and a thread's buffers.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "backend/cpu/kernels/kernels.hpp"
+#include "plan/task.hpp"
+
+namespace treefold::cpu {
+
+struct Range {
+  std::int64_t first = 0;
+  std::int64_t count = 0;
+
+  std::int64_t end() const { return first + count; }
+};
+
+/// One of `parts` nearly equal ranges that make up `count`.
+inline Range part_of(std::int64_t count, std::int64_t parts, std::int64_t index) {
+  const std::int64_t least = count / parts;
+  const std::int64_t longer = count % parts;
+  return {index * least + std::min(index, longer), least + (index < longer ? 1 : 0)};
+}
+
+/// A part of the domain.
+struct Tile {
+  Range rows;
+  Range positions;
+  bool along = false;  ///< Whether its lines are rows rather than positions.
+
+  Extent extent() const {
+    return along ? Extent{rows.count, positions.count} : Extent{positions.count, rows.count};
+  }
+};
+
+/// One operand's kept or reduced axes, merged as far as its own strides allow, as one index.
+class FlatAxes {
+ public:
+  struct Axis {
+    std::int64_t length;
+    std::int64_t stride;
+  };
+
+  /// `repeats` runs along the last axis, which are neighbours along the axis before it.
+  struct Runs {
+    std::int64_t offset;
+    std::int64_t count;
+    std::int64_t stride;
+    std::int64_t repeats = 1;
+    std::int64_t repeat_stride = 0;
+  };
+
+  FlatAxes(const Dims& lengths, const Dims& strides);
+
+  /// As much of the start of `range` as one `Runs` can hold.
+  Runs leading(Range range) const {
+    if (axes_.size() > 1) return leading_of_many(range);
+    return {range.first * last().stride, range.count, last().stride};
+  }
+
+  const std::vector<Axis>& axes() const { return axes_; }
+  const Axis& last() const { return axes_.back(); }
+  /// The elements that differ in address.
+  std::int64_t distinct() const;
+
+ private:
+  Runs leading_of_many(Range range) const;
+
+  std::vector<Axis> axes_;
+};
+
+/// `base` is always the pointer that the operand is run with.
+class Access {
+ public:
+  Access(const plan::Layout& layout, int operand, DType type, const InstructionSet& isa);
+
+  int size() const { return size_; }
+  const FlatAxes& kept() const { return kept_; }
+  const FlatAxes& reduced() const { return reduced_; }
+
+  /// Whether the lines of such tiles are contiguous in memory.
+  bool has_dense_lines(bool along) const {
+    return (along ? reduced_ : kept_).last().stride == size_;
+  }
+
+  /// The bytes of all its distinct elements.
+  std::int64_t footprint() const { return kept_.distinct() * reduced_.distinct() * size_; }
+
+  std::byte* address(std::byte* base, std::int64_t row, std::int64_t position) const {
+    return base + offset_ + kept_.leading({row, 1}).offset +
+           reduced_.leading({first_ + position, 1}).offset;
+  }
+
+  /// The tile where it lies, if kernels can work on it there.
+  std::optional<Strip> in_place(std::byte* base, const Tile& tile, bool writing) const;
+
+  void load(std::byte* base, const Tile& tile, const Strip& to, Prefetcher& prefetcher) const;
+  void store(std::byte* base, const Tile& tile, const Strip& from, Prefetcher& prefetcher) const;
+  void prefetch(std::byte* base, const Tile& tile, Prefetcher& prefetcher) const;
+
+ private:
+  template <typename Visit>
+  void for_each_box(const Tile& tile, std::int64_t line_bytes, Visit visit) const;
+
+  int size_;
+  std::int64_t offset_;
+  std::int64_t first_;
+  FlatAxes kept_;
+  FlatAxes reduced_;
+  /// If the operand has no holes, the offset of its end: kernels may read past a line up to there.
+  std::optional<std::int64_t> dense_end_;
+  CopyKernel copy_;
+};
+
+}  // namespace treefold::cpu

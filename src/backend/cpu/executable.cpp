@@ -1,0 +1,73 @@
+// Shares a program's blocks and pieces among the threads.
+#include "backend/cpu/executable.hpp"
+
+#include <utility>
+
+#include "backend/cpu/machine.hpp"
+#include "backend/cpu/pool.hpp"
+#include "core/float_environment.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+class TileExecutable final : public backend::Executable {
+ public:
+  TileExecutable(const plan::Task& task, Tiling tiling, const InstructionSet& isa)
+      : graph_(task.graph),
+        rows_(task.layout.rows),
+        program_(make_program(task, std::move(tiling), isa)),
+        tiling_(program_.tiling) {}
+
+  backend::Schedule schedule() const override { return tiling_.schedule; }
+  std::string source() const override { return to_string(program_, graph_); }
+
+  std::size_t workspace_bytes() const override {
+    return tiling_.pieces == 1 ? 0 : rows_ * tiling_.pieces * program_.state_bytes;
+  }
+
+  void run(std::span<void* const> operands, void* workspace, Stream /*stream*/) const override {
+    const DefaultFloatEnvironment environment;
+    if (tiling_.pieces > 1) return run_split(operands, workspace);
+    if (tiling_.threads == 1)
+      return Machine(program_, operands, nullptr).run_blocks({0, tiling_.blocks});
+    parallel_for(tiling_.batches, tiling_.threads, [&](std::int64_t batch) {
+      Machine(program_, operands, nullptr)
+          .run_blocks(part_of(tiling_.blocks, tiling_.batches, batch));
+    });
+  }
+
+ private:
+  void run_split(std::span<void* const> operands, void* workspace) const {
+    // What is done once for each row is too little to share, unless there are many.
+    const auto row_threads = static_cast<int>(
+        std::min<std::int64_t>(tiling_.threads, 1 + rows_ * tiling_.pieces / 16'384));
+    for (int index = 0; index < std::ssize(program_.passes); ++index) {
+      const Pass& pass = program_.passes[index];
+      const bool has_tiles = !pass.tile_steps.empty();
+      const std::int64_t pieces = has_tiles ? tiling_.pieces : 1;
+      parallel_for(
+          tiling_.blocks * pieces, has_tiles ? tiling_.threads : row_threads,
+          [&](std::int64_t item) {
+            Machine(program_, operands, workspace).run_piece(index, item / pieces, item % pieces);
+          });
+      if (pass.stacks.empty()) continue;
+      parallel_for(tiling_.blocks, row_threads, [&](std::int64_t block) {
+        Machine(program_, operands, workspace).merge_pieces(index, block);
+      });
+    }
+  }
+
+  plan::Graph graph_;
+  std::int64_t rows_;
+  Program program_;
+  const Tiling& tiling_;
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Executable> make_executable(const plan::Task& task, Tiling tiling,
+                                                     const InstructionSet& isa) {
+  return std::make_unique<TileExecutable>(task, std::move(tiling), isa);
+}
+
+}  // namespace treefold::cpu

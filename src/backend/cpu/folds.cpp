@@ -1,0 +1,112 @@
+#include "backend/cpu/folds.hpp"
+
+#include <limits>
+
+#include "numerics/types.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+using plan::Combiner;
+using plan::Graph;
+using plan::Node;
+using plan::Op;
+using plan::Value;
+
+/// The narrow value that `value` widens, or else `value` itself.
+Value before_widening(const Graph& graph, Value value) {
+  if (graph[value].op != Op::Cast) return value;
+  const Value source = graph[value].args[0];
+  return numerics::working_type(graph[source].type) != graph[source].type ? source : value;
+}
+
+bool is_constant(const Node& node, std::uint64_t bits) {
+  return node.op == Op::Constant && node.immediate == bits;
+}
+
+}  // namespace
+
+FoldChoice choose_fold(const Graph& graph, Value fold, const InstructionSet& isa, bool along) {
+  const Node& node = graph[fold];
+  const Combiner combiner = node.combiner();
+  const Node& leaf = graph[node.args[0]];
+  std::vector<Value> args;
+  std::vector<DType> fields;
+  for (int i = 0; i < numerics::field_count(combiner); ++i) {
+    args.push_back(node.args[i]);
+    fields.push_back(graph[node.args[i]].type);
+  }
+
+  const auto tree = [&](std::string_view name, Tree kind, Value value) -> FoldChoice {
+    const Value narrow = before_widening(graph, value);
+    const Value source = size_of(graph[narrow].type) == 2 ? narrow : value;
+    return {name, isa.tree(kind, graph[source].type, along), {source}, fields};
+  };
+  const auto extremum = [&](std::string_view name, Value value) -> FoldChoice {
+    const Value source = before_widening(graph, value);
+    fields[0] = graph[source].type;
+    const bool largest = combiner == Combiner::Max || combiner == Combiner::ArgMax;
+    return {name,
+            isa.extremum(fields[0], is_arg(combiner), along),
+            {source},
+            fields,
+            ranking_for(fields[0], largest)};
+  };
+
+  switch (combiner) {
+    case Combiner::Add:
+      if (is_float(node.type)) {
+        const bool squares = leaf.op == Op::Mul && leaf.args[0] == leaf.args[1];
+        return squares ? tree("sum of squares", Tree::SumOfSquares, leaf.args[0])
+                       : tree("sum", Tree::Sum, args[0]);
+      }
+      if (size_of(node.type) == 8) {
+        const bool widens = leaf.op == Op::Cast && !is_float(graph[leaf.args[0]].type);
+        const Value source = widens ? before_widening(graph, leaf.args[0]) : args[0];
+        return {"integer sum", isa.integer_sum(graph[source].type, along), {source}, fields};
+      }
+      break;
+    case Combiner::Mul:
+      if (is_float(node.type)) return tree("product", Tree::Product, args[0]);
+      break;
+    case Combiner::Min:
+    case Combiner::Max:
+      if (leaf.op == Op::Abs && is_float(node.type)) {
+        FoldChoice choice = extremum("extreme magnitude", leaf.args[0]);
+        choice.ranking.keep =
+            std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(fields[0]));
+        return choice;
+      }
+      return extremum("extremum", args[0]);
+    case Combiner::ArgMin:
+    case Combiner::ArgMax:
+      if (graph[args[1]].op == Op::Position) return extremum("extremum and position", args[0]);
+      break;
+    case Combiner::Moments:
+      if (is_constant(graph[args[1]], 0) && is_constant(graph[args[2]], 1)) {
+        return tree("moments", Tree::Moments, args[0]);
+      }
+      break;
+  }
+  return {"states", isa.fold(combiner, node.type, along), args, fields};
+}
+
+int cost_of(const Node& node) {
+  const int vectors = size_of(node.type) == 8 ? 2 : 1;
+  switch (node.op) {
+    case Op::Input:
+    case Op::Constant:
+    case Op::Length:
+    case Op::Field: return 0;
+    case Op::Exp:
+    case Op::ExpNonPositive: return 16 * vectors * vectors;
+    case Op::Div:
+    case Op::Sqrt: return 24 * vectors;
+    case Op::Log:
+    case Op::Tanh: return 36 * vectors * vectors;
+    case Op::Fold: return (node.combiner() == Combiner::Moments ? 10 : 5) * vectors;
+    default: return 3 * vectors;
+  }
+}
+
+}  // namespace treefold::cpu

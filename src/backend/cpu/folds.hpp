@@ -1,0 +1,26 @@
+// Chooses the kernel for a fold, which may take over the maps that feed it.
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "backend/cpu/kernels/kernels.hpp"
+#include "plan/graph.hpp"
+
+namespace treefold::cpu {
+
+struct FoldChoice {
+  std::string_view name;
+  FoldKernel kernel;
+  std::vector<plan::Value> sources;  ///< What the kernel reads.
+  std::vector<DType> fields;         ///< Of its states. An extremum keeps its source's type.
+  Ranking ranking{};
+};
+
+FoldChoice choose_fold(const plan::Graph& graph, plan::Value fold, const InstructionSet& isa,
+                       bool along);
+
+/// Roughly the cycles that a chunk of this node takes.
+int cost_of(const plan::Node& node);
+
+}  // namespace treefold::cpu

@@ -1,0 +1,25 @@
+// What the operating system says about this machine.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace treefold::cpu {
+
+/// The cores in the process's affinity mask, or fewer under a control group's quota.
+int usable_cores();
+
+/// The tightest CPU quota on the process's control group and its parents, rounded up to whole
+/// cores. `root` stands for "/".
+std::optional<int> quota_cores(const std::filesystem::path& root);
+
+/// Lets the calling thread run where the process's main thread may, and nowhere else.
+void adopt_process_affinity();
+
+std::string processor_name();
+std::int64_t memory_bytes();
+std::int64_t last_level_cache_bytes();
+
+}  // namespace treefold::cpu

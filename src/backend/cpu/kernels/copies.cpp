@@ -1,0 +1,204 @@
+// Copies between any two strided layouts: gathers, scatters and transposes.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernels/copies.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/kernels/target-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treefold::cpu::HWY_NAMESPACE {
+namespace {
+
+/// `T` is the unsigned integer of the element's size. The destination is denser along `a`.
+template <typename T>
+class Copies {
+ public:
+  static void copy(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
+                   Prefetcher& prefetcher) {
+    if (a.to == size) {
+#if HWY_TARGET != HWY_SCALAR
+      if (b.from == size && a.from != size) {
+        const i64 done = transpose(to, from, a, b, prefetcher);
+        if (done == a.count) return;
+        to += done * a.to;
+        from += done * a.from;
+        a.count -= done;
+      }
+#endif
+      if (a.from == size && a.count >= lanes_of<Narrow>) return lines(to, from, a, b, prefetcher);
+      if (a.count >= 16) {
+        if (a.from == 0) return by_element<0>(to, from, a, b, prefetcher);
+        if (a.from == -size) return by_element<-size>(to, from, a, b, prefetcher);
+        if (a.from == 2 * size) return by_element<2 * size>(to, from, a, b, prefetcher);
+      }
+    }
+    if (a.count < 8 && b.count > a.count) std::swap(a, b);
+    for (i64 j = 0; j < b.count; ++j) {
+      for (i64 start = 0; start < a.count; start += paced) {
+        const i64 end = std::min(a.count, start + paced);
+        prefetcher.pace((end - start) * std::min(std::abs(a.from), cache_line));
+#pragma GCC unroll 4
+        for (i64 i = start; i < end; ++i) {
+          put(to + j * b.to + i * a.to, 0, get<T>(from + j * b.from + i * a.from));
+        }
+      }
+    }
+  }
+
+ private:
+  using Wide = Tag<T>;
+  using Narrow = hn::CappedTag<T, 16 / sizeof(T)>;
+  static constexpr i64 size = sizeof(T);
+  /// Elements between calls to the prefetcher.
+  static constexpr i64 paced = 512 / size;
+
+  /// The last vector of a line overlaps the one before it.
+  template <typename D>
+  static HWY_INLINE void line(D d, std::byte* to, const std::byte* from, i64 count,
+                              Prefetcher& prefetcher) {
+    const i64 last = count - lanes_of<D>;
+    for (i64 start = 0; start < count; start += paced) {
+      prefetcher.pace(std::min(paced, count - start) * size);
+      const i64 end = std::min(last, start + paced);
+      for (i64 i = start; i < end; i += lanes_of<D>) store(to, i, load(d, from, i));
+    }
+    store(to, last, load(d, from, last));
+  }
+
+  static void lines(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
+                    Prefetcher& prefetcher) {
+    for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
+      if (a.count >= lanes_of<Wide>) {
+        line(Wide(), to, from, a.count, prefetcher);
+      } else {
+        line(Narrow(), to, from, a.count, prefetcher);
+      }
+    }
+  }
+
+  /// A constant stride lets the compiler use vectors.
+  template <i64 stride>
+  static void by_element(std::byte* __restrict to, const std::byte* __restrict from, CopyAxis a,
+                         CopyAxis b, Prefetcher& prefetcher) {
+    for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
+      for (i64 start = 0; start < a.count; start += 2 * paced) {
+        const i64 end = std::min(a.count, start + 2 * paced);
+        prefetcher.pace((end - start) * std::abs(stride));
+        for (i64 i = start; i < end; ++i) put(to, i, get<T>(from + i * stride));
+      }
+    }
+  }
+
+#if HWY_TARGET != HWY_SCALAR
+  /// The elements in 128 bits, within which shuffles are cheap.
+  static constexpr i64 side = lanes_of<Narrow>;
+
+  /// For a source that is dense along `b`. Returns how much of `a` it has copied.
+  static i64 transpose(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
+                       Prefetcher& prefetcher) {
+    const bool packed = a.from == b.count * size;
+    if (packed && b.count >= 2 && b.count <= 4 && a.count >= lanes_of<Wide>) {
+      constexpr std::array kernels{unzip<2>, unzip<3>, unzip<4>};
+      kernels[b.count - 2](to, from, a.count, b.to, prefetcher);
+      return a.count;
+    }
+    if (b.to == a.count * size && a.count >= 2 && a.count <= 4 && b.count >= lanes_of<Wide>) {
+      constexpr std::array kernels{zip<2>, zip<3>, zip<4>};
+      kernels[a.count - 2](to, from, b.count, a.from);
+      return a.count;
+    }
+    if (b.count < side) {
+      if (!packed) return 0;
+      a.count -= (side - 1) / b.count;  // Whose loads would pass the end.
+    }
+    if (a.count < side) return 0;
+    (a.count >= lanes_of<Wide> ? squares<Wide> : squares<Narrow>)(to, from, a, b, prefetcher);
+    return a.count;
+  }
+
+  template <i64 ways>
+  static void unzip(std::byte* to, const std::byte* from, i64 count, i64 stride,
+                    Prefetcher& prefetcher) {
+    constexpr i64 lanes = lanes_of<Wide>;
+    for (i64 start = 0; start < count; start += lanes) {
+      prefetcher.pace(lanes * ways * size);
+      const i64 i = std::min(start, count - lanes);
+      const auto* source = reinterpret_cast<const T*>(from + i * ways * size);
+      std::array<hn::Vec<Wide>, 4> v;
+      if constexpr (ways == 2) hn::LoadInterleaved2(Wide(), source, v[0], v[1]);
+      if constexpr (ways == 3) hn::LoadInterleaved3(Wide(), source, v[0], v[1], v[2]);
+      if constexpr (ways == 4) hn::LoadInterleaved4(Wide(), source, v[0], v[1], v[2], v[3]);
+      for (i64 k = 0; k < ways; ++k) store(to + k * stride, i, v[k]);
+    }
+  }
+
+  template <i64 ways>
+  static void zip(std::byte* to, const std::byte* from, i64 count, i64 stride) {
+    constexpr i64 lanes = lanes_of<Wide>;
+    for (i64 start = 0; start < count; start += lanes) {
+      const i64 i = std::min(start, count - lanes);
+      auto* target = reinterpret_cast<T*>(to + i * ways * size);
+      std::array<hn::Vec<Wide>, 4> v;
+      for (i64 k = 0; k < ways; ++k) v[k] = load(Wide(), from + k * stride, i);
+      if constexpr (ways == 2) hn::StoreInterleaved2(v[0], v[1], Wide(), target);
+      if constexpr (ways == 3) hn::StoreInterleaved3(v[0], v[1], v[2], Wide(), target);
+      if constexpr (ways == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], Wide(), target);
+    }
+  }
+
+  /// Fills each 128 bits of a vector from its own address.
+  template <typename D>
+  static HWY_INLINE hn::Vec<D> load_blocks(D d, const std::byte* from, i64 stride) {
+    if constexpr (lanes_of<D> == side) {
+      return load(d, from);
+    } else {
+      const hn::Half<D> half;
+      return hn::Combine(d, load_blocks(half, from + lanes_of<D> / side / 2 * stride, stride),
+                         load_blocks(half, from, stride));
+    }
+  }
+
+  /// Transposes one square in each 128 bits of `side` vectors. Edge squares overlap the others.
+  template <typename D>
+  static void squares(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
+                      Prefetcher& prefetcher) {
+    const D d;
+    const i64 columns = std::min(side, b.count);
+    for (i64 next_i = 0; next_i < a.count; next_i += lanes_of<D>) {
+      const i64 i = std::min(next_i, a.count - lanes_of<D>);
+      for (i64 next_j = 0; next_j < b.count; next_j += side) {
+        const i64 j = std::min(next_j, b.count - columns);
+        prefetcher.pace(lanes_of<D> * columns * size);
+        std::array<hn::Vec<D>, side> v;
+        for (i64 k = 0; k < side; ++k) {
+          v[k] = load_blocks(d, from + (i + k) * a.from + j * size, side * a.from);
+        }
+        // Each perfect shuffle moves one bit of the index from the vector to the lane.
+        for (i64 round = 1; round < side; round *= 2) {
+          const auto old = v;
+          for (i64 k = 0; k < side / 2; ++k) {
+            v[2 * k] = hn::InterleaveLower(d, old[k], old[k + side / 2]);
+            v[2 * k + 1] = hn::InterleaveUpper(d, old[k], old[k + side / 2]);
+          }
+        }
+        for (i64 k = 0; k < side; ++k) {
+          if (k < columns) store(to + (j + k) * b.to, i, v[k]);
+        }
+      }
+    }
+  }
+#endif
+};
+
+}  // namespace
+
+void write_sequence(std::byte* to, i64 count, i64 first, i64 step) {
+  for (i64 i = 0; i < count; ++i, first += step) put(to, i, first);
+}
+
+CopyKernel find_copy(int size) {
+  return with_size(size, []<typename T>(T) -> CopyKernel { return Copies<T>::copy; });
+}
+
+}  // namespace treefold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,52 @@
+// Lists the instruction sets. Each executable keeps its own, so Highway's global choice is unused.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernels/dispatch.cpp"
+#include <hwy/foreach_target.h>
+
+#include <vector>
+
+#include "backend/cpu/kernels/target-inl.hpp"
+
+namespace treefold::cpu::HWY_NAMESPACE {
+
+void add_if_supported(std::vector<InstructionSet>& sets) {
+  if ((hwy::SupportedTargets() & HWY_TARGET) == 0) return;
+  constexpr std::string_view name = HWY_TARGET == HWY_AVX3     ? "avx512"
+                                    : HWY_TARGET == HWY_AVX2   ? "avx2"
+                                    : HWY_TARGET == HWY_SCALAR ? "portable"
+                                                               : "neon";
+  sets.push_back({name, static_cast<int>(4 * lanes_of<Tag<f32>>), find_map, find_convert,
+                  find_swap_bytes, find_copy, write_sequence, find_fold, find_tree,
+                  find_integer_sum, find_extremum, find_filter});
+}
+
+}  // namespace treefold::cpu::HWY_NAMESPACE
+
+#if HWY_ONCE
+namespace treefold::cpu {
+
+std::span<const InstructionSet> supported_instruction_sets() {
+  using Add = void (*)(std::vector<InstructionSet>&);
+  static const std::vector<InstructionSet> sets = [] {
+    std::vector<InstructionSet> found;
+    for (const Add add :
+         {Add{HWY_CHOOSE_AVX3(add_if_supported)}, Add{HWY_CHOOSE_AVX2(add_if_supported)},
+          Add{HWY_CHOOSE_NEON(add_if_supported)}, Add{HWY_CHOOSE_FALLBACK(add_if_supported)}}) {
+      if (add != nullptr) add(found);
+    }
+    return found;
+  }();
+  return sets;
+}
+
+Ranking ranking_for(DType type, bool largest) {
+  const auto sign = static_cast<std::int64_t>(std::uint64_t{1} << (8 * size_of(type) - 1));
+  if (!is_float(type)) return {.flip = (is_signed_integer(type) ? 0 : sign) ^ (largest ? 0 : -1)};
+  // In the order of `DType`. Each is an infinity, but for e4m3fn, which has none.
+  constexpr std::array<std::int64_t, 6> greatest{
+      0x7ff0000000000000, 0x7f800000, 0x7c00, 0x7f80, 0x7e, 0x7c};
+  return {.flip = largest ? 0 : sign, .greatest = greatest[static_cast<int>(type)]};
+}
+
+}  // namespace treefold::cpu
+#endif

@@ -1,0 +1,240 @@
+// Extrema of every type, compared as packed integers of the element's own size.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernels/extrema.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/kernels/target-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treefold::cpu::HWY_NAMESPACE {
+namespace {
+
+/// `I` is the signed integer of the element's size.
+template <typename I, bool floats>
+class Extrema {
+ public:
+  static FoldKernel kernel(bool with_index, bool along) {
+    if (!with_index) return {along ? best_along : best_across, merge<false>, i64{1} << 20, true};
+    if (along) return {locate_along, merge<true>, max_count * group, true};
+    return {locate_across, merge<true>, max_count, true};
+  }
+
+  static i64 filter(const std::byte* data, i64 count, const Ranking& ranking, i64 threshold,
+                    i32* offsets, i64* keys) {
+    if (threshold > highest) return 0;
+    const Keys<true> key(ranking);
+    const V least = splat(std::max<i64>(threshold, lowest));
+    i64 found = 0;
+    for (i64 start = 0; start < count; start += lanes) {
+      const V candidates = key(load(D(), data, start));
+      if (HWY_LIKELY(hn::AllTrue(D(), hn::Lt(candidates, least)))) continue;
+      const auto values = to_array(candidates);
+      for (i64 i = 0; i < std::min(lanes, count - start); ++i) {
+        offsets[found] = static_cast<i32>(start + i);
+        keys[found] = values[i];
+        found += values[i] >= threshold ? 1 : 0;
+      }
+    }
+    return found;
+  }
+
+ private:
+  using D = Tag<I>;
+  using V = hn::Vec<D>;
+  static constexpr i64 lanes = lanes_of<D>;
+  static constexpr i64 size = sizeof(I);
+  static constexpr I lowest = std::numeric_limits<I>::min();
+  static constexpr I highest = std::numeric_limits<I>::max();
+  static constexpr i64 group = 8 * lanes;
+  /// Lanes count up to this, which fits the narrowest.
+  static constexpr i64 max_count = 64;
+
+  static HWY_INLINE V splat(i64 value) { return hn::Set(D(), static_cast<I>(value)); }
+
+  static HWY_INLINE std::array<I, lanes> to_array(V vector) {
+    std::array<I, lanes> values;
+    hn::StoreU(vector, D(), values.data());
+    return values;
+  }
+
+  template <typename Tag>
+  static HWY_INLINE I greatest_lane(Tag /*d*/, hn::Vec<Tag> vector) {
+    if constexpr (lanes_of<Tag> == 1) {
+      return hn::GetLane(vector);
+    } else {
+      const hn::Half<Tag> half;
+      return greatest_lane(half, hn::Max(hn::LowerHalf(half, vector), UpperHalf(half, vector)));
+    }
+  }
+
+  template <bool zeros_tie>
+  class Keys {
+   public:
+    HWY_INLINE explicit Keys(const Ranking& ranking)
+        : keep_(splat(ranking.keep)),
+          flip_(splat(ranking.flip)),
+          greatest_(splat(ranking.greatest)),
+          nan_(splat(ranking.nan_wins ? highest : lowest)) {}
+
+    HWY_INLINE V operator()(V bits) const {
+      if constexpr (!floats) return hn::Xor(bits, flip_);
+      const V magnitude = hn::And(bits, splat(highest));
+      const V oriented = hn::Xor(zeros_tie ? bits : hn::And(bits, keep_), flip_);
+      const V negative = zeros_tie ? hn::Sub(splat(0), magnitude) : hn::Not(magnitude);
+      const V key = hn::IfThenElse(hn::Lt(oriented, splat(0)), negative, magnitude);
+      return hn::IfThenElse(hn::Gt(magnitude, greatest_), nan_, key);
+    }
+
+    /// The inverse, which needs zeros that do not tie.
+    HWY_INLINE V bits(V key) const {
+      if constexpr (floats) {
+        key = hn::Xor(key, hn::IfThenElseZero(hn::Lt(key, splat(0)), splat(highest)));
+      }
+      return hn::Xor(key, flip_);
+    }
+
+   private:
+    V keep_;
+    V flip_;
+    V greatest_;
+    V nan_;
+  };
+
+  /// The greatest key in each lane of at most one group of elements.
+  template <typename Key>
+  static HWY_INLINE V greatest_keys(const Key& key, const std::byte* data, i64 count) {
+    V best = splat(lowest);
+    if (HWY_LIKELY(count >= group)) {
+      for (i64 i = 0; i < group; i += lanes) best = hn::Max(best, key(load(D(), data, i)));
+      return best;
+    }
+    for (i64 i = 0; i < count; i += lanes) {
+      const auto inside = hn::FirstN(D(), std::min(lanes, count - i));
+      best = hn::IfThenElse(inside, hn::Max(best, key(load(D(), data, i))), best);
+    }
+    return best;
+  }
+
+  static void best_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+    const Keys<false> key(block.ranking);
+    const auto [lines, width] = block.extent;
+    for (i64 line = 0; line < lines; ++line) {
+      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      V best = splat(lowest);
+      for (i64 start = 0; start < width; start += group) {
+        prefetcher.pace(std::min(group, width - start) * size);
+        best = hn::Max(best, greatest_keys(key, data + start * size, width - start));
+      }
+      put(out[0], line, hn::GetLane(key.bits(splat(greatest_lane(D(), best)))));
+    }
+  }
+
+  /// Each lane notes the first group that held its best, and only that group is searched.
+  static void locate_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+    const Keys<true> key(block.ranking);
+    const auto [lines, width] = block.extent;
+    for (i64 line = 0; line < lines; ++line) {
+      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      V best = splat(lowest);
+      V where = splat(0);
+      for (i64 start = 0; start < width; start += group) {
+        prefetcher.pace(std::min(group, width - start) * size);
+        const V keys = greatest_keys(key, data + start * size, width - start);
+        where = hn::IfThenElse(hn::Gt(keys, best), splat(-(start / group)), where);
+        best = hn::Max(best, keys);
+      }
+      const V winner = splat(greatest_lane(D(), best));
+      i64 index =
+          -group * greatest_lane(D(), hn::IfThenElse(hn::Eq(best, winner), where, splat(lowest)));
+      while (hn::AllFalse(D(), hn::Eq(key(load(D(), data, index)), winner))) index += lanes;
+      index += hn::FindFirstTrue(D(), hn::Eq(key(load(D(), data, index)), winner));
+      put(out[0], line, get<I>(data, index));
+      put(out[1], line, block.position + index);
+    }
+  }
+
+  static void best_across(const States& states, const Block& block, Prefetcher& prefetcher) {
+    const Keys<false> key(block.ranking);
+    const auto [lines, width] = block.extent;
+    const Strip in = block.in[0];
+    std::byte* const out = states[0];
+    for (i64 row = 0; row < width; row += lanes) {
+      prefetcher.pace(lines * lanes * size);
+      V best = key(load(D(), in.data, row));
+      for (i64 line = 1; line < lines; ++line) {
+        best = hn::Max(best, key(load(D(), in.data + line * in.line, row)));
+      }
+      store(out, row, key.bits(best));
+    }
+  }
+
+  static void locate_across(const States& states, const Block& block, Prefetcher& prefetcher) {
+    const Keys<true> key(block.ranking);
+    const auto [lines, width] = block.extent;
+    const Strip in = block.in[0];
+    const States out = states;
+    const i64 position = block.position;
+    for (i64 row = 0; row < width; row += lanes) {
+      prefetcher.pace(lines * lanes * size);
+      V element = load(D(), in.data, row);
+      V best = key(element);
+      V where = splat(0);
+      for (i64 line = 1; line < lines; ++line) {
+        const V bits = load(D(), in.data + line * in.line, row);
+        const V keys = key(bits);
+        const auto wins = hn::Gt(keys, best);
+        element = hn::IfThenElse(wins, bits, element);
+        where = hn::IfThenElse(wins, splat(line), where);
+        best = hn::Max(best, keys);
+      }
+      store(out[0], row, element);
+      const auto places = to_array(where);
+      TREEFOLD_KEEP_LOOP
+      for (i64 i = 0; i < lanes; ++i) put(out[1], row + i, position + places[i]);
+    }
+  }
+
+  template <bool with_index>
+  static void merge(const States& left_states, const States& right_states, i64 rows,
+                    const Ranking& ranking) {
+    const Keys<with_index> key(ranking);
+    const States left = left_states;
+    const States right = right_states;
+    for (i64 row = 0; row < rows; row += lanes) {
+      const V earlier = load(D(), left[0], row);
+      const V later = load(D(), right[0], row);
+      const auto wins = hn::Gt(key(later), key(earlier));
+      store(left[0], row, hn::IfThenElse(wins, later, earlier));
+      if constexpr (with_index) {
+        const auto won = to_array(hn::VecFromMask(D(), wins));
+        TREEFOLD_KEEP_LOOP
+        TREEFOLD_LANES_ARE_INDEPENDENT
+        for (i64 i = 0; i < lanes; ++i) {
+          const i64 index = get<i64>(left[1], row + i);
+          put(left[1], row + i, index ^ ((index ^ get<i64>(right[1], row + i)) & won[i]));
+        }
+      }
+    }
+  }
+};
+
+template <typename Visit>
+auto with_extrema(DType type, Visit visit) {
+  return with_size(size_of(type), [&]<typename U>(U) {
+    using I = std::make_signed_t<U>;
+    return is_float(type) ? visit(Extrema<I, true>()) : visit(Extrema<I, false>());
+  });
+}
+
+}  // namespace
+
+FoldKernel find_extremum(DType source, bool with_index, bool along) {
+  return with_extrema(source, [&]<typename E>(E) { return E::kernel(with_index, along); });
+}
+
+FilterKernel find_filter(DType source) {
+  return with_extrema(source, []<typename E>(E) -> FilterKernel { return E::filter; });
+}
+
+}  // namespace treefold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

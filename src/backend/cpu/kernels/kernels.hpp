@@ -1,0 +1,115 @@
+// The loops that tile programs are made of, compiled once for each instruction set.
+//
+// A tile has `lines` lines of `width` elements. Either a line is part of one row and folds run
+// *along* it, or a line is one position of many rows and folds run *across* the lines.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "backend/cpu/prefetcher.hpp"
+#include "plan/graph.hpp"
+
+namespace treefold::cpu {
+
+/// Maps and folds have no tail loops: they read and write each line up to a multiple of this.
+inline constexpr std::int64_t chunk = 32;
+
+/// One value over a tile. Its elements need not be aligned, and a bool is true if it is not 0.
+struct Strip {
+  std::byte* data;
+  std::int64_t line;  ///< Bytes between lines.
+  bool repeats;       ///< Whether each line is one chunk, over and over.
+};
+
+struct Extent {
+  std::int64_t lines;
+  std::int64_t width;
+};
+
+/// `out` may be one of the arguments.
+using MapKernel = void (*)(const Strip& out, const Strip& a, const Strip& b, const Strip& c,
+                           const Extent& extent, Prefetcher& prefetcher);
+
+/// One axis of a copy, with its strides in bytes.
+struct CopyAxis {
+  std::int64_t count;
+  std::int64_t to;
+  std::int64_t from;
+};
+
+/// Touches no memory outside the elements that it copies.
+using CopyKernel = void (*)(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
+                            Prefetcher& prefetcher);
+
+/// Turns the bits of an element into a signed integer, its *key*, such that the greater key wins.
+struct Ranking {
+  std::int64_t keep = -1;     ///< Clears the sign, to rank by magnitude.
+  std::int64_t flip = 0;      ///< Reverses the order, or makes an unsigned one signed.
+  std::int64_t greatest = 0;  ///< Of a float that is not NaN; 0 for integers.
+  bool nan_wins = true;       ///< Only top-k has NaN lose.
+};
+
+Ranking ranking_for(DType type, bool largest);
+
+/// The fields of one state per row, each an array.
+using States = std::array<std::byte*, numerics::max_fields>;
+
+/// A block of a tile, to be folded to one state per row.
+struct Block {
+  std::array<Strip, numerics::max_fields> in;  ///< None repeats.
+  Extent extent;
+  std::int64_t position;  ///< Of its first element. Chunks start at multiples of `chunk`.
+  Ranking ranking;
+};
+
+struct FoldKernel {
+  void (*fold)(const States& out, const Block& block, Prefetcher& prefetcher);
+  /// Combines each state of `right` into the one before it, in `left`.
+  void (*merge)(const States& left, const States& right, std::int64_t rows, const Ranking& ranking);
+  std::int64_t max_block;  ///< In positions.
+  /// If so, a block may have any length and start anywhere. If not, it is a whole subtree.
+  bool associative;
+};
+
+/// What the leaves of a tree are, for a source of `x`.
+enum class Tree : std::uint8_t { Sum, SumOfSquares, Product, Moments };
+
+/// Writes the offsets and keys of the elements whose key is at least `threshold`; returns how many.
+/// Both zeros have one key.
+using FilterKernel = std::int64_t (*)(const std::byte* data, std::int64_t count,
+                                      const Ranking& ranking, std::int64_t threshold,
+                                      std::int32_t* offsets, std::int64_t* keys);
+
+struct InstructionSet {
+  std::string_view name;
+  int vector_bytes;
+
+  /// An element-wise op on operands of `type`, apart from the conversions.
+  MapKernel (*map)(plan::Op op, DType type);
+  /// `Cast` and `RoundToOdd`. Between equal types it copies, and makes NaNs and bools canonical, as
+  /// a cast to a 16-bit float does too.
+  MapKernel (*convert)(plan::Op op, DType from, DType to);
+  MapKernel (*swap_bytes)(int size);
+  CopyKernel (*copy)(int size);
+  /// Writes `count` int64 values that rise from `first` by `step`.
+  void (*sequence)(std::byte* to, std::int64_t count, std::int64_t first, std::int64_t step);
+
+  /// The folds that those below do not cover, from the fields of their states.
+  FoldKernel (*fold)(numerics::Combiner combiner, DType type, bool along);
+  /// From float64, float32, float16 or bfloat16.
+  FoldKernel (*tree)(Tree tree, DType source, bool along);
+  /// From any integer type or bool, to 64 bits.
+  FoldKernel (*integer_sum)(DType source, bool along);
+  /// The element of any type that ranks highest, as it is, and perhaps its position.
+  FoldKernel (*extremum)(DType source, bool with_index, bool along);
+  FilterKernel (*filter)(DType source);
+};
+
+/// Those that both this build and this processor have, the best first.
+std::span<const InstructionSet> supported_instruction_sets();
+
+}  // namespace treefold::cpu

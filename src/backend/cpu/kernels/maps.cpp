@@ -1,0 +1,178 @@
+// Element-wise kernels: plain loops over the portable numerics, which the compiler vectorises.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernels/maps.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/kernels/target-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treefold::cpu::HWY_NAMESPACE {
+namespace {
+
+using plan::Op;
+
+template <typename T>
+HWY_INLINE i64 chunk_step(const Strip& strip) {
+  return strip.repeats ? 0 : chunk * bytes_of<T>;
+}
+
+/// A slow kernel prefetches as it goes; between the others, the caller does.
+template <auto function, bool slow, typename Result, typename A, typename... More>
+HWY_INLINE void map_tile(Result (*)(A, More...), Strip out, Strip a, Strip b, Strip c,
+                         Extent extent, Prefetcher& prefetcher) {
+  // Only `Select` has a third argument, of the second's type.
+  using Second = std::tuple_element_t<0, std::tuple<More..., A>>;
+  for (i64 line = 0; line < extent.lines; ++line) {
+    std::byte* to = out.data + line * out.line;
+    const std::byte* x = a.data + line * a.line;
+    const std::byte* y = b.data + line * b.line;
+    const std::byte* z = c.data + line * c.line;
+    for (i64 done = 0; done < extent.width; done += chunk) {
+      if constexpr (slow) prefetcher.pace(chunk * bytes_of<A>);
+      TREEFOLD_LANES_ARE_INDEPENDENT
+      for (i64 i = 0; i < chunk; ++i) {
+        if constexpr (sizeof...(More) == 0) {
+          put(to, i, function(get<A>(x, i)));
+        } else if constexpr (sizeof...(More) == 1) {
+          put(to, i, function(get<A>(x, i), get<Second>(y, i)));
+        } else {
+          put(to, i, function(get<A>(x, i), get<Second>(y, i), get<Second>(z, i)));
+        }
+      }
+      to += chunk * bytes_of<Result>;
+      x += chunk_step<A>(a);
+      y += chunk_step<Second>(b);
+      z += chunk_step<Second>(c);
+    }
+  }
+}
+
+template <auto function, bool slow = false>
+HWY_FLATTEN void map(const Strip& out, const Strip& a, const Strip& b, const Strip& c,
+                     const Extent& extent, Prefetcher& prefetcher) {
+  map_tile<function, slow>(function, out, a, b, c, extent, prefetcher);
+}
+
+template <typename T>
+T same(T x) {
+  return x;
+}
+
+template <typename T>
+T swapped(T x) {
+  if constexpr (sizeof(T) == 2) return __builtin_bswap16(x);
+  if constexpr (sizeof(T) == 4) return __builtin_bswap32(x);
+  if constexpr (sizeof(T) == 8) return __builtin_bswap64(x);
+  return x;
+}
+
+// Compilers do not find the float16 instructions from the portable casts.
+#if HWY_TARGET == HWY_SCALAR
+constexpr MapKernel widen_halves = map<tf_cast_f16_f32>;
+constexpr MapKernel narrow_to_halves = map<tf_cast_f32_f16>;
+#else
+template <bool widening>
+void convert_halves(const Strip& out, const Strip& a, const Strip& /*b*/, const Strip& /*c*/,
+                    const Extent& extent, Prefetcher& /*prefetcher*/) {
+  const Tag<f32> d;
+  const i64 wrap = a.repeats ? chunk - 1 : -1;
+  const i64 width = round_up(extent.width, chunk);
+  for (i64 line = 0; line < extent.lines; ++line) {
+    std::byte* to = out.data + line * out.line;
+    const std::byte* from = a.data + line * a.line;
+    for (i64 i = 0; i < width; i += lanes_of<Tag<f32>>) {
+      if constexpr (widening) {
+        store(to, i, load_widened<DType::Float16>(d, from + (i & wrap) * 2));
+      } else {
+        const auto x = load(d, from, i & wrap);
+        const auto nan = hn::Set(d, tf_from_bits_f32(0x7fc00000));
+        const hn::Rebind<hwy::float16_t, Tag<f32>> half;
+        store(to, i, hn::DemoteTo(half, hn::IfThenElse(hn::Eq(x, x), x, nan)));
+      }
+    }
+  }
+}
+constexpr MapKernel widen_halves = convert_halves<true>;
+constexpr MapKernel narrow_to_halves = convert_halves<false>;
+#endif
+
+MapKernel find_copy_of(DType type) {
+  switch (type) {
+    case DType::Float64: return map<tf_canonical_f64>;
+    case DType::Float32: return map<tf_canonical_f32>;
+    case DType::Float16: return map<tf_canonical_f16>;
+    case DType::BFloat16: return map<tf_canonical_bf16>;
+    case DType::Bool: return map<same<bool>>;
+    default:
+      return with_size(size_of(type), []<typename T>(T) -> MapKernel { return map<same<T>>; });
+  }
+}
+
+struct Entry {
+  Op op;
+  DType from;
+  DType to;
+  MapKernel kernel;
+};
+
+// The element type of each name in the portable numerics.
+namespace types {
+constexpr DType f64 = DType::Float64, f32 = DType::Float32, f16 = DType::Float16;
+constexpr DType bf16 = DType::BFloat16, e4m3 = DType::Float8E4M3FN, e5m2 = DType::Float8E5M2;
+constexpr DType i8 = DType::Int8, i16 = DType::Int16, i32 = DType::Int32, i64 = DType::Int64;
+constexpr DType u8 = DType::UInt8, u16 = DType::UInt16, u32 = DType::UInt32, u64 = DType::UInt64;
+constexpr DType pred = DType::Bool;
+}  // namespace types
+
+// clang-format off
+#define TF_MAP(op, name, T, ...) {Op::op, types::T, types::T, map<tf_##name##_##T __VA_OPT__(,) __VA_ARGS__>}
+#define TF_CAST(From, To) {Op::Cast, types::From, types::To, map<tf_cast_##From##_##To>}
+#define TF_CASTS(A, B) TF_CAST(A, B), TF_CAST(B, A)
+#define TF_ORDERED(T) \
+  TF_MAP(Min, min, T), TF_MAP(Max, max, T), TF_MAP(Equal, equal, T), TF_MAP(Less, less, T), \
+  TF_MAP(LessEqual, less_equal, T), TF_MAP(Select, select, T)
+#define TF_NUMBER(T) \
+  TF_ORDERED(T), TF_MAP(Neg, neg, T), TF_MAP(Abs, abs, T), TF_MAP(Add, add, T), \
+  TF_MAP(Sub, sub, T), TF_MAP(Mul, mul, T), TF_MAP(Div, div, T, true), TF_CASTS(T, pred)
+#define TF_FLOAT(T) \
+  TF_NUMBER(T), TF_MAP(Sqrt, sqrt, T, true), TF_MAP(Exp, exp, T, true), TF_MAP(Log, log, T, true), \
+  TF_MAP(ExpNonPositive, exp_non_positive, T, true), TF_MAP(Tanh, tanh, T, true), \
+  TF_CASTS(T, i32), TF_CASTS(T, u32), TF_CASTS(T, i64), TF_CASTS(T, u64)
+
+constexpr Entry entries[] = {  // NOLINT(modernize-avoid-c-arrays): the compiler counts them.
+    TF_FLOAT(f32), TF_FLOAT(f64),
+    TF_NUMBER(i32), TF_NUMBER(u32), TF_NUMBER(i64), TF_NUMBER(u64),
+    TF_ORDERED(pred), TF_MAP(Not, not, pred),
+    TF_CASTS(f32, f64), TF_CASTS(f32, bf16), TF_CAST(e4m3, f32), TF_CAST(e5m2, f32),
+    {Op::Cast, types::f16, types::f32, widen_halves},
+    {Op::Cast, types::f32, types::f16, narrow_to_halves},
+    TF_CASTS(i32, i8), TF_CASTS(i32, u8), TF_CASTS(i32, i16), TF_CASTS(i32, u16),
+    TF_CASTS(i32, u32), TF_CASTS(i32, i64), TF_CASTS(i32, u64),
+    TF_CASTS(u32, i64), TF_CASTS(u32, u64), TF_CASTS(i64, u64),
+    {Op::RoundToOdd, types::f64, types::f32, map<tf_round_to_odd_f64>},
+    {Op::RoundToOdd, types::i64, types::f32, map<tf_round_to_odd_i64>},
+    {Op::RoundToOdd, types::u64, types::f32, map<tf_round_to_odd_u64>},
+};
+// clang-format on
+
+MapKernel find_entry(Op op, DType from, DType to) {
+  for (const Entry& entry : entries) {
+    if (entry.op == op && entry.from == from && entry.to == to) return entry.kernel;
+  }
+  no_such_kernel();
+}
+
+}  // namespace
+
+MapKernel find_map(Op op, DType type) { return find_entry(op, type, type); }
+
+MapKernel find_convert(Op op, DType from, DType to) {
+  return from == to ? find_copy_of(to) : find_entry(op, from, to);
+}
+
+MapKernel find_swap_bytes(int size) {
+  return with_size(size, []<typename T>(T) -> MapKernel { return map<swapped<T>>; });
+}
+
+}  // namespace treefold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

@@ -1,0 +1,248 @@
+// Integer sums, and the folds whose leaves are whole states: masked ones, and merges.
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "backend/cpu/kernels/states.cpp"
+#include <hwy/foreach_target.h>
+
+#include "backend/cpu/kernels/target-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treefold::cpu::HWY_NAMESPACE {
+namespace {
+
+// ---- Combiners over arrays of fields ----
+
+template <typename T, auto function>
+struct Single {
+  using State = T;
+  static HWY_INLINE State read(const States& from, i64 i) { return get<T>(from[0], i); }
+  static HWY_INLINE void write(const States& to, i64 i, State state) { put(to[0], i, state); }
+  static HWY_INLINE State combine(State a, State b) { return function(a, b); }
+};
+
+template <typename T, auto displaces>
+struct Indexed {
+  struct State {
+    T value;
+    i64 index;
+  };
+  static HWY_INLINE State read(const States& from, i64 i) {
+    return {get<T>(from[0], i), get<i64>(from[1], i)};
+  }
+  static HWY_INLINE void write(const States& to, i64 i, State state) {
+    put(to[0], i, state.value);
+    put(to[1], i, state.index);
+  }
+  static HWY_INLINE State combine(State a, State b) {
+    const bool later = (b.index >= 0) & ((a.index < 0) | displaces(b.value, a.value));
+    return {later ? b.value : a.value, later ? b.index : a.index};
+  }
+};
+
+template <typename T, auto share_of, auto mean_of, auto squares_of>
+struct Moments {
+  struct State {
+    T mean;
+    T squares;
+    i64 count;
+  };
+  static HWY_INLINE State read(const States& from, i64 i) {
+    return {get<T>(from[0], i), get<T>(from[1], i), get<i64>(from[2], i)};
+  }
+  static HWY_INLINE void write(const States& to, i64 i, State state) {
+    put(to[0], i, state.mean);
+    put(to[1], i, state.squares);
+    put(to[2], i, state.count);
+  }
+  static HWY_INLINE State combine(State a, State b) {
+    const T share = share_of(a.count, b.count);
+    const T mean = mean_of(a.mean, b.mean, share);
+    const T squares =
+        squares_of(a.mean, b.mean, a.squares, b.squares, static_cast<T>(a.count), share);
+    const T later_mean = a.count == 0 ? b.mean : mean;
+    const T later_squares = a.count == 0 ? b.squares : squares;
+    return {b.count == 0 ? a.mean : later_mean, b.count == 0 ? a.squares : later_squares,
+            a.count + b.count};
+  }
+};
+
+// ---- Trees of them, a level at a time ----
+
+template <typename C>
+class Levels {
+ public:
+  static FoldKernel kernel(bool along) {
+    if (along) return {fold_along, merge, max_width, false};
+    return {fold_across, merge, 2, false};
+  }
+
+  static void merge(const States& left, const States& right, i64 rows, const Ranking& /*ranking*/) {
+    combine(left, left, right, rows);
+  }
+
+ private:
+  static constexpr i64 max_width = 1024;
+
+  static HWY_INLINE States line_of(const Block& block, i64 line) {
+    const auto& [a, b, c] = block.in;
+    return {a.data + line * a.line, b.data + line * b.line, c.data + line * c.line};
+  }
+
+  static HWY_NOINLINE HWY_FLATTEN void combine(States out, States a, States b, i64 rows) {
+    const i64 padded = (rows + chunk - 1) & -chunk;
+    TREEFOLD_LANES_ARE_INDEPENDENT
+    for (i64 i = 0; i < padded; ++i) C::write(out, i, C::combine(C::read(a, i), C::read(b, i)));
+  }
+
+  static HWY_NOINLINE HWY_FLATTEN void halve(States out, States in, i64 pairs) {
+    TREEFOLD_LANES_ARE_INDEPENDENT
+    for (i64 i = 0; i < pairs; ++i) {
+      C::write(out, i, C::combine(C::read(in, 2 * i), C::read(in, 2 * i + 1)));
+    }
+  }
+
+  static void fold_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+    // Levels alternate between two buffers, each with room for a field of half a line.
+    alignas(cache_line) std::array<std::array<std::array<std::byte, max_width * 4>, 3>, 2> buffers;
+    for (i64 line = 0; line < block.extent.lines; ++line) {
+      States level = line_of(block, line);
+      for (i64 pairs = block.extent.width / 2, turn = 0; pairs > 0; pairs /= 2, turn ^= 1) {
+        prefetcher.pace(pairs * 2);
+        auto& [a, b, c] = buffers[turn];
+        halve({a.data(), b.data(), c.data()}, level, pairs);
+        level = {a.data(), b.data(), c.data()};
+      }
+      C::write(out, line, C::read(level, 0));
+    }
+  }
+
+  static void fold_across(const States& states, const Block& block, Prefetcher& /*prefetcher*/) {
+    const auto [lines, width] = block.extent;
+    const States out = states;
+    const States in = line_of(block, 0);
+    if (lines == 2) return combine(out, in, line_of(block, 1), width);
+    TREEFOLD_LANES_ARE_INDEPENDENT
+    for (i64 i = 0; i < width; ++i) C::write(out, i, C::read(in, i));
+  }
+};
+
+// ---- Integer sums ----
+
+template <typename T>
+class IntegerSums {
+ public:
+  static FoldKernel kernel(bool along) {
+    return {along ? sum_along : sum_across, Levels<Single<u64, tf_add_u64>>::merge, 1 << 15, true};
+  }
+
+ private:
+  /// A block is short enough that narrow elements cannot overflow 32 bits.
+  using Partial = std::conditional_t<(sizeof(T) < 4), i32, u64>;
+
+  /// One instruction sums eight unsigned bytes, so signed ones are offset and bools made 0 or 1.
+  static HWY_INLINE u64 sum_bytes(const std::byte* data, i64 count) {
+    const hn::ScalableTag<u8> d;
+    constexpr i64 lanes = lanes_of<decltype(d)>;
+    constexpr u8 offset = std::is_signed_v<T> ? 0x80 : 0;
+    auto sums = hn::SumsOf8(hn::Zero(d));
+    for (i64 i = 0; i < count; i += lanes) {
+      const auto bytes = hn::Xor(load(d, data, i), hn::Set(d, offset));
+      sums = hn::Add(sums,
+                     hn::SumsOf8(std::is_same_v<T, bool> ? hn::Min(bytes, hn::Set(d, 1)) : bytes));
+    }
+    return hn::GetLane(hn::SumOfLanes(hn::DFromV<decltype(sums)>(), sums)) - offset * count;
+  }
+
+  static HWY_INLINE u64 sum(const std::byte* data, i64 count) {
+    i64 done = 0;
+    u64 total = 0;
+    if constexpr (sizeof(T) == 1 && HWY_TARGET != HWY_SCALAR) {
+      done = count & -cache_line;
+      total = sum_bytes(data, done);
+    }
+    Partial rest = 0;
+    for (i64 i = done; i < count; ++i) rest += static_cast<Partial>(get<T>(data, i));
+    return total + static_cast<u64>(rest);
+  }
+
+  static void sum_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+    constexpr i64 step = 1024 / bytes_of<T>;
+    const auto [lines, width] = block.extent;
+    for (i64 line = 0; line < lines; ++line) {
+      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      u64 total = 0;
+      for (i64 start = 0; start < width; start += step) {
+        const i64 count = std::min(step, width - start);
+        prefetcher.pace(count * bytes_of<T>);
+        total += sum(data + start * bytes_of<T>, count);
+      }
+      put(out[0], line, total);
+    }
+  }
+
+  static void sum_across(const States& states, const Block& block, Prefetcher& prefetcher) {
+    const auto [lines, width] = block.extent;
+    const Strip in = block.in[0];
+    std::byte* const out = states[0];
+    for (i64 start = 0; start < width; start += chunk) {
+      prefetcher.pace(lines * chunk * bytes_of<T>);
+      std::array<Partial, chunk> sums{};
+      for (i64 line = 0; line < lines; ++line) {
+        const std::byte* data = in.data + line * in.line;
+        for (i64 i = 0; i < chunk; ++i) sums[i] += static_cast<Partial>(get<T>(data, start + i));
+      }
+      for (i64 i = 0; i < chunk; ++i) put(out, start + i, static_cast<u64>(sums[i]));
+    }
+  }
+};
+
+template <typename T, auto least, auto greatest>
+FoldKernel find_indexed(Combiner combiner, bool along) {
+  return combiner == Combiner::ArgMin ? Levels<Indexed<T, least>>::kernel(along)
+                                      : Levels<Indexed<T, greatest>>::kernel(along);
+}
+
+}  // namespace
+
+FoldKernel find_fold(Combiner combiner, DType type, bool along) {
+  const bool wide = size_of(type) == 8;
+  if (combiner == Combiner::Add && type != DType::Bool && !wide) {
+    return Levels<Single<u32, tf_add_u32>>::kernel(along);
+  }
+  if (combiner == Combiner::Mul) {
+    return wide ? Levels<Single<u64, tf_mul_u64>>::kernel(along)
+                : Levels<Single<u32, tf_mul_u32>>::kernel(along);
+  }
+  if (combiner == Combiner::Moments) {
+    using Of32 = Moments<f32, tf_moments_share_f32, tf_moments_mean_f32, tf_moments_squares_f32>;
+    using Of64 = Moments<f64, tf_moments_share_f64, tf_moments_mean_f64, tf_moments_squares_f64>;
+    return wide ? Levels<Of64>::kernel(along) : Levels<Of32>::kernel(along);
+  }
+  if (!is_arg(combiner)) no_such_kernel();
+#define TF_INDEXED(T) \
+  find_indexed<T, tf_argmin_displaces_##T, tf_argmax_displaces_##T>(combiner, along)
+  switch (type) {
+    case DType::Float64: return TF_INDEXED(f64);
+    case DType::Float32: return TF_INDEXED(f32);
+    case DType::Int32: return TF_INDEXED(i32);
+    case DType::Int64: return TF_INDEXED(i64);
+    case DType::UInt32: return TF_INDEXED(u32);
+    case DType::UInt64: return TF_INDEXED(u64);
+    default: no_such_kernel();
+  }
+}
+
+FoldKernel find_integer_sum(DType source, bool along) {
+  switch (source) {
+    case DType::Bool: return IntegerSums<bool>::kernel(along);
+    case DType::Int8: return IntegerSums<i8>::kernel(along);
+    case DType::UInt8: return IntegerSums<u8>::kernel(along);
+    case DType::Int16: return IntegerSums<i16>::kernel(along);
+    case DType::UInt16: return IntegerSums<u16>::kernel(along);
+    case DType::Int32: return IntegerSums<i32>::kernel(along);
+    case DType::UInt32: return IntegerSums<u32>::kernel(along);
+    default: return IntegerSums<u64>::kernel(along);
+  }
+}
+
+}  // namespace treefold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

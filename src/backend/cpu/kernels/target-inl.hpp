@@ -1,0 +1,126 @@
+// What the kernel files share. Highway includes it once for each instruction set.
+#if defined(TREEFOLD_TARGET_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TREEFOLD_TARGET_INL
+#undef TREEFOLD_TARGET_INL
+#else
+#define TREEFOLD_TARGET_INL
+#endif
+
+#include <hwy/highway.h>
+
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <limits>
+#include <stdexcept>
+#include <tuple>
+#include <type_traits>
+
+#include "backend/cpu/kernels/kernels.hpp"
+#include "numerics/scalar.hpp"
+
+// Lets a loop be vectorised although its output may be one of its inputs.
+#ifdef __clang__
+#define TREEFOLD_LANES_ARE_INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define TREEFOLD_LANES_ARE_INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+// A short loop that is unrolled first is not vectorised afterwards.
+#define TREEFOLD_KEEP_LOOP _Pragma("GCC unroll 1")
+
+HWY_BEFORE_NAMESPACE();
+namespace treefold::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using namespace numerics;
+
+// The members of `InstructionSet`.
+MapKernel find_map(plan::Op op, DType type);
+MapKernel find_convert(plan::Op op, DType from, DType to);
+MapKernel find_swap_bytes(int size);
+CopyKernel find_copy(int size);
+void write_sequence(std::byte* to, i64 count, i64 first, i64 step);
+FoldKernel find_fold(Combiner combiner, DType type, bool along);
+FoldKernel find_tree(Tree tree, DType source, bool along);
+FoldKernel find_integer_sum(DType source, bool along);
+FoldKernel find_extremum(DType source, bool with_index, bool along);
+FilterKernel find_filter(DType source);
+
+[[noreturn]] inline void no_such_kernel() {
+  throw std::logic_error("the graph has an op on a type that it cannot take");
+}
+
+/// The widest vector of `T` that fits in a chunk.
+template <typename T>
+using Tag = hn::CappedTag<T, chunk>;
+template <typename D>
+inline constexpr i64 lanes_of = static_cast<i64>(hn::MaxLanes(D()));
+template <typename T>
+inline constexpr i64 bytes_of = sizeof(T);
+
+/// Element `index` of an array with any alignment.
+template <typename T>
+HWY_INLINE T get(const std::byte* data, i64 index = 0) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return get<u8>(data, index) != 0;
+  } else {
+    T value;
+    std::memcpy(&value, data + index * bytes_of<T>, sizeof value);
+    return value;
+  }
+}
+
+template <typename T>
+HWY_INLINE void put(std::byte* data, i64 index, T value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    put<u8>(data, index, value ? 1 : 0);
+  } else {
+    std::memcpy(data + index * bytes_of<T>, &value, sizeof value);
+  }
+}
+
+template <typename D>
+HWY_INLINE hn::Vec<D> load(D d, const std::byte* data, i64 index = 0) {
+  using T = hn::TFromD<D>;
+  return hn::LoadU(d, reinterpret_cast<const T*>(data + index * bytes_of<T>));
+}
+
+template <typename V>
+HWY_INLINE void store(std::byte* data, i64 index, V vector) {
+  using T = hn::TFromV<V>;
+  hn::StoreU(vector, hn::DFromV<V>(), reinterpret_cast<T*>(data + index * bytes_of<T>));
+}
+
+/// Loads floats of type `source` into a vector of their working type.
+template <DType source, typename D>
+HWY_INLINE hn::Vec<D> load_widened(D d, const std::byte* data) {
+  if constexpr (source == DType::BFloat16) {
+    const auto bits = hn::PromoteTo(hn::Rebind<u32, D>(), load(hn::Rebind<u16, D>(), data));
+    return hn::BitCast(d, hn::ShiftLeft<16>(bits));
+  } else if constexpr (source == DType::Float16) {
+#if HWY_TARGET == HWY_SCALAR  // Highway's emulation mistakes infinities and NaNs.
+    return hn::Set(d, tf_cast_f16_f32(get<u16>(data)));
+#else
+    return hn::PromoteTo(d, load(hn::Rebind<hwy::float16_t, D>(), data));
+#endif
+  } else {
+    return load(d, data);
+  }
+}
+
+/// Calls `visit` with a zero of the unsigned type of `size` bytes.
+template <typename Visit>
+auto with_size(int size, Visit visit) {
+  switch (size) {
+    case 1: return visit(u8{});
+    case 2: return visit(u16{});
+    case 4: return visit(u32{});
+    default: return visit(u64{});
+  }
+}
+
+}  // namespace treefold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,258 @@
+#include "backend/cpu/machine.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "backend/cpu/memory.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+using Action = Step::Action;
+
+int depth_of(const Stack& stack, std::int64_t done) {
+  if (stack.fold.kernel.associative) return done > 0 ? 1 : 0;
+  return std::popcount(static_cast<std::uint64_t>(done));
+}
+
+}  // namespace
+
+Machine::Machine(const Program& program, std::span<void* const> operands, void* workspace)
+    : program_(program),
+      tiling_(program.tiling),
+      operands_(operands),
+      workspace_(static_cast<std::byte*>(workspace)),
+      scratch_(thread_scratch(program.scratch_bytes)),
+      strips_(reinterpret_cast<Strip*>(scratch_)) {
+  for (int slot = 0; slot < std::ssize(program.slots); ++slot) strips_[slot] = home(slot);
+  // Folds along lines leave a chunk's other lanes alone, and stale ones could be slow subnormals.
+  if (tiling_.along) std::memset(scratch_ + program.stack_area.first, 0, program.stack_area.count);
+}
+
+Strip Machine::home(int slot) const {
+  const Slot& found = program_.slots[slot];
+  // No step writes to a constant.
+  auto* constants = const_cast<std::byte*>(program_.constants.front().bytes.data());
+  std::byte* area = found.place == Slot::Place::Constant ? constants : scratch_;
+  return {area + found.offset, found.line, found.repeats};
+}
+
+// ---- Blocks and pieces ----
+
+void Machine::run_blocks(Range blocks) {
+  next_rows_ = tiling_.block(blocks.first);
+  for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
+    rows_ = next_rows_;
+    next_rows_ = block + 1 < blocks.end() ? tiling_.block(block + 1) : Range{};
+    if (tiling_.prefetches && program_.is_one_tile()) {
+      prefetcher_.clear();
+      for (const int operand : program_.streams) {
+        program_.operands[operand].prefetch(base(operand), {next_rows_, {0, program_.length}},
+                                            prefetcher_);
+      }
+    }
+    for (const Pass& pass : program_.passes) {
+      run_row_steps(pass);
+      run_tiles(pass, {0, program_.length});
+    }
+  }
+}
+
+void Machine::run_piece(int pass, std::int64_t block, std::int64_t piece) {
+  rows_ = tiling_.block(block);
+  piece_first_ = piece * tiling_.piece;
+  for (int earlier = 0; earlier < pass; ++earlier) {
+    run_row_steps(program_.passes[earlier]);
+    for (const int index : program_.passes[earlier].stacks) {
+      transfer(program_.stacks[index], level(program_.stacks[index], 0), 0, false);
+    }
+  }
+  const Pass& current = program_.passes[pass];
+  run_row_steps(current);
+  run_tiles(current, {piece_first_, std::min(tiling_.piece, program_.length - piece_first_)});
+  for (const int index : current.stacks) {
+    transfer(program_.stacks[index], level(program_.stacks[index], 0), piece, true);
+  }
+}
+
+void Machine::merge_pieces(int pass, std::int64_t block) {
+  rows_ = tiling_.block(block);
+  for (const int index : program_.passes[pass].stacks) {
+    const Stack& stack = program_.stacks[index];
+    for (std::int64_t piece = 0; piece < tiling_.pieces; ++piece) {
+      transfer(stack, next_level(stack, piece), piece, false);
+      carry(stack, piece, 1);
+    }
+    collapse(stack, tiling_.pieces);
+    transfer(stack, level(stack, 0), 0, true);
+  }
+}
+
+// ---- Tiles ----
+
+void Machine::run_row_steps(const Pass& pass) { run(pass.row_steps, {rows_, {0, 1}, false}); }
+
+void Machine::run_tiles(const Pass& pass, Range positions) {
+  if (pass.tile_steps.empty()) return;
+  std::int64_t index = 0;
+  for (std::int64_t first = positions.first; first < positions.end(); first += tiling_.positions) {
+    const Tile tile{
+        rows_, {first, std::min(tiling_.positions, positions.end() - first)}, tiling_.along};
+    for (const int kept : program_.kept_slots) {
+      strips_[kept].data = home(kept).data + index * program_.slots[kept].bytes;
+    }
+    ++index;
+    if (tiling_.prefetches && !program_.is_one_tile()) look_ahead(pass, tile, positions.end());
+    run(pass.tile_steps, tile);
+  }
+  for (const int stack : pass.stacks) collapse(program_.stacks[stack], positions.count);
+}
+
+/// Queues the next tile of each stream. Of an input that stays in cache for several passes, it
+/// queues a part of the next block instead, so that memory is busy during all of them.
+void Machine::look_ahead(const Pass& pass, const Tile& tile, std::int64_t end) {
+  prefetcher_.clear();
+  const auto queue = [&](int operand, const Tile& part) {
+    program_.operands[operand].prefetch(base(operand), part, prefetcher_);
+  };
+  const bool by_block = tiling_.stays_in_cache && pass.weight < 1;
+  if (by_block) {
+    const auto due = [&](std::int64_t position) {
+      const double part =
+          pass.start * static_cast<double>(end) + pass.weight * static_cast<double>(position);
+      return static_cast<std::int64_t>(part);
+    };
+    const std::int64_t first = due(tile.positions.first);
+    const Tile part{next_rows_, {first, due(tile.positions.end()) - first}};
+    for (const int operand : program_.passes.front().streams) queue(operand, part);
+  }
+  const bool is_last = tile.positions.end() == end;
+  const std::int64_t first = is_last ? 0 : tile.positions.end();
+  const Tile next{is_last ? next_rows_ : rows_, {first, std::min(tiling_.positions, end - first)}};
+  for (const int operand : pass.streams) {
+    const bool is_queued =
+        by_block && std::ranges::count(program_.passes.front().streams, operand) > 0;
+    if (!is_queued) queue(operand, next);
+  }
+}
+
+// ---- Steps ----
+
+void Machine::run(const std::vector<Step>& steps, const Tile& tile) {
+  for (const Step& step : steps) {
+    if (step.share > 0) prefetcher_.allow(step.share);
+    execute(step, tile);
+    if (step.share > 0) prefetcher_.flush();
+  }
+}
+
+inline void Machine::execute(const Step& step, const Tile& tile) {
+  Strip& out = strips_[step.out];
+  const auto& [a, b, c] = step.in;
+  switch (step.action) {
+    case Action::Load: return load(step, tile);
+    case Action::Fold: return fold(step, tile);
+    case Action::Map: {
+      const auto [lines, width] = tile.extent();
+      const Extent extent{out.line == 0 ? 1 : lines, width};
+      return step.kernel(out, strips_[a], strips_[b], strips_[c], extent, prefetcher_);
+    }
+    case Action::Aim:
+    case Action::Store:
+      // Every piece computes the outputs of row scope, and the first stores them.
+      if (piece_first_ > 0 && tile.positions.first == 0) return;
+      if (const Access& access = program_.operands[step.index]; step.action == Action::Aim) {
+        out = access.in_place(base(step.index), tile, true).value_or(home(step.out));
+      } else if (strips_[a].data == home(a).data) {
+        access.store(base(step.index), tile, strips_[a], prefetcher_);
+      }
+      return;
+    case Action::Spread: {
+      const int size = size_of(program_.slots[a].type);
+      return program_.isa->copy(size)(out.data, strips_[a].data, {chunk, size, 0},
+                                      {rows_.count, out.line, size}, prefetcher_);
+    }
+    case Action::Position:
+      if (tile.along) {
+        return program_.isa->sequence(out.data, tile.positions.count, tile.positions.first, 1);
+      }
+      for (std::int64_t line = 0; line < tile.positions.count; ++line) {
+        program_.isa->sequence(out.data + line * out.line, chunk, tile.positions.first + line, 0);
+      }
+  }
+}
+
+void Machine::load(const Step& step, Tile tile) {
+  const Access& access = program_.operands[step.index];
+  const Strip buffer = home(step.out);
+  if (buffer.line == 0) (tile.along ? tile.rows : tile.positions).count = 1;
+  Strip& strip = strips_[step.out];
+  strip = access.in_place(base(step.index), tile, false).value_or(buffer);
+  if (strip.data == buffer.data) access.load(base(step.index), tile, buffer, prefetcher_);
+  if (buffer.line == 0) strip.line = 0;
+}
+
+void Machine::fold(const Step& step, const Tile& tile) {
+  const Stack& stack = program_.stacks[step.index];
+  const FoldKernel& kernel = stack.fold.kernel;
+  Block block{{strips_[step.in[0]], strips_[step.in[1]], strips_[step.in[2]]},
+              tile.extent(),
+              tile.positions.first,
+              stack.fold.ranking};
+  std::int64_t& count = tile.along ? block.extent.width : block.extent.lines;
+  for (;;) {
+    count = std::min(kernel.max_block, tile.positions.end() - block.position);
+    if (!kernel.associative) count = floor_pow2(count);
+    const std::int64_t done = block.position - piece_first_;
+    kernel.fold(next_level(stack, done), block, prefetcher_);
+    carry(stack, done, count);
+    block.position += count;
+    if (block.position == tile.positions.end()) return;
+    for (std::size_t i = 0; i < stack.fold.sources.size(); ++i) {
+      Strip& in = block.in[i];
+      in.data += count * (tile.along ? size_of(program_.slots[step.in[i]].type) : in.line);
+    }
+  }
+}
+
+// ---- Stacks ----
+
+States Machine::level(const Stack& stack, int index) const {
+  std::byte* data = scratch_ + stack.offset + index * stack.level_bytes;
+  return {data, data + stack.field_offsets[1], data + stack.field_offsets[2]};
+}
+
+States Machine::next_level(const Stack& stack, std::int64_t done) const {
+  return level(stack, depth_of(stack, done));
+}
+
+void Machine::carry(const Stack& stack, std::int64_t done, std::int64_t added) const {
+  const int depth = depth_of(stack, done + added);
+  for (int top = depth_of(stack, done); top >= depth; --top) {
+    stack.fold.kernel.merge(level(stack, top - 1), level(stack, top), rows_.count,
+                            stack.fold.ranking);
+  }
+}
+
+void Machine::collapse(const Stack& stack, std::int64_t done) const {
+  for (int top = depth_of(stack, done) - 1; top > 0; --top) {
+    stack.fold.kernel.merge(level(stack, top - 1), level(stack, top), rows_.count,
+                            stack.fold.ranking);
+  }
+}
+
+/// The workspace holds blocks, which hold pieces, which hold one array for each field.
+void Machine::transfer(const Stack& stack, const States& states, std::int64_t piece,
+                       bool saving) const {
+  const std::int64_t earlier_rows = rows_.first * tiling_.pieces + piece * rows_.count;
+  std::byte* saved =
+      workspace_ + earlier_rows * program_.state_bytes + stack.saved_offset * rows_.count;
+  for (std::size_t i = 0; i < stack.fold.fields.size(); ++i) {
+    const std::int64_t bytes = rows_.count * size_of(stack.fold.fields[i]);
+    std::memcpy(saving ? saved : states[i], saving ? states[i] : saved, bytes);
+    saved += bytes;
+  }
+}
+
+}  // namespace treefold::cpu

@@ -1,0 +1,180 @@
+// Finishes a program whose steps are chosen, and prints it.
+#include "backend/cpu/program.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <tuple>
+
+#include "core/fail.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+using Place = Slot::Place;
+using Action = Step::Action;
+
+std::int64_t take_scratch(Program& program, std::int64_t bytes) {
+  const std::int64_t offset = program.scratch_bytes;
+  program.scratch_bytes += round_up(bytes, cache_line);
+  return offset;
+}
+
+void lay_out_stacks(Program& program) {
+  const Tiling& tiling = program.tiling;
+  program.stack_area.first = program.scratch_bytes;
+  for (Stack& stack : program.stacks) {
+    stack.saved_offset = program.state_bytes;
+    for (std::size_t i = 0; i < stack.fold.fields.size(); ++i) {
+      stack.field_offsets[i] = stack.level_bytes;
+      stack.level_bytes += round_up(tiling.rows, chunk) * size_of(stack.fold.fields[i]);
+      program.state_bytes += size_of(stack.fold.fields[i]);
+    }
+    const int depth =
+        stack.fold.kernel.associative ? 1 : ceil_log2(std::max(tiling.piece, tiling.pieces));
+    stack.offset = take_scratch(program, (depth + 1) * stack.level_bytes);
+  }
+  program.stack_area.count = program.scratch_bytes - program.stack_area.first;
+}
+
+/// A buffer is free again after its last reader. Only a slot of the same shape takes it over, which
+/// makes it safe for a map to write over its own argument.
+void lay_out_buffers(Program& program) {
+  std::vector<const Step*> steps;
+  for (const Pass& pass : program.passes) {
+    for (const Step& step : pass.row_steps) steps.push_back(&step);
+    for (const Step& step : pass.tile_steps) steps.push_back(&step);
+  }
+  std::vector<const Step*> last_reader(program.slots.size());
+  for (const Step* step : steps) {
+    for (const int slot : step->in) last_reader[slot] = step;
+  }
+
+  std::map<std::tuple<Place, int, std::int64_t, std::int64_t, bool>, std::vector<std::int64_t>>
+      unused;
+  const auto unused_like = [&](const Slot& slot) -> std::vector<std::int64_t>& {
+    return unused[{slot.place, size_of(slot.type), slot.bytes, slot.line, slot.repeats}];
+  };
+  const auto is_buffer = [](const Slot& slot) {
+    return slot.place == Place::Rows || slot.place == Place::Tile;
+  };
+  std::vector<bool> placed(program.slots.size());
+  for (const Step* step : steps) {
+    for (const int index : step->in) {
+      const Slot& slot = program.slots[index];
+      if (!is_buffer(slot) || last_reader[index] != step) continue;
+      last_reader[index] = nullptr;
+      unused_like(slot).push_back(slot.offset);
+    }
+    Slot& out = program.slots[step->out];
+    if (!is_buffer(out) || placed[step->out]) continue;
+    placed[step->out] = true;
+    std::vector<std::int64_t>& offsets = unused_like(out);
+    if (offsets.empty()) offsets.push_back(take_scratch(program, out.bytes));
+    out.offset = offsets.back();
+    offsets.pop_back();
+  }
+}
+
+/// Cycles for each row of a tile that has `positions`.
+double cost_of(const Step& step, std::int64_t positions, const Program& program,
+               const plan::Graph& graph) {
+  int cost = 0;
+  if (step.action == Action::Load || step.action == Action::Store) {
+    const bool along = program.tiling.along && positions > 1;
+    cost = program.operands[step.index].has_dense_lines(along) ? 0 : 6;
+  } else if (step.action != Action::Aim) {
+    cost = step.node == plan::no_value ? 3 : cpu::cost_of(graph[step.node]);
+  }
+  return static_cast<double>(cost * positions) / chunk;
+}
+
+std::string to_string(const Step& step, const Program& program, const plan::Graph& graph) {
+  const Slot& out = program.slots[step.out];
+  std::string args;
+  for (const int slot : step.in) {
+    if (slot != 0) args += fmt::format(" s{}", slot);
+  }
+  const auto define = [&](std::string_view what) {
+    return fmt::format("s{}: {} = {}{}{}", step.out, to_string(out.type), what, args,
+                       out.place == Place::Kept ? " (kept)" : "");
+  };
+  switch (step.action) {
+    case Action::Load: return define(fmt::format("load input {}", step.index));
+    case Action::Aim:
+      return fmt::format("aim s{} at output {}", step.out, step.index - program.input_count);
+    case Action::Store:
+      return fmt::format("store{} in output {}", args, step.index - program.input_count);
+    case Action::Spread: return define("spread");
+    case Action::Position: return define("position");
+    case Action::Fold:
+      return fmt::format("fold {}{}, as {}", to_string(graph[step.node].combiner()), args,
+                         program.stacks[step.index].fold.name);
+    case Action::Map: break;
+  }
+  return define(step.node == plan::no_value ? "convert" : to_string(graph[step.node].op));
+}
+
+}  // namespace
+
+void lay_out_scratch(Program& program) {
+  take_scratch(program, std::ssize(program.slots) * std::int64_t{sizeof(Strip)});
+  lay_out_stacks(program);
+  lay_out_buffers(program);
+  const std::int64_t tiles = ceil_div(program.length, program.tiling.positions);
+  for (const int kept : program.kept_slots) {
+    program.slots[kept].offset = take_scratch(program, tiles * program.slots[kept].bytes);
+  }
+}
+
+void share_prefetching(Program& program, const plan::Task& task) {
+  const std::int64_t positions = program.tiling.positions;
+  const std::int64_t large = program.operands[task.layout.main].footprint() / 16;
+  const auto cost = [&](const Step& step, std::int64_t count) {
+    return cost_of(step, count, program, task.graph);
+  };
+  const auto note = [&](std::vector<int>& streams, const Step& step) {
+    if (step.action != Action::Load && step.action != Action::Store) return;
+    if (program.operands[step.index].footprint() >= large) streams.push_back(step.index);
+  };
+
+  // Where a block is one tile, the next is fetched during all its steps.
+  const bool whole = program.is_one_tile();
+  double total = 0;
+  for (Pass& pass : program.passes) {
+    pass.start = total;
+    for (const Step& step : pass.row_steps) {
+      if (whole) pass.weight += cost(step, 1);
+      note(program.streams, step);
+    }
+    for (const Step& step : pass.tile_steps) {
+      pass.weight += cost(step, positions);
+      note(program.streams, step);
+      note(pass.streams, step);
+    }
+    total += pass.weight;
+  }
+  for (Pass& pass : program.passes) {
+    const double scale = Prefetcher::whole / (whole ? total : pass.weight);
+    const auto share = [&](Step& step, std::int64_t count) {
+      step.share = static_cast<int>(std::ceil(cost(step, count) * scale));
+    };
+    for (Step& step : pass.tile_steps) share(step, positions);
+    if (whole) std::ranges::for_each(pass.row_steps, [&](Step& step) { share(step, 1); });
+    pass.start /= total;
+    pass.weight /= total;
+  }
+}
+
+std::string to_string(const Program& program, const plan::Graph& graph) {
+  std::string text = fmt::format("# {}, {} bytes of scratch for each thread\n", program.isa->name,
+                                 program.scratch_bytes);
+  for (const Pass& pass : program.passes) {
+    for (const Step& step : pass.row_steps) text += to_string(step, program, graph) + '\n';
+    if (!pass.tile_steps.empty()) text += "for each tile:\n";
+    for (const Step& step : pass.tile_steps) text += "  " + to_string(step, program, graph) + '\n';
+  }
+  return text;
+}
+
+}  // namespace treefold::cpu

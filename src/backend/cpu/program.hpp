@@ -1,0 +1,107 @@
+// A graph as a list of kernel calls on one tile's worth of buffers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "backend/cpu/folds.hpp"
+#include "backend/cpu/tiling.hpp"
+
+namespace treefold::cpu {
+
+/// Where a value lives.
+struct Slot {
+  enum class Place : std::uint8_t {
+    Constant,  ///< One chunk among the program's constants.
+    Rows,      ///< Scratch that lasts for a block of rows.
+    Tile,      ///< Scratch that the next tile reuses.
+    Kept,      ///< Scratch with room for every tile of a block, for later passes to read.
+    State,     ///< A field of a fold's result.
+  };
+
+  Place place;
+  DType type;
+  std::int64_t offset = 0;
+  std::int64_t bytes = 0;
+  std::int64_t line = 0;  ///< As in `Strip`: 0 if every line is the same.
+  bool repeats = false;
+};
+
+struct Step {
+  enum class Action : std::uint8_t {
+    Load,      ///< Points `out` at input `index` if it can be read in place, or else copies it.
+    Aim,       ///< Points `out` at output `index` if it can be written in place.
+    Store,     ///< Copies `in[0]` to output `index` unless it is there already.
+    Map,       ///< Applies `kernel`.
+    Spread,    ///< Makes each row's value of `in[0]` a line of `out`.
+    Position,  ///< Numbers the positions.
+    Fold,      ///< Adds the tile to fold `index`.
+  };
+
+  Action action;
+  plan::Value node;  ///< What it works for.
+  int out = 0;
+  std::array<int, 3> in{};  ///< Slot 0 stands for none.
+  int index = 0;
+  MapKernel kernel = nullptr;
+  int share = 0;  ///< Of the prefetching.
+};
+
+/// A fold's finished subtrees, the longest first. Each level has one state per row.
+struct Stack {
+  FoldChoice fold;
+  std::int64_t offset = 0;
+  std::int64_t level_bytes = 0;
+  std::array<std::int64_t, numerics::max_fields> field_offsets{};
+  /// Where its states lie among all those of a piece in the workspace, in bytes per row.
+  std::int64_t saved_offset = 0;
+};
+
+/// One walk over the positions. The last pass has no folds, and stores the outputs.
+struct Pass {
+  std::vector<Step> row_steps;  ///< Run once, first, on one line with an element for each row.
+  std::vector<Step> tile_steps;
+  std::vector<int> stacks;
+  std::vector<int> streams;  ///< The large operands that it walks through.
+  double start = 0;          ///< The part of a block's work that comes before it.
+  double weight = 0;         ///< The part that it does.
+};
+
+struct alignas(cache_line) Constant {
+  std::array<std::byte, chunk * 8> bytes;
+};
+
+struct Program {
+  const InstructionSet* isa;
+  Tiling tiling;
+  std::int64_t length;
+  int input_count;
+  std::vector<Access> operands;
+  std::vector<Slot> slots;
+  std::vector<Constant> constants;
+  std::vector<Stack> stacks;
+  std::vector<Pass> passes;
+  std::vector<int> kept_slots;
+  std::vector<int> streams;  ///< Every large operand, where a block is one tile.
+  Range stack_area;          ///< In the scratch, which starts with one `Strip` for each slot.
+  std::int64_t scratch_bytes = 0;
+  std::int64_t state_bytes = 0;  ///< Of one row, over all folds.
+
+  bool is_one_tile() const { return tiling.positions == length; }
+};
+
+Program make_program(const plan::Task& task, Tiling tiling, const InstructionSet& isa);
+
+/// Gives the slots and stacks their places in the scratch.
+void lay_out_scratch(Program& program);
+
+/// Finds the operands worth prefetching, and gives each step a share in keeping with its cost.
+void share_prefetching(Program& program, const plan::Task& task);
+
+/// One line for each step.
+std::string to_string(const Program& program, const plan::Graph& graph);
+
+}  // namespace treefold::cpu

@@ -1,0 +1,289 @@
+// Turns a graph into the passes of a program.
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <utility>
+
+#include "backend/cpu/program.hpp"
+#include "core/float_environment.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+using plan::no_value;
+using plan::Node;
+using plan::Op;
+using plan::Scope;
+using plan::Value;
+using Place = Slot::Place;
+using Action = Step::Action;
+
+/// A value that takes fewer cycles than this is computed again rather than kept.
+constexpr int worth_keeping = 16;
+
+class Builder {
+ public:
+  Builder(const plan::Task& task, Tiling tiling, const InstructionSet& isa)
+      : graph_(task.graph),
+        layout_(task.layout),
+        isa_(isa),
+        program_{&isa, std::move(tiling), layout_.length, static_cast<int>(graph_.inputs().size())},
+        tiling_(program_.tiling),
+        spare_bytes_(tiling_.spare_bytes),
+        slot_of_(graph_.size()),
+        effort_(graph_.size()) {
+    for (int i = 0; i < graph_.operand_count(); ++i) {
+      program_.operands.emplace_back(layout_, i, graph_.operand_type(i), isa);
+    }
+    constant(DType::Int64, 0);
+    for (const Value fold : graph_.folds()) {
+      stack_of_[fold] = static_cast<int>(program_.stacks.size());
+      program_.stacks.push_back({choose_fold(graph_, fold, isa, tiling_.along)});
+    }
+  }
+
+  Program build() && {
+    for (int round = 1; round <= graph_.rounds(); ++round) {
+      std::vector<Value> folds = graph_.folds();
+      std::erase_if(folds, [&](Value fold) { return graph_[fold].round != round; });
+      add_pass(folds);
+    }
+    std::vector<Value> outputs;
+    for (const auto& output : graph_.outputs()) outputs.push_back(output.value);
+    add_pass(outputs);
+    for (int i = 0; i < std::ssize(outputs); ++i) store(i);
+
+    lay_out_scratch(program_);
+    for (const auto& [index, stack, field] : fields_) {
+      const Stack& source = program_.stacks[stack];
+      slot(index).offset = source.offset + source.field_offsets[field];
+    }
+    return std::move(program_);
+  }
+
+ private:
+  // ---- Slots ----
+
+  Slot& slot(int index) { return program_.slots[index]; }
+
+  int add(const Slot& added) {
+    program_.slots.push_back(added);
+    return static_cast<int>(program_.slots.size()) - 1;
+  }
+
+  int constant(DType type, std::uint64_t bits) {
+    const auto offset = std::ssize(program_.constants) * std::int64_t{sizeof(Constant)};
+    std::byte* data = program_.constants.emplace_back().bytes.data();
+    const int size = size_of(type);
+    for (int i = 0; i < chunk; ++i, data += size) std::memcpy(data, &bits, size);
+    return add({.place = Place::Constant, .type = type, .offset = offset, .repeats = true});
+  }
+
+  int buffer(Scope scope, DType type, bool one_line = false) {
+    const Tile largest{{0, tiling_.rows}, {0, tiling_.positions}, tiling_.along};
+    const auto [lines, width] = scope == Scope::Row ? Extent{1, tiling_.rows} : largest.extent();
+    const std::int64_t line = round_up(width, chunk) * size_of(type);
+    one_line |= scope == Scope::Row;
+    return add({.place = scope == Scope::Row ? Place::Rows : Place::Tile,
+                .type = type,
+                .bytes = one_line ? line : lines * line,
+                .line = one_line ? 0 : line});
+  }
+
+  /// A chunk for each line.
+  int repeating_buffer(Place place, DType type) {
+    const std::int64_t line = chunk * size_of(type);
+    const std::int64_t lines = tiling_.along ? tiling_.rows : tiling_.positions;
+    return add(
+        {.place = place, .type = type, .bytes = lines * line, .line = line, .repeats = true});
+  }
+
+  // ---- Steps ----
+
+  int emit(Scope scope, const Step& step) {
+    Pass& pass = program_.passes.back();
+    (scope == Scope::Row ? pass.row_steps : pass.tile_steps).push_back(step);
+    return step.out;
+  }
+
+  /// Maps of constants are worked out now.
+  int map(Scope scope, Value node, DType type, MapKernel kernel, std::array<int, 3> in) {
+    if (std::ranges::all_of(in, [&](int i) { return slot(i).place == Place::Constant; })) {
+      const int out = constant(type, 0);
+      const auto strip = [&](int i) {
+        return Strip{program_.constants.front().bytes.data() + slot(i).offset, 0, true};
+      };
+      const DefaultFloatEnvironment environment;
+      Prefetcher idle;
+      kernel(strip(out), strip(in[0]), strip(in[1]), strip(in[2]), {1, chunk}, idle);
+      return out;
+    }
+    const bool one_line = std::ranges::all_of(in, [&](int i) { return slot(i).line == 0; });
+    return emit(scope, {Action::Map, node, buffer(scope, type, one_line), in, 0, kernel});
+  }
+
+  /// The slot from which steps of `scope` read a value.
+  int read(Value value, Scope scope) {
+    const int source = slot_of_[value];
+    const bool per_row = graph_[value].scope == Scope::Row && slot(source).place != Place::Constant;
+    if (scope == Scope::Row || !per_row || !tiling_.along) return source;
+    int& spread = spreads_[value];
+    if (spread == 0) {
+      spread = repeating_buffer(Place::Rows, graph_[value].type);
+      emit(Scope::Row, {Action::Spread, value, spread, {source}});
+    }
+    return spread;
+  }
+
+  int load(Value value) {
+    const Node& node = graph_[value];
+    const auto operand = static_cast<int>(node.immediate);
+    const Access& access = program_.operands[operand];
+    const bool one_line = (tiling_.along ? access.kept() : access.reduced()).distinct() == 1;
+    const int raw = emit(
+        node.scope, {Action::Load, value, buffer(node.scope, node.type, one_line), {}, operand});
+    if (!layout_.operands[operand].byte_swapped) return raw;
+    return map(node.scope, no_value, node.type, isa_.swap_bytes(access.size()), {raw});
+  }
+
+  int fold(Value value) {
+    const int stack = stack_of_[value];
+    Step step{.action = Action::Fold, .node = value, .index = stack};
+    for (int i = 0; const Value source : program_.stacks[stack].fold.sources) {
+      int in = read(source, Scope::Element);
+      if (slot(in).repeats) {
+        const DType type = graph_[source].type;
+        in = emit(Scope::Element, {Action::Map,
+                                   no_value,
+                                   buffer(Scope::Element, type),
+                                   {in},
+                                   0,
+                                   isa_.convert(Op::Cast, type, type)});
+      }
+      step.in[i++] = in;
+    }
+    program_.passes.back().stacks.push_back(stack);
+    emit(Scope::Element, step);
+    return -1;
+  }
+
+  int field(const Node& node) {
+    const int stack = stack_of_[node.args[0]];
+    const DType type = program_.stacks[stack].fold.fields[node.immediate];
+    const int state = add({Place::State, type});
+    fields_.push_back({state, stack, node.immediate});
+    if (type == node.type) return state;
+    return map(Scope::Row, no_value, node.type, isa_.convert(Op::Cast, type, node.type), {state});
+  }
+
+  int compute(Value value) {
+    const Node& node = graph_[value];
+    switch (node.op) {
+      case Op::Input: return load(value);
+      case Op::Constant: return constant(node.type, node.immediate);
+      case Op::Length: return constant(node.type, layout_.length);
+      case Op::Position:
+        return emit(Scope::Element, {Action::Position, value,
+                                     tiling_.along ? buffer(Scope::Element, node.type, true)
+                                                   : repeating_buffer(Place::Tile, node.type)});
+      case Op::Fold: return fold(value);
+      case Op::Field: return field(node);
+      default: break;
+    }
+    std::array<int, 3> in{};
+    effort_[value] = cost_of(node);
+    for (int i = 0; i < 3 && node.args[i] != no_value; ++i) {
+      in[i] = read(node.args[i], node.scope);
+      if (graph_[node.args[i]].scope == Scope::Element) effort_[value] += effort_[node.args[i]];
+    }
+    effort_[value] = std::min(effort_[value], worth_keeping);
+    const DType from = graph_[node.args[node.op == Op::Select ? 1 : 0]].type;
+    const bool converts = node.op == Op::Cast || node.op == Op::RoundToOdd;
+    return map(node.scope, value, node.type,
+               converts ? isa_.convert(node.op, from, node.type) : isa_.map(node.op, from), in);
+  }
+
+  /// The last map writes straight to the output if its results are canonical and nothing else
+  /// reads them. Otherwise one more map makes them so.
+  void store(int output) {
+    const auto [value, scope] = graph_.outputs()[output];
+    const int operand = program_.input_count + output;
+    const Node& node = graph_[value];
+    Step last{Action::Map,          no_value, 0,
+              {read(value, scope)}, 0,        isa_.convert(Op::Cast, node.type, node.type)};
+    Pass& pass = program_.passes.back();
+    std::vector<Step>& steps = scope == Scope::Row ? pass.row_steps : pass.tile_steps;
+    const bool is_canonical =
+        node.op == Op::Cast && (!is_float(node.type) || size_of(node.type) == 2);
+    if (is_canonical && graph_.outputs().size() == 1 && !steps.empty() &&
+        steps.back().node == value && steps.back().action == Action::Map) {
+      last = steps.back();
+      steps.pop_back();
+    }
+    last.out = buffer(scope, node.type);
+    emit(scope, {Action::Aim, value, last.out, {}, operand});
+    emit(scope, last);
+    emit(scope, {Action::Store, value, 0, {last.out}, operand});
+  }
+
+  // ---- Passes ----
+
+  /// Whether an earlier pass has left the value where this one can read it, or can be made to.
+  bool reuse(Value value) {
+    const int index = slot_of_[value];
+    if (index == 0) return false;
+    if (index < 0 || slot(index).place != Place::Tile || program_.is_one_tile()) return true;
+    const std::int64_t bytes = slot(index).bytes * ceil_div(layout_.length, tiling_.positions);
+    if (effort_[value] < worth_keeping || bytes > spare_bytes_) return false;
+    spare_bytes_ -= bytes;
+    slot(index).place = Place::Kept;
+    program_.kept_slots.push_back(index);
+    return true;
+  }
+
+  void add_pass(const std::vector<Value>& roots) {
+    program_.passes.emplace_back();
+    std::vector<bool> needed(graph_.size());
+    for (const Value root : roots) needed[root] = true;
+    for (Value value = graph_.size() - 1; value >= 0; --value) {
+      needed[value] = needed[value] && !reuse(value);
+      if (!needed[value]) continue;
+      std::span<const Value> args = graph_[value].args;
+      if (graph_[value].op == Op::Fold) args = program_.stacks[stack_of_[value]].fold.sources;
+      for (const Value arg : args) {
+        if (arg != no_value) needed[arg] = true;
+      }
+    }
+    for (Value value = 0; value < graph_.size(); ++value) {
+      if (needed[value]) slot_of_[value] = compute(value);
+    }
+  }
+
+  struct Field {
+    int slot;
+    int stack;
+    std::uint64_t index;
+  };
+
+  const plan::Graph& graph_;
+  const plan::Layout& layout_;
+  const InstructionSet& isa_;
+  Program program_;
+  const Tiling& tiling_;
+  std::int64_t spare_bytes_;
+  std::vector<int> slot_of_;  ///< 0 until a node is computed; -1 for a fold.
+  std::vector<int> effort_;   ///< The cost of computing a value from the inputs.
+  std::map<Value, int> stack_of_;
+  std::map<Value, int> spreads_;
+  std::vector<Field> fields_;
+};
+
+}  // namespace
+
+Program make_program(const plan::Task& task, Tiling tiling, const InstructionSet& isa) {
+  Program program = Builder(task, std::move(tiling), isa).build();
+  if (program.tiling.prefetches) share_prefetching(program, task);
+  return program;
+}
+
+}  // namespace treefold::cpu

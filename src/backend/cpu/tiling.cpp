@@ -1,0 +1,233 @@
+#include "backend/cpu/tiling.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "backend/cpu/cpu.hpp"
+#include "backend/cpu/folds.hpp"
+#include "backend/cpu/pool.hpp"
+#include "core/fail.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+using plan::LayoutClass;
+
+constexpr std::int64_t kib = 1024;
+/// Sharing less than this costs more than it saves.
+constexpr double cycles_per_thread = 16'000;
+/// Lines of a tile that one pass across them can fold in registers.
+constexpr std::int64_t lines_at_once = 8;
+
+/// What the choice of tiles depends on.
+struct Work {
+  bool folds_inputs = true;  ///< Whether no value but the inputs takes up room in a tile.
+  int widest = 4;            ///< The largest element in a tile, in bytes.
+  std::int64_t state_bytes = 0;
+  std::int64_t bytes = 0;
+  double cycles = 0;
+};
+
+Work measure(const plan::Task& task, const InstructionSet& isa) {
+  const auto& [graph, layout] = task;
+  Work work{.folds_inputs = !graph.has_element_output(), .bytes = plan::bytes_moved(task)};
+  work.cycles = static_cast<double>(work.bytes) / 8;
+  for (plan::Value value = 0; value < graph.size(); ++value) {
+    const plan::Node& node = graph[value];
+    const bool is_fold = node.op == plan::Op::Fold;
+    const bool per_element = is_fold || node.scope == plan::Scope::Element;
+    const std::int64_t count = layout.rows * (per_element ? layout.length : 1);
+    work.cycles += static_cast<double>(count) * cost_of(node) / chunk;
+    if (node.scope == plan::Scope::Element) work.widest = std::max(work.widest, size_of(node.type));
+    if (!is_fold) continue;
+    const FoldChoice choice = choose_fold(graph, value, isa, true);
+    for (const DType field : choice.fields) work.state_bytes += size_of(field);
+    for (const plan::Value source : choice.sources) {
+      work.folds_inputs &= graph[source].op == plan::Op::Input;
+    }
+  }
+  return work;
+}
+
+class Planner {
+ public:
+  Planner(const plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa)
+      : task_(task),
+        layout_(task.layout),
+        tactic_(tactic),
+        main_(layout_, layout_.main, task.graph.operand_type(layout_.main), isa),
+        work_(measure(task, isa)) {}
+
+  Tiling plan() {
+    tiling_.along = runs_along();
+    tiling_.threads =
+        team_size(tactic_, is_forced_to_share() ? std::max(work_.cycles, 2 * cycles_per_thread)
+                                                : work_.cycles);
+    if (tiling_.along) {
+      shape_along();
+    } else {
+      shape_across();
+    }
+    split();
+    share();
+    describe();
+    return tiling_;
+  }
+
+ private:
+  bool is_forced_to_share() const { return tactic_.strategy && tactic_.strategy->shared; }
+  bool is_columns() const { return layout_.kind == LayoutClass::Columns; }
+  std::int64_t batches_per_thread() const {
+    return tactic_.oversubscribe > 0 ? tactic_.oversubscribe : 8;
+  }
+
+  /// Lines follow memory unless they would be too short; then the tile is transposed on loading.
+  bool runs_along() const {
+    if (layout_.kind == LayoutClass::Elementwise) return false;
+    if (tactic_.strategy) return tactic_.strategy->use_planes;
+    if (is_columns()) return main_.kept().last().length < 24 && layout_.length >= 2 * chunk;
+    const std::int64_t shortest = task_.graph.has_element_output() ? 24 : 4 * chunk;
+    return layout_.length >= std::min(shortest, 4 * layout_.rows);
+  }
+
+  /// A tile that is folded where it lies is only a unit of prefetching. Others must fit, with the
+  /// values made from them, in the first-level cache.
+  std::int64_t tile_elements() const {
+    std::int64_t tile_kib = 8;
+    if (work_.folds_inputs) tile_kib = main_.has_dense_lines(tiling_.along) ? 32 : 16;
+    if (tactic_.loads > 0) tile_kib = tactic_.loads;
+    return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
+  }
+
+  /// Blocks of at most `most` rows, as equal as multiples of `unit` can be.
+  void set_blocks(std::int64_t most, std::int64_t unit) {
+    const std::int64_t run = main_.kept().last().length;
+    tiling_.period =
+        run >= std::min(most, 24L) || (tiling_.along && is_columns()) ? run : layout_.rows;
+    const std::int64_t per_period = ceil_div(tiling_.period, round_up(most, unit));
+    tiling_.rows = std::min(tiling_.period, round_up(ceil_div(tiling_.period, per_period), unit));
+    tiling_.blocks = layout_.rows / tiling_.period * ceil_div(tiling_.period, tiling_.rows);
+  }
+
+  void shape_along() {
+    const std::int64_t elements = tile_elements();
+    const std::int64_t together = std::min(neighbouring_rows(main_), elements / chunk);
+    const std::int64_t longest = std::max(chunk, floor_pow2(elements / together));
+    tiling_.positions = std::min(layout_.length, longest);
+    set_blocks(std::max(together, elements / round_up(tiling_.positions, chunk)), 1);
+  }
+
+  void shape_across() {
+    const std::int64_t elements = tile_elements();
+    // A short row is held whole, so that it is transposed once and later passes find it there.
+    const std::int64_t whole =
+        is_columns() ? (task_.graph.rounds() > 1 ? chunk : lines_at_once) : 8 * chunk;
+    const std::int64_t lines = layout_.length <= whole ? layout_.length
+                               : is_columns()          ? lines_at_once
+                                                       : 2 * chunk;
+    const std::int64_t widest = lines < lines_at_once ? 1024 : 2048;
+    std::int64_t width = std::clamp(elements / lines / chunk * chunk, chunk, widest);
+    // Narrower blocks feed more threads where rows cannot be split.
+    if (layout_.length < 2 * shortest_piece()) {
+      width = std::min(width, round_up(ceil_div(layout_.rows, tiling_.threads), chunk));
+    }
+    set_blocks(width, chunk);
+    const std::int64_t most = floor_pow2(elements / round_up(tiling_.rows, chunk));
+    tiling_.positions = std::min(layout_.length, std::max(lines, most));
+  }
+
+  /// Keeps the workspace under a 64th of the input, or else small.
+  std::int64_t shortest_piece() const {
+    const std::int64_t by_share = ceil_div(64 * work_.state_bytes, main_.size());
+    if (!is_forced_to_share()) return ceil_pow2(by_share);
+    const std::int64_t affordable = 256 * kib / std::max(1L, work_.state_bytes * layout_.rows);
+    const std::int64_t by_size = ceil_div(layout_.length, std::max(1L, affordable));
+    return ceil_pow2(std::max(std::min(by_share, by_size), tiling_.along ? chunk : 1));
+  }
+
+  void split() {
+    const std::int64_t threads = tiling_.threads;
+    // Split rows leave the cache between passes, so graphs with several avoid it for longer.
+    const bool one_pass = task_.graph.rounds() + (task_.graph.has_element_output() ? 1 : 0) <= 1;
+    const bool too_few = threads > 1 && tiling_.blocks < (one_pass ? 4 : 1) * threads;
+    tiling_.piece = layout_.length;
+    if (tactic_.strategy ? !tactic_.strategy->shared : !too_few) return;
+
+    const std::int64_t wanted =
+        std::max(2L, ceil_div(threads * batches_per_thread(), tiling_.blocks));
+    std::int64_t piece = std::max(floor_pow2(layout_.length / wanted), shortest_piece());
+    if (!is_forced_to_share()) piece = std::max(piece, ceil_pow2(4 * tiling_.positions));
+    if (piece >= layout_.length) return;
+    tiling_.piece = piece;
+    tiling_.pieces = ceil_div(layout_.length, piece);
+    tiling_.positions = std::min(floor_pow2(tiling_.positions), piece);
+    if (tiling_.along) tiling_.positions = std::max(tiling_.positions, chunk);
+  }
+
+  void share() {
+    const std::int64_t threads =
+        std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.pieces);
+    tiling_.threads = static_cast<int>(threads);
+    // The first block of a batch is not prefetched, so a batch should have several.
+    tiling_.batches =
+        threads == 1 ? 1 : std::clamp(tiling_.blocks / 4, threads, threads * batches_per_thread());
+    tiling_.prefetches = work_.bytes > 192 * kib;
+    tiling_.stays_in_cache =
+        tiling_.pieces == 1 && tiling_.rows * layout_.length <= 512 * kib / main_.size();
+    if (tiling_.pieces == 1) {
+      tiling_.spare_bytes = std::min(1024 * kib, (main_.footprint() / 50 + 768 * kib) / threads);
+    }
+  }
+
+  std::string_view name() const {
+    if (layout_.kind == LayoutClass::Elementwise) return "elementwise";
+    if (is_columns()) return tiling_.along ? "narrow-columns" : "columns";
+    return tiling_.along ? "rows" : "short-rows";
+  }
+
+  void describe() {
+    backend::Schedule& schedule = tiling_.schedule;
+    schedule.strategy = {.use_planes = tiling_.along, .shared = tiling_.pieces > 1};
+    schedule.description = fmt::format(
+        "{}{} tile={}x{} pieces={} batches={} threads={}", tiling_.pieces > 1 ? "split-" : "",
+        name(), tiling_.rows, tiling_.positions, tiling_.pieces,
+        tiling_.pieces > 1 ? tiling_.blocks : tiling_.batches, tiling_.threads);
+    if (!tactic_.strategy) return;
+    if (tactic_.strategy->use_planes && !tiling_.along) {
+      schedule.notes.emplace_back("planes go unused: a row of one element cannot fill a vector");
+    }
+    if (tactic_.strategy->shared && tiling_.pieces == 1) {
+      schedule.notes.emplace_back("threads take whole rows: these are too short to share");
+    }
+  }
+
+  const plan::Task& task_;
+  const plan::Layout& layout_;
+  const backend::Tactic& tactic_;
+  Access main_;
+  Work work_;
+  Tiling tiling_;
+};
+
+}  // namespace
+
+int team_size(const backend::Tactic& tactic, double cycles) {
+  const double useful = cycles / cycles_per_thread;
+  if (useful < 2) return 1;
+  const int limit = std::min(tactic.threads > 0 ? tactic.threads : thread_limit(), max_threads);
+  return static_cast<int>(std::min<double>(useful, limit));
+}
+
+std::int64_t neighbouring_rows(const Access& access) {
+  const auto [length, stride] = access.kept().last();
+  if (stride == 0) return 1;
+  return std::min({length, chunk, ceil_div(4 * cache_line, std::abs(stride))});
+}
+
+std::optional<Tiling> choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
+                                    const InstructionSet& isa) {
+  if (tactic.lanes != 0 || tactic.loads < 0 || tactic.loads > 256) return std::nullopt;
+  return Planner(task, tactic, isa).plan();
+}
+
+}  // namespace treefold::cpu

@@ -1,0 +1,253 @@
+// Top-k in one pass. Vectors discard what ranks below the k-th best so far; the rest gathers in a
+// buffer that is cut back to k whenever it doubles, so the cost is O(n + k log k).
+#include <algorithm>
+#include <cstring>
+#include <limits>
+#include <utility>
+
+#include "backend/cpu/executable.hpp"
+#include "backend/cpu/memory.hpp"
+#include "backend/cpu/pool.hpp"
+#include "core/fail.hpp"
+#include "core/float_environment.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+/// Elements between updates of the threshold.
+constexpr std::int64_t slice = 256;
+constexpr std::int64_t tile_bytes = 32'768;
+
+struct Candidate {
+  std::int64_t key;
+  std::int64_t index;
+};
+
+constexpr auto is_better = [](const Candidate& a, const Candidate& b) {
+  return (a.key > b.key) | ((a.key == b.key) & (a.index < b.index));
+};
+
+/// The best `k` of a row so far, among others. Indices must be offered in rising order.
+class Selection {
+ public:
+  Selection() = default;
+  Selection(Candidate* storage, std::int64_t k) : candidates_(storage), k_(k) {}
+
+  static std::int64_t capacity(std::int64_t k, std::int64_t length) {
+    return std::min(length, 2 * k + 2 * slice);
+  }
+
+  void offer(FilterKernel filter, const Ranking& ranking, const std::byte* data, Range positions) {
+    // A later element displaces one only if it is strictly better.
+    if (is_full_ && kth_ == std::numeric_limits<std::int64_t>::max()) return;
+    std::array<std::int32_t, slice + 1> offsets;
+    std::array<std::int64_t, slice + 1> keys;
+    const std::int64_t found = filter(data, positions.count, ranking, is_full_ ? kth_ + 1 : kth_,
+                                      offsets.data(), keys.data());
+    for (std::int64_t i = 0; i < found; ++i) {
+      candidates_[size_++] = {keys[i], positions.first + offsets[i]};
+    }
+    if (size_ >= 2 * k_) trim();
+  }
+
+  /// In no order.
+  std::span<Candidate> best() {
+    if (size_ > k_) trim();
+    return {candidates_, static_cast<std::size_t>(size_)};
+  }
+
+ private:
+  void trim() {
+    if (k_ == 1) {
+      candidates_[0] = *std::min_element(candidates_, candidates_ + size_, is_better);
+    } else {
+      std::nth_element(candidates_, candidates_ + k_ - 1, candidates_ + size_, is_better);
+    }
+    size_ = k_;
+    kth_ = candidates_[k_ - 1].key;
+    is_full_ = true;
+  }
+
+  Candidate* candidates_ = nullptr;
+  std::int64_t k_ = 0;
+  std::int64_t size_ = 0;
+  std::int64_t kth_ = std::numeric_limits<std::int64_t>::min();
+  bool is_full_ = false;
+};
+
+void apply(MapKernel kernel, const Strip& out, const Strip& in, Extent extent) {
+  Prefetcher idle;
+  kernel(out, in, in, in, extent, idle);
+}
+
+class TopKExecutable final : public backend::Executable {
+ public:
+  TopKExecutable(const plan::TopKTask& task, const backend::Tactic& tactic,
+                 const InstructionSet& isa)
+      : task_(task),
+        input_(task.layout, 0, task.type, isa),
+        values_(task.layout, 1, task.value_type, isa),
+        indices_(task.layout, 2, task.index_type, isa),
+        ranking_(ranking_for(task.type, task.largest)),
+        filter_(isa.filter(task.type)),
+        canonical_(isa.convert(plan::Op::Cast, task.value_type, task.value_type)) {
+    ranking_.nan_wins = task.largest;
+    if (task.layout.operands[0].byte_swapped) decode_ = isa.swap_bytes(input_.size());
+    if (task.type == DType::Bool) decode_ = canonical_;
+    if (task.type != task.value_type)
+      widen_ = isa.convert(plan::Op::Cast, task.type, task.value_type);
+
+    const std::int64_t rows = task.layout.rows;
+    const std::int64_t length = task.layout.length;
+    threads_ = team_size(tactic,
+                         static_cast<double>(rows) * static_cast<double>(length / 2 + 64 * task.k));
+    const bool shares = tactic.strategy ? tactic.strategy->shared : rows < threads_;
+    // Each piece leaves k candidates, which must take less than a 64th of its bytes.
+    const std::int64_t shortest = 64 * task.k * std::int64_t{sizeof(Candidate)} / input_.size();
+    const std::int64_t wanted = std::max<std::int64_t>(2, ceil_div(2L * threads_, rows));
+    pieces_ = shares ? std::clamp<std::int64_t>(length / shortest, 1, wanted) : 1;
+    capacity_ = Selection::capacity(task.k, length);
+    together_ = std::clamp<std::int64_t>(8192 / capacity_, 1, neighbouring_rows(input_));
+    positions_ =
+        std::min(round_up(length, chunk), floor_pow2(tile_bytes / input_.size() / together_));
+  }
+
+  backend::Schedule schedule() const override {
+    return {.strategy = {.use_planes = true, .shared = pieces_ > 1},
+            .description = fmt::format("top-k tile={}x{} pieces={} threads={}", together_,
+                                       positions_, pieces_, threads_)};
+  }
+
+  std::string source() const override {
+    return fmt::format(
+        "for each tile:\n  keep what outranks the best {0} so far\nsort the best {0}\n", task_.k);
+  }
+
+  std::size_t workspace_bytes() const override {
+    return pieces_ == 1 ? 0 : task_.layout.rows * pieces_ * task_.k * sizeof(Candidate);
+  }
+
+  void run(std::span<void* const> operands, void* workspace, Stream /*stream*/) const override {
+    const DefaultFloatEnvironment environment;
+    const std::int64_t rows = task_.layout.rows;
+    const std::int64_t k = task_.k;
+    const auto saved = [&](std::int64_t row, std::int64_t piece) {
+      return static_cast<Candidate*>(workspace) + (row * pieces_ + piece) * k;
+    };
+    const std::int64_t batches = std::min<std::int64_t>(ceil_div(rows, together_), 8L * threads_);
+    parallel_for(batches * pieces_, threads_, [&](std::int64_t item) {
+      const std::int64_t piece = item % pieces_;
+      select(operands, part_of(rows, batches, item / pieces_),
+             part_of(task_.layout.length, pieces_, piece),
+             [&](std::int64_t row, std::span<Candidate> best) {
+               if (pieces_ == 1) return write(operands, row, best);
+               std::ranges::copy(best, saved(row, piece));
+             });
+    });
+    if (pieces_ == 1) return;
+    parallel_for(rows, rows * k > 1024 ? threads_ : 1, [&](std::int64_t row) {
+      std::nth_element(saved(row, 0), saved(row, 1) - 1, saved(row, pieces_), is_better);
+      write(operands, row, {saved(row, 0), saved(row, 1)});
+    });
+  }
+
+ private:
+  static std::byte* bytes(void* operand) { return static_cast<std::byte*>(operand); }
+
+  template <typename Consume>
+  void select(std::span<void* const> operands, Range rows, Range positions, Consume consume) const {
+    // A large k needs storage like the result's, which a thread should not hold on to.
+    const std::int64_t storage_bytes = together_ * capacity_ * std::int64_t{sizeof(Candidate)};
+    const bool is_large = storage_bytes > 8 * tile_bytes;
+    std::byte* scratch = thread_scratch(tile_bytes + (is_large ? 0 : storage_bytes));
+    const std::shared_ptr<void> large =
+        is_large ? host_memory().allocate(storage_bytes, {}) : nullptr;
+    auto* storage = static_cast<Candidate*>(is_large ? large.get() : scratch + tile_bytes);
+
+    std::array<Selection, chunk> selections;
+    for (std::int64_t first = rows.first; first < rows.end(); first += together_) {
+      const Range block{first, std::min(together_, rows.end() - first)};
+      for (std::int64_t i = 0; i < block.count; ++i)
+        selections[i] = {storage + i * capacity_, task_.k};
+      for (std::int64_t start = positions.first; start < positions.end(); start += positions_) {
+        const Tile tile{block, {start, std::min(positions_, positions.end() - start)}, true};
+        scan(bytes(operands[0]), tile, scratch, selections);
+      }
+      for (std::int64_t i = 0; i < block.count; ++i) consume(first + i, selections[i].best());
+    }
+  }
+
+  void scan(std::byte* base, const Tile& tile, std::byte* scratch,
+            std::array<Selection, chunk>& selections) const {
+    Prefetcher prefetcher;
+    const std::int64_t next = tile.positions.end();
+    input_.prefetch(base, {tile.rows, {next, std::min(positions_, task_.layout.length - next)}},
+                    prefetcher);
+    prefetcher.allow(Prefetcher::whole);
+
+    const Strip buffer{scratch, positions_ * input_.size(), false};
+    Strip strip = input_.in_place(base, tile, false).value_or(buffer);
+    if (strip.data == buffer.data) input_.load(base, tile, buffer, prefetcher);
+    if (decode_ != nullptr) apply(decode_, buffer, std::exchange(strip, buffer), tile.extent());
+    for (std::int64_t line = 0; line < tile.rows.count; ++line) {
+      for (std::int64_t start = 0; start < tile.positions.count; start += slice) {
+        const Range part{tile.positions.first + start,
+                         std::min(slice, tile.positions.count - start)};
+        prefetcher.pace(part.count * input_.size());
+        selections[line].offer(filter_, ranking_,
+                               strip.data + line * strip.line + start * input_.size(), part);
+      }
+    }
+  }
+
+  /// Values are read again from the input, since keys do not tell the two zeros apart.
+  void write(std::span<void* const> operands, std::int64_t row, std::span<Candidate> best) const {
+    std::ranges::sort(best, is_better);
+    std::array<std::byte, chunk * 8> elements{};
+    std::array<std::byte, chunk * 8> converted;
+    const Strip raw{elements.data(), 0, false};
+    const Strip values{converted.data(), 0, false};
+    const int size = input_.size();
+    for (std::int64_t first = 0; first < task_.k; first += chunk) {
+      const Extent extent{1, std::min(chunk, task_.k - first)};
+      for (std::int64_t i = 0; i < extent.width; ++i) {
+        const std::int64_t index = best[first + i].index;
+        std::memcpy(raw.data + i * size, input_.address(bytes(operands[0]), row, index), size);
+        // Little-endian: the first four bytes are the int32.
+        std::memcpy(indices_.address(bytes(operands[2]), row, first + i), &index, indices_.size());
+      }
+      if (decode_ != nullptr) apply(decode_, raw, raw, extent);
+      if (widen_ != nullptr) apply(widen_, values, raw, extent);
+      apply(canonical_, values, widen_ != nullptr ? values : raw, extent);
+      for (std::int64_t i = 0; i < extent.width; ++i) {
+        std::memcpy(values_.address(bytes(operands[1]), row, first + i),
+                    values.data + i * values_.size(), values_.size());
+      }
+    }
+  }
+
+  plan::TopKTask task_;
+  Access input_;
+  Access values_;
+  Access indices_;
+  Ranking ranking_;
+  FilterKernel filter_;
+  MapKernel canonical_;
+  MapKernel decode_ = nullptr;  ///< Makes the elements fit to rank.
+  MapKernel widen_ = nullptr;
+  int threads_;
+  std::int64_t pieces_;
+  std::int64_t capacity_;
+  std::int64_t together_;   ///< Rows in a tile.
+  std::int64_t positions_;  ///< In a tile.
+};
+
+}  // namespace
+
+std::unique_ptr<backend::Executable> make_executable(const plan::TopKTask& task,
+                                                     const backend::Tactic& tactic,
+                                                     const InstructionSet& isa) {
+  return std::make_unique<TopKExecutable>(task, tactic, isa);
+}
+
+}  // namespace treefold::cpu
