@@ -121,12 +121,12 @@ class Gpu final : public backend::Backend {
   std::optional<backend::Schedule> schedule(const plan::Task& task, const backend::Tactic& tactic) const override {
     const bool has_planes = ReduceStrategy::for_device(info(), false).use_planes;
     if (tactic.strategy && tactic.strategy->use_planes && !has_planes) return std::nullopt;
-    return describe(plan_launches(task, tactic, target_), tactic);
+    return describe(launches_for(task, tactic), tactic);
   }
 
   std::unique_ptr<backend::Executable> compile(const plan::Task& task, const backend::Tactic& tactic) override {
     check_float64(task.graph);
-    const Launches launches = plan_launches(task, tactic, target_);
+    const Launches launches = launches_for(task, tactic);
     return std::make_unique<Reduce>(*driver_, launches, describe(launches, tactic));
   }
 
@@ -135,6 +135,10 @@ class Gpu final : public backend::Backend {
   }
 
  private:
+  Launches launches_for(const plan::Task& task, const backend::Tactic& tactic) const {
+    return plan_launches(task, choose_schedule(task, tactic, target_), target_);
+  }
+
   void check_float64(const plan::Graph& graph) const {
     for (plan::Value value = 0; value < graph.size() && !info().has_float64; ++value) {
       if (graph[value].type != DType::Float64) continue;

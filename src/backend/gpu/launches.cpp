@@ -27,9 +27,8 @@ class Planner {
  public:
   Planner(const plan::Task& task, const Target& target) : task_(task), target_(target) {}
 
-  Launches plan(const backend::Tactic& tactic) {
+  Launches plan(const Schedule& schedule) {
     const plan::Graph& graph = task_.graph;
-    const Schedule schedule = choose_schedule(task_, tactic, target_);
     const int inputs = static_cast<int>(graph.inputs().size());
     if (schedule.pieces == 1 || graph.rounds() == 0) {
       over_positions(graph, callers(0, graph.operand_count()), schedule);
@@ -128,8 +127,8 @@ class Planner {
 
 }  // namespace
 
-Launches plan_launches(const plan::Task& task, const backend::Tactic& tactic, const Target& target) {
-  return Planner(task, target).plan(tactic);
+Launches plan_launches(const plan::Task& task, const Schedule& schedule, const Target& target) {
+  return Planner(task, target).plan(schedule);
 }
 
 }  // namespace treefold::gpu
