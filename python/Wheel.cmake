@@ -1,5 +1,5 @@
 # Lays out a wheel: the extension, the command in bin/, and in lib/ the library with whatever it
-# links beyond the C and C++ run times.
+# links beyond zlib and the C and C++ run times, which every Python has.
 
 # A wheel holds no links, so each library is stored once, under the name that the loader asks for.
 set_property(TARGET treefold PROPERTY VERSION)

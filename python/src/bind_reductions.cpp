@@ -58,21 +58,10 @@ void run_with_copies(Reduction op, CallArguments& call) {
   without_gil([&] { reduce(op, call.x.view(), call.options); });
 }
 
-bool needs_copies(const CallArguments& call) {
-  const Device home = call.x.view().device;
-  const auto is_elsewhere = [&](const Array& array) { return array.view().device != home; };
-  return call.options.device.value_or(home) != home || !call.out.empty() ||
-         std::ranges::any_of(call.operands, is_elsewhere);
-}
-
 nb::object run(std::string_view name, nb::handle x, nb::handle axis, const nb::dict& keywords) {
   const Reduction op = parse_reduction(name);
   CallArguments call(op, x, axis, keywords);
-  if (needs_copies(call)) {
-    run_with_copies(op, call);
-  } else {
-    run_in_place(op, call);
-  }
+  (runs_in_place(call.x.view(), call.options) ? run_in_place : run_with_copies)(op, call);
   return finish(call.out);
 }
 

@@ -10,18 +10,6 @@
 namespace treefold {
 namespace {
 
-/// Whether a kernel can read every input and write every `out` where it lies.
-bool runs_in_place(const TensorView& x, const ReduceOptions& options) {
-  bool direct = true;
-  runtime::for_each_input(x, options, [&](const TensorView& input) {
-    direct &= input.device == options.device.value_or(input.device);
-    for (const TensorView& out : options.out) direct &= !may_overlap(input, out);
-  });
-  for (const TensorView& out : options.out)
-    direct &= out.device == options.device.value_or(out.device);
-  return direct && !(options.out.size() == 2 && may_overlap(options.out[0], options.out[1]));
-}
-
 std::vector<Tensor> run_in_place(Reduction op, const TensorView& x, const ReduceOptions& options) {
   const Plan plan = prepare(op, x, options);
   std::array<const void*, runtime::max_call_inputs> inputs{};
@@ -71,6 +59,17 @@ std::vector<Tensor> run_through_copies(Reduction op, const TensorView& x,
 }
 
 }  // namespace
+
+bool runs_in_place(const TensorView& x, const ReduceOptions& options) {
+  bool direct = true;
+  runtime::for_each_input(x, options, [&](const TensorView& input) {
+    direct &= input.device == options.device.value_or(input.device);
+    for (const TensorView& out : options.out) direct &= !may_overlap(input, out);
+  });
+  for (const TensorView& out : options.out)
+    direct &= out.device == options.device.value_or(out.device);
+  return direct && !(options.out.size() == 2 && may_overlap(options.out[0], options.out[1]));
+}
 
 std::vector<Tensor> reduce(Reduction op, const TensorView& x, const ReduceOptions& options) {
   return (runs_in_place(x, options) ? run_in_place : run_through_copies)(op, x, options);
