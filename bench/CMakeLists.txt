@@ -22,3 +22,8 @@ else()
   message(STATUS "nvcc was not found: the bandwidth benchmark will run on the CPU only")
   target_sources(bandwidth PRIVATE bandwidth/no_cuda_machine.cpp)
 endif()
+
+if(TARGET treefold_mpi)
+  add_executable(all_reduce all_reduce.cpp)
+  target_link_libraries(all_reduce PRIVATE treefold::mpi fmt::fmt)
+endif()

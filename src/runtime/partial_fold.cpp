@@ -43,7 +43,7 @@ PartialFold::PartialFold(const plan::Graph& graph, const Dims& shape, AxisSet re
   for (const DType type : types_) {
     const std::int64_t bytes = TensorSpec{type, rows_}.bytes();
     if (bytes > std::numeric_limits<std::int64_t>::max() / 2 - block_bytes_) {
-      fail(ErrorKind::OutOfMemory, "the state of shape {} is too large", to_string(rows_));
+      fail(ErrorKind::InvalidArgument, "the state of shape {} is too large", to_string(rows_));
     }
     offsets_.push_back(block_bytes_);
     block_bytes_ += round_up(bytes, max_alignment);

@@ -1,0 +1,98 @@
+#include <algorithm>
+#include <random>
+
+#include "collective/scenarios.hpp"
+#include "reference/reference.hpp"
+#include "support/compare.hpp"
+#include "support/tensors.hpp"
+
+namespace treefold::test {
+namespace {
+
+using enum Reduction;
+using enum DType;
+
+/// Cuts an axis at places that `seed` picks alike on every rank, and compares with the whole.
+void expect_unsharded(Group& group, Reduction op, const TensorView& x, int axis,
+                      const ReduceOptions& options, unsigned seed) {
+  std::mt19937 random(seed);
+  std::vector<std::int64_t> cuts{0, x.shape[axis]};
+  while (std::ssize(cuts) <= group.size()) {
+    cuts.push_back(random() % 4 == 0 ? cuts.back() : random() % (x.shape[axis] + 1));
+  }
+  std::ranges::sort(cuts);
+  const auto shard = [&](const TensorView& view) {
+    return view.slice(axis, cuts[group.rank()], cuts[group.rank() + 1] - cuts[group.rank()]);
+  };
+  ReduceOptions own = options;
+  if (own.where) own.where = shard(*own.where);
+  if (own.other) own.other = shard(*own.other);
+  EXPECT_TRUE(same_bits(reference::reduce(op, x, options),
+                        group.reduce_sharded(op, place(shard(x), group.device()), own)))
+      << to_string(op) << " of " << to_string(x.dtype) << to_string(x.shape) << " cut at "
+      << testing::PrintToString(cuts);
+}
+
+void equals_the_unsharded_call(Group& group) {
+  unsigned seed = 0;
+  for (const Reduction op :
+       {Sum, Mean, Prod, Var, VarMean, Norm, Min, Max, ArgMin, ArgMax, MaxWithIndex, LogSumExp}) {
+    const Tensor rows = random_tensor({Float32, {3, 157}}, ++seed, telling_values(op));
+    expect_unsharded(group, op, rows, 1, {.axes = 1}, seed);
+    if (group.device() != Device{}) continue;  // Each further call would compile many kernels.
+    const Tensor box = random_tensor({BFloat16, {11, 2, 3}}, ++seed, telling_values(op));
+    expect_unsharded(group, op, box, 0, {.axes = {0, 2}, .keepdims = true}, seed);
+    const Tensor where = random_tensor({Bool, {3, 157}}, ++seed, Values::Sparse, 100);
+    expect_unsharded(group, op, rows, 1, {.axes = 1, .where = where}, seed);
+  }
+}
+
+void takes_a_sharded_vocabulary(Group& group) {
+  const Tensor logits = random_tensor({BFloat16, {6, 203}}, 1, Values::Moderate);
+  const Tensor ids = vector_of(Int64, {0, 202, 77, 128, 203, -1});
+  expect_unsharded(group, LogProb, logits, 1, {.ids = ids}, 2);
+  expect_unsharded(group, Dot, logits, 1, {.other = logits}, 3);
+}
+
+/// The shard of rank r is `shards[r]`, or empty if there is none.
+Number sharded(Group& group, Reduction op, DType type, std::vector<std::vector<Number>> shards) {
+  shards.resize(group.size());
+  const Tensor shard = place(vector_of(type, shards[group.rank()]), group.device());
+  return read_numbers(copy_to(group.reduce_sharded(op, shard)[0], {}))[0];
+}
+
+void takes_empty_shards(Group& group) {
+  EXPECT_EQ(sharded(group, Prod, Float32, {}), 1);
+  EXPECT_TRUE(fails_with(ErrorKind::InvalidArgument, "no elements",
+                         [&] { sharded(group, Max, Float32, {}); }));
+  if (group.size() == 1) return;
+  EXPECT_EQ(sharded(group, Sum, Float32, {{}, {2, 3}}), 5);
+  EXPECT_EQ(sharded(group, Mean, Float32, {{}, {2, 3}}), 2.5);
+  EXPECT_EQ(sharded(group, ArgMax, Float32, {{}, {2, 3}}), 1);
+  EXPECT_EQ(sharded(group, Sum, BFloat16, {{256, 1}, {-256}}), 1);
+}
+
+void refuses_other_cuts(Group& group) {
+  const bool is_odd = group.rank() == 1;
+  const Tensor x = poisoned({Float32, {2, is_odd ? 4 : 3}}, group.device());
+  EXPECT_TRUE(fails_with(ErrorKind::InvalidArgument, "from pieces",
+                         [&] { group.reduce_sharded(Softmax, x); }));
+  if (group.size() == 1) return;
+  EXPECT_TRUE(fails_with(ErrorKind::Mismatch, "outermost reduced axis",
+                         [&] { group.reduce_sharded(Sum, x); }));
+  EXPECT_TRUE(fails_with(ErrorKind::Mismatch, "on correction", [&] {
+    group.reduce_sharded(Var, x, {.axes = 1, .correction = is_odd ? 1.0 : 0.0});
+  }));
+  EXPECT_EQ(sharded(group, Sum, Float32, {{1}, {2}}), 3);
+}
+
+}  // namespace
+
+void check_reduce_sharded(Group& group) {
+  equals_the_unsharded_call(group);
+  takes_a_sharded_vocabulary(group);
+  takes_empty_shards(group);
+  refuses_other_cuts(group);
+}
+
+}  // namespace treefold::test
