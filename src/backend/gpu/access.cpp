@@ -19,7 +19,8 @@ std::int64_t pack_distances(const plan::Layout& layout, const plan::Operand& ope
                             Side positions) {
   std::int64_t bits = 0;
   for (int axis = 0; axis + 1 < layout.kept.size(); ++axis) bits |= operand.kept_strides[axis];
-  for (int axis = 0; axis + 1 < layout.reduced.size(); ++axis) bits |= operand.reduced_strides[axis];
+  for (int axis = 0; axis + 1 < layout.reduced.size(); ++axis)
+    bits |= operand.reduced_strides[axis];
   if (layout.kept.back() > rows.count) {
     bits |= rows.count * rows.stride | (layout.kept.back() - rows.count) * rows.stride;
   }
@@ -34,7 +35,8 @@ Access access_of(const plan::Task& task, int operand, const Schedule& schedule) 
   const bool per_row = task.graph.operand_scope(operand) == plan::Scope::Row;
   const Side rows{schedule.width, place.kept_strides.back()};
   const Side positions{per_row ? 1 : schedule.depth, place.reduced_strides.back()};
-  auto [inner, outer] = schedule.row_major ? std::pair(positions, rows) : std::pair(rows, positions);
+  auto [inner, outer] =
+      schedule.row_major ? std::pair(positions, rows) : std::pair(rows, positions);
   if (inner.count == 1) std::swap(inner, outer);
 
   Access access{.size = size_of(task.graph.operand_type(operand)), .depth = positions.count};

@@ -23,7 +23,8 @@ backend::Schedule describe(const Launches& launches, const backend::Tactic& tact
                               .launches = static_cast<int>(launches.specs.size())};
   const ReduceStrategy asked = tactic.strategy.value_or(described.strategy);
   if (asked.use_planes && !described.strategy.use_planes) {
-    described.notes.emplace_back("planes go unused: neighbours in memory belong to different outputs");
+    described.notes.emplace_back(
+        "planes go unused: neighbours in memory belong to different outputs");
   }
   if (asked.shared && !described.strategy.shared) {
     described.notes.emplace_back("rows are not shared: one load by each lane covers a whole row");
@@ -38,15 +39,17 @@ class Reduce final : public backend::Executable {
         workspace_bytes_(launches.workspace_bytes),
         prelude_(prelude(driver.info(), driver.capabilities())) {
     for (const LaunchSpec& spec : launches.specs) {
-      Step& step = steps_.emplace_back(Step{.source = kernel_source(spec),
-                                            .launch = {.blocks = spec.schedule.blocks(spec.task.layout),
-                                                       .threads = spec.schedule.threads(),
-                                                       .cluster = spec.schedule.cluster,
-                                                       .overlaps_previous = spec.follows},
-                                            .parameters = make_parameters(spec)});
+      Step& step =
+          steps_.emplace_back(Step{.source = kernel_source(spec),
+                                   .launch = {.blocks = spec.schedule.blocks(spec.task.layout),
+                                              .threads = spec.schedule.threads(),
+                                              .cluster = spec.schedule.cluster,
+                                              .overlaps_previous = spec.follows},
+                                   .parameters = make_parameters(spec)});
       const std::vector<bool> used = plan::used_operands(spec.task.graph);
       for (std::size_t i = 0; i < used.size(); ++i) {
-        step.operands.emplace_back(used[i] ? spec.pointers[i] : unused, spec.task.layout.operands[i].offset);
+        step.operands.emplace_back(used[i] ? spec.pointers[i] : unused,
+                                   spec.task.layout.operands[i].offset);
       }
       check_limits(step, driver);
       step.kernel = driver.compile(prelude_ + step.source, std::string(kernel_entry));
@@ -59,7 +62,8 @@ class Reduce final : public backend::Executable {
   std::string source() const override {
     std::string text = prelude_;
     for (std::size_t i = 0; i < steps_.size(); ++i) {
-      text += fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, steps_.size(), steps_[i].source);
+      text += fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, steps_.size(),
+                          steps_[i].source);
     }
     return text;
   }
@@ -69,7 +73,10 @@ class Reduce final : public backend::Executable {
     for (const Step& step : steps_) {
       std::size_t count = 0;
       for (const auto& [pointer, offset] : step.operands) {
-        pointers[count++] = pointer == unused ? nullptr : advance(pointer < std::ssize(operands) ? operands[pointer] : workspace, offset);
+        pointers[count++] =
+            pointer == unused
+                ? nullptr
+                : advance(pointer < std::ssize(operands) ? operands[pointer] : workspace, offset);
       }
       step.kernel->launch(step.launch, std::span(pointers).first(count),
                           std::as_bytes(std::span(step.parameters)), stream);
@@ -89,13 +96,16 @@ class Reduce final : public backend::Executable {
 
   static void check_limits(const Step& step, const Driver& driver) {
     const auto bytes = 8 * (std::ssize(step.parameters) + 2 * std::ssize(step.operands));
-    if (bytes > driver.capabilities().max_parameter_bytes || step.operands.size() > max_kernel_operands) {
+    if (bytes > driver.capabilities().max_parameter_bytes ||
+        step.operands.size() > max_kernel_operands) {
       fail(ErrorKind::InvalidArgument,
-           "the kernel needs {} bytes of arguments and {} allows {}; use fewer axes that do not merge",
+           "the kernel needs {} bytes of arguments and {} allows {}; use fewer axes that do not "
+           "merge",
            bytes, to_string(driver.info().device), driver.capabilities().max_parameter_bytes);
     }
     if (step.launch.blocks >> 31 != 0) {
-      fail(ErrorKind::InvalidArgument, "{} blocks are more than one launch can have; reduce it in parts", step.launch.blocks);
+      fail(ErrorKind::InvalidArgument,
+           "{} blocks are more than one launch can have; reduce it in parts", step.launch.blocks);
     }
   }
 
@@ -118,19 +128,22 @@ class Gpu final : public backend::Backend {
     return stable_hash(prelude(target_.info, target_.capabilities) + kernel_templates());
   }
 
-  std::optional<backend::Schedule> schedule(const plan::Task& task, const backend::Tactic& tactic) const override {
+  std::optional<backend::Schedule> schedule(const plan::Task& task,
+                                            const backend::Tactic& tactic) const override {
     const bool has_planes = ReduceStrategy::for_device(info(), false).use_planes;
     if (tactic.strategy && tactic.strategy->use_planes && !has_planes) return std::nullopt;
     return describe(launches_for(task, tactic), tactic);
   }
 
-  std::unique_ptr<backend::Executable> compile(const plan::Task& task, const backend::Tactic& tactic) override {
+  std::unique_ptr<backend::Executable> compile(const plan::Task& task,
+                                               const backend::Tactic& tactic) override {
     check_float64(task.graph);
     const Launches launches = launches_for(task, tactic);
     return std::make_unique<Reduce>(*driver_, launches, describe(launches, tactic));
   }
 
-  std::unique_ptr<backend::Executable> compile(const plan::TopKTask&, const backend::Tactic&) override {
+  std::unique_ptr<backend::Executable> compile(const plan::TopKTask&,
+                                               const backend::Tactic&) override {
     fail(ErrorKind::Unavailable, "topk is not yet offered on {}", to_string(info().device));
   }
 

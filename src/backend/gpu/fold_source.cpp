@@ -66,7 +66,9 @@ std::string combine_fold(const Graph& graph, Value fold) {
   const Combiner combiner = node.combiner();
   const bool is_arg = numerics::is_arg(combiner);
   const bool is_never_empty = is_arg && graph[node.args[1]].op == Op::Position;
-  const std::string_view pattern = is_arg ? arg_pattern : combiner == Combiner::Moments ? moments_pattern : plain_pattern;
+  const std::string_view pattern = is_arg                          ? arg_pattern
+                                   : combiner == Combiner::Moments ? moments_pattern
+                                                                   : plain_pattern;
   return fmt::format(fmt::runtime(pattern), kernel_type(node.type), numerics::to_string(combiner),
                      field_name(fold, 0), field_name(fold, 1), field_name(fold, 2), is_never_empty);
 }
@@ -93,8 +95,10 @@ std::string combine_source(const Graph& graph) {
   std::string commutes = "TF_FN bool commutes(int round) { return true";
   for (const Value fold : graph.folds()) {
     const Node& node = graph[fold];
-    combine += fmt::format("  if (round == {}) {{\n{}  }}\n", node.round, combine_fold(graph, fold));
-    if (numerics::field_count(node.combiner()) > 1) commutes += fmt::format(" && round != {}", node.round);
+    combine +=
+        fmt::format("  if (round == {}) {{\n{}  }}\n", node.round, combine_fold(graph, fold));
+    if (numerics::field_count(node.combiner()) > 1)
+      commutes += fmt::format(" && round != {}", node.round);
   }
   return combine + "  return a;\n}\n" + commutes + "; }\n";
 }

@@ -20,7 +20,9 @@ class GraphWriter {
       : spec_(spec),
         graph_(spec.task.graph),
         inputs_(static_cast<int>(graph_.inputs().size())),
-        used_(plan::used_operands(graph_)) {}
+        used_(plan::used_operands(graph_)) {
+    for (int pass = 1; pass <= graph_.rounds() + 1; ++pass) needed_.push_back(needed_in(pass));
+  }
 
   std::string write() {
     for (int i = 0; i < graph_.operand_count(); ++i) {
@@ -54,7 +56,9 @@ class GraphWriter {
     return found;
   }
   std::vector<int> inputs(Scope scope) const { return operands(0, inputs_, scope); }
-  std::vector<int> outputs(Scope scope) const { return operands(inputs_, graph_.operand_count(), scope); }
+  std::vector<int> outputs(Scope scope) const {
+    return operands(inputs_, graph_.operand_count(), scope);
+  }
   Value output_value(int operand) const { return graph_.outputs()[operand - inputs_].value; }
   Access access(int operand) const { return access_of(spec_.task, operand, spec_.schedule); }
   std::string_view type(Value value) const { return kernel_type(graph_[value].type); }
@@ -71,6 +75,22 @@ class GraphWriter {
     return graph_.needed_by(roots, false);
   }
 
+  /// The first pass that evaluates a node, or 0 if none does.
+  int first_pass(Value value, int after = 0) const {
+    for (int pass = after + 1; pass <= graph_.rounds() + 1; ++pass) {
+      if (needed_[pass - 1][value]) return pass;
+    }
+    return 0;
+  }
+
+  /// Whether a value costs so much that a pack in registers keeps it for a later pass.
+  bool is_kept(Value value) const {
+    const Node& node = graph_[value];
+    const bool is_costly = (node.op >= Op::Sqrt && node.op <= Op::Tanh) || node.op == Op::Div;
+    return is_costly && node.scope == Scope::Element && spec_.schedule.steps == 1 &&
+           first_pass(value, first_pass(value)) > 0;
+  }
+
   std::string name(Value value) const {
     return fmt::format("{}v{}", graph_[value].scope == Scope::Row ? "r->" : "", value);
   }
@@ -80,10 +100,11 @@ class GraphWriter {
     const auto [a, b, c] = node.args;
     switch (node.op) {
       case Op::Input:
-        return fmt::format(fmt::runtime(node.scope == Scope::Row
-                                            ? "value_of_{0}(get_element(access_{1}(0), in{1}, row, 0))"
-                                            : "value_of_{0}(get_element(access_{1}(0), pack->in{1}, row, v))"),
-                           type(value), node.immediate);
+        return fmt::format(
+            fmt::runtime(node.scope == Scope::Row
+                             ? "value_of_{0}(get_element(access_{1}(0), in{1}, row, 0))"
+                             : "value_of_{0}(get_element(access_{1}(0), pack->in{1}, row, v))"),
+            type(value), node.immediate);
       case Op::Constant: return fmt::format("value_of_{}({:#x}UL)", type(value), node.immediate);
       case Op::Position: return "position";
       case Op::Length: return "t->p->row_length";
@@ -100,27 +121,34 @@ class GraphWriter {
   std::string stored_bits(int operand) const {
     const Value value = output_value(operand);
     const Node& node = graph_[value];
-    const bool is_settled = !is_float(node.type) || (node.op == Op::Cast && size_of(node.type) == 2);
+    const bool is_settled =
+        !is_float(node.type) || (node.op == Op::Cast && size_of(node.type) == 2);
     if (is_settled) return fmt::format("bits_of_{}({})", type(value), name(value));
     return fmt::format("bits_of_{0}(tf_canonical_{0}({1}))", type(value), name(value));
   }
 
   bool is_row_value(Value value) const {
     const Node& node = graph_[value];
-    return node.scope == Scope::Row && node.op != Op::Fold && (node.op != Op::Input || used_[node.immediate]);
+    return node.scope == Scope::Row && node.op != Op::Fold &&
+           (node.op != Op::Input || used_[node.immediate]);
   }
 
   void write_row_values(int round) {
     for (Value value = 0; value < graph_.size(); ++value) {
-      if (is_row_value(value) && graph_[value].round == round) line("    {} = {};", name(value), expression(value));
+      if (is_row_value(value) && graph_[value].round == round)
+        line("    {} = {};", name(value), expression(value));
     }
   }
 
   void write_element_values(int pass) {
-    const std::vector<bool> needed = needed_in(pass);
     for (Value value = 0; value < graph_.size(); ++value) {
-      if (!needed[value] || graph_[value].scope != Scope::Element) continue;
-      line("    const {} {} = {};", type(value), name(value), expression(value));
+      if (!needed_[pass - 1][value] || graph_[value].scope != Scope::Element) continue;
+      std::string text = expression(value);
+      if (is_kept(value)) {
+        text = fmt::format("pack->v{}[row][v]{}", value,
+                           pass == first_pass(value) ? " = " + text : "");
+      }
+      line("    const {} {} = {};", type(value), name(value), text);
     }
   }
 
@@ -130,13 +158,15 @@ class GraphWriter {
     const plan::Operand& place = spec_.task.layout.operands[operand];
     const auto step = [&](const Dims& strides, std::string_view axes, int count) {
       const std::int64_t stride = strides.back();
-      if (stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size) return std::to_string(stride);
+      if (stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size)
+        return std::to_string(stride);
       return fmt::format("p ? p->strides[{}].{}[{}] : 0", operand, axes, strides.size() - 1);
     };
-    const bool staged = spec_.schedule.shape == Shape::StagedRows && operand == spec_.task.layout.main;
+    const bool staged =
+        spec_.schedule.shape == Shape::StagedRows && operand == spec_.task.layout.main;
     line("TF_FN Access access_{}(const Parameters* p) {{", operand);
-    line("  const Access a = {{{}, {}, {}, {}, {}, {}, {}, {}, {}}};", operand, a.size, a.depth, a.run,
-         a.alignment, place.byte_swapped, staged, step(place.kept_strides, "kept", a.depth),
+    line("  const Access a = {{{}, {}, {}, {}, {}, {}, {}, {}, {}}};", operand, a.size, a.depth,
+         a.run, a.alignment, place.byte_swapped, staged, step(place.kept_strides, "kept", a.depth),
          step(place.reduced_strides, "reduced", spec_.schedule.width));
     line("  return a;\n}}");
   }
@@ -144,6 +174,9 @@ class GraphWriter {
   void write_structs() {
     line("typedef struct {{\n  char never_empty;");
     for (const int i : inputs(Scope::Element)) line("  u32 in{}[{}];", i, access(i).words());
+    for (Value value = 0; value < graph_.size(); ++value) {
+      if (is_kept(value)) line("  {} v{}[TF_WIDTH][TF_DEPTH];", type(value), value);
+    }
     line("}} Pack;\ntypedef struct {{");
     for (Value value = 0; value < graph_.size(); ++value) {
       if (is_row_value(value)) line("  {} v{};", type(value), value);
@@ -154,13 +187,18 @@ class GraphWriter {
   /// A chunk that stays in registers takes each input when it is first needed, or at once if the
   /// chunk is so small that latency matters more than registers.
   void write_load_pack() {
-    line("TF_FN void load_pack(const Thread* t, int pass, Pack* pack, Index first, bool is_tail, int count) {{");
+    line(
+        "TF_FN void load_pack(const Thread* t, int pass, Pack* pack, Index first, bool is_tail, "
+        "int count) {{");
     for (const int i : inputs(Scope::Element)) {
-      int first = 1;
-      while (spec_.schedule.loads > 2 && first <= graph_.rounds() && !needed_in(first)[graph_.inputs()[i]]) ++first;
-      line("  if (!TF_ONE_STEP || pass == {0}) load(t, access_{1}(t->p), pack->in{1}, first, is_tail, count);", first, i);
+      const int first = spec_.schedule.loads > 2 ? first_pass(graph_.inputs()[i]) : 1;
+      line(
+          "  if (!TF_ONE_STEP || pass == {0}) load(t, access_{1}(t->p), pack->in{1}, first, "
+          "is_tail, count);",
+          first, i);
       // Otherwise the first pass's widened elements would fill the registers until the second.
-      if (first == 1 && access(i).size < 4) line("  if (TF_ONE_STEP && pass == 2) hide_words(access_{0}(0), pack->in{0});", i);
+      if (first == 1 && access(i).size < 4)
+        line("  if (TF_ONE_STEP && pass == 2) hide_words(access_{0}(0), pack->in{0});", i);
     }
     line("}}");
   }
@@ -168,7 +206,8 @@ class GraphWriter {
   void write_start_rows() {
     line("TF_FN void start_rows(const Thread* t, Row* rows) {{");
     for (const int i : inputs(Scope::Row)) {
-      line("  u32 in{0}[{1}];\n  load(t, access_{0}(t->p), in{0}, 0, false, 1);", i, access(i).words());
+      line("  u32 in{0}[{1}];\n  load(t, access_{0}(t->p), in{0}, 0, false, 1);", i,
+           access(i).words());
     }
     line("  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {{\n    Row* r = &rows[row];");
     write_row_values(0);
@@ -176,14 +215,16 @@ class GraphWriter {
   }
 
   void write_leaf() {
-    line("TF_FN State leaf(int round, const Row* r, const Pack* pack, int row, int v, Index position) {{");
+    line(
+        "TF_FN State leaf(int round, const Row* r, Pack* pack, int row, int v, Index position) {{");
     line("  State s = identity();");
     for (int round = 1; round <= graph_.rounds(); ++round) {
       line("  if (round == {}) {{", round);
       write_element_values(round);
       for (const Value fold : graph_.folds()) {
         const Node& node = graph_[fold];
-        for (int field = 0; node.round == round && field < numerics::field_count(node.combiner()); ++field) {
+        for (int field = 0; node.round == round && field < numerics::field_count(node.combiner());
+             ++field) {
           line("    s.{} = {};", field_name(fold, field), name(node.args[field]));
         }
       }
@@ -209,9 +250,11 @@ class GraphWriter {
     if (written.empty()) return;
     for (const int i : written) line("  u32 out{}[{}];", i, access(i).words());
     line("  TF_UNROLL for (int e = 0; e < TF_WIDTH * {}; ++e) {{", access(written[0]).depth);
-    line("    const int row = row_of(access_{}(0), e);\n    const Row* r = &rows[row];", written[0]);
+    line("    const int row = row_of(access_{}(0), e);\n    const Row* r = &rows[row];",
+         written[0]);
     write_values(written[0]);
-    for (const int i : written) line("    put_element(access_{0}(0), out{0}, e, {1});", i, stored_bits(i));
+    for (const int i : written)
+      line("    put_element(access_{0}(0), out{0}, e, {1});", i, stored_bits(i));
     line("  }}");
     for (const int i : written) line("  store(t, access_{0}(t->p), out{0}, {1});", i, place);
   }
@@ -223,9 +266,12 @@ class GraphWriter {
   }
 
   void write_emit_pack() {
-    line("TF_FN void emit_pack(const Thread* t, const Row* rows, const Pack* pack, Index first, bool is_tail, int count) {{");
+    line(
+        "TF_FN void emit_pack(const Thread* t, const Row* rows, Pack* pack, Index first, bool "
+        "is_tail, int count) {{");
     write_outputs(Scope::Element, "first, is_tail, count", [&](int operand) {
-      line("    const int v = position_of(access_{}(0), e);\n    const Index position = first + v;", operand);
+      line("    const int v = position_of(access_{}(0), e);\n    const Index position = first + v;",
+           operand);
       write_element_values(graph_.rounds() + 1);
     });
     line("}}");
@@ -235,6 +281,7 @@ class GraphWriter {
   const plan::Graph& graph_;
   int inputs_;
   std::vector<bool> used_;
+  std::vector<std::vector<bool>> needed_;  ///< By each pass.
   std::string text_;
 };
 

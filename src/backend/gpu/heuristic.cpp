@@ -25,22 +25,28 @@ constexpr int max_thread_state_bytes = 128;
 constexpr std::int64_t max_blocks = (std::int64_t{1} << 31) - 1;
 
 int narrow(std::int64_t value) { return static_cast<int>(value); }
-int lowest_bit(std::int64_t value) { return narrow(std::min<std::int64_t>(value & -value, 1 << 20)); }
+int lowest_bit(std::int64_t value) {
+  return narrow(std::min<std::int64_t>(value & -value, 1 << 20));
+}
 
 class Chooser {
  public:
-  Chooser(const plan::Task& task, const backend::Tactic& tactic, const Target& target, bool may_split)
+  Chooser(const plan::Task& task, const backend::Tactic& tactic, const Target& target,
+          bool may_split)
       : task_(task),
         layout_(task.layout),
         main_(layout_.operands[layout_.main]),
         tactic_(tactic),
         limits_(target.capabilities),
         units_(target.info.compute_units),
-        plane_(ReduceStrategy::for_device(target.info, false).use_planes ? target.info.max_plane_width : 1),
+        plane_(ReduceStrategy::for_device(target.info, false).use_planes
+                   ? target.info.max_plane_width
+                   : 1),
         size_(size_of(task.graph.operand_type(layout_.main))),
         state_bytes_(std::max(state_bytes(task.graph), 4)),
         passes_(task.graph.rounds() + (task.graph.has_element_output() ? 1 : 0)),
-        may_use_planes_(plane_ > 1 && tactic.strategy.value_or(ReduceStrategy{true, true}).use_planes),
+        may_use_planes_(plane_ > 1 &&
+                        tactic.strategy.value_or(ReduceStrategy{true, true}).use_planes),
         may_share_(tactic.strategy.value_or(ReduceStrategy{true, true}).shared),
         must_share_(tactic.strategy && tactic.strategy->shared),
         may_split_(may_split && may_share_) {}
@@ -57,10 +63,13 @@ class Chooser {
 
   std::int64_t row_step() const { return main_.kept_strides.back(); }
   std::int64_t position_step() const { return main_.reduced_strides.back(); }
-  std::int64_t total_bytes() const { return std::min(layout_.rows * layout_.length, max_blocks << 16) * size_; }
+  std::int64_t total_bytes() const {
+    return std::min(layout_.rows * layout_.length, max_blocks << 16) * size_;
+  }
 
   int block_threads(int usual) const {
-    return narrow(floor_pow2(std::min(tactic_.threads > 0 ? tactic_.threads : usual, limits_.max_block_threads)));
+    return narrow(floor_pow2(
+        std::min(tactic_.threads > 0 ? tactic_.threads : usual, limits_.max_block_threads)));
   }
 
   int max_width() const { return narrow(floor_pow2(max_thread_state_bytes / state_bytes_)); }
@@ -78,9 +87,11 @@ class Chooser {
 
   /// Whether the next row is nearer in memory than the next stretch of this one.
   bool reads_across() const {
-    if (layout_.kind == LayoutClass::Columns || layout_.kind == LayoutClass::Elementwise) return true;
-    const bool short_stretches = layout_.reduced.size() > 1 &&
-        (layout_.kind == LayoutClass::Transposed || layout_.reduced.back() * std::abs(position_step()) < 64);
+    if (layout_.kind == LayoutClass::Columns || layout_.kind == LayoutClass::Elementwise)
+      return true;
+    const bool short_stretches =
+        layout_.reduced.size() > 1 && (layout_.kind == LayoutClass::Transposed ||
+                                       layout_.reduced.back() * std::abs(position_step()) < 64);
     return short_stretches && row_step() != 0 && row_step() <= 64 && layout_.kept.back() >= 8;
   }
 
@@ -98,22 +109,28 @@ class Chooser {
     if (layout_.reduced.size() > 1 || layout_.length > max_staged_pack_elements) return {};
     if (!is_dense_row && !is_interleaved()) return {};
 
-    Schedule s{.shape = Shape::ShortRows, .depth = narrow(layout_.length), .row_major = is_dense_row};
+    Schedule s{
+        .shape = Shape::ShortRows, .depth = narrow(layout_.length), .row_major = is_dense_row};
     const int row_bytes = s.depth * size_;
-    const std::int64_t wanted = tactic_.loads > 0 ? tactic_.loads * vector_bytes : max_direct_pack_bytes;
-    s.width = narrow(is_dense_row ? floor_pow2(std::min<std::int64_t>({wanted / row_bytes, layout_.kept.back(), max_width()}))
+    const std::int64_t wanted =
+        tactic_.loads > 0 ? tactic_.loads * vector_bytes : max_direct_pack_bytes;
+    s.width = narrow(is_dense_row ? floor_pow2(std::min<std::int64_t>(
+                                        {wanted / row_bytes, layout_.kept.back(), max_width()}))
                                   : layout_.kept.back());
     s.teams = block_threads(256);
     const int bytes = s.width * row_bytes;
     const bool is_small = bytes <= max_direct_pack_bytes;
-    if (is_small && std::min(access_of(task_, layout_.main, s).alignment, lowest_bit(bytes)) >= 8) return s;
+    if (is_small && std::min(access_of(task_, layout_.main, s).alignment, lowest_bit(bytes)) >= 8)
+      return s;
 
     // Threads read the stage a word at a time, so packs of whole 32-byte sectors would share banks.
     if (is_dense_row && is_small && bytes % 32 == 0 && s.width > 1) s.width /= 2;
     const int staged_bytes = s.width * row_bytes;
-    const bool is_stageable = layout_.main < std::ssize(task_.graph.inputs()) && packs_are_adjacent(s) &&
-        staged_bytes % 32 != 0 && staged_bytes <= max_staged_pack_bytes &&
-        s.width * s.depth <= max_staged_pack_elements && (is_small || !task_.graph.has_element_output());
+    const bool is_stageable = layout_.main < std::ssize(task_.graph.inputs()) &&
+                              packs_are_adjacent(s) && staged_bytes % 32 != 0 &&
+                              staged_bytes <= max_staged_pack_bytes &&
+                              s.width * s.depth <= max_staged_pack_elements &&
+                              (is_small || !task_.graph.has_element_output());
     if (!is_stageable) return is_small ? std::optional(s) : std::nullopt;
     s.shape = Shape::StagedRows;
     s.teams = block_threads(staged_bytes > 128 ? 64 : 128);
@@ -132,15 +149,18 @@ class Chooser {
   Schedule along(Shape shape, int width) const {
     Schedule s{.shape = shape, .width = width};
     const bool is_dense = std::abs(position_step()) == width * size_ || position_step() == 0;
-    s.depth = is_dense ? depth_up_to(vector_bytes / lowest_bit(width * size_ | vector_bytes)) : depth_up_to(2);
+    s.depth = is_dense ? depth_up_to(vector_bytes / lowest_bit(width * size_ | vector_bytes))
+                       : depth_up_to(2);
     const std::int64_t packs = ceil_div(layout_.length, s.depth);
 
     s.loads = loads_along(s);
     if (may_use_planes_) {
       // A short row trades lanes for loads, down to 64 bytes a thread and 64 bytes a run.
       const std::int64_t span = ceil_pow2(packs);
-      const std::int64_t usual = std::max<std::int64_t>(span / std::min(s.loads, 4), std::min<std::int64_t>(span, 4));
-      s.lanes = narrow(std::clamp<std::int64_t>(tactic_.lanes > 0 ? tactic_.lanes : usual, 2, std::min(plane_, max_lanes)));
+      const std::int64_t usual =
+          std::max<std::int64_t>(span / std::min(s.loads, 4), std::min<std::int64_t>(span, 4));
+      s.lanes = narrow(std::clamp<std::int64_t>(tactic_.lanes > 0 ? tactic_.lanes : usual, 2,
+                                                std::min(plane_, max_lanes)));
       if (packs > s.lanes * s.loads || must_share_) s.lanes = std::min(plane_, max_lanes);
       s.loads = std::min(s.loads, s.lanes);
     }
@@ -149,20 +169,25 @@ class Chooser {
 
     const int threads = std::max(block_threads(256), plane_);
     if (may_share_ && !hold_on_chip(s, threads)) spread(s, threads / s.lanes);
-    if (s.cluster == 1) s.teams = std::max(std::min(threads, block_threads(128)) / (s.lanes * s.workers), 1);
+    if (s.cluster == 1)
+      s.teams = std::max(std::min(threads, block_threads(128)) / (s.lanes * s.workers), 1);
     if (s.lanes > 1) s.teams = narrow(round_up(s.teams, ceil_div(plane_, s.lanes)));
     if (!may_share_) s.steps = ceil_pow2(chunks(s));
     return fit(s);
   }
 
-  /// 128 bytes a thread, or less where registers are short or the task is too small to fill the device.
+  /// 128 bytes a thread, or less where registers are short or the task is too small to fill the
+  /// device.
   int loads_along(const Schedule& s) const {
     if (tactic_.loads > 0) return narrow(floor_pow2(tactic_.loads));
     const int elements = s.width * s.depth;
     int loads = narrow(floor_pow2(std::min(128 / (elements * size_), 64 / elements)));
-    if (task_.graph.has_element_output()) loads = std::min(loads, narrow(floor_pow2(32 / elements)));
+    if (task_.graph.has_element_output())
+      loads = std::min(loads, narrow(floor_pow2(32 / elements)));
     loads = std::min(loads, 8);
-    while (loads > 1 && total_bytes() < std::int64_t{units_} * 128 * loads * elements * size_ && layout_.length / (s.depth * (loads / 2)) <= 1024 * limits_.max_cluster_blocks / 4) loads /= 2;
+    while (loads > 1 && total_bytes() < std::int64_t{units_} * 128 * loads * elements * size_ &&
+           layout_.length / (s.depth * (loads / 2)) <= 1024 * limits_.max_cluster_blocks / 4)
+      loads /= 2;
     return loads;
   }
 
@@ -176,12 +201,16 @@ class Chooser {
     const int most_workers = std::min(limits_.max_block_threads, is_small ? 1024 : 512) / s.lanes;
     std::int64_t workers = threads / s.lanes;
     if (chunks(s) <= 2 * workers) workers *= 2;
-    if (tactic_.threads == 0) workers = std::max(workers, ceil_pow2(ceil_div(chunks(s), usual_cluster)));
+    if (tactic_.threads == 0)
+      workers = std::max(workers, ceil_pow2(ceil_div(chunks(s), usual_cluster)));
     workers = std::min<std::int64_t>(workers, std::max(most_workers, threads / s.lanes));
     Schedule held = s;
     held.cluster = narrow(std::min<std::int64_t>(ceil_div(chunks(s), workers), max_cluster + 1));
     held.workers = narrow(std::min(workers, chunks(s)));
     if (held.cluster > max_cluster || shared_bytes(held) > limits_.max_shared_bytes) return false;
+    held.resident_blocks =
+        is_small ? 1
+                 : std::max(1024 / (held.lanes * held.workers * std::max(1, 4 / held.workers)), 1);
     s = held;
     return true;
   }
@@ -190,16 +219,19 @@ class Chooser {
 
   Schedule across() const {
     Schedule s{.shape = Shape::Columns, .row_major = true};
-    if (layout_.kind == LayoutClass::Rows && position_step() == size_) s.depth = depth_up_to(vector_bytes / size_);
+    if (layout_.kind == LayoutClass::Rows && position_step() == size_)
+      s.depth = depth_up_to(vector_bytes / size_);
     if (row_step() == s.depth * size_) s.width = width_across(s);
     const int pack_bytes = s.width * s.depth * size_;
     const std::int64_t usual_loads = pack_bytes <= 4 ? 16 : 8;
-    s.loads = narrow(std::min(floor_pow2(tactic_.loads > 0 ? tactic_.loads : usual_loads), ceil_pow2(ceil_div(layout_.length, s.depth))));
+    s.loads = narrow(std::min(floor_pow2(tactic_.loads > 0 ? tactic_.loads : usual_loads),
+                              ceil_pow2(ceil_div(layout_.length, s.depth))));
     while (must_share_ && s.loads > 1 && chunks(s) < 2) s.loads /= 2;
 
     const int threads = block_threads(256);
     const std::int64_t groups = s.groups(layout_);
-    const bool has_enough_groups = groups >= std::int64_t{units_} * 2048 && (passes_ == 1 || chunks(s) == 1);
+    const bool has_enough_groups =
+        groups >= std::int64_t{units_} * 2048 && (passes_ == 1 || chunks(s) == 1);
     if (!may_share_ || chunks(s) == 1 || (has_enough_groups && !must_share_)) {
       s.teams = threads;
       s.steps = ceil_pow2(chunks(s));
@@ -215,18 +247,23 @@ class Chooser {
   /// A vector of rows where they are aligned; otherwise as few as make a load worth its while.
   int width_across(Schedule s) const {
     const int bytes = s.depth * size_;
-    const std::int64_t most = std::min<std::int64_t>({vector_bytes / bytes, max_width() / 2, layout_.kept.back()});
+    const std::int64_t most =
+        std::min<std::int64_t>({vector_bytes / bytes, max_width() / 2, layout_.kept.back()});
     for (s.width = narrow(floor_pow2(most)); s.width > 1; s.width /= 2) {
       if (access_of(task_, layout_.main, s).alignment >= s.width * bytes) break;
     }
     const bool is_wide = layout_.kept.back() >= 64;
     const int least_bytes = layout_.length < 8 ? vector_bytes : s.width * bytes < 4 ? 8 : 4;
-    return is_wide ? std::max(s.width, narrow(floor_pow2(std::min<std::int64_t>(least_bytes / bytes, most)))) : s.width;
+    return is_wide ? std::max(s.width,
+                              narrow(floor_pow2(std::min<std::int64_t>(least_bytes / bytes, most))))
+                   : s.width;
   }
 
   // ---- Spreading a row's chunks ----
 
-  std::int64_t chunks(const Schedule& s) const { return ceil_div(layout_.length, s.chunk_positions()); }
+  std::int64_t chunks(const Schedule& s) const {
+    return ceil_div(layout_.length, s.chunk_positions());
+  }
 
   /// The most pieces whose states stay within 1.5% of the input, or half a MiB.
   std::int64_t max_pieces() const {
@@ -237,11 +274,14 @@ class Chooser {
 
   /// Shares each row among up to `workers` workers, and splits it until there are enough blocks.
   void spread(Schedule& s, int workers) const {
-    while (workers > 1 && shared_bytes(with_workers(s, workers)) > limits_.max_shared_bytes) workers /= 2;
+    while (workers > 1 && shared_bytes(with_workers(s, workers)) > limits_.max_shared_bytes)
+      workers /= 2;
     const auto pieces = [&](std::int64_t steps) { return ceil_div(chunks(s), workers * steps); };
     const std::int64_t teams = s.team_blocks(layout_);
     // Splitting costs a launch per pass, so a row stays whole if the rows alone fill the device.
-    const int per_unit = tactic_.oversubscribe > 0 ? tactic_.oversubscribe : teams >= 4 * units_ ? 1 : 32;
+    const int per_unit = tactic_.oversubscribe > 0 ? tactic_.oversubscribe
+                         : teams >= 4 * units_     ? 1
+                                                   : 32;
     const bool is_tiny = total_bytes() <= (1 << 18) * std::min<std::int64_t>(teams, 8);
     s.steps = ceil_pow2(ceil_div(chunks(s), workers));
     while (s.steps > 1 && !is_tiny && teams * pieces(s.steps) < std::int64_t{units_} * per_unit &&
@@ -258,7 +298,8 @@ class Chooser {
   }
 
   std::int64_t shared_bytes(const Schedule& s) const {
-    const std::int64_t places = s.lanes > 1 ? s.workers * s.cluster * task_.graph.rounds() : (s.workers + 1) / 2;
+    const std::int64_t places =
+        s.lanes > 1 ? s.workers * s.cluster * task_.graph.rounds() : (s.workers + 1) / 2;
     return places * s.teams * s.width * state_bytes_ + 4 * s.threads() + 64;
   }
 
@@ -266,9 +307,11 @@ class Chooser {
   Schedule fit(Schedule s) const {
     const int least = s.lanes > 1 ? narrow(ceil_div(plane_, s.lanes)) : 1;
     const auto is_excessive = [&] {
-      return s.teams / 2 >= s.groups(layout_) || (s.workers > 1 && shared_bytes(s) > limits_.max_shared_bytes);
+      return s.teams / 2 >= s.groups(layout_) ||
+             (s.workers > 1 && shared_bytes(s) > limits_.max_shared_bytes);
     };
-    while (s.teams >= 2 * least && s.teams * s.lanes * s.workers > max_lanes && is_excessive()) s.teams /= 2;
+    while (s.teams >= 2 * least && s.teams * s.lanes * s.workers > max_lanes && is_excessive())
+      s.teams /= 2;
     return s;
   }
 
@@ -290,8 +333,8 @@ class Chooser {
 
 }  // namespace
 
-Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic, const Target& target,
-                         bool may_split) {
+Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic,
+                         const Target& target, bool may_split) {
   return Chooser(task, tactic, target, may_split).choose();
 }
 

@@ -13,8 +13,8 @@ struct Target {
 
 /// A legal schedule that follows the tactic as far as the task and the device allow. Without
 /// `may_split`, it has one piece.
-Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic, const Target& target,
-                         bool may_split = true);
+Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic,
+                         const Target& target, bool may_split = true);
 
 /// The tactics that the tuner tries.
 std::span<const backend::Tactic> tuning_tactics();

@@ -82,8 +82,10 @@ std::string operand_macros(const LaunchSpec& spec) {
     pointers += fmt::format("{}TF_POINTER(operand{})", i > 0 ? ", " : "", i);
   }
   return fmt::format(
-      "#define TF_POINTER_PARAMETERS {0}\n#define TF_POINTERS {1}\n#define TF_MAIN_ACCESS access_{2}\n"
-      "typedef {3} Index;\n#define value_of_Index value_of_{3}\n#define bits_of_Index bits_of_{3}\n",
+      "#define TF_POINTER_PARAMETERS {0}\n#define TF_POINTERS {1}\n#define TF_MAIN_ACCESS "
+      "access_{2}\n"
+      "typedef {3} Index;\n#define value_of_Index value_of_{3}\n#define bits_of_Index "
+      "bits_of_{3}\n",
       parameters, pointers, spec.task.layout.main, spec.needs_wide_indices() ? "i64" : "i32");
 }
 

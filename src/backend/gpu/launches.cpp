@@ -40,17 +40,20 @@ class Planner {
       const Bindings pieces = reserve(round, schedule.pieces, schedule.shape == Shape::Columns);
       over_positions(plan::fold_stage(graph, round), known + pieces, schedule);
       const bool is_last = round == graph.rounds();
-      const Bindings states = is_last && !graph.has_element_output() ? Bindings{} : reserve(round, 1, true);
+      const Bindings states =
+          is_last && !graph.has_element_output() ? Bindings{} : reserve(round, 1, true);
       if (is_last) {
-        over_pieces(plan::merge_and_finish_stage(graph, -1), known + pieces + outputs(Scope::Row) + states,
-                    static_cast<int>(known.size()), schedule);
+        over_pieces(plan::merge_and_finish_stage(graph, -1),
+                    known + pieces + outputs(Scope::Row) + states, static_cast<int>(known.size()),
+                    schedule);
       } else {
         over_pieces(plan::merge_stage(graph, round), pieces + states, 0, schedule);
       }
       known = known + states;
     }
     if (graph.has_element_output()) {
-      over_positions(plan::finish_stage(graph, Scope::Element, -1), known + outputs(Scope::Element), schedule);
+      over_positions(plan::finish_stage(graph, Scope::Element, -1), known + outputs(Scope::Element),
+                     schedule);
     }
     return std::move(launches_);
   }
@@ -63,8 +66,10 @@ class Planner {
   }
 
   Bindings outputs(Scope scope) const {
-    Bindings bindings = callers(static_cast<int>(task_.graph.inputs().size()), task_.graph.operand_count());
-    std::erase_if(bindings, [&](const Binding& b) { return task_.graph.operand_scope(b.pointer) != scope; });
+    Bindings bindings =
+        callers(static_cast<int>(task_.graph.inputs().size()), task_.graph.operand_count());
+    std::erase_if(bindings,
+                  [&](const Binding& b) { return task_.graph.operand_scope(b.pointer) != scope; });
     return bindings;
   }
 
@@ -74,19 +79,24 @@ class Planner {
     Bindings bindings;
     for (const DType type : plan::state_types(task_.graph, round)) {
       const std::int64_t size = size_of(type);
-      plan::Operand operand{.offset = static_cast<std::int64_t>(launches_.workspace_bytes),
-                            .alignment = max_alignment,
-                            .kept_strides = TensorView::contiguous(nullptr, type, layout.kept).byte_strides,
-                            .reduced_strides = Dims::filled(layout.reduced.size(), 0)};
+      plan::Operand operand{
+          .offset = static_cast<std::int64_t>(launches_.workspace_bytes),
+          .alignment = max_alignment,
+          .kept_strides = TensorView::contiguous(nullptr, type, layout.kept).byte_strides,
+          .reduced_strides = Dims::filled(layout.reduced.size(), 0)};
       for (std::int64_t& stride : operand.kept_strides) stride *= rows_first ? 1 : pieces;
-      bindings.push_back({task_.graph.operand_count(), operand, pieces == 1 ? 0 : rows_first ? layout.rows * size : size});
+      bindings.push_back({task_.graph.operand_count(), operand,
+                          pieces == 1  ? 0
+                          : rows_first ? layout.rows * size
+                                       : size});
       launches_.workspace_bytes += round_up(layout.rows * pieces * size, max_alignment);
     }
     return bindings;
   }
 
   LaunchSpec& add(plan::Graph graph, plan::Layout layout, const Bindings& bindings) {
-    LaunchSpec spec{.task = {std::move(graph), std::move(layout)}, .row_length = task_.layout.length};
+    LaunchSpec spec{.task = {std::move(graph), std::move(layout)},
+                    .row_length = task_.layout.length};
     spec.task.layout.operands.clear();
     for (const Binding& binding : bindings) {
       spec.task.layout.operands.push_back(binding.operand);
@@ -108,7 +118,8 @@ class Planner {
 
   /// Adds a launch whose positions are the pieces of `split`. `main` is the first of their states.
   void over_pieces(plan::Graph graph, Bindings bindings, int main, const Schedule& split) {
-    for (Binding& binding : bindings) binding.operand.reduced_strides = {std::exchange(binding.piece_stride, 0)};
+    for (Binding& binding : bindings)
+      binding.operand.reduced_strides = {std::exchange(binding.piece_stride, 0)};
     const bool rows_first = split.shape == Shape::Columns && task_.layout.kept.back() > 1;
     plan::Layout layout{.kind = rows_first ? plan::LayoutClass::Columns : plan::LayoutClass::Rows,
                         .kept = task_.layout.kept,

@@ -15,9 +15,11 @@ void append_divisor(std::vector<std::int64_t>& words, std::int64_t value) {
 std::vector<std::int64_t> make_parameters(const LaunchSpec& spec) {
   const plan::Layout& layout = spec.task.layout;
   const Schedule& schedule = spec.schedule;
-  std::vector<std::int64_t> words{layout.length,  layout.first, spec.row_length, schedule.steps,
+  std::vector<std::int64_t> words{layout.length,           layout.first,
+                                  spec.row_length,         schedule.steps,
                                   schedule.groups(layout), layout.kept.back() - schedule.width};
-  append_divisor(words, schedule.shape == Shape::Columns ? schedule.team_blocks(layout) : schedule.pieces);
+  append_divisor(words,
+                 schedule.shape == Shape::Columns ? schedule.team_blocks(layout) : schedule.pieces);
   Dims groups = layout.kept;
   groups.back() = ceil_div(groups.back(), schedule.width);
   for (const std::int64_t count : groups) append_divisor(words, count);

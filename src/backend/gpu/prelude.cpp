@@ -38,7 +38,8 @@ std::string prelude(const DeviceInfo& device, const Capabilities& capabilities) 
 
 std::string_view kernel_type(DType type) {
   constexpr std::array<std::string_view, all_dtypes.size()> names{
-      "f64", "f32", "f16", "bf16", "e4m3", "e5m2", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "pred"};
+      "f64", "f32", "f16", "bf16", "e4m3", "e5m2", "i8",  "i16",
+      "i32", "i64", "u8",  "u16",  "u32",  "u64",  "pred"};
   return names[static_cast<int>(type)];
 }
 

@@ -50,8 +50,12 @@ struct Schedule {
   std::int64_t groups(const plan::Layout& layout) const {
     return layout.rows / layout.kept.back() * ceil_div(layout.kept.back(), width);
   }
-  std::int64_t team_blocks(const plan::Layout& layout) const { return ceil_div(groups(layout), teams); }
-  std::int64_t blocks(const plan::Layout& layout) const { return team_blocks(layout) * pieces * cluster; }
+  std::int64_t team_blocks(const plan::Layout& layout) const {
+    return ceil_div(groups(layout), teams);
+  }
+  std::int64_t blocks(const plan::Layout& layout) const {
+    return team_blocks(layout) * pieces * cluster;
+  }
 
   ReduceStrategy strategy() const {
     return {.use_planes = lanes > 1, .shared = workers * cluster * pieces > 1};

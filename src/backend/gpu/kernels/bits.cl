@@ -4,7 +4,9 @@
 #define TF_WORDS(bytes) (((bytes) + 3) / 4)
 
 // The widest access that moves `bytes` bytes from an address with this alignment.
-TF_FN int access_bytes(int bytes, int alignment) { return (bytes | alignment) & -(bytes | alignment); }
+TF_FN int access_bytes(int bytes, int alignment) {
+  return (bytes | alignment) & -(bytes | alignment);
+}
 
 // Reads consecutive bytes into words, or gives zeros. Only the loads depend on `wanted`: a branch
 // around more would make each run wait for memory before the next is asked for.
@@ -40,10 +42,12 @@ TF_FN void load_run(u32* words, const TF_GLOBAL char* from, int bytes, int align
 }
 
 // The same from shared memory, where the word after the run may be read too.
-TF_FN void load_shared_run(u32* words, const TF_LOCAL u32* memory, int offset, int bytes, int alignment) {
+TF_FN void load_shared_run(u32* words, const TF_LOCAL u32* memory, int offset, int bytes,
+                           int alignment) {
   memory += offset >> 2;
   TF_UNROLL for (int k = 0; k < TF_WORDS(bytes); ++k) {
-    words[k] = alignment >= 4 ? memory[k] : tf_funnel_right(memory[k], memory[k + 1], 8 * (offset & 3));
+    words[k] =
+        alignment >= 4 ? memory[k] : tf_funnel_right(memory[k], memory[k + 1], 8 * (offset & 3));
   }
 }
 
@@ -88,10 +92,10 @@ TF_FN void store_run(TF_GLOBAL char* to, const u32* words, int offset, int bytes
 }
 
 // value_of_T and bits_of_T convert between a value and its bits, zero-extended.
-#define TF_INTEGER_BITS(T, U)                   \
+#define TF_INTEGER_BITS(T, U)                        \
   TF_FN T value_of_##T(u64 bits) { return (T)bits; } \
   TF_FN u64 bits_of_##T(T x) { return (U)x; }
-#define TF_FLOAT_BITS(T, U)                                      \
+#define TF_FLOAT_BITS(T, U)                                            \
   TF_FN T value_of_##T(u64 bits) { return tf_from_bits_##T((U)bits); } \
   TF_FN u64 bits_of_##T(T x) { return tf_bits_##T(x); }
 

@@ -20,13 +20,15 @@ TF_FN bool is_whole(const Thread* t, const Chunk* c, int u) {
 
 TF_FN bool has_tail(const Thread* t, const Chunk* c) {
   const Index distance = whole_packs(t) - c->first_pack;
-  return TF_RAGGED && !c->is_full && distance >= 0 && distance < TF_CHUNK_PACKS && distance % TF_LANES == 0;
+  return TF_RAGGED && !c->is_full && distance >= 0 && distance < TF_CHUNK_PACKS &&
+         distance % TF_LANES == 0;
 }
 
 // Loads what `pass` needs. With TF_ONE_STEP, what earlier passes loaded is still there.
 TF_FN void load_chunk(const Thread* t, int pass, Chunk* c) {
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
-    load_pack(t, pass, &c->packs[u], pack_number(c, u) * TF_DEPTH, false, is_whole(t, c, u) ? TF_DEPTH : 0);
+    load_pack(t, pass, &c->packs[u], pack_number(c, u) * TF_DEPTH, false,
+              is_whole(t, c, u) ? TF_DEPTH : 0);
   }
   if (has_tail(t, c)) load_pack(t, pass, &c->tail, tail_position(t), true, tail_count(t));
 }
@@ -40,11 +42,12 @@ TF_FN State fold_array(int round, State* states, int count) {
   return states[2 * count - 2];
 }
 
-TF_FN State fold_pack(int round, const Row* rows, int row, const Pack* pack, Index first, int count) {
+TF_FN State fold_pack(int round, const Row* rows, int row, Pack* pack, Index first, int count) {
   State leaves[2 * TF_DEPTH_SPAN];
   TF_UNROLL for (int v = 0; v < TF_DEPTH_SPAN; ++v) {
     leaves[v] = identity();
-    if (v < TF_DEPTH) leaves[v] = choose(v < count, leaf(round, &rows[row], pack, row, v, first + v), leaves[v]);
+    if (v < TF_DEPTH)
+      leaves[v] = choose(v < count, leaf(round, &rows[row], pack, row, v, first + v), leaves[v]);
   }
   return fold_array(round, leaves, TF_DEPTH_SPAN);
 }
@@ -59,7 +62,8 @@ TF_FN State trade(const Thread* t, int round, State lower, State upper, int bit)
   return combine(round, choose(is_upper, other, lower), choose(is_upper, upper, other));
 }
 
-// Folds the lane bits from `first_bit` to below `end_bit`, and leaves the result in all those lanes.
+// Folds the lane bits from `first_bit` to below `end_bit`, and leaves the result in all those
+// lanes.
 TF_FN State fold_lanes(const Thread* t, int round, State s, int first_bit, int end_bit) {
   TF_UNROLL for (int level = 0; level < 5; ++level) {
     if (1 << level >= first_bit && 1 << level < end_bit) s = trade(t, round, s, s, 1 << level);
@@ -72,7 +76,8 @@ TF_FN State fold_lanes(const Thread* t, int round, State s, int first_bit, int e
 TF_FN State fold_packs(const Thread* t, int round, State* states) {
   TF_UNROLL for (int level = 0; level < 5; ++level) {
     TF_UNROLL for (int k = 0; k < TF_LOADS / 2; ++k) {
-      if (k < TF_LOADS >> (level + 1)) states[k] = trade(t, round, states[2 * k], states[2 * k + 1], 1 << level);
+      if (k < TF_LOADS >> (level + 1))
+        states[k] = trade(t, round, states[2 * k], states[2 * k + 1], 1 << level);
     }
   }
   return fold_lanes(t, round, fold_lanes(t, round, states[0], TF_LOADS, TF_LANES), 1, TF_LOADS);
@@ -88,11 +93,13 @@ TF_FN void fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c, Sta
   load_chunk(t, round, c);
   TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
     State tail = identity();
-    if (has_tail(t, c)) tail = fold_pack(round, rows, row, &c->tail, tail_position(t), tail_count(t));
+    if (has_tail(t, c))
+      tail = fold_pack(round, rows, row, &c->tail, tail_position(t), tail_count(t));
     State states[2 * TF_LOADS];
     TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
       const Index pack = pack_number(c, u);
-      states[u] = choose(is_whole(t, c, u), fold_pack(round, rows, row, &c->packs[u], pack * TF_DEPTH, TF_DEPTH),
+      states[u] = choose(is_whole(t, c, u),
+                         fold_pack(round, rows, row, &c->packs[u], pack * TF_DEPTH, TF_DEPTH),
                          choose(pack == whole_packs(t), tail, identity()));
     }
     results[row] = fold_packs(t, round, states);
@@ -104,7 +111,8 @@ TF_FN void fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c, Sta
 TF_FN void emit_chunk(const Thread* t, const Row* rows, Chunk* c) {
   load_chunk(t, TF_ROUNDS + 1, c);
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
-    if (is_whole(t, c, u)) emit_pack(t, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, false, TF_DEPTH);
+    if (is_whole(t, c, u))
+      emit_pack(t, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, false, TF_DEPTH);
   }
   if (has_tail(t, c)) emit_pack(t, rows, &c->tail, tail_position(t), true, tail_count(t));
 }

@@ -19,7 +19,8 @@ typedef bool pred;
 #define TF_FN __device__ __forceinline__
 #define TF_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
 // Also asks for few enough registers that `blocks` blocks fit on one compute unit.
-#define TF_KERNEL_SHARING(threads, blocks) extern "C" __global__ void __launch_bounds__(threads, blocks)
+#define TF_KERNEL_SHARING(threads, blocks) \
+  extern "C" __global__ void __launch_bounds__(threads, blocks)
 #define TF_POINTER_PARAMETER(name) char* name
 #define TF_POINTER(name) (name)
 #define TF_GLOBAL
@@ -125,7 +126,8 @@ TF_FN u32 tf_address_in_block(const void* own, int rank) {
 TF_FN void tf_open_mailbox(u64* mailbox, int bytes) {
   const u32 address = (u32)__cvta_generic_to_shared(mailbox);
   asm volatile("mbarrier.init.shared.b64 [%0], 1;" ::"r"(address) : "memory");
-  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes) : "memory");
+  asm volatile("mbarrier.arrive.expect_tx.shared.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+               : "memory");
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
@@ -138,9 +140,15 @@ TF_FN void tf_send(void* place, u64 bits, int bytes, u64* mailbox, int rank) {
   const u32 to = tf_address_in_block(place, rank);
   const u32 box = tf_address_in_block(mailbox, rank);
   if (bytes == 4) {
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(to), "r"((u32)bits), "r"(box) : "memory");
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(to),
+        "r"((u32)bits), "r"(box)
+        : "memory");
   } else {
-    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(to), "l"(bits), "r"(box) : "memory");
+    asm volatile(
+        "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(to),
+        "l"(bits), "r"(box)
+        : "memory");
   }
 }
 
@@ -148,8 +156,12 @@ TF_FN void tf_await_mail(u64* mailbox) {
   const u32 address = (u32)__cvta_generic_to_shared(mailbox);
   u32 arrived = 0;
   while (!arrived) {
-    asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
-                 : "=r"(arrived) : "r"(address) : "memory");
+    asm volatile(
+        "{ .reg .pred p; mbarrier.try_wait.parity.shared.b64 p, [%1], 0; selp.u32 %0, 1, 0, p; }"
+        : "=r"(arrived)
+        : "r"(address)
+        : "memory");
   }
+  __syncwarp();
 }
 #endif

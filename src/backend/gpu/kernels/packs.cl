@@ -36,7 +36,8 @@ TF_FN TF_GLOBAL char* address(const Thread* t, Access a, Index first, int elemen
 }
 
 TF_FN u64 get_element(Access a, const u32* words, int row, int position) {
-  const u64 bits = get_bits(words, offset_in_words(a, element_number(a.depth, row, position)), a.size);
+  const u64 bits =
+      get_bits(words, offset_in_words(a, element_number(a.depth, row, position)), a.size);
   return a.swapped ? swap_bytes(bits, a.size) : bits;
 }
 
@@ -52,7 +53,8 @@ TF_FN void load(const Thread* t, Access a, u32* words, Index first, bool is_tail
   } else if (is_tail) {
     TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; ++e) {
       u32 one[2];
-      load_run(one, address(t, a, first, e), a.size, access_bytes(a.size, a.alignment), position_of(a, e) < count);
+      load_run(one, address(t, a, first, e), a.size, access_bytes(a.size, a.alignment),
+               position_of(a, e) < count);
       put_element(a, words, e, get_bits(one, 0, a.size));
     }
   } else {
@@ -63,22 +65,26 @@ TF_FN void load(const Thread* t, Access a, u32* words, Index first, bool is_tail
   }
 }
 
-TF_FN void store(const Thread* t, Access a, const u32* words, Index first, bool is_tail, int count) {
+TF_FN void store(const Thread* t, Access a, const u32* words, Index first, bool is_tail,
+                 int count) {
   const int run = is_tail ? 1 : a.run;
   TF_UNROLL for (int r = 0; r < TF_WIDTH * a.depth / run; ++r) {
     if (is_tail && position_of(a, r) >= count) continue;
-    store_run(address(t, a, first, r * run), words, offset_in_words(a, r * run), run * a.size, a.alignment);
+    store_run(address(t, a, first, r * run), words, offset_in_words(a, r * run), run * a.size,
+              a.alignment);
   }
 }
 
 TF_FN void hide_words(Access a, u32* words) {
-  TF_UNROLL for (int k = 0; k < offset_in_words(a, TF_WIDTH * a.depth) / 4; ++k) words[k] = tf_opaque(words[k]);
+  TF_UNROLL for (int k = 0; k < offset_in_words(a, TF_WIDTH * a.depth) / 4; ++k) words[k] =
+      tf_opaque(words[k]);
 }
 
 #if TF_STAGE_VECTORS > 0
 // Where the packs of a block's teams lie back to back, the block copies them to shared memory as
 // aligned 16-byte vectors, whatever their own length and alignment.
-TF_FN void stage_input(Thread* t, Access a, TF_GLOBAL char* const* operands, TF_LOCAL uint4* stage) {
+TF_FN void stage_input(Thread* t, Access a, TF_GLOBAL char* const* operands,
+                       TF_LOCAL uint4* stage) {
   const TF_GLOBAL char* input = operands[a.operand];
   const TF_GLOBAL char* begin = input + group_offset(t->p, a.operand, t->first_group);
   const TF_GLOBAL char* last = input + group_offset(t->p, a.operand, t->first_group + TF_TEAMS - 1);
@@ -86,7 +92,8 @@ TF_FN void stage_input(Thread* t, Access a, TF_GLOBAL char* const* operands, TF_
   const int bytes = (int)(last - begin) + a.run * a.size;
   TF_UNROLL for (int k = 0; k < (TF_STAGE_VECTORS + TF_THREADS - 1) / TF_THREADS; ++k) {
     const int vector = k * TF_THREADS + tf_thread();
-    if (vector * 16 < bytes) tf_copy_to_shared(stage + vector, (const TF_GLOBAL uint4*)begin + vector);
+    if (vector * 16 < bytes)
+      tf_copy_to_shared(stage + vector, (const TF_GLOBAL uint4*)begin + vector);
   }
   tf_finish_copies();
   tf_barrier();

@@ -40,7 +40,8 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
 
   if (!t.has_rows) return;
   // Without folds, all the pieces of a row have the same row values.
-  const bool is_first = t.lane == 0 && t.worker == 0 && t.rank == 0 && (TF_ROUNDS > 0 || t.piece == 0);
+  const bool is_first =
+      t.lane == 0 && t.worker == 0 && t.rank == 0 && (TF_ROUNDS > 0 || t.piece == 0);
   if (is_first) store_rows(&t, rows);
 #if TF_EMITS
   emit_run(&t, rows, &chunk);

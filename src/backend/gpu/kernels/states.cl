@@ -20,11 +20,10 @@ TF_FN State choose(bool condition, State a, State b) {
   return a;
 }
 
-TF_FN void put_state(int round, TF_LOCAL State* place, State s) {
+TF_FN void put_state(int round, TF_LOCAL State* place, State s){
 #define TF_PUT(r, T, name, bits) \
   if (r == round) place->name = s.name;
-  TF_STATE_FIELDS(TF_PUT)
-}
+    TF_STATE_FIELDS(TF_PUT)}
 
 TF_FN State get_state(int round, const TF_LOCAL State* place) {
   State s = identity();

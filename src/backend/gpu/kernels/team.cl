@@ -19,7 +19,8 @@ typedef struct {
 TF_FN void open_meeting(Meeting* m) {
   if (tf_thread() == 0) {
     TF_UNROLL for (int round = 1; round <= TF_ROUNDS; ++round) {
-      tf_open_mailbox(&m->mailboxes[round - 1], TF_TEAMS * TF_WIDTH * TF_POSTS * state_bytes(round));
+      tf_open_mailbox(&m->mailboxes[round - 1],
+                      TF_TEAMS * TF_WIDTH * TF_POSTS * state_bytes(round));
     }
   }
   tf_cluster_arrive();
@@ -61,7 +62,8 @@ TF_FN void join_workers(const Thread* t, int round, TF_LOCAL Meeting* m, State* 
       read[k] = identity();
       if (number < TF_POSTS) read[k] = get_state(round, &m->posts[round - 1][t->team][row][number]);
     }
-    states[row] = fold_lanes(t, round, fold_array(round, read, TF_POST_SPAN / TF_READERS), 1, TF_READERS);
+    states[row] =
+        fold_lanes(t, round, fold_array(round, read, TF_POST_SPAN / TF_READERS), 1, TF_READERS);
   }
 }
 

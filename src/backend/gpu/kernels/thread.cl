@@ -49,7 +49,8 @@ TF_FN Index take_digit(Index* number, Divisor divisor) {
   const Index whole = *number;
   *number = sizeof(Index) == 8
                 ? whole / (Index)divisor.value
-                : (Index)((tf_mul_hi((u32)whole, (u32)divisor.multiplier) + (u32)whole) >> (u32)divisor.shift);
+                : (Index)((tf_mul_hi((u32)whole, (u32)divisor.multiplier) + (u32)whole) >>
+                          (u32)divisor.shift);
   return whole - *number * (Index)divisor.value;
 }
 

@@ -6,7 +6,8 @@ TF_FN void seek(const Thread* t, Chunk* c, Index step) {
 }
 
 #if TF_ROUNDS > 0
-TF_FN void fold_step(const Thread* t, int round, const Row* rows, Chunk* c, Index step, State* states) {
+TF_FN void fold_step(const Thread* t, int round, const Row* rows, Chunk* c, Index step,
+                     State* states) {
   seek(t, c, step);
   // A lone thread has little work per bounds check, and no shuffle that forbids it to branch.
   if (TF_LANES == 1 && !TF_ONE_STEP && is_whole(t, c, TF_LOADS - 1)) {
@@ -45,7 +46,8 @@ TF_FN void fold_run(const Thread* t, int round, const Row* rows, Chunk* c, State
     }
     if (!is_carrying) continue;
     TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
-      totals[row] = choose(step >> TF_LEVELS == 0, carries[row], combine(round, totals[row], carries[row]));
+      totals[row] =
+          choose(step >> TF_LEVELS == 0, carries[row], combine(round, totals[row], carries[row]));
     }
   }
 
