@@ -116,8 +116,9 @@ Array Array::empty(const TensorSpec& spec) const {
     return result;
   }
   static const nb::handle empty_name = intern("empty");
+  const int device = view_.device.kind == DeviceKind::Cpu ? -1 : view_.device.index;
   const nb::object made =
-      library_.attr(empty_name)(object_, to_tuple(spec.shape), to_string(spec.dtype));
+      library_.attr(empty_name)(device, to_tuple(spec.shape), to_string(spec.dtype));
   if (made.is_none()) return own_memory(spec);
   result.object_ = made[0];
   result.view_.data = to_address(made[1]);

@@ -13,6 +13,8 @@ void bind_reductions(nb::module_ module);
 
 NB_MODULE(_core, core) {
   using namespace treefold::python;  // NOLINT(google-build-using-namespace)
+  // Objects that outlive the interpreter, as in a daemon thread, are no concern of a user's.
+  nb::set_leak_warnings(false);
   bind_errors(core.def_submodule("errors"));
   bind_devices(core.def_submodule("devices"));
   bind_reductions(core.def_submodule("reductions"));

@@ -44,13 +44,17 @@ class Library:
             )
         return array
 
-    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int] | None:
-        """A dense array and its address, or None if the library lends no memory to write to."""
+    def empty(self, device: int, shape: Shape, dtype: str) -> tuple[Array, int] | None:
+        """A dense array on a CUDA device (-1 for the host), and its address.
+
+        None if the library lends no memory to write to.
+        """
         return None
 
     def adopt(self, like: Array, result: Any, dtype: str) -> Array:
         """An array for `result`, a DLPack object in Treefold's memory."""
-        return self.numpy.from_dlpack(result)
+        array = self.numpy.from_dlpack(result)
+        return array if array.ndim else array[()]
 
     def note_write(self, x: Array) -> None:
         """Called once `x` has been used as an output."""
@@ -78,6 +82,9 @@ class DLPack(Library):
 class Torch(Library):
     def __init__(self, kind: type) -> None:
         self.torch: Any = sys.modules["torch"]
+        self.device = functools.cache(
+            lambda index: self.torch.device("cpu" if index < 0 else f"cuda:{index}")
+        )
         self.forward_ad = self.torch.autograd.forward_ad
         self.has_exchange_api = hasattr(kind, "__dlpack_c_exchange_api__")
         if getattr(kind, "__torch_dispatch__", None) is not self.torch.Tensor.__torch_dispatch__:
@@ -107,10 +114,13 @@ class Torch(Library):
         stream = self.torch.cuda.current_stream(x.device).cuda_stream if on_cuda else 0
         return x, x.data_ptr(), x.dtype, x.shape, strides, x.get_device(), stream
 
-    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
+    def empty(self, device: int, shape: Shape, dtype: str) -> tuple[Array, int]:
         # This has one overload, so its arguments parse in half the time of torch.empty's.
         array = self.torch.empty_strided(
-            shape, _dense_strides(shape), dtype=getattr(self.torch, dtype), device=like.device
+            shape,
+            _dense_strides(shape),
+            dtype=getattr(self.torch, dtype),
+            device=self.device(device),
         )
         return array, array.data_ptr()
 
@@ -135,8 +145,8 @@ class CuPy(Library):
         stream = self.cupy.cuda.get_current_stream(device).ptr
         return x, x.data.ptr, x.dtype, x.shape, x.strides, device, stream
 
-    def empty(self, like: Array, shape: Shape, dtype: str) -> tuple[Array, int]:
-        with like.device:
+    def empty(self, device: int, shape: Shape, dtype: str) -> tuple[Array, int]:
+        with self.cupy.cuda.Device(device):
             array = self.cupy.ndarray(shape, numpy_dtype(dtype))
         return array, array.data.ptr
 
@@ -149,6 +159,8 @@ class Jax(DLPack):
     def __init__(self, kind: type) -> None:
         super().__init__(kind)
         self.jax: Any = sys.modules["jax"]
+        home = self.jax if hasattr(self.jax, "enable_x64") else self.jax.experimental
+        self.enable_x64 = home.enable_x64
         if issubclass(kind, self.jax.core.Tracer):
             raise TypeError(
                 "Treefold needs values, but this array is being traced by jit, vmap or grad: "
@@ -178,8 +190,7 @@ class Jax(DLPack):
     def _narrowed(self, result: Any, dtype: str, narrow: DTypeLike) -> Array:
         """A 64-bit result in the 32 bits that JAX allows, if nothing is lost."""
         if dtype != "float64":
-            enable_x64 = getattr(self.jax, "enable_x64", None) or self.jax.experimental.enable_x64
-            with enable_x64(True):
+            with self.enable_x64(True):
                 wide = self.numpy.asarray(self.jax.dlpack.from_dlpack(result))
             narrowed = wide.astype(narrow)
             if (narrowed == wide).all():

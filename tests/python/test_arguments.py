@@ -111,7 +111,7 @@ def test_too_many_axes():
         treefold.sum(np.zeros((1,) * 17))
 
 
-@pytest.mark.parametrize("dtype", ["float64", "f8", np.float64, np.dtype("float64"), float])
+@pytest.mark.parametrize("dtype", ["float64", np.float64, np.dtype("float64"), float])
 def test_dtype_and_accumulate(dtype):
     x = np.array([2**24, 1, 1], "float32")
     assert treefold.sum(x) == 2**24

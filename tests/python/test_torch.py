@@ -125,6 +125,13 @@ def test_vmap_is_refused():
 
 
 def test_a_compiled_function_may_call_treefold():
-    compiled = torch.compile(lambda x: treefold.sum(x * 2, 1) + 1, backend="eager")
+    graphs = []
+
+    def backend(graph, inputs):
+        graphs.append(graph.code)
+        return graph
+
+    compiled = torch.compile(lambda x: treefold.sum(x * 2, 1) + 1, backend=backend)
     for value in 1.0, 2.0:
         assert compiled(torch.full((2, 3), value)).tolist() == [6 * value + 1] * 2
+    assert len(graphs) == 2, "one graph before the call and one after, and none of Treefold's own"
