@@ -28,4 +28,5 @@ add_subdirectory(backend)
 add_subdirectory(runtime)
 add_subdirectory(collective)
 #
-# parallel
+add_subdirectory(parallel)
+add_subdirectory(program)

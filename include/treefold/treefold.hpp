@@ -7,5 +7,8 @@
 #include "treefold/ir.hpp"
 #include "treefold/partial.hpp"
 #include "treefold/plan.hpp"
+#include "treefold/program.hpp"
+#include "treefold/program_builder.hpp"
 #include "treefold/reduce.hpp"
+#include "treefold/tensor_parallel.hpp"
 #include "treefold/version.hpp"

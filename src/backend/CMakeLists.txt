@@ -4,3 +4,4 @@ add_subdirectory(gpu)
 #
 add_subdirectory(cuda)
 add_subdirectory(opencl)
+add_subdirectory(blas)

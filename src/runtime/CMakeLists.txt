@@ -8,6 +8,7 @@ target_sources(treefold PRIVATE
   piece.cpp
   plan.cpp
   plan_cache.cpp
+  prepared_program.cpp
   prepared_task.cpp
   reduce.cpp
   transfer.cpp

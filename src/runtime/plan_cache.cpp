@@ -69,13 +69,15 @@ class KeyWriter {
 
 void forget_plans() { current_epoch.fetch_add(1, std::memory_order_release); }
 
+unsigned plan_epoch() { return current_epoch.load(std::memory_order_acquire); }
+
 PlanCache& PlanCache::of_this_thread() {
   thread_local PlanCache cache;
   return cache;
 }
 
 const Plan* PlanCache::find(Reduction op, const TensorView& x, const ReduceOptions& options) {
-  const unsigned epoch = current_epoch.load(std::memory_order_acquire);
+  const unsigned epoch = plan_epoch();
   if (epoch != epoch_) plans_.clear();
   epoch_ = epoch;
   if (options.out.size() > max_call_results) return nullptr;  // A wrong call, with no key.

@@ -8,6 +8,9 @@
 
 namespace treefold::runtime {
 
+/// Changes at each `forget_plans`.
+unsigned plan_epoch();
+
 class PlanCache {
  public:
   static PlanCache& of_this_thread();

@@ -1,0 +1,1 @@
+target_sources(treefold PRIVATE cublas.cpp openblas.cpp)

@@ -1,0 +1,192 @@
+// What a program does, for people and tools: its kernels, its ops and its picture.
+#include <map>
+
+#include "ir/checker.hpp"
+#include "parallel/all_reduce.hpp"
+#include "plan/program_steps.hpp"
+#include "program/program_impl.hpp"
+
+namespace treefold {
+namespace {
+
+using ir::ValueId;
+
+std::string kind_of(const ir::Listing& listing, const plan::Step& step) {
+  if (std::holds_alternative<plan::TopKTask>(step.task)) return "topk";
+  if (std::holds_alternative<plan::AllReduceTask>(step.task)) return "all_reduce";
+  if (step.statements.empty()) return "copy";
+  const ir::Statement& first = listing.statements[step.statements[0]];
+  if (first.verb() == ir::Verb::Matmul) return "matmul";
+  if (first.is_fold) return "fold";
+  return std::get<plan::Task>(step.task).graph.folds().empty() ? "map" : "reduce";
+}
+
+ProgramKernel describe(const ir::Listing& listing, const plan::Step& step) {
+  ProgramKernel kernel{.kind = kind_of(listing, step)};
+  if (const int chip = listing.source_of(step.writes[0]).chip; chip != ir::every_chip) {
+    kernel.chip = chip;
+  }
+  for (const int index : step.statements) {
+    for (const ValueId value : listing.statements[index].results) {
+      kernel.statements.push_back(listing.values[value].name);
+    }
+  }
+  for (const auto& [values, names] :
+       {std::pair(&step.reads, &kernel.reads), std::pair(&step.writes, &kernel.writes)}) {
+    for (const ValueId value : *values) {
+      names->push_back(listing.values[value].name);
+      kernel.bytes = plan::add_bytes(kernel.bytes, listing.values[value].spec.bytes());
+    }
+  }
+  return kernel;
+}
+
+plan::ProgramSteps steps_for_dense_inputs(const Program& program, bool fuse) {
+  std::vector<TensorView> inputs;
+  for (const NamedSpec& input : program.inputs()) inputs.push_back(ir::stand_in(input.spec));
+  return plan::plan_steps(program.impl().listing, inputs, fuse);
+}
+
+/// Gives the tensors of one of `ir::ops_of` the ids of the statement's values.
+ir::Op renumbered(const ir::Op& op, const ir::Statement& statement) {
+  const auto renumber = [&](ir::TensorIr& tensor) {
+    const std::uint64_t id = tensor.id.value;
+    tensor.id = parallel::tensor_id(id == 1 ? *statement.tensor("x") : statement.results[id - 2]);
+  };
+  ir::Op::Fields fields = op.fields();
+  std::visit(
+      [&](auto& each) {
+        if constexpr (requires { each.input; }) renumber(each.input);
+        if constexpr (requires { each.tensor; }) renumber(each.tensor);
+        if constexpr (requires { each.out_indices; }) renumber(each.out_indices);
+        renumber(each.out);
+      },
+      fields);
+  return {op.kind(), fields, op.dtype()};
+}
+
+/// Names are letters, digits and '_', so nothing here needs escaping.
+class Picture {
+ public:
+  explicit Picture(const Program::Impl& program) : listing_(program.listing) {
+    for (const ValueId input : listing_.inputs) {
+      add_node(input, tensor_node(input), "shape=ellipse", tensor_label(input));
+    }
+    for (const parallel::Collective& collective : program.collectives) {
+      ends_[collective.folds.back()] = &collective;
+    }
+  }
+
+  void add(const plan::Step& step) {
+    const ProgramKernel kernel = describe(listing_, step);
+    const ValueId first = step.writes[0];
+    const std::string node = fmt::format("k{}", count_++);
+    if (kernel.kind != "fold") {
+      for (const ValueId value : step.reads) add_edge(value, node);
+      add_node(first, node, "shape=box",
+               fmt::format("{}: {}\\n{} bytes", kernel.kind, summary(kernel), kernel.bytes));
+    } else if (const auto end = ends_.find(first); end != ends_.end()) {
+      for (const ValueId partial : end->second->partials) add_edge(partial, node);
+      add_node(first, node, "shape=hexagon, style=filled",
+               fmt::format("all-reduce: {}\\n{}", kernel.writes[0],
+                           end->second->is_tree ? "tree" : "chain"));
+    }
+    for (const ValueId value : step.writes) writers_[value] = node;
+  }
+
+  std::string finish() {
+    for (const ValueId output : listing_.outputs) {
+      const std::string node = fmt::format("o{}", output);
+      add_edge(output, node);
+      add_node(output, node, "shape=ellipse, peripheries=2", tensor_label(output));
+    }
+    std::string text = "digraph program {\n  node [fontname=Helvetica]\n";
+    for (const auto& [chip, nodes] : nodes_) {
+      text += chip == ir::every_chip
+                  ? nodes
+                  : fmt::format("  subgraph cluster_{0} {{\n  label=\"chip {0}\"\n{1}  }}\n", chip,
+                                nodes);
+    }
+    return text + edges_ + "}\n";
+  }
+
+ private:
+  static std::string tensor_node(ValueId value) { return fmt::format("v{}", value); }
+
+  std::string tensor_label(ValueId value) const {
+    return listing_.values[value].name + "\\n" + ir::short_name(listing_.values[value].spec);
+  }
+
+  static std::string summary(const ProgramKernel& kernel) {
+    constexpr std::size_t names_per_line = 4;
+    const auto& names = kernel.statements.empty() ? kernel.writes : kernel.statements;
+    std::string text = names[0];
+    for (std::size_t i = 1; i < names.size(); ++i) {
+      text.append(i % names_per_line == 0 ? ",\\n" : ", ").append(names[i]);
+    }
+    return text;
+  }
+
+  void add_node(ValueId beside, const std::string& node, std::string_view style,
+                const std::string& label) {
+    nodes_[listing_.source_of(beside).chip] +=
+        fmt::format("  {} [{}, label=\"{}\"]\n", node, style, label);
+  }
+
+  /// A view has no kernel, so its edge starts at whatever wrote the tensor behind it.
+  void add_edge(ValueId value, const std::string& to) {
+    std::vector<ValueId> views{value};
+    while (!writers_.contains(views.back())) {
+      const auto behind = listing_.source_of(views.back()).tensor("x");
+      if (behind) views.push_back(*behind);
+      if (!behind) writers_[views.back()] = tensor_node(views.back());
+    }
+    const std::string from = writers_[views.back()];
+    for (const ValueId view : views) writers_[view] = from;
+    edges_ += fmt::format("  {} -> {} [label=\"{}\"]\n", from, to, listing_.values[value].name);
+  }
+
+  const ir::Listing& listing_;
+  std::map<ValueId, const parallel::Collective*> ends_;
+  std::map<ValueId, std::string> writers_;
+  std::map<int, std::string> nodes_;  ///< By chip.
+  std::string edges_;
+  int count_ = 0;
+};
+
+}  // namespace
+
+ProgramExplanation Program::explain(bool fuse) const {
+  const plan::ProgramSteps planned = steps_for_dense_inputs(*this, fuse);
+  ProgramExplanation explanation{.intermediate_bytes = planned.workspace_bytes};
+  for (const plan::Step& step : planned.steps) {
+    explanation.kernels.push_back(describe(impl_->listing, step));
+  }
+  return explanation;
+}
+
+std::vector<ir::Op> Program::ops() const {
+  const ir::Listing& listing = impl_->listing;
+  const auto all_reduces = parallel::all_reduces_of(listing);
+  std::vector<ir::Op> ops;
+  for (int index = 0; index < std::ssize(listing.statements); ++index) {
+    const ir::Statement& statement = listing.statements[index];
+    if (all_reduces.contains(index))
+      ops.emplace_back(ir::OpKind::AllReduce, all_reduces.at(index).op);
+    if (statement.verb() != ir::Verb::Reduce) continue;
+    const TensorView x = ir::stand_in(listing.values[*statement.tensor("x")].spec);
+    for (const ir::Op& op :
+         ir::ops_of(statement.function->reduction, x, ir::reduce_options(listing, statement))) {
+      ops.push_back(renumbered(op, statement));
+    }
+  }
+  return ops;
+}
+
+std::string to_graphviz(const Program& program, bool fuse) {
+  Picture picture(program.impl());
+  for (const plan::Step& step : steps_for_dense_inputs(program, fuse).steps) picture.add(step);
+  return picture.finish();
+}
+
+}  // namespace treefold

@@ -1,0 +1,127 @@
+// The operators and functions of `Expr`, each a `ProgramBuilder::call`.
+#include "core/fail.hpp"
+#include "treefold/program_builder.hpp"
+
+namespace treefold {
+namespace {
+
+Expr apply(std::string_view function, const std::vector<ExprArgument>& arguments) {
+  for (const ExprArgument& argument : arguments) {
+    if (const auto* tensor = std::get_if<Expr>(&argument.value)) {
+      return tensor->builder().call(function, arguments).front();
+    }
+  }
+  fail(ErrorKind::InvalidArgument, "'{}' needs a tensor, not only numbers", function);
+}
+
+Expr binary(std::string_view function, const ExprOperand& x, const ExprOperand& y) {
+  return apply(function, {x.argument(), y.argument()});
+}
+
+}  // namespace
+
+Expr operator-(const Expr& x) { return apply("-", {{x}}); }
+Expr operator~(const Expr& x) { return apply("~", {{x}}); }
+Expr operator+(const ExprOperand& x, const ExprOperand& y) { return binary("+", x, y); }
+Expr operator-(const ExprOperand& x, const ExprOperand& y) { return binary("-", x, y); }
+Expr operator*(const ExprOperand& x, const ExprOperand& y) { return binary("*", x, y); }
+Expr operator/(const ExprOperand& x, const ExprOperand& y) { return binary("/", x, y); }
+Expr operator&(const ExprOperand& x, const ExprOperand& y) { return binary("&", x, y); }
+Expr operator|(const ExprOperand& x, const ExprOperand& y) { return binary("|", x, y); }
+Expr operator==(const ExprOperand& x, const ExprOperand& y) { return binary("==", x, y); }
+Expr operator!=(const ExprOperand& x, const ExprOperand& y) { return binary("!=", x, y); }
+Expr operator<(const ExprOperand& x, const ExprOperand& y) { return binary("<", x, y); }
+Expr operator<=(const ExprOperand& x, const ExprOperand& y) { return binary("<=", x, y); }
+Expr operator>(const ExprOperand& x, const ExprOperand& y) { return binary(">", x, y); }
+Expr operator>=(const ExprOperand& x, const ExprOperand& y) { return binary(">=", x, y); }
+
+Expr abs(const Expr& x) { return apply("abs", {{x}}); }
+Expr sqrt(const Expr& x) { return apply("sqrt", {{x}}); }
+Expr exp(const Expr& x) { return apply("exp", {{x}}); }
+Expr log(const Expr& x) { return apply("log", {{x}}); }
+Expr tanh(const Expr& x) { return apply("tanh", {{x}}); }
+Expr relu(const Expr& x) { return apply("relu", {{x}}); }
+Expr gelu_tanh(const Expr& x) { return apply("gelu_tanh", {{x}}); }
+Expr minimum(const ExprOperand& x, const ExprOperand& y) { return binary("minimum", x, y); }
+Expr maximum(const ExprOperand& x, const ExprOperand& y) { return binary("maximum", x, y); }
+Expr cast(const Expr& x, DType type) { return apply("cast", {{x}, {type}}); }
+Expr reshape(const Expr& x, const Dims& shape) { return apply("reshape", {{x}, {shape}}); }
+Expr matmul(const Expr& x, const Expr& y) { return apply("matmul", {{x}, {y}}); }
+
+Expr where(const Expr& condition, const ExprOperand& x, const ExprOperand& y) {
+  return apply("where", {{condition}, x.argument(), y.argument()});
+}
+
+Expr slice(const Expr& x, int axis, std::int64_t start, std::int64_t length) {
+  return apply("slice", {{x}, {std::int64_t{axis}, "axis"}, {start, "start"}, {length, "length"}});
+}
+
+std::vector<Expr> reduce(Reduction op, const Expr& x, const ExprOptions& options) {
+  std::vector<ExprArgument> arguments{{x}};
+  const auto add = [&](const char* keyword, const auto& option) {
+    if (option) arguments.push_back({*option, keyword});
+  };
+  add("y", options.other);
+  add("ids", options.ids);
+  add("weight", options.weight);
+  add("bias", options.bias);
+  add("k", options.k);
+  const std::optional<Dims>& axes = options.axes.list();
+  axes && axes->size() == 1 ? add("axis", axes->begin()) : add("axis", axes);
+  if (options.keepdims) arguments.push_back({true, "keepdims"});
+  add("dtype", options.dtype);
+  add("accumulate", options.accumulate);
+  add("index_dtype", options.index_dtype);
+  if (options.skip_nan) arguments.push_back({true, "skip_nan"});
+  add("where", options.where);
+  add("correction", options.correction);
+  add("ord", options.ord);
+  add("largest", options.largest);
+  add("eps", options.eps);
+  return x.builder().call(to_string(op), arguments);
+}
+
+Expr sum(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::Sum, x, options)[0];
+}
+Expr prod(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::Prod, x, options)[0];
+}
+Expr mean(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::Mean, x, options)[0];
+}
+Expr min(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::Min, x, options)[0];
+}
+Expr max(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::Max, x, options)[0];
+}
+Expr argmin(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::ArgMin, x, options)[0];
+}
+Expr argmax(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::ArgMax, x, options)[0];
+}
+Expr var(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::Var, x, options)[0];
+}
+Expr norm(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::Norm, x, options)[0];
+}
+Expr logsumexp(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::LogSumExp, x, options)[0];
+}
+Expr softmax(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::Softmax, x, options)[0];
+}
+Expr log_softmax(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::LogSoftmax, x, options)[0];
+}
+Expr rms_norm(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::RmsNorm, x, options)[0];
+}
+Expr layer_norm(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::LayerNorm, x, options)[0];
+}
+
+}  // namespace treefold
