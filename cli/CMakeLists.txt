@@ -7,6 +7,7 @@ add_executable(treefold_cli
   support/input.cpp
   support/json.cpp
   support/parser.cpp
+  support/program_arguments.cpp
   support/progress.cpp
   support/table.cpp
   support/tensor_text.cpp
@@ -14,7 +15,9 @@ add_executable(treefold_cli
   # One file for each command.
   devices.cpp
   explain.cpp
+  plan.cpp
   reduce.cpp
+  run.cpp
 )
 set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
 target_include_directories(treefold_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

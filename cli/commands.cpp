@@ -4,12 +4,16 @@ namespace treefold::cli {
 
 std::unique_ptr<Command> make_reduce();
 std::unique_ptr<Command> make_explain();
+std::unique_ptr<Command> make_run();
+std::unique_ptr<Command> make_plan();
 std::unique_ptr<Command> make_devices();
 
 std::vector<NamedCommand> all_commands() {
   std::vector<NamedCommand> list;
   list.push_back({"reduce", "Reduce a tensor in a file", make_reduce()});
   list.push_back({"explain", "Show how a reduction would run", make_explain()});
+  list.push_back({"run", "Run a program", make_run()});
+  list.push_back({"plan", "Show a program's kernels, chips and collectives", make_plan()});
   list.push_back({"devices", "List the devices", make_devices()});
   return list;
 }

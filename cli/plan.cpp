@@ -1,0 +1,128 @@
+// treefold plan PROGRAM
+#include "command.hpp"
+#include "support/console.hpp"
+#include "support/program_arguments.hpp"
+#include "support/tensor_text.hpp"
+#include "support/text.hpp"
+#include "treefold/tensor_parallel.hpp"
+
+namespace treefold::cli {
+namespace {
+
+std::string joined(const std::vector<std::string>& names) {
+  std::string text;
+  for (const std::string& name : names) text.append(text.empty() ? "" : ", ").append(name);
+  return text;
+}
+
+template <typename Items, typename Describe>
+Json array_of(const Items& items, const Describe& describe) {
+  Json array = Json::array();
+  for (const auto& item : items) array.push(describe(item));
+  return array;
+}
+
+Json named_spec_json(const NamedSpec& tensor) {
+  return spec_json(tensor.spec).set("name", tensor.name);
+}
+
+Json slice_json(const InputSlice& slice) {
+  return Json::object({{"name", slice.name},
+                       {"chip", slice.chip},
+                       {"tensor", slice.tensor},
+                       {"axis", slice.axis},
+                       {"start", slice.start},
+                       {"length", slice.length}});
+}
+
+Json kernel_json(const ProgramKernel& kernel) {
+  return Json::object({{"kind", kernel.kind},
+                       {"chip", kernel.chip},
+                       {"statements", kernel.statements},
+                       {"reads", kernel.reads},
+                       {"writes", kernel.writes},
+                       {"bytes", kernel.bytes}});
+}
+
+Json plan_json(const Program& program, const ProgramExplanation& plan) {
+  const Manifest manifest = manifest_of(program);
+  const auto stored_form = [](const auto& value) { return Json::verbatim(ir::to_json(value)); };
+  Json chip_of = Json::object();
+  for (const auto& [name, chip] : manifest.chip_of) chip_of.set(name, chip);
+  return Json::object({{"chips", manifest.chips},
+                       {"chip_of", chip_of},
+                       {"slices", array_of(manifest.slices, slice_json)},
+                       {"collectives", array_of(manifest.collectives, stored_form)},
+                       {"inputs", array_of(program.inputs(), named_spec_json)},
+                       {"outputs", array_of(program.outputs(), named_spec_json)},
+                       {"kernels", array_of(plan.kernels, kernel_json)},
+                       {"intermediate_bytes", plan.intermediate_bytes},
+                       {"ir", array_of(program.ops(), stored_form)}});
+}
+
+void print_plan(const Program& program, const ProgramExplanation& plan) {
+  const Manifest manifest = manifest_of(program);
+  const bool has_chips = !manifest.chip_of.empty();
+  for (const ProgramKernel& kernel : plan.kernels) {
+    const std::string chip = kernel.chip ? fmt::format(" on chip {}", *kernel.chip) : "";
+    print_line(fmt::format("{}{}: {}", kernel.kind, chip,
+                           joined(kernel.statements.empty() ? kernel.writes : kernel.statements)));
+    print_line(fmt::format("  reads {}; writes {}; moves {}",
+                           kernel.reads.empty() ? "nothing" : joined(kernel.reads),
+                           joined(kernel.writes), bytes_text(kernel.bytes)));
+  }
+  print_line(fmt::format("{}, with {} between them", count_text(std::ssize(plan.kernels), "kernel"),
+                         bytes_text(plan.intermediate_bytes)));
+  if (has_chips) print_line();
+  for (const auto& [name, chip, tensor, axis, start, length] : manifest.slices) {
+    print_line(fmt::format("chip {} loads {}: [{}, {}) of axis {} of {}", chip, name, start,
+                           start + length, axis, tensor));
+  }
+  for (const ir::TpCollective& collective : manifest.collectives) {
+    print_line(fmt::format("all-reduce {}: adds {}", collective.out, joined(collective.partials)));
+  }
+}
+
+class ShowPlan final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    program_.declare(arguments);
+    arguments.option("--chip", "N", "Show the program that one chip runs", chip_);
+    arguments.flag("--dot", "Print a Graphviz picture", dot_);
+    arguments.flag("--text", "Print the program's text", text_);
+  }
+
+  Status run(bool json) override {
+    if (int{json} + int{dot_} + int{text_} > 1) refuse("choose one of --json, --dot and --text");
+    const Program whole = program_.load();
+    const Program program = chip_ ? chip_program(whole, *chip_) : whole;
+    if (dot_ || text_) {
+      print_lines(dot_ ? to_graphviz(program, program_.fuse()) : to_string(program));
+    } else if (json) {
+      print_json(plan_json(program, program.explain(program_.fuse())));
+    } else {
+      print_plan(program, program.explain(program_.fuse()));
+    }
+    return Status::Done;
+  }
+
+ private:
+  /// Comments may hold anything, so each line is made safe to show.
+  static void print_lines(std::string_view text) {
+    for (std::size_t end = 0; (end = text.find('\n')) != std::string_view::npos;) {
+      print_line(printable(text.substr(0, end)));
+      text.remove_prefix(end + 1);
+    }
+  }
+
+  ProgramArguments program_;
+  std::optional<int> chip_;
+  bool dot_ = false;
+  bool text_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_plan() { return std::make_unique<ShowPlan>(); }
+
+}  // namespace treefold::cli
