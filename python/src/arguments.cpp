@@ -44,14 +44,6 @@ bool to_flag(std::string_view name, nb::handle value) {
   return truth != 0;
 }
 
-TuneMode to_tune_mode(nb::handle value) {
-  const std::string name = nb::str(value).c_str();
-  if (name == "off") return TuneMode::Off;
-  if (name == "cached") return TuneMode::Cached;
-  if (name == "on") return TuneMode::On;
-  throw Error(ErrorKind::InvalidArgument, "tune is '" + name + "'; use 'off', 'cached' or 'on'");
-}
-
 std::optional<TensorView>* operand_named(ReduceOptions& options, std::string_view name) {
   if (name == "where") return &options.where;
   if (name == "other") return &options.other;
@@ -122,6 +114,14 @@ ReduceStrategy to_strategy(nb::handle value) {
   if (nb::isinstance<ReduceStrategy>(value)) return nb::cast<ReduceStrategy>(value);
   if (!nb::isinstance<nb::str>(value)) wrong_type("strategy", "a ReduceStrategy or a name", value);
   return parse_strategy(nb::cast<std::string_view>(value));
+}
+
+TuneMode to_tune_mode(nb::handle value) {
+  const std::string name = nb::str(value).c_str();
+  if (name == "off") return TuneMode::Off;
+  if (name == "cached") return TuneMode::Cached;
+  if (name == "on") return TuneMode::On;
+  throw Error(ErrorKind::InvalidArgument, "tune is '" + name + "'; use 'off', 'cached' or 'on'");
 }
 
 Axes to_axes(nb::handle value) {

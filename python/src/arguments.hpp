@@ -18,6 +18,9 @@ Device to_device(nb::handle value);
 /// A `ReduceStrategy` or its name.
 ReduceStrategy to_strategy(nb::handle value);
 
+/// "off", "cached" or "on".
+TuneMode to_tune_mode(nb::handle value);
+
 /// `None`, an integer or a sequence of integers.
 Axes to_axes(nb::handle value);
 

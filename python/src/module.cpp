@@ -8,6 +8,7 @@ namespace treefold::python {
 void bind_errors(nb::module_ module);
 void bind_devices(nb::module_ module);
 void bind_reductions(nb::module_ module);
+void bind_programs(nb::module_ module);
 
 }  // namespace treefold::python
 
@@ -18,4 +19,5 @@ NB_MODULE(_core, core) {
   bind_errors(core.def_submodule("errors"));
   bind_devices(core.def_submodule("devices"));
   bind_reductions(core.def_submodule("reductions"));
+  bind_programs(core.def_submodule("programs"));
 }

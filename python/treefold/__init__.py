@@ -13,7 +13,9 @@ from treefold._core.devices import (
 )
 from treefold._core.devices import version as _version
 from treefold._core.errors import AxisError, ImprecisePlaneDim, PlanesUnavailable
+from treefold._core.programs import Program
 from treefold._core.reductions import Explanation
+from treefold._program import Expr, ProgramBuilder
 from treefold._reductions import (
     absmax,
     all,
@@ -51,10 +53,13 @@ __all__ = [
     "AxisError",
     "DeviceInfo",
     "Explanation",
+    "Expr",
     "ImprecisePlaneDim",
     "IndexOptions",
     "Options",
     "PlanesUnavailable",
+    "Program",
+    "ProgramBuilder",
     "ReduceStrategy",
     "RunOptions",
     "absmax",
