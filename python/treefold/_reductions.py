@@ -74,24 +74,24 @@ def logsumexp(x: Array, axis: Axis = None, **options: Unpack[Options]) -> Array:
 
 def var(x: Array, axis: Axis = None, *, correction: float = 0, **options: Unpack[Options]) -> Array:
     """The variance, in one pass: the squared deviations over the count less `correction`."""
-    return reduce("var", x, axis, dict(options, correction=correction))
+    return reduce("var", x, axis, {**options, "correction": correction})
 
 
 def std(x: Array, axis: Axis = None, *, correction: float = 0, **options: Unpack[Options]) -> Array:
     """The square root of `var`."""
-    return reduce("std", x, axis, dict(options, correction=correction))
+    return reduce("std", x, axis, {**options, "correction": correction})
 
 
 def var_mean(
     x: Array, axis: Axis = None, *, correction: float = 0, **options: Unpack[Options]
 ) -> Pair:
     """`var` and `mean`, with their bits, in one pass."""
-    return reduce("var_mean", x, axis, dict(options, correction=correction))
+    return reduce("var_mean", x, axis, {**options, "correction": correction})
 
 
 def norm(x: Array, axis: Axis = None, *, ord: float = 2, **options: Unpack[Options]) -> Array:
     """The vector norm of order 1, 2 or infinity."""
-    return reduce("norm", x, axis, dict(options, ord=ord))
+    return reduce("norm", x, axis, {**options, "ord": ord})
 
 
 def minmax(x: Array, axis: Axis = None, **options: Unpack[Options]) -> Pair:
@@ -116,12 +116,12 @@ def topk(
 
     NaN is the largest value, and ties go to the lowest index.
     """
-    return reduce("topk", x, axis, dict(options, k=k, largest=largest))
+    return reduce("topk", x, axis, {**options, "k": k, "largest": largest})
 
 
 def dot(x: Array, y: Array, axis: Axis = -1, **options: Unpack[Options]) -> Array:
     """The sum of `x * y`, which are broadcast together and must have one type."""
-    return reduce("dot", x, axis, dict(options, other=y))
+    return reduce("dot", x, axis, {**options, "other": y})
 
 
 def softmax(x: Array, axis: Axis = -1, **options: Unpack[Options]) -> Array:
@@ -139,7 +139,7 @@ def log_prob(logits: Array, ids: Array, *, axis: Axis = -1, **options: Unpack[Op
 
     Nothing of the size of `logits` is allocated.
     """
-    return reduce("log_prob", logits, axis, dict(options, ids=ids))
+    return reduce("log_prob", logits, axis, {**options, "ids": ids})
 
 
 def rms_norm(
@@ -151,7 +151,7 @@ def rms_norm(
     **options: Unpack[RunOptions],
 ) -> Array:
     """`x` over its root mean square, with `eps` added to the mean square, times `weight`."""
-    return reduce("rms_norm", x, axis, dict(options, weight=weight, eps=eps))
+    return reduce("rms_norm", x, axis, {**options, "weight": weight, "eps": eps})
 
 
 def layer_norm(
@@ -164,7 +164,7 @@ def layer_norm(
     **options: Unpack[RunOptions],
 ) -> Array:
     """`x` less its mean, over sqrt(variance + eps), times `weight`, plus `bias`."""
-    return reduce("layer_norm", x, axis, dict(options, weight=weight, bias=bias, eps=eps))
+    return reduce("layer_norm", x, axis, {**options, "weight": weight, "bias": bias, "eps": eps})
 
 
 def explain(op: str, x: Array, axis: Axis = None, **options: Any) -> Explanation:
