@@ -12,16 +12,18 @@ add_executable(treefold_cli
   support/table.cpp
   support/tensor_text.cpp
   support/text.cpp
+  support/workloads.cpp
   # One file for each command.
   devices.cpp
   explain.cpp
   plan.cpp
   reduce.cpp
   run.cpp
+  tune.cpp
 )
 set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
 target_include_directories(treefold_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(treefold_cli PRIVATE treefold fmt::fmt CLI11::CLI11)
+target_link_libraries(treefold_cli PRIVATE treefold fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
 
-# It runs once, for microseconds, and optimising it would take longer than the rest of the program.
-set_source_files_properties(support/parser.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# They run once, for microseconds, and optimising them would take longer than the rest of the program.
+set_source_files_properties(support/parser.cpp support/workloads.cpp PROPERTIES COMPILE_OPTIONS -O0)

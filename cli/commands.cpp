@@ -7,6 +7,7 @@ std::unique_ptr<Command> make_explain();
 std::unique_ptr<Command> make_run();
 std::unique_ptr<Command> make_plan();
 std::unique_ptr<Command> make_devices();
+std::unique_ptr<Command> make_tune();
 
 std::vector<NamedCommand> all_commands() {
   std::vector<NamedCommand> list;
@@ -14,6 +15,7 @@ std::vector<NamedCommand> all_commands() {
   list.push_back({"explain", "Show how a reduction would run", make_explain()});
   list.push_back({"run", "Run a program", make_run()});
   list.push_back({"plan", "Show a program's kernels, chips and collectives", make_plan()});
+  list.push_back({"tune", "Time schedules, and manage the stored winners", make_tune()});
   list.push_back({"devices", "List the devices", make_devices()});
   return list;
 }

@@ -23,7 +23,7 @@ add_subdirectory(io)
 #
 add_subdirectory(plan)
 add_subdirectory(backend)
-# tune
+add_subdirectory(tune)
 #
 add_subdirectory(runtime)
 add_subdirectory(collective)

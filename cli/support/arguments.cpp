@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "support/console.hpp"
+#include "treefold/tuning.hpp"
 
 namespace treefold::cli {
 namespace {
@@ -43,18 +44,7 @@ void parse_into(std::string_view text, Dims& value) {
   }
 }
 
-void parse_into(std::string_view text, TuneMode& value) {
-  if (text == "off") {
-    value = TuneMode::Off;
-  } else if (text == "cached") {
-    value = TuneMode::Cached;
-  } else if (text == "on") {
-    value = TuneMode::On;
-  } else {
-    refuse("unknown mode '{}'; use off, cached or on", text);
-  }
-}
-
+void parse_into(std::string_view text, TuneMode& value) { value = parse_tune_mode(text); }
 void parse_into(std::string_view text, std::string& value) { value = text; }
 void parse_into(std::string_view text, int& value) { parse_number(text, value, "an integer"); }
 void parse_into(std::string_view text, std::int64_t& value) {

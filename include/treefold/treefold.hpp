@@ -11,4 +11,5 @@
 #include "treefold/program_builder.hpp"
 #include "treefold/reduce.hpp"
 #include "treefold/tensor_parallel.hpp"
+#include "treefold/tuning.hpp"
 #include "treefold/version.hpp"

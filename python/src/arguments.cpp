@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "treefold/error.hpp"
+#include "treefold/tuning.hpp"
 
 namespace treefold::python {
 namespace {
@@ -72,7 +73,7 @@ constexpr std::array plain_keywords = std::to_array<Keyword>({
     {"strategy", [](auto& to, auto value) { to.strategy = to_strategy(value); }},
     {"device", [](auto& to, auto value) { to.device = to_device(value); }},
     {"threads", [](auto& to, auto value) { to.threads = to_int("threads", value); }},
-    {"tune", [](auto& to, auto value) { to.tune = to_tune_mode(value); }},
+    {"tune", [](auto& to, auto value) { to.tune = parse_tune_mode(nb::str(value).c_str()); }},
     {"numerics", [](auto& to, auto value) { to.numerics = to_int("numerics", value); }},
 });
 

@@ -9,6 +9,7 @@ void bind_errors(nb::module_ module);
 void bind_devices(nb::module_ module);
 void bind_reductions(nb::module_ module);
 void bind_programs(nb::module_ module);
+void bind_tuning(nb::module_ module);
 
 }  // namespace treefold::python
 
@@ -20,4 +21,5 @@ NB_MODULE(_core, core) {
   bind_devices(core.def_submodule("devices"));
   bind_reductions(core.def_submodule("reductions"));
   bind_programs(core.def_submodule("programs"));
+  bind_tuning(core.def_submodule("tuning"));
 }

@@ -4,6 +4,7 @@ Functions take arrays of NumPy, PyTorch, JAX or CuPy without copying, and return
 `Options` lists the keywords that they share.
 """
 
+from treefold import tuning
 from treefold._core.devices import (
     DeviceInfo,
     ReduceStrategy,
@@ -46,6 +47,7 @@ from treefold._reductions import (
     var_mean,
 )
 from treefold._types import IndexOptions, Options, RunOptions
+from treefold.tuning import ReduceOps
 
 __version__: str = _version()
 
@@ -60,6 +62,7 @@ __all__ = [
     "PlanesUnavailable",
     "Program",
     "ProgramBuilder",
+    "ReduceOps",
     "ReduceStrategy",
     "RunOptions",
     "absmax",
@@ -90,6 +93,7 @@ __all__ = [
     "std",
     "sum",
     "topk",
+    "tuning",
     "var",
     "var_mean",
 ]

@@ -11,5 +11,7 @@ target_sources(treefold PRIVATE
   prepared_program.cpp
   prepared_task.cpp
   reduce.cpp
+  reduce_ops.cpp
   transfer.cpp
+  tuning.cpp
 )

@@ -32,8 +32,12 @@ std::shared_ptr<const Plan::Impl> make_plan(Reduction op, const TensorView& x,
                                             const ReduceOptions& options) {
   plan::Call call = plan::check_call(op, x, options);
   if (!options.device) check_devices(op, x, options);
-  const runtime::Placement placement{options.device.value_or(x.device), options.stream,
-                                     options.strategy, options.threads, options.tune};
+  const runtime::Placement placement{options.device.value_or(x.device),
+                                     options.stream,
+                                     options.strategy,
+                                     options.threads,
+                                     options.tune,
+                                     to_string(op)};
   std::vector<bool> has_elements;
   for (const TensorView& input : call.inputs) has_elements.push_back(input.size() > 0);
   for (const TensorSpec& result : call.results) has_elements.push_back(result.bytes() > 0);

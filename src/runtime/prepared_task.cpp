@@ -5,7 +5,9 @@
 
 #include "core/fail.hpp"
 #include "core/memory.hpp"
+#include "core/warn.hpp"
 #include "runtime/backends.hpp"
+#include "runtime/tuning.hpp"
 
 namespace treefold::runtime {
 namespace {
@@ -38,7 +40,29 @@ void check_alignment(const plan::Layout& layout, std::span<void* const> operands
 }  // namespace
 
 PreparedTask::PreparedTask(const plan::Task& task, const Placement& placement)
-    : PreparedTask(task, placement.device, requested(placement)) {}
+    : PreparedTask(choose(task, placement)) {}
+
+PreparedTask PreparedTask::choose(const plan::Task& task, const Placement& placement) {
+  const TuneMode mode = placement.tune ? *placement.tune : tune_mode();
+  const backend::Tactic untuned = requested(placement);
+  if (mode == TuneMode::Off || placement.strategy || task.layout.kind == plan::LayoutClass::Empty) {
+    return {task, placement.device, untuned};
+  }
+  const tune::Choice choice =
+      tuner().choose(candidates_for(task, placement), mode, placement.stream);
+  if (choice.winner) {
+    try {
+      PreparedTask tuned(task, placement.device, *choice.winner);
+      tuned.origin_ = "tuned";
+      return tuned;
+    } catch (const Error& error) {
+      warn_once("winner", fmt::format("a tuned schedule is not used: {}", error.what()));
+    }
+  }
+  PreparedTask prepared(task, placement.device, untuned);
+  prepared.provisional_ = choice.provisional;
+  return prepared;
+}
 
 PreparedTask::PreparedTask(const plan::Task& task, Device device, const backend::Tactic& tactic)
     : device_(device),

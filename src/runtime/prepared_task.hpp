@@ -5,6 +5,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 #include "backend/backend.hpp"
 #include "treefold/plan.hpp"
@@ -18,6 +19,7 @@ struct Placement {
   std::optional<ReduceStrategy> strategy{};
   int threads = 0;
   std::optional<TuneMode> tune{};
+  std::string_view op = "fused";  ///< What the task's tuning is listed as.
 };
 
 /// A task that is scheduled and compiled. Copies share the executable.
@@ -44,6 +46,8 @@ class PreparedTask {
   Explanation explain() const;
 
  private:
+  static PreparedTask choose(const plan::Task& task, const Placement& placement);
+
   Device device_;
   std::shared_ptr<const plan::Layout> layout_;
   std::shared_ptr<const backend::Executable> executable_;  ///< Null if there is nothing to write.

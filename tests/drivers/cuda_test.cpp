@@ -6,7 +6,7 @@
 
 #include "drivers/cuda_capture.hpp"
 #include "drivers/scratch_cache.hpp"
-#include "drivers/thrown.hpp"
+#include "support/compare.hpp"
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>
@@ -66,8 +66,8 @@ TEST(Nvrtc, CompilesWithoutAGpu) {
     if (error.kind() != ErrorKind::Unavailable) throw;
     GTEST_SKIP() << error.what();
   }
-  EXPECT_TRUE(
-      throws([] { cuda::compile_cubin("mistake x;", "sm_90"); }, ErrorKind::Backend, "mistake"));
+  EXPECT_TRUE(fails_with(ErrorKind::Backend, "mistake",
+                         [] { cuda::compile_cubin("mistake x;", "sm_90"); }));
 }
 
 class Cuda : public testing::Test {
@@ -114,7 +114,7 @@ TEST_F(Cuda, CompilesAllocatesAndLaunchesDuringCapture) {
     const auto workspace = unused->allocate(1024, capture.stream());
     count({.blocks = 5}, capture.stream());
     EXPECT_TRUE(
-        throws([&] { read_total(capture.stream()); }, ErrorKind::InvalidArgument, "captured"));
+        fails_with(ErrorKind::InvalidArgument, "captured", [&] { read_total(capture.stream()); }));
   });
   EXPECT_EQ(read_total(capture.stream()), 0);
   capture.replay();

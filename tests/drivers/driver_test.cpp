@@ -10,7 +10,7 @@
 #include "backend/opencl/opencl.hpp"
 #include "core/memory.hpp"
 #include "drivers/scratch_cache.hpp"
-#include "drivers/thrown.hpp"
+#include "support/compare.hpp"
 
 namespace treefold::test {
 namespace {
@@ -123,10 +123,11 @@ TEST_P(Driver, TimesWork) {
 }
 
 TEST_P(Driver, NamesTheCauseOfAFailure) {
-  EXPECT_TRUE(throws([] { open(99); }, ErrorKind::Unavailable, ":99"));
-  EXPECT_TRUE(throws([&] { driver->compile("mistake x;", "x"); }, ErrorKind::Backend, "mistake"));
-  EXPECT_TRUE(throws([&] { driver->allocate(1ULL << 50, {}); }, ErrorKind::OutOfMemory,
-                     "1125899906842624 bytes"));
+  EXPECT_TRUE(fails_with(ErrorKind::Unavailable, ":99", [] { open(99); }));
+  EXPECT_TRUE(
+      fails_with(ErrorKind::Backend, "mistake", [&] { driver->compile("mistake x;", "x"); }));
+  EXPECT_TRUE(fails_with(ErrorKind::OutOfMemory, "1125899906842624 bytes",
+                         [&] { driver->allocate(1ULL << 50, {}); }));
   EXPECT_EQ(affine({1, 2, 3, 4}, 1, 1)[0], 2);
 }
 
@@ -153,8 +154,8 @@ TEST(OpenCl, EmulatesPlanesAndRefusesForeignAddresses) {
   int host = 0;
   void* freed = driver->allocate(4, {}).get();
   for (void* address : {static_cast<void*>(&host), freed}) {
-    EXPECT_TRUE(throws([&] { driver->copy(&host, address, 4, Direction::ToHost, {}); },
-                       ErrorKind::InvalidArgument, "not memory of this OpenCL device"));
+    EXPECT_TRUE(fails_with(ErrorKind::InvalidArgument, "not memory of this OpenCL device",
+                           [&] { driver->copy(&host, address, 4, Direction::ToHost, {}); }));
   }
 }
 

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "drivers/scratch_cache.hpp"
-#include "drivers/thrown.hpp"
+#include "support/compare.hpp"
 
 namespace treefold::test {
 namespace {
@@ -13,7 +13,7 @@ TEST(Library, TakesTheFirstNameThatLoads) {
   double (*floor)(double) = library["floor"];
   EXPECT_EQ(floor(2.5), 2);
   EXPECT_EQ(library.find("absent"), nullptr);
-  EXPECT_TRUE(throws([&] { library["absent"]; }, ErrorKind::Unavailable, "lacks absent"));
+  EXPECT_TRUE(fails_with(ErrorKind::Unavailable, "lacks absent", [&] { library["absent"]; }));
 }
 
 TEST(Library, LooksInTheGivenFolders) {
@@ -21,8 +21,8 @@ TEST(Library, LooksInTheGivenFolders) {
   std::filesystem::create_symlink(Library({"libm.so.6"}, "").path(), folder.path() / "libother.so");
   EXPECT_NE(Library({"libother.so"}, "", {folder.path()}).find("floor"), nullptr);
   const auto without_folder = [] { Library({"libother.so"}, "install other"); };
-  EXPECT_TRUE(throws(without_folder, ErrorKind::Unavailable, "libother.so"));
-  EXPECT_TRUE(throws(without_folder, ErrorKind::Unavailable, "install other"));
+  EXPECT_TRUE(fails_with(ErrorKind::Unavailable, "libother.so", without_folder));
+  EXPECT_TRUE(fails_with(ErrorKind::Unavailable, "install other", without_folder));
 }
 
 }  // namespace

@@ -198,6 +198,7 @@ class CudaDriver final : public gpu::Driver {
 
   void synchronize(Stream stream) override {
     const ContextScope scope(context_);
+    const RelaxedCapture relaxed;  // Another thread may be capturing another stream.
     check(api().synchronize_stream(stream.handle), "finish the stream's work");
   }
 
@@ -210,7 +211,7 @@ class CudaDriver final : public gpu::Driver {
 
   double time(const std::function<void()>& work, Stream stream) override {
     const ContextScope scope(context_);
-    const RelaxedCapture relaxed;  // Another thread may be capturing another stream.
+    const RelaxedCapture relaxed;
     const OwnedHandle start = create_event();
     const OwnedHandle end = create_event();
     check(api().record_event(start.get(), stream.handle), "start a timer");

@@ -1,0 +1,10 @@
+target_sources(treefold PRIVATE
+  candidates.cpp
+  contest.cpp
+  key.cpp
+  measure.cpp
+  records.cpp
+  scratch.cpp
+  scratch_layout.cpp
+  tuner.cpp
+)

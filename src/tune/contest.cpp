@@ -1,0 +1,135 @@
+#include "tune/contest.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "core/warn.hpp"
+#include "treefold/error.hpp"
+
+namespace treefold::tune {
+namespace {
+
+/// After each round, candidates go whose best time is this many times the best of all. Noise only
+/// ever adds time, so best times are the safest to compare while there are few.
+constexpr std::array drop_ratios{2.0, 1.3, 1.15, 1.1, 1.07, 1.05, 1.05, 1.05, 1.05};
+constexpr double near_floor_ratio = 1.01;
+constexpr double least_gain_ratio = 1.015;
+
+class Contest {
+ public:
+  Contest(std::span<TuneTrial> trials, const Contestants& contestants, const TuneOptions& options)
+      : trials_(trials), contestants_(contestants), options_(options), samples_(trials.size()) {}
+
+  std::size_t hold() {
+    first_round();
+    for (std::size_t round = 0; round < drop_ratios.size() && running_.size() > 1; ++round) {
+      if (!options_.exhaustive) drop_slower_than(drop_ratios[round]);
+      // Taking turns lets a drift in the device's speed fall on all alike.
+      for (const std::size_t index : running_) sample(index);
+      report_progress(0.5 + 0.5 * static_cast<double>(round) / drop_ratios.size());
+    }
+    const std::size_t best = std::ranges::min(running_, {}, [&](auto i) { return median(i); });
+    const std::size_t winner = beats_default(best) ? best : 0;
+    for (const std::size_t index : running_) trials_[index].outcome = TuneOutcome::Lost;
+    trials_[winner].outcome = TuneOutcome::Won;
+    report_progress(1);
+    return winner;
+  }
+
+ private:
+  void first_round() {
+    sample(0);
+    if (reaches_floor(0)) return;
+    std::vector<std::size_t> others;
+    for (std::size_t index = 1; index < trials_.size(); ++index) {
+      const TuneOutcome outcome = trials_[index].outcome;
+      const bool wanted = options_.exhaustive && outcome == TuneOutcome::Hopeless;
+      if (wanted || outcome == TuneOutcome::Untried) others.push_back(index);
+    }
+    contestants_.compile(others);
+    for (const std::size_t index : others) {
+      if (enter(index) && reaches_floor(index)) return;
+      report_progress(0.5 * static_cast<double>(index) / static_cast<double>(trials_.size()));
+    }
+  }
+
+  bool enter(std::size_t index) {
+    TuneTrial& trial = trials_[index];
+    try {
+      if (contestants_.agrees(index)) {
+        sample(index);
+        running_.push_back(index);
+        return true;
+      }
+      trial.outcome = TuneOutcome::WrongBits;
+      warn_once(
+          trial.schedule,
+          fmt::format("the schedule \"{}\" gave other bits than \"{}\", and is not used. This "
+                      "is a bug in Treefold; please report it",
+                      trial.schedule, trials_[0].schedule));
+    } catch (const Error& error) {
+      trial.outcome = TuneOutcome::Failed;
+      warn_once("failed candidate",
+                fmt::format("tuning skips the schedule \"{}\": {}", trial.schedule, error.what()));
+    }
+    return false;
+  }
+
+  /// One lucky timing must not end the search, so a promising one is repeated.
+  bool reaches_floor(std::size_t index) {
+    const double goal = contestants_.floor_seconds * near_floor_ratio;
+    if (options_.exhaustive || samples_[index].front() > goal * drop_ratios.back()) return false;
+    sample(index);
+    sample(index);
+    return median(index) <= goal;
+  }
+
+  void drop_slower_than(double ratio) {
+    double best = samples_[0].front();
+    for (const std::size_t index : running_) best = std::min(best, samples_[index].front());
+    std::erase_if(running_, [&](std::size_t index) {
+      if (index == 0 || samples_[index].front() <= best * ratio) return false;
+      trials_[index].outcome = TuneOutcome::Dropped;
+      return true;
+    });
+  }
+
+  /// The gain must be worth having, and the middle halves of the two sets of timings must not meet.
+  bool beats_default(std::size_t index) const {
+    return median(index) * least_gain_ratio < median(0) && quartile(index, 3) < quartile(0, 1);
+  }
+
+  void sample(std::size_t index) {
+    std::vector<double>& sorted = samples_[index];
+    const double seconds = contestants_.time(index);
+    sorted.insert(std::ranges::lower_bound(sorted, seconds), seconds);
+    trials_[index].seconds = median(index);
+  }
+
+  double quartile(std::size_t index, std::size_t which) const {
+    return samples_[index][samples_[index].size() * which / 4];
+  }
+  double median(std::size_t index) const { return quartile(index, 2); }
+
+  void report_progress(double fraction) const {
+    if (options_.on_progress) options_.on_progress(fraction);
+  }
+
+  std::span<TuneTrial> trials_;
+  const Contestants& contestants_;
+  const TuneOptions& options_;
+  std::vector<std::vector<double>> samples_;  ///< Sorted.
+  std::vector<std::size_t> running_{0};       ///< The default is never dropped.
+};
+
+}  // namespace
+
+std::size_t hold_contest(std::span<TuneTrial> trials, const Contestants& contestants,
+                         const TuneOptions& options) {
+  return Contest(trials, contestants, options).hold();
+}
+
+}  // namespace treefold::tune

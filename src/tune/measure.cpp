@@ -1,0 +1,77 @@
+#include "tune/measure.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <future>
+#include <thread>
+
+#include "tune/contest.hpp"
+#include "tune/scratch.hpp"
+
+namespace treefold::tune {
+namespace {
+
+/// A timing repeats a run until it is this long, which hides the timer's own cost.
+constexpr double sample_seconds = 500e-6;
+constexpr double max_repeats = 200;
+
+using Compiled = std::shared_future<std::unique_ptr<backend::Executable>>;
+
+/// Compiling takes far longer than timing, so it uses every core. It ends before any timing starts,
+/// which it would disturb. A candidate's error waits in its future.
+void compile_all(const Candidates& candidates, const plan::Task& task,
+                 std::span<const std::size_t> indices, std::vector<Compiled>& compiled) {
+  for (const std::size_t index : indices) {
+    compiled[index] = std::async(std::launch::deferred, [&candidates, &task, index] {
+      return candidates.backend().compile(task, candidates.tactic(index));
+    });
+  }
+  std::atomic<std::size_t> next = 0;
+  const auto work = [&] {
+    for (std::size_t i = next++; i < indices.size(); i = next++) compiled[indices[i]].wait();
+  };
+  // A future from either policy serves, so a process that is out of threads still gets by.
+  std::vector<std::future<void>> helpers;
+  const std::size_t team =
+      std::min<std::size_t>(std::thread::hardware_concurrency(), indices.size());
+  while (helpers.size() + 1 < team) helpers.push_back(std::async(work));
+  work();
+}
+
+}  // namespace
+
+TuneReport measure(const Candidates& candidates, Stream stream, const TuneOptions& options) {
+  const auto start = std::chrono::steady_clock::now();
+  backend::Backend& backend = candidates.backend();
+  Scratch scratch(backend, candidates.task(), stream);
+  TuneReport report{.key = candidates.key(),
+                    .trials = candidates.trials(candidates.key()),
+                    .bytes = plan::bytes_moved(scratch.task())};
+  for (std::size_t index = 0; index < candidates.size(); ++index) {
+    if (backend.schedule(scratch.task(), candidates.tactic(index))) continue;
+    report.trials[index].outcome = TuneOutcome::Illegal;
+  }
+
+  std::vector<Compiled> compiled(candidates.size());
+  const auto compile = [&](std::span<const std::size_t> indices) {
+    compile_all(candidates, scratch.task(), indices, compiled);
+  };
+  compile(std::array<std::size_t, 1>{0});
+  const backend::Executable& standard = *compiled[0].get();
+  scratch.set_reference(standard);
+  const double once = std::max(scratch.time(standard, 2), sample_seconds / max_repeats);
+  const int repeats = static_cast<int>(sample_seconds / once) + 1;
+
+  report.winner = hold_contest(
+      report.trials,
+      {.compile = compile,
+       .agrees = [&](std::size_t index) { return scratch.agrees(*compiled[index].get()); },
+       .time = [&](std::size_t index) { return scratch.time(*compiled[index].get(), repeats); },
+       .floor_seconds = scratch.floor_seconds()},
+      options);
+  report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  return report;
+}
+
+}  // namespace treefold::tune

@@ -1,0 +1,197 @@
+#include "tune/scratch.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <limits>
+#include <numeric>
+#include <random>
+
+#include "core/integers.hpp"
+#include "core/memory.hpp"
+
+namespace treefold::tune {
+namespace {
+
+using backend::Direction;
+
+/// Copies of an operand lie this far apart at least, and so cross cache lines in the same places.
+constexpr std::int64_t copy_alignment = 256;
+
+/// Several times any cache, and a small part of the memory. Filling the host's is slow.
+std::int64_t scratch_limit(const DeviceInfo& device) {
+  const std::int64_t limit = device.device.kind == DeviceKind::Cuda ? 1280 << 20 : 320 << 20;
+  return std::clamp<std::int64_t>(device.memory_bytes / 16, 1 << 20, limit);
+}
+
+int fraction_bits(DType type) {
+  constexpr std::array bits{52, 23, 10, 7, 3, 2};
+  return bits[static_cast<int>(type)];
+}
+
+/// Floats lie between 1/8 and 16 in magnitude, so that the order of a sum shows in its bits.
+/// Integers are small, so that they can serve as ids.
+std::uint64_t random_element(DType type, std::uint64_t noise) {
+  if (!is_float(type)) return noise % (type == DType::Bool ? 2 : 100);
+  const int fraction = fraction_bits(type);
+  const int sign = 8 * size_of(type) - 1;
+  const std::uint64_t bias = (1ULL << (sign - fraction - 1)) - 1;
+  const std::uint64_t exponent = bias - 3 + (noise >> 56) % 7;
+  return (noise >> 55 & 1) << sign | exponent << fraction | (noise & ((1ULL << fraction) - 1));
+}
+
+std::vector<std::byte> random_pattern(const TensorView& view, int seed) {
+  constexpr std::size_t period = 65521;  // A prime, so that rows seldom repeat.
+  const auto size = static_cast<std::size_t>(size_of(view.dtype));
+  std::mt19937_64 random(seed);
+  std::vector<std::byte> pattern(period * size);
+  for (std::size_t at = 0; at < pattern.size(); at += size) {
+    const std::uint64_t bits = random_element(view.dtype, random());
+    std::memcpy(&pattern[at], &bits, size);
+    if (view.byte_swapped) std::ranges::reverse(std::span(pattern).subspan(at, size));
+  }
+  return pattern;
+}
+
+/// Compiles a graph that folds dense inputs of `bytes` each to one value.
+std::unique_ptr<backend::Executable> compile_flat(backend::Backend& backend,
+                                                  const plan::Graph& graph, std::int64_t bytes) {
+  const Dims shape{bytes / size_of(graph.operand_type(0))};
+  std::vector views(graph.inputs().size(),
+                    TensorView::contiguous(nullptr, graph.operand_type(0), shape));
+  views.push_back(TensorView::contiguous(nullptr, graph[graph.outputs()[0].value].type, {1}));
+  return backend.compile(plan::make_task(graph, shape, every_axis(1), views), {});
+}
+
+plan::Graph all_equal_graph() {
+  plan::Graph graph;
+  const plan::Value a = graph.input(DType::UInt32);
+  const plan::Value b = graph.input(DType::UInt32);
+  graph.output(graph.fold(plan::Combiner::Min, graph.map(plan::Op::Equal, a, b)));
+  return graph;
+}
+
+plan::Graph sum_graph() {
+  plan::Graph graph;
+  graph.output(graph.fold(plan::Combiner::Add, graph.input(DType::Float32)));
+  return graph;
+}
+
+}  // namespace
+
+Scratch::Scratch(backend::Backend& backend, const plan::Task& real, Stream stream)
+    : backend_(backend),
+      stream_(stream),
+      layout_(make_scratch_layout(real, scratch_limit(backend.info()))),
+      // A tensor that fits the cache with room to spare has most likely just been written there.
+      cold_(plan::bytes_moved(real) > backend.info().cache_bytes / 2) {
+  if (cold_) {
+    const std::int64_t bytes = std::reduce(layout_.bytes.begin(), layout_.bytes.end());
+    const std::int64_t wanted = ceil_div(4 * backend.info().cache_bytes, bytes);
+    copies_ = std::max<std::int64_t>(1, std::min(wanted, scratch_limit(backend.info()) / bytes));
+  }
+  for (int i = 0; i < task().graph.operand_count(); ++i) {
+    const std::int64_t bytes = copies_ * round_up(layout_.bytes[i], copy_alignment);
+    buffers_.push_back(allocate(bytes));
+    fill(buffers_[i].get(), bytes, random_pattern(layout_.views[i], i));
+  }
+}
+
+std::vector<Tensor> Scratch::run(const backend::Executable& executable) const {
+  static const std::vector poison(64 << 10, std::byte{0xa5});
+  const std::vector<void*> pointers = operands(0);
+  std::vector<Tensor> outputs;
+  for (int i = first_output(); i < std::ssize(buffers_); ++i) {
+    fill(buffer(i, 0), layout_.bytes[i], poison);
+    TensorView view = layout_.views[i];
+    view.data = pointers[i];
+    view.device = backend_.info().device;
+    outputs.emplace_back(buffers_[i], view);
+  }
+  executable.run(pointers, workspace_for(executable).get(), stream_);
+  return outputs;
+}
+
+void Scratch::set_reference(const backend::Executable& executable) {
+  run(executable);
+  for (int i = first_output(); i < std::ssize(buffers_); ++i) {
+    const std::int64_t bytes = layout_.bytes[i];
+    references_.push_back({allocate(bytes), compile_flat(backend_, all_equal_graph(), bytes)});
+    backend_.memory().copy(references_.back().bytes.get(), buffer(i, 0), bytes, Direction::OnDevice,
+                           stream_);
+  }
+}
+
+bool Scratch::agrees(const backend::Executable& executable) const {
+  run(executable);
+  const std::shared_ptr<void> verdict = allocate(1);
+  int operand = first_output();
+  for (const auto& [expected, compare] : references_) {
+    compare->run(std::array{expected.get(), buffer(operand++, 0), verdict.get()},
+                 workspace_for(*compare).get(), stream_);
+    char equal = 0;
+    backend_.memory().copy(&equal, verdict.get(), 1, Direction::ToHost, stream_);
+    if (equal == 0) return false;
+  }
+  return true;
+}
+
+double Scratch::time(const backend::Executable& executable, int repeats) {
+  const std::shared_ptr<void> workspace = workspace_for(executable);
+  std::vector<std::vector<void*>> pointers;
+  for (std::int64_t copy = 0; copy < copies_; ++copy) pointers.push_back(operands(copy));
+  const auto work = [&] {
+    for (int i = 0; i < repeats; ++i) {
+      executable.run(pointers[++turn_ % copies_], workspace.get(), stream_);
+    }
+  };
+  return backend_.memory().time(work, stream_) / repeats;
+}
+
+double Scratch::floor_seconds() {
+  if (!cold_) return 0;
+  const int main = task().layout.main;
+  const std::int64_t bytes = copies_ * round_up(layout_.bytes[main], copy_alignment);
+  const auto sum = compile_flat(backend_, sum_graph(), bytes);
+  const std::shared_ptr<void> workspace = workspace_for(*sum);
+  const std::shared_ptr<void> total = allocate(sizeof(float));
+  const auto work = [&] {
+    sum->run(std::array{buffer(main, 0), total.get()}, workspace.get(), stream_);
+  };
+  double best = std::numeric_limits<double>::infinity();
+  for (int i = 0; i < 4; ++i) best = std::min(best, backend_.memory().time(work, stream_));
+  return best * static_cast<double>(plan::bytes_moved(task())) / static_cast<double>(bytes);
+}
+
+std::shared_ptr<void> Scratch::allocate(std::int64_t bytes) const {
+  return backend_.memory().allocate(bytes, stream_);
+}
+
+std::shared_ptr<void> Scratch::workspace_for(const backend::Executable& executable) const {
+  const std::size_t bytes = executable.workspace_bytes();
+  return bytes > 0 ? backend_.memory().allocate(bytes, stream_) : nullptr;
+}
+
+void Scratch::fill(void* to, std::int64_t bytes, const std::vector<std::byte>& pattern) const {
+  std::int64_t done = std::min<std::int64_t>(bytes, std::ssize(pattern));
+  backend_.memory().copy(to, pattern.data(), done, Direction::ToDevice, stream_);
+  for (; done < bytes; done *= 2) {
+    backend_.memory().copy(advance(to, done), to, std::min(done, bytes - done), Direction::OnDevice,
+                           stream_);
+  }
+}
+
+void* Scratch::buffer(int operand, std::int64_t copy) const {
+  return advance(buffers_[operand].get(), copy * round_up(layout_.bytes[operand], copy_alignment));
+}
+
+std::vector<void*> Scratch::operands(std::int64_t copy) const {
+  std::vector<void*> pointers;
+  for (int i = 0; i < std::ssize(buffers_); ++i) {
+    const auto offset = reinterpret_cast<std::intptr_t>(layout_.views[i].data);
+    pointers.push_back(advance(buffer(i, copy), offset));
+  }
+  return pointers;
+}
+
+}  // namespace treefold::tune

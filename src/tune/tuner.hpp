@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+
+#include "tune/candidates.hpp"
+
+namespace treefold::tune {
+
+struct Choice {
+  std::optional<backend::Tactic> winner{};
+  bool provisional = false;  ///< Tuning was wanted, but a capture forbade it.
+};
+
+/// Finds winners: in memory, in the store, or by tuning. Safe from many threads.
+class Tuner {
+ public:
+  /// Gives no winner that cannot run this task. A tuning that fails warns, and is not tried again.
+  Choice choose(const Candidates& candidates, TuneMode mode, Stream stream);
+
+  /// Tunes now, and throws if that is not possible.
+  TuneReport tune(const Candidates& candidates, Stream stream, const TuneOptions& options);
+
+  /// Makes later choices read the store again.
+  void forget();
+
+ private:
+  struct Memo {
+    std::optional<std::size_t> winner;
+    bool failed = false;
+  };
+
+  Memo recall(const std::string& identity, bool recheck_miss);
+  void remember(const std::string& identity, Memo memo);
+  Memo tune_once(const Candidates& candidates, const std::string& identity, Stream stream);
+
+  /// Tunings take turns, as they would spoil each other's timings. A progress callback may tune.
+  std::recursive_mutex tuning_mutex_;
+  std::mutex memo_mutex_;
+  std::unordered_map<std::string, Memo> memos_;
+};
+
+}  // namespace treefold::tune
