@@ -9,6 +9,7 @@
 #include "command.hpp"
 #include "support/call_arguments.hpp"
 #include "support/console.hpp"
+#include "support/json.hpp"
 #include "support/progress.hpp"
 #include "support/table.hpp"
 #include "support/text.hpp"

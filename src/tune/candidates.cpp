@@ -29,7 +29,7 @@ std::string name_of(const backend::Tactic& tactic) {
 bool is_hopeless(ReduceStrategy strategy, const TuneKey& key, const DeviceInfo& device) {
   if (strategy.shared) return key.length <= 16 && key.rows >= 64 * device.compute_units;
   const int workers = key.threads > 0 ? key.threads : device.compute_units;
-  return key.length >= 1 << 20 && key.rows < workers;
+  return key.length >= 1 << 18 && key.rows < workers;
 }
 
 }  // namespace

@@ -63,11 +63,22 @@ TuneReport measure(const Candidates& candidates, Stream stream, const TuneOption
   const double once = std::max(scratch.time(standard, 2), sample_seconds / max_repeats);
   const int repeats = static_cast<int>(sample_seconds / once) + 1;
 
+  // All repeat alike, so that the timer's cost falls on all alike; but one run shows up a laggard.
+  std::vector<bool> keeps_up(candidates.size());
+  const auto time = [&](std::size_t index) {
+    const backend::Executable& executable = *compiled[index].get();
+    if (repeats > 1 && !keeps_up[index]) {
+      const double seconds = scratch.time(executable, 1);
+      if (seconds > 2 * sample_seconds) return seconds;
+      keeps_up[index] = true;
+    }
+    return scratch.time(executable, repeats);
+  };
   report.winner = hold_contest(
       report.trials,
       {.compile = compile,
        .agrees = [&](std::size_t index) { return scratch.agrees(*compiled[index].get()); },
-       .time = [&](std::size_t index) { return scratch.time(*compiled[index].get(), repeats); },
+       .time = time,
        .floor_seconds = scratch.floor_seconds()},
       options);
   report.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

@@ -9,6 +9,7 @@ target_sources(treefold PRIVATE
   parameters.cpp
   prelude.cpp
   schedule.cpp
+  topk.cpp
 )
 
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cl ${PROJECT_SOURCE_DIR}/src/numerics/portable/*.inc)

@@ -7,6 +7,7 @@
 #include "backend/gpu/launches.hpp"
 #include "backend/gpu/parameters.hpp"
 #include "backend/gpu/prelude.hpp"
+#include "backend/gpu/topk.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/memory.hpp"
@@ -124,9 +125,7 @@ class Gpu final : public backend::Backend {
   backend::Memory& memory() override { return *driver_; }
   std::span<const backend::Tactic> tactics() const override { return tuning_tactics(); }
 
-  std::uint64_t checksum() const override {
-    return stable_hash(prelude(target_.info, target_.capabilities) + kernel_templates());
-  }
+  std::uint64_t checksum() const override { return checksum_; }
 
   std::optional<backend::Schedule> schedule(const plan::Task& task,
                                             const backend::Tactic& tactic) const override {
@@ -142,9 +141,9 @@ class Gpu final : public backend::Backend {
     return std::make_unique<Reduce>(*driver_, launches, describe(launches, tactic));
   }
 
-  std::unique_ptr<backend::Executable> compile(const plan::TopKTask&,
-                                               const backend::Tactic&) override {
-    fail(ErrorKind::Unavailable, "topk is not yet offered on {}", to_string(info().device));
+  std::unique_ptr<backend::Executable> compile(const plan::TopKTask& task,
+                                               const backend::Tactic& tactic) override {
+    return compile_topk(*driver_, task, tactic);
   }
 
  private:
@@ -162,6 +161,8 @@ class Gpu final : public backend::Backend {
 
   std::unique_ptr<Driver> driver_;
   Target target_;
+  std::uint64_t checksum_ =
+      stable_hash(prelude(target_.info, target_.capabilities) + kernel_templates());
 };
 
 }  // namespace

@@ -1,0 +1,123 @@
+// What the top-k kernels read, compare and write. topk.cpp defines the capital names.
+//
+// An entry is an element's key and the complement of its index. No two of a row are equal, the
+// greater comes first in the result, and every one is greater than all zeros.
+
+typedef struct {
+  i64 first_block;  // Of this launch.
+  i64 rows;
+  i64 k;
+  i64 count;      // Entries that a row has before this pass.
+  i64 run;        // They stand in sorted runs of this many; the last may be short.
+  i64 span;       // So many in turn become one run, of at most k.
+  i64 out_count;  // Entries that a row has after this pass.
+  i64 steps[3];   // Byte strides along a row of the input, the values and the indices.
+  i64 kept[TF_RANK];
+  i64 kept_strides[3][TF_RANK];
+} Parameters;
+
+#define TF_TOPK_PARAMETERS                                                              \
+  TF_POINTER_PARAMETER(x), TF_POINTER_PARAMETER(values), TF_POINTER_PARAMETER(indices), \
+      TF_POINTER_PARAMETER(from), TF_POINTER_PARAMETER(to), const Parameters p
+
+#if TF_WIDE_ENTRIES
+typedef u64 Bits;
+typedef struct {
+  u64 key;
+  u64 complement;
+} Entry;
+
+TF_FN Entry make_entry(Bits key, i64 index) {
+  const Entry entry = {key, ~(u64)index};
+  return entry;
+}
+TF_FN i64 index_of(Entry entry) { return (i64)~entry.complement; }
+TF_FN bool beats(Entry a, Entry b) {
+  return (a.key > b.key) | ((a.key == b.key) & (a.complement > b.complement));
+}
+#else
+typedef u32 Bits;
+typedef u64 Entry;
+
+TF_FN Entry make_entry(Bits key, i64 index) { return (u64)key << 32 | (u32)~index; }
+TF_FN i64 index_of(Entry entry) { return (u32)~entry; }
+TF_FN bool beats(Entry a, Entry b) { return a > b; }
+#endif
+
+#define TF_NO_ENTRY make_entry(0, -1)
+#define TF_SIGN ((Bits)1 << (8 * TF_SIZE - 1))
+
+TF_FN i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
+
+TF_FN bool is_nan(Bits bits) { return TF_IS_FLOAT && (bits & (TF_SIGN - 1)) > TF_GREATEST_FLOAT; }
+
+// Keys order as unsigned integers. Both zeros have one key, and every NaN has the greatest.
+TF_FN Bits key_of(Bits bits) {
+  Bits key = TF_IS_SIGNED ? bits ^ TF_SIGN : bits;
+  const Bits magnitude = bits & (TF_SIGN - 1);
+  if (TF_IS_FLOAT) key = bits & TF_SIGN ? TF_SIGN - magnitude : TF_SIGN + magnitude;
+  if (is_nan(bits)) key = ~(Bits)0;
+  return TF_LARGEST ? key : ~key;
+}
+
+// Where one row lies.
+typedef struct {
+  const TF_GLOBAL char* x;
+  TF_GLOBAL char* values;
+  TF_GLOBAL char* indices;
+  const TF_GLOBAL Entry* from;
+  TF_GLOBAL Entry* to;
+  i64 x_step, value_step, index_step;
+} Row;
+
+// A macro, because OpenCL would copy `p` to take its address.
+#define TF_FIND_ROW(row, number)                                            \
+  Row row = {TF_POINTER(x),                                                 \
+             TF_POINTER(values),                                            \
+             TF_POINTER(indices),                                           \
+             (const TF_GLOBAL Entry*)TF_POINTER(from) + (number) * p.count, \
+             (TF_GLOBAL Entry*)TF_POINTER(to) + (number) * p.out_count,     \
+             TF_IS_DENSE ? TF_SIZE : p.steps[0],                            \
+             p.steps[1],                                                    \
+             p.steps[2]};                                                   \
+  i64 rest = (number);                                                      \
+  TF_UNROLL for (int axis = TF_RANK - 1; axis >= 0; --axis) {               \
+    const i64 coordinate = axis > 0 ? rest % p.kept[axis] : rest;           \
+    rest /= p.kept[axis];                                                   \
+    row.x += coordinate * p.kept_strides[0][axis];                          \
+    row.values += coordinate * p.kept_strides[1][axis];                     \
+    row.indices += coordinate * p.kept_strides[2][axis];                    \
+  }
+
+TF_FN Bits load_element(Row row, i64 index, bool wanted) {
+  u32 words[2];
+  load_run(words, row.x + index * row.x_step, TF_SIZE, TF_ALIGNMENT, wanted);
+  const u64 bits = get_bits(words, 0, TF_SIZE);
+  return (Bits)(TF_IS_BOOL ? bits != 0 : TF_IS_SWAPPED ? swap_bytes(bits, TF_SIZE) : bits);
+}
+
+TF_FN Entry read_entry(Row row, i64 at, bool wanted) {
+#if TF_IS_FIRST_PASS
+  const Entry entry = make_entry(key_of(load_element(row, at, wanted)), at);
+  return wanted ? entry : TF_NO_ENTRY;
+#else
+  return wanted ? row.from[at] : TF_NO_ENTRY;
+#endif
+}
+
+TF_FN void store_bits(TF_GLOBAL char* to, u64 bits, int size, int alignment) {
+  const u32 words[2] = {(u32)bits, (u32)(bits >> 32)};
+  store_run(to, words, 0, size, alignment);
+}
+
+// A key has lost the sign of a zero, so the last pass reads the element again.
+TF_FN void write_entry(Row row, i64 at, Entry entry) {
+#if TF_IS_LAST_PASS
+  const Bits bits = load_element(row, index_of(entry), true);
+  store_bits(row.values + at * row.value_step, is_nan(bits) ? TF_QUIET_NAN : TF_VALUE(bits),
+             TF_VALUE_SIZE, TF_VALUE_ALIGNMENT);
+  store_bits(row.indices + at * row.index_step, index_of(entry), TF_INDEX_SIZE, TF_INDEX_ALIGNMENT);
+#else
+  row.to[at] = entry;
+#endif
+}
