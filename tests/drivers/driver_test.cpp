@@ -99,6 +99,7 @@ TEST_P(Driver, ServesManyThreadsWithOneKernel) {
 
 TEST_P(Driver, KeepsKernelsOnDiskAndReplacesDamagedOnes) {
   const ScratchCache cache;
+  setenv("POCL_KERNEL_CACHE", "0", 1);  // NOLINT(concurrency-mt-unsafe): else PoCL keeps them.
   const auto run_afresh = [&] {
     driver = open(0);
     EXPECT_EQ(affine({1, 2, 3, 4}, 2, 0)[3], 8);
@@ -115,6 +116,7 @@ TEST_P(Driver, KeepsKernelsOnDiskAndReplacesDamagedOnes) {
   std::filesystem::resize_file(file, 200);
   run_afresh();
   EXPECT_GT(std::filesystem::file_size(file), 200);
+  unsetenv("POCL_KERNEL_CACHE");  // NOLINT(concurrency-mt-unsafe)
 }
 
 TEST_P(Driver, TimesWork) {

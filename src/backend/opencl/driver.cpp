@@ -5,6 +5,7 @@
 #include "backend/opencl/buffers.hpp"
 #include "backend/opencl/devices.hpp"
 #include "backend/opencl/opencl.hpp"
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/float_environment.hpp"
 #include "core/hash.hpp"
@@ -155,8 +156,15 @@ class OpenClDriver final : public gpu::Driver {
     return Owned<cl_event>(event);
   }
 
+  /// PoCL does, and asking it for a binary makes it compile each kernel a second time.
+  bool keeps_own_cache() const {
+    return info_.driver.starts_with("Portable Computing Language") &&
+           environment_variable("POCL_KERNEL_CACHE") != "0";
+  }
+
   Owned<cl_program> program(const std::string& source) const {
     const DefaultFloatEnvironment float_environment;
+    if (keeps_own_cache()) return from_source(source);
     const std::string key = fmt::format("{}, {}, {}, {}, {}", info_.driver, info_.architecture,
                                         info_.name, digest(source), exact_options);
     if (const auto binary = gpu::kernel_store().read(key)) {
