@@ -50,6 +50,7 @@ PreparedTask PreparedTask::choose(const plan::Task& task, const Placement& place
   }
   const tune::Choice choice =
       tuner().choose(candidates_for(task, placement), mode, placement.stream);
+  if (choice.is_new) forget_plans();
   if (choice.winner) {
     try {
       PreparedTask tuned(task, placement.device, *choice.winner);

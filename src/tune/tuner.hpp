@@ -13,6 +13,7 @@ namespace treefold::tune {
 struct Choice {
   std::optional<backend::Tactic> winner{};
   bool provisional = false;  ///< Tuning was wanted, but a capture forbade it.
+  bool is_new = false;       ///< Choices that were made before this one may be out of date.
 };
 
 /// Finds winners: in memory, in the store, or by tuning. Safe from many threads.
