@@ -15,11 +15,13 @@ add_executable(treefold_cli
   support/workloads.cpp
   # One file for each command.
   devices.cpp
+  diff.cpp
   explain.cpp
   plan.cpp
   reduce.cpp
   run.cpp
   tune.cpp
+  stats.cpp
 )
 set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
 target_include_directories(treefold_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

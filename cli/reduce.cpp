@@ -1,12 +1,12 @@
 // treefold reduce OP FILE
-#include "treefold/reduce.hpp"
-
 #include "command.hpp"
 #include "support/call_arguments.hpp"
 #include "support/console.hpp"
 #include "support/input.hpp"
+#include "support/progress.hpp"
 #include "support/tensor_text.hpp"
 #include "support/text.hpp"
+#include "treefold/windowed.hpp"
 
 namespace treefold::cli {
 namespace {
@@ -36,7 +36,9 @@ class Reduce final : public Command {
     for (const io::StoredTensor& input : listing.tensors) {
       std::vector<Tensor> results;
       try {
-        results = reduce(call_.op(), input.map(), options);
+        ProgressBar bar(input.spec().bytes());
+        results = reduce_in_windows(call_.op(), input.map(), options,
+                                    {.on_progress = bar.counter(input.name())});
       } catch (const Error& error) {
         add_problem(listing.problems, input, error);
         continue;

@@ -27,6 +27,8 @@ add_subdirectory(tune)
 #
 add_subdirectory(runtime)
 add_subdirectory(collective)
+add_subdirectory(windowed)
+# collective
 #
 add_subdirectory(parallel)
 add_subdirectory(program)

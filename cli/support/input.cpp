@@ -45,6 +45,12 @@ io::StoredTensor find_input(const std::string& source, io::ReadOptions options) 
   return io::find_tensor(path, options);
 }
 
+std::int64_t total_bytes(const std::vector<io::StoredTensor>& tensors) {
+  std::int64_t bytes = 0;
+  for (const io::StoredTensor& tensor : tensors) bytes += tensor.spec().bytes();
+  return bytes;
+}
+
 void add_problem(std::vector<io::Problem>& problems, const io::StoredTensor& tensor,
                  const Error& error) {
   std::string message = error.what();

@@ -19,6 +19,8 @@ io::Listing list_inputs(const std::string& source, io::ReadOptions options, bool
 /// The one tensor of such a source. Throws on any problem.
 io::StoredTensor find_input(const std::string& source, io::ReadOptions options = {});
 
+std::int64_t total_bytes(const std::vector<io::StoredTensor>& tensors);
+
 /// Reports that a tensor could not be processed, and adds that to `problems`.
 void add_problem(std::vector<io::Problem>& problems, const io::StoredTensor& tensor,
                  const Error& error);

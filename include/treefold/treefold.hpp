@@ -1,6 +1,7 @@
 // The whole public API.
 #pragma once
 
+#include "treefold/audit.hpp"
 #include "treefold/error.hpp"
 #include "treefold/group.hpp"
 #include "treefold/io.hpp"
@@ -13,3 +14,4 @@
 #include "treefold/tensor_parallel.hpp"
 #include "treefold/tuning.hpp"
 #include "treefold/version.hpp"
+#include "treefold/windowed.hpp"

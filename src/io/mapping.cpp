@@ -60,7 +60,7 @@ void release(std::string_view bytes) {
 }
 
 void release(const TensorView& view) {
-  if (view.device != Device{}) return;
+  if (view.device != Device{} || view.size() == 0) return;
   const ByteRange range = byte_range(view);
   release({static_cast<const char*>(advance(view.data, range.begin)),
            static_cast<std::size_t>(range.size())});

@@ -1,0 +1,209 @@
+// treefold diff A B
+#include <algorithm>
+#include <array>
+#include <map>
+
+#include "command.hpp"
+#include "support/console.hpp"
+#include "support/input.hpp"
+#include "support/progress.hpp"
+#include "support/scalar_text.hpp"
+#include "support/table.hpp"
+#include "support/tensor_text.hpp"
+#include "treefold/audit.hpp"
+
+namespace treefold::cli {
+namespace {
+
+enum class Outcome : std::uint8_t { Equal, Differs, Shape, Type, OnlyInA, OnlyInB, Unreadable };
+
+/// By `Outcome`.
+constexpr std::array<std::string_view, 7> outcome_names{
+    "equal", "differs", "shape_differs", "type_differs", "only_in_a", "only_in_b", "unreadable"};
+
+std::string outcome_text(std::size_t outcome) {
+  constexpr std::array texts{"equal",     "differs",   "shape differs", "type differs",
+                             "only in A", "only in B", "unreadable"};
+  return texts.at(outcome);
+}
+
+struct Pair {
+  const io::StoredTensor* a = nullptr;
+  const io::StoredTensor* b = nullptr;
+  Outcome outcome = Outcome::Unreadable;
+  std::optional<Difference> difference;
+
+  const std::string& name() const { return (a != nullptr ? a : b)->name(); }
+};
+
+/// By name, in the order of A and then of B. An .npy file gives its tensor no name of its own, so
+/// it is paired with any lone tensor, as is one that was chosen as PATH:NAME.
+std::vector<Pair> pair_up(const io::Listing& a, const io::Listing& b, bool pair_lone_tensors) {
+  if (pair_lone_tensors && a.tensors.size() == 1 && b.tensors.size() == 1) {
+    return {{a.tensors.data(), b.tensors.data()}};
+  }
+  std::vector<Pair> pairs;
+  std::map<std::string_view, std::size_t> places;
+  for (const io::StoredTensor& tensor : a.tensors) {
+    places[tensor.name()] = pairs.size();
+    pairs.push_back({.a = &tensor});
+  }
+  for (const io::StoredTensor& tensor : b.tensors) {
+    const auto place = places.find(tensor.name());
+    (place != places.end() ? pairs[place->second] : pairs.emplace_back()).b = &tensor;
+  }
+  return pairs;
+}
+
+bool names_one_tensor(const std::string& source) {
+  std::error_code ignored;
+  return source.ends_with(".npy") || !std::filesystem::exists(source, ignored);
+}
+
+/// Whether a tensor that the listing lacks could be in a part that could not be read.
+bool may_hide(const io::Listing& listing, const std::string& name) {
+  return std::ranges::any_of(listing.problems, [&](const io::Problem& problem) {
+    return !problem.tensor || problem.tensor == name;
+  });
+}
+
+Json describe(const Pair& pair) {
+  const auto side = [](const io::StoredTensor* tensor) {
+    return tensor != nullptr ? spec_json(tensor->spec()).set("file", tensor->file().native())
+                             : Json();
+  };
+  const Difference found = pair.difference.value_or(Difference{});
+  const auto if_compared = [&](const Json& value) { return pair.difference ? value : Json(); };
+  return Json::object({{"name", pair.name()},
+                       {"status", outcome_names[static_cast<int>(pair.outcome)]},
+                       {"a", side(pair.a)},
+                       {"b", side(pair.b)},
+                       {"differing", if_compared(found.elements)},
+                       {"with_nan", if_compared(found.nans)},
+                       {"max_abs", if_compared(scalar_json(found.max_abs))},
+                       {"max_ulp", if_compared(found.max_ulp)},
+                       {"first", found.first}});
+}
+
+std::vector<std::string> cells_of(const Pair& pair) {
+  std::string spec = spec_text((pair.a != nullptr ? pair.a : pair.b)->spec());
+  if (pair.outcome == Outcome::Shape || pair.outcome == Outcome::Type) {
+    spec += " -> " + spec_text(pair.b->spec());
+  }
+  std::vector<std::string> cells{pair.name(), spec, outcome_text(static_cast<int>(pair.outcome))};
+  if (const auto& found = pair.difference; found && found->first) {
+    const bool has_numbers = found->elements > found->nans;
+    cells.insert(cells.end(),
+                 {std::to_string(found->elements), std::to_string(found->nans),
+                  has_numbers ? scalar_text(found->max_abs) : "-",
+                  has_numbers ? std::to_string(found->max_ulp) : "-", to_string(*found->first)});
+  }
+  return cells;
+}
+
+class Diff final : public Command {
+ public:
+  void declare(Arguments& arguments) override {
+    arguments.positional("A", "A tensor file, an index.json or a folder", source_a_);
+    arguments.positional("B", "Another", source_b_);
+    declare_read_options(arguments, read_options_);
+    arguments.option("--threads", "N", "The most threads to use", threads_);
+  }
+
+  Status run(bool json) override {
+    set_num_threads(threads_);
+    a_ = list_inputs(source_a_, read_options_, false);
+    b_ = list_inputs(source_b_, read_options_, a_.tensors.empty() && a_.problems.empty());
+    problems_ = a_.problems;
+    problems_.insert(problems_.end(), b_.problems.begin(), b_.problems.end());
+    pairs_ = pair_up(
+        a_, b_, problems_.empty() && (names_one_tensor(source_a_) || names_one_tensor(source_b_)));
+    compare_all();
+
+    if (json) {
+      print_report();
+    } else if (!pairs_.empty()) {
+      print_table();
+    }
+    if (!problems_.empty()) return Status::BadInput;
+    return all_equal() ? Status::Done : Status::Finding;
+  }
+
+ private:
+  void compare_all() {
+    ProgressBar bar(total_bytes(a_.tensors));
+    for (Pair& pair : pairs_) {
+      try {
+        pair.outcome = compare(pair, bar);
+      } catch (const Error& error) {
+        bar.erase();
+        const bool in_b = std::string_view(error.what()).starts_with(pair.b->file().native() + ":");
+        add_problem(problems_, in_b ? *pair.b : *pair.a, error);
+      }
+      ++counts_[static_cast<int>(pair.outcome)];
+    }
+  }
+
+  Outcome compare(Pair& pair, ProgressBar& bar) const {
+    if (pair.b == nullptr)
+      return may_hide(b_, pair.name()) ? Outcome::Unreadable : Outcome::OnlyInA;
+    if (pair.a == nullptr)
+      return may_hide(a_, pair.name()) ? Outcome::Unreadable : Outcome::OnlyInB;
+    if (pair.a->spec().shape != pair.b->spec().shape) return Outcome::Shape;
+    if (pair.a->spec().dtype != pair.b->spec().dtype) return Outcome::Type;
+    const Difference found =
+        difference(pair.a->map(), pair.b->map(), {.on_progress = bar.counter(pair.name())});
+    pair.difference = found;
+    return found.elements == 0 ? Outcome::Equal : Outcome::Differs;
+  }
+
+  bool all_equal() const {
+    return problems_.empty() && counts_[static_cast<int>(Outcome::Equal)] == pairs_.size();
+  }
+
+  void print_report() const {
+    Json list = Json::array();
+    for (const Pair& pair : pairs_) list.push(describe(pair));
+    Json total = Json::object();
+    for (std::size_t i = 0; i < counts_.size(); ++i) total.set(outcome_names[i], counts_[i]);
+    Json document = Json::object({{"equal", all_equal()}});
+    print_json(
+        document.set("tensors", list).set("total", total).set("errors", problems_json(problems_)));
+  }
+
+  void print_table() const {
+    Table table({{"tensor"},
+                 {"type and shape"},
+                 {"status"},
+                 {"differing", Align::Right},
+                 {"with nan", Align::Right},
+                 {"max abs", Align::Right},
+                 {"max ulp", Align::Right},
+                 {"first"}});
+    for (const Pair& pair : pairs_) table.add_row(cells_of(pair));
+    table.print();
+    std::string summary;
+    for (std::size_t i = 0; i < counts_.size(); ++i) {
+      if (counts_[i] == 0) continue;
+      summary += fmt::format("{}{}: {}", summary.empty() ? "" : ", ", outcome_text(i), counts_[i]);
+    }
+    print_line(summary);
+  }
+
+  std::string source_a_;
+  std::string source_b_;
+  io::ReadOptions read_options_;
+  int threads_ = 0;
+
+  io::Listing a_;
+  io::Listing b_;
+  std::vector<Pair> pairs_;
+  std::array<std::size_t, outcome_names.size()> counts_{};
+  std::vector<io::Problem> problems_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> make_diff() { return std::make_unique<Diff>(); }
+
+}  // namespace treefold::cli

@@ -1,0 +1,106 @@
+#include <algorithm>
+#include <cstring>
+
+#include "core/fail.hpp"
+#include "numerics/types.hpp"
+#include "treefold/audit.hpp"
+#include "windowed/scalars.hpp"
+#include "windowed/windows.hpp"
+
+namespace treefold {
+namespace {
+
+using plan::Combiner;
+using plan::Graph;
+using plan::Op;
+using plan::Value;
+
+/// The outputs of `difference_graph`. Those of an integer type end with `max_ulp`.
+struct RunDifference {
+  std::int64_t elements;
+  std::int64_t first;
+  std::uint64_t max_ulp;
+  std::uint64_t max_abs;  ///< The bits of a float64 that is not negative, which sort as it does.
+  std::int64_t nans;
+};
+
+/// Numbers the values of a float type in rising order, from their sign and magnitude.
+Value rank_of(Graph& graph, Value bits) {
+  const std::uint64_t sign_bit = std::uint64_t{1} << (8 * size_of(graph[bits].type) - 1);
+  const Value sign = graph.constant_bits(DType::UInt64, sign_bit);
+  const Value wide = graph.cast(bits, DType::UInt64);
+  return graph.select(graph.map(Op::Less, wide, sign), graph.map(Op::Add, sign, wide),
+                      graph.map(Op::Sub, sign, graph.map(Op::Sub, wide, sign)));
+}
+
+Value distance(Graph& graph, Value a, Value b) {
+  return graph.map(Op::Sub, graph.cast(graph.map(Op::Max, a, b), DType::UInt64),
+                   graph.cast(graph.map(Op::Min, a, b), DType::UInt64));
+}
+
+/// Inputs: both tensors, then both again as unsigned integers.
+Graph difference_graph(DType type) {
+  Graph graph;
+  const Value a = graph.widen(graph.input(type));
+  const Value b = graph.widen(graph.input(type));
+  const Value a_bits = graph.input(numerics::unsigned_type(type));
+  const Value b_bits = graph.input(numerics::unsigned_type(type));
+  const Value differs = graph.map(Op::Not, graph.map(Op::Equal, a_bits, b_bits));
+  const auto count = [&](Value condition) {
+    return graph.fold(Combiner::Add, graph.cast(condition, DType::Int64));
+  };
+  graph.output(count(differs));
+  graph.output(graph.fold(Combiner::Min, graph.select(differs, graph.position(), graph.length())));
+  if (!is_float(type)) {
+    graph.output(graph.fold(Combiner::Max, distance(graph, a, b)));
+    return graph;
+  }
+
+  const Value numbers = graph.map(Op::Min, graph.map(Op::Equal, a, a), graph.map(Op::Equal, b, b));
+  const auto largest = [&](Value value) {
+    const Value counted = graph.map(Op::Min, differs, numbers);
+    return graph.fold(Combiner::Max,
+                      graph.select(counted, value, graph.constant(graph[value].type, 0)));
+  };
+  const Value gap =
+      graph.map(Op::Sub, graph.cast(a, DType::Float64), graph.cast(b, DType::Float64));
+  graph.output(largest(distance(graph, rank_of(graph, a_bits), rank_of(graph, b_bits))));
+  graph.output(largest(graph.map(Op::Abs, gap)));
+  graph.output(count(graph.map(Op::Min, differs, graph.map(Op::Not, numbers))));
+  return graph;
+}
+
+RunDifference compare_runs(const TensorView& a, const TensorView& b) {
+  if (a.byte_swapped == b.byte_swapped && std::memcmp(a.data, b.data, a.spec().bytes()) == 0) {
+    return {};
+  }
+  std::vector<TensorView> inputs{a, b, a, b};
+  const DType bits = numerics::unsigned_type(a.dtype);
+  inputs[2].dtype = inputs[3].dtype = bits;
+  if (a.dtype == DType::Bool) inputs[0].dtype = inputs[1].dtype = bits;
+  return windowed::fold_into<RunDifference>(difference_graph(inputs[0].dtype), inputs);
+}
+
+}  // namespace
+
+Difference difference(const TensorView& a, const TensorView& b, const WindowOptions& windows) {
+  if (a.spec() != b.spec()) {
+    fail(ErrorKind::InvalidArgument, "difference: cannot compare {} {} with {} {}",
+         to_string(a.dtype), to_string(a.shape), to_string(b.dtype), to_string(b.shape));
+  }
+  Difference result;
+  std::uint64_t max_abs = 0;
+  for (windowed::Runs left(a, windows), right(b, windows); left.next() && right.next();) {
+    const RunDifference run = compare_runs(left.run(), right.run());
+    if (!result.first && run.elements > 0) result.first = left.coordinates(run.first);
+    result.elements += run.elements;
+    result.nans += run.nans;
+    result.max_ulp = std::max(result.max_ulp, run.max_ulp);
+    max_abs = std::max(max_abs, run.max_abs);
+    if (windows.on_progress) windows.on_progress(left.run().spec().bytes());
+  }
+  result.max_abs = is_float(a.dtype) ? Scalar(std::bit_cast<double>(max_abs)) : result.max_ulp;
+  return result;
+}
+
+}  // namespace treefold

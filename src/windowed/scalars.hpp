@@ -1,0 +1,40 @@
+// Results of graphs as host numbers. Every such output has 8 bytes, so a struct can receive them.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "runtime/prepared_task.hpp"
+#include "treefold/audit.hpp"
+
+namespace treefold::windowed {
+
+/// The 64-bit type that holds every value of `type`.
+constexpr DType widest_type(DType type) {
+  if (is_float(type)) return DType::Float64;
+  return type == DType::UInt64 ? DType::UInt64 : DType::Int64;
+}
+
+inline Scalar scalar_of(DType wide_type, std::uint64_t bits) {
+  if (wide_type == DType::Float64) return std::bit_cast<double>(bits);
+  if (wide_type == DType::Int64) return static_cast<std::int64_t>(bits);
+  return bits;
+}
+
+/// Folds inputs of one axis, and returns the graph's outputs as the fields of a `Result`.
+template <typename Result>
+Result fold_into(const plan::Graph& graph, std::vector<TensorView> operands) {
+  Result result{};
+  const Dims shape = operands[0].shape;
+  const char* field = reinterpret_cast<char*>(&result);
+  for (const plan::Graph::Output& output : graph.outputs()) {
+    operands.push_back(TensorView::contiguous(field, graph[output.value].type, {1}));
+    field += sizeof(std::uint64_t);
+  }
+  runtime::run_graph(graph, shape, AxisSet(1), operands, {.tune = TuneMode::Off});
+  return result;
+}
+
+}  // namespace treefold::windowed

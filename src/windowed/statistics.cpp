@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
+#include "core/float_environment.hpp"
+#include "core/memory.hpp"
+#include "treefold/audit.hpp"
+#include "windowed/scalars.hpp"
+#include "windowed/windows.hpp"
+
+namespace treefold {
+namespace {
+
+using plan::Combiner;
+using plan::Graph;
+using plan::no_value;
+using plan::Op;
+using plan::Value;
+
+/// The partial state of a subtree: the unrounded fields of its folds.
+struct State {
+  std::uint64_t min;  ///< The bits of a value of the `widest_type`.
+  std::uint64_t max;
+  double sum;
+  double squares;
+  double center;  ///< This and the next two are the fields of `Combiner::Moments`.
+  double deviations;
+  std::int64_t finite;
+  std::int64_t zeros;
+  std::int64_t nans;
+  std::int64_t first_bad;  ///< Within its run.
+};
+
+constexpr std::array combiners{Combiner::Min,     Combiner::Max, Combiner::Add, Combiner::Add,
+                               Combiner::Moments, Combiner::Add, Combiner::Add, Combiner::Min};
+
+/// A run's `State`. Skipping elements costs several times more than folding them all, so it is done
+/// only if `masked`; on finite elements both graphs give the same bits.
+Graph run_graph_of(DType type, bool masked) {
+  Graph graph;
+  const Value input = graph.input(type);
+  const Value x = type == DType::Bool ? graph.cast(input, DType::Int32) : graph.widen(input);
+  const auto like = [&](Value value, double number) {
+    return graph.constant(graph[value].type, number);
+  };
+  const Value finite = masked ? graph.map(Op::Less, graph.map(Op::Abs, x),
+                                          like(x, std::numeric_limits<double>::infinity()))
+                              : no_value;
+  const auto fold_finite = [&](Combiner combiner, Value value) {
+    const DType of = graph[value].type;
+    const Value identity = graph.constant_bits(of, numerics::identity(combiner, of)[0]);
+    return graph.fold(combiner, masked ? graph.select(finite, value, identity) : value);
+  };
+  const auto count = [&](Value condition) {
+    return graph.cast(graph.fold(Combiner::Add, graph.cast(condition, DType::Int32)), DType::Int64);
+  };
+
+  const Value real = graph.cast(x, DType::Float64);
+  graph.output(graph.cast(fold_finite(Combiner::Min, x), windowed::widest_type(type)));
+  graph.output(graph.cast(fold_finite(Combiner::Max, x), windowed::widest_type(type)));
+  graph.output(fold_finite(Combiner::Add, real));
+  graph.output(fold_finite(Combiner::Add, graph.map(Op::Mul, real, real)));
+  const std::array leaf{
+      masked ? graph.select(finite, real, like(real, 0)) : real, like(real, 0),
+      masked ? graph.cast(finite, DType::Int64) : graph.constant(DType::Int64, 1)};
+  for (const Value field : graph.fold(Combiner::Moments, leaf)) graph.output(field);
+  graph.output(count(graph.map(Op::Equal, x, like(x, 0))));
+  if (masked) {
+    graph.output(count(graph.map(Op::Not, graph.map(Op::Equal, x, x))));
+    graph.output(graph.fold(Combiner::Min, graph.select(finite, graph.length(), graph.position())));
+  }
+  return graph;
+}
+
+State fold_run(const TensorView& run) {
+  const auto state = windowed::fold_into<State>(run_graph_of(run.dtype, false), {run});
+  const auto is_finite = [](std::uint64_t bits) {
+    return std::isfinite(std::bit_cast<double>(bits));
+  };
+  if (!is_float(run.dtype) || (is_finite(state.min) && is_finite(state.max))) return state;
+  return windowed::fold_into<State>(run_graph_of(run.dtype, true), {run});
+}
+
+/// Continues the tree above the states of the runs.
+State merge(std::span<const State> states, DType wide_type) {
+  if (states.size() == 1) return states[0];
+  using enum DType;
+  const std::array types{wide_type, wide_type, Float64, Float64, Float64,
+                         Float64,   Int64,     Int64,   Int64,   Int64};
+  Graph graph;
+  std::vector<TensorView> fields;
+  for (const DType type : types) {
+    graph.input(type);
+    fields.push_back(TensorView::strided(advance(states.data(), std::ssize(fields) * 8), type,
+                                         {std::ssize(states)}, {sizeof(State) / 8}));
+  }
+  for (const Combiner combiner : combiners) {
+    const int count = numerics::field_count(combiner);
+    const auto merged = graph.fold(combiner, graph.inputs().subspan(graph.outputs().size(), count));
+    for (int i = 0; i < count; ++i) graph.output(merged[i]);
+  }
+  return windowed::fold_into<State>(graph, fields);
+}
+
+/// Exact for every alternative wherever `long double` has 64 bits of precision or more.
+bool less(const Scalar& a, const Scalar& b) {
+  const auto widened = [](auto value) { return static_cast<long double>(value); };
+  return std::visit(widened, a) < std::visit(widened, b);
+}
+
+Scalar magnitude(const Scalar& value) {
+  if (const auto* real = std::get_if<double>(&value)) return std::abs(*real);
+  const auto* integer = std::get_if<std::int64_t>(&value);
+  return integer != nullptr && *integer < 0 ? Scalar(-static_cast<std::uint64_t>(*integer)) : value;
+}
+
+Statistics::Finite finish(const State& state, DType wide_type) {
+  const Scalar min = windowed::scalar_of(wide_type, state.min);
+  const Scalar max = windowed::scalar_of(wide_type, state.max);
+  const auto count = static_cast<double>(state.finite);
+  return {.min = min,
+          .max = max,
+          .absmax = std::max(magnitude(max), magnitude(min), less),
+          .mean = state.sum / count,
+          .std = std::isfinite(state.center) ? std::sqrt(state.deviations / count) : std::nan(""),
+          .norm = std::sqrt(state.squares)};
+}
+
+Statistics::Finite join(const Statistics::Finite& a, double a_count, const Statistics::Finite& b,
+                        double b_count) {
+  const double share = b_count / (a_count + b_count);
+  const double delta = b.mean - a.mean;
+  const double variance = (1 - share) * (a.std * a.std) + share * (b.std * b.std) +
+                          (1 - share) * share * (delta * delta);
+  return {.min = std::min(a.min, b.min, less),
+          .max = std::max(a.max, b.max, less),
+          .absmax = std::max(a.absmax, b.absmax, less),
+          .mean = a.mean + delta * share,
+          .std = std::sqrt(variance),
+          .norm = std::sqrt(a.norm * a.norm + b.norm * b.norm)};
+}
+
+double finite_count(const Statistics& part) {
+  return static_cast<double>(part.elements - part.nans - part.infinities);
+}
+
+}  // namespace
+
+Statistics statistics(const TensorView& x, const WindowOptions& windows) {
+  const DefaultFloatEnvironment environment;
+  Statistics result{.elements = x.size()};
+  std::vector<State> states;
+  for (windowed::Runs runs(x, windows); runs.next();) {
+    const State& state = states.emplace_back(fold_run(runs.run()));
+    if (!result.first_bad && state.finite < runs.run().size()) {
+      result.first_bad = runs.coordinates(state.first_bad);
+    }
+    if (windows.on_progress) windows.on_progress(runs.run().spec().bytes());
+  }
+  if (states.empty()) return result;
+
+  const State whole = merge(states, windowed::widest_type(x.dtype));
+  result.nans = whole.nans;
+  result.infinities = result.elements - whole.finite - whole.nans;
+  result.zeros = whole.zeros;
+  if (whole.finite > 0) result.finite = finish(whole, windowed::widest_type(x.dtype));
+  return result;
+}
+
+Statistics total_of(std::span<const Statistics> parts) {
+  const DefaultFloatEnvironment environment;
+  Statistics total;
+  for (const Statistics& part : parts) {
+    if (total.finite && part.finite) {
+      total.finite = join(*total.finite, finite_count(total), *part.finite, finite_count(part));
+    } else if (part.finite) {
+      total.finite = part.finite;
+    }
+    total.elements += part.elements;
+    total.nans += part.nans;
+    total.infinities += part.infinities;
+    total.zeros += part.zeros;
+  }
+  return total;
+}
+
+}  // namespace treefold

@@ -1,0 +1,114 @@
+#include "windowed/windows.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "core/fail.hpp"
+#include "core/integers.hpp"
+#include "core/memory.hpp"
+#include "io/mapping.hpp"
+
+namespace treefold::windowed {
+namespace {
+
+/// Counts within a run then fit 32 bits.
+constexpr std::int64_t max_run_length = std::int64_t{1} << 30;
+
+/// Copies `count` elements, from number `first` in row-major order, to dense memory. The axes of
+/// `x` before `axis` have one index.
+void gather_range(const TensorView& x, int axis, std::int64_t first, std::int64_t count, void* to,
+                  std::int64_t window_bytes) {
+  const std::int64_t slab = x.size() / x.shape[axis];
+  while (count > 0) {
+    const std::int64_t whole_slabs = first % slab == 0 ? count / slab : 0;
+    const TensorView part = x.slice(axis, first / slab, std::max<std::int64_t>(whole_slabs, 1));
+    const std::int64_t taken = std::min(count, part.size() - first % slab);
+    if (whole_slabs > 0) {
+      gather(part, TensorView::contiguous(to, x.dtype, part.shape), window_bytes);
+    } else {
+      gather_range(part, axis + 1, first % slab, taken, to, window_bytes);
+    }
+    first += taken;
+    count -= taken;
+    to = advance(to, taken * size_of(x.dtype));
+  }
+}
+
+}  // namespace
+
+void check_input(const TensorView& x, const WindowOptions& windows) {
+  byte_range(x);
+  if (x.device != Device{}) {
+    fail(ErrorKind::InvalidArgument, "only host tensors are read in windows, not those on {}",
+         to_string(x.device));
+  }
+  if (windows.bytes < 1) {
+    fail(ErrorKind::InvalidArgument, "a window must have at least 1 byte, not {}", windows.bytes);
+  }
+}
+
+Dims axes_in_order(int rank) {
+  Dims axes = Dims::filled(rank, 0);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
+int widest_axis(const TensorView& view) {
+  int widest = -1;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] < 2) continue;
+    if (widest < 0 || std::abs(view.byte_strides[axis]) > std::abs(view.byte_strides[widest])) {
+      widest = axis;
+    }
+  }
+  return widest;
+}
+
+void gather(const TensorView& from, const TensorView& to, std::int64_t window_bytes) {
+  const int axis = widest_axis(from);
+  if (axis < 0 || byte_range(from).size() <= window_bytes) {
+    copy(from, to);
+    return io::release(from);
+  }
+  const std::int64_t left = from.shape[axis] / 2;
+  const std::int64_t right = from.shape[axis] - left;
+  gather(from.slice(axis, 0, left), to.slice(axis, 0, left), window_bytes);
+  gather(from.slice(axis, left, right), to.slice(axis, left, right), window_bytes);
+}
+
+Runs::Runs(const TensorView& x, const WindowOptions& windows)
+    : x_(x),
+      window_bytes_(windows.bytes),
+      run_length_(std::min(floor_pow2(windows.bytes / size_of(x.dtype)), max_run_length)),
+      run_(TensorView::contiguous(nullptr, x.dtype, {0})) {
+  check_input(x, windows);
+  if (!x.is_contiguous()) buffer_ = Tensor::empty({x.dtype, {std::min(run_length_, x.size())}});
+}
+
+Runs::~Runs() { io::release(run_); }
+
+bool Runs::next() {
+  io::release(run_);
+  first_ += run_.size();
+  const std::int64_t length = std::min(run_length_, x_.size() - first_);
+  if (buffer_.data() == nullptr) {
+    run_ = x_.reshape({x_.size()}).slice(0, first_, length);
+  } else {
+    run_ = buffer_.view().slice(0, 0, length);
+    gather_range(x_, 0, first_, length, run_.data, window_bytes_);
+  }
+  return length > 0;
+}
+
+Dims Runs::coordinates(std::int64_t index) const {
+  Dims place = x_.shape;
+  index += first_;
+  for (int axis = x_.rank() - 1; axis >= 0; --axis) {
+    place[axis] = index % x_.shape[axis];
+    index /= x_.shape[axis];
+  }
+  return place;
+}
+
+}  // namespace treefold::windowed
