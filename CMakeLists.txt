@@ -5,6 +5,7 @@ project(treefold VERSION 0.1.0 LANGUAGES CXX
 option(TREEFOLD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(TREEFOLD_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(TREEFOLD_USE_MPI "Build the MPI component if MPI is installed" ON)
+option(TREEFOLD_BUILD_FUZZERS "Build the libFuzzer programs; needs Clang" OFF)
 option(TREEFOLD_FETCH "Download the dependencies that are not installed" ON)
 option(TREEFOLD_WERROR "Treat warnings as errors" OFF)
 set(TREEFOLD_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
@@ -25,6 +26,9 @@ if(TREEFOLD_BUILD_TESTS)
 endif()
 if(TREEFOLD_BUILD_BENCHMARKS)
   add_subdirectory(bench)
+endif()
+if(TREEFOLD_BUILD_FUZZERS)
+  add_subdirectory(fuzz)
 endif()
 
 # A wheel has a layout of its own, which python/ lays down.

@@ -6,5 +6,5 @@ target_compile_definitions(test_program PRIVATE TREEFOLD_PROGRAM="$<TARGET_FILE:
 target_compile_options(test_program PRIVATE -O0)
 add_dependencies(test_program treefold_cli)
 
-treefold_test(cli reduce_test.cpp)
+treefold_test(cli audit_test.cpp reduce_test.cpp)
 target_link_libraries(cli_test PRIVATE test_program)
