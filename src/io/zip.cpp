@@ -41,11 +41,11 @@ Directory find_directory(std::string_view archive) {
   if (found == archive.npos) refuse("it has no directory at its end");
 
   const std::size_t end = tail + found;
+  const std::string_view plain = slice(archive, end, end_bytes);
   if (end < locator_bytes ||
       little_endian(archive, end - locator_bytes, 4) != zip64_locator_signature) {
-    const std::string_view record = slice(archive, end, end_bytes);
-    return {little_endian(record, 10, 2),
-            slice(archive, little_endian(record, 16, 4), little_endian(record, 12, 4))};
+    return {little_endian(plain, 10, 2),
+            slice(archive, little_endian(plain, 16, 4), little_endian(plain, 12, 4))};
   }
   const std::string_view record = slice(archive, little_endian(archive, end - 12, 8), 56);
   if (little_endian(record, 0, 4) != zip64_end_signature) refuse("its zip64 record is missing");

@@ -34,7 +34,7 @@ std::string mutated(std::string bytes, std::mt19937& random) {
 }
 
 /// From memory of its exact size, so that a sanitizer sees any read past the end.
-bool accepts(const fuzz::Reader& reader, std::string_view bytes) {
+bool is_read(const fuzz::Reader& reader, std::string_view bytes) {
   const std::vector<char> exact(bytes.begin(), bytes.end());
   return fuzz::accepts(reader, {exact.data(), exact.size()});
 }
@@ -47,10 +47,10 @@ TEST(Mutation, ReadersAcceptOrRefuseButNeverBreak) {
       SCOPED_TRACE(file.path());
       const std::string seed = read_file(file.path());
       ++seeds;
-      EXPECT_TRUE(accepts(reader, seed));
+      EXPECT_TRUE(is_read(reader, seed));
       std::mt19937 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp)
       int refused = 0;
-      for (int i = 0; i < 600; ++i) refused += accepts(reader, mutated(seed, random)) ? 0 : 1;
+      for (int i = 0; i < 600; ++i) refused += is_read(reader, mutated(seed, random)) ? 0 : 1;
       EXPECT_GT(refused, 0);
     }
     EXPECT_GT(seeds, 0) << reader.name;
@@ -63,7 +63,7 @@ TEST(Mutation, EveryCutOfATensorFileIsRefused) {
          std::filesystem::directory_iterator(CORPUS "/" + std::string(reader.name))) {
       const std::string seed = read_file(file.path());
       for (std::size_t size = 0; size < seed.size(); ++size) {
-        EXPECT_FALSE(accepts(reader, seed.substr(0, size))) << file.path() << " at " << size;
+        EXPECT_FALSE(is_read(reader, seed.substr(0, size))) << file.path() << " at " << size;
       }
     }
   }
