@@ -8,6 +8,7 @@ namespace treefold::python {
 void bind_errors(nb::module_ module);
 void bind_devices(nb::module_ module);
 void bind_reductions(nb::module_ module);
+void bind_ir(nb::module_ module);
 void bind_programs(nb::module_ module);
 void bind_tuning(nb::module_ module);
 
@@ -20,6 +21,7 @@ NB_MODULE(_core, core) {
   bind_errors(core.def_submodule("errors"));
   bind_devices(core.def_submodule("devices"));
   bind_reductions(core.def_submodule("reductions"));
+  bind_ir(core.def_submodule("ir"));
   bind_programs(core.def_submodule("programs"));
   bind_tuning(core.def_submodule("tuning"));
 }

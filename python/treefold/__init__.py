@@ -4,7 +4,7 @@ Functions take arrays of NumPy, PyTorch, JAX or CuPy without copying, and return
 `Options` lists the keywords that they share.
 """
 
-from treefold import tuning
+from treefold import ir, tuning
 from treefold._core.devices import (
     DeviceInfo,
     ReduceStrategy,
@@ -75,6 +75,7 @@ __all__ = [
     "dot",
     "explain",
     "get_num_threads",
+    "ir",
     "layer_norm",
     "log_prob",
     "log_softmax",
