@@ -11,6 +11,8 @@ void bind_reductions(nb::module_ module);
 void bind_ir(nb::module_ module);
 void bind_programs(nb::module_ module);
 void bind_tuning(nb::module_ module);
+void bind_partial(nb::module_ module);
+void bind_group(nb::module_ module);
 
 }  // namespace treefold::python
 
@@ -24,4 +26,6 @@ NB_MODULE(_core, core) {
   bind_ir(core.def_submodule("ir"));
   bind_programs(core.def_submodule("programs"));
   bind_tuning(core.def_submodule("tuning"));
+  bind_partial(core.def_submodule("partial"));
+  bind_group(core.def_submodule("group"));
 }

@@ -14,8 +14,11 @@ from treefold._core.devices import (
 )
 from treefold._core.devices import version as _version
 from treefold._core.errors import AxisError, ImprecisePlaneDim, PlanesUnavailable
+from treefold._core.partial import Partial
 from treefold._core.programs import Program
 from treefold._core.reductions import Explanation
+from treefold._group import Group
+from treefold._partial import merge, partial
 from treefold._program import Expr, ProgramBuilder
 from treefold._reductions import (
     absmax,
@@ -56,9 +59,11 @@ __all__ = [
     "DeviceInfo",
     "Explanation",
     "Expr",
+    "Group",
     "ImprecisePlaneDim",
     "IndexOptions",
     "Options",
+    "Partial",
     "PlanesUnavailable",
     "Program",
     "ProgramBuilder",
@@ -83,10 +88,12 @@ __all__ = [
     "max",
     "max_with_index",
     "mean",
+    "merge",
     "min",
     "min_with_index",
     "minmax",
     "norm",
+    "partial",
     "prod",
     "rms_norm",
     "set_num_threads",

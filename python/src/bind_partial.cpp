@@ -1,0 +1,92 @@
+// Partial states.
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "arguments.hpp"
+#include "results.hpp"
+#include "treefold/partial.hpp"
+
+namespace treefold::python {
+namespace {
+
+using namespace nb::literals;  // NOLINT(google-build-using-namespace)
+
+struct State {
+  Partial partial;
+  Array like;  ///< An empty array of the library that results are to be of.
+};
+
+State state_of(const Partial& partial, const Array& array) {
+  return {partial, array.empty({DType::UInt8, {0}})};
+}
+
+State make(std::string_view name, nb::handle piece, nb::handle axis, std::int64_t offset,
+           nb::handle shift, const nb::dict& keywords) {
+  const Reduction op = parse_reduction(name);
+  const CallArguments call(op, piece, axis, keywords);
+  const auto peak = shift.is_none() ? std::nullopt : std::optional(call.x.operand(shift));
+  const auto peak_view = peak ? std::optional(peak->view()) : std::nullopt;
+  const Partial state =
+      without_gil([&] { return partial(op, call.x.view(), offset, call.options, peak_view); });
+  call.x.release_to_owner();
+  return state_of(state, call.x);
+}
+
+State join(const std::vector<State>& states) {
+  std::vector<Partial> partials;
+  partials.reserve(states.size());
+  for (const State& state : states) partials.push_back(state.partial);
+  const Partial merged = without_gil([&] { return merge(partials); });
+  return {merged, states.front().like};
+}
+
+nb::object finalize(const State& state, std::optional<std::int64_t> length) {
+  return wrap_results(state.like, without_gil([&] { return state.partial.finalize(length); }));
+}
+
+nb::bytes to_bytes(const State& state) {
+  const std::vector<std::byte> bytes = without_gil([&] { return state.partial.to_bytes(); });
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+State from_bytes(nb::handle data, nb::handle like) {
+  const auto bytes = nb::steal<nb::bytes>(PyBytes_FromObject(data.ptr()));
+  if (!bytes.is_valid()) nb::raise_python_error();
+  const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
+  const Array model(like.is_none() ? nb::handle(bytes) : like);
+  return state_of(
+      without_gil([&] { return Partial::from_bytes(view, model.view().device, model.stream()); }),
+      model);
+}
+
+}  // namespace
+
+void bind_partial(nb::module_ module) {
+  nb::class_<State>(module, "Partial",
+                    "The unrounded state of a reduction over a range of the outermost reduced "
+                    "axis. It never changes, and can be pickled.")
+      .def_prop_ro("op", [](const State& state) { return to_string(state.partial.op()); })
+      .def_prop_ro("offset", [](const State& state) { return state.partial.offset(); })
+      .def_prop_ro("length", [](const State& state) { return state.partial.length(); })
+      .def(
+          "finalize", finalize, "length"_a = nb::none(),
+          "The result for the whole tensor. The range must start at 0, and have `length` if given.")
+      .def("to_bytes", to_bytes, "A versioned and checksummed form, the same from every device.")
+      .def_static("from_bytes", from_bytes, "data"_a, "like"_a = nb::none(),
+                  "Reads `to_bytes`. Results are NumPy's, or of the library and device of `like`.")
+      .def("__getstate__", to_bytes)
+      .def("__setstate__",
+           [](State& state, const nb::bytes& data) {
+             new (&state) State(from_bytes(data, nb::none()));
+           })
+      .def("__repr__", [](const State& state) {
+        return nb::str("Partial({!r}, offset={}, length={})")
+            .format(to_string(state.partial.op()), state.partial.offset(), state.partial.length());
+      });
+  module.def("partial", make, "op"_a, "piece"_a.none(), "axis"_a.none(), "offset"_a,
+             "shift"_a.none(), "keywords"_a);
+  module.def("merge", join, "states"_a);
+}
+
+}  // namespace treefold::python

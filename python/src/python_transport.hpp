@@ -1,0 +1,72 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <utility>
+
+#include "treefold/transport.hpp"
+
+namespace treefold::python {
+
+namespace nb = nanobind;
+
+/// Forwards to a `treefold._transports.Transport`. It takes the GIL itself.
+class PythonTransport final : public Transport {
+ public:
+  explicit PythonTransport(nb::object transport)
+      : transport_(std::move(transport)),
+        rank_(nb::cast<int>(transport_.attr("rank"))),
+        size_(nb::cast<int>(transport_.attr("size"))) {}
+
+  ~PythonTransport() override {
+    const nb::gil_scoped_acquire gil;
+    transport_.reset();
+  }
+
+  int rank() const override { return rank_; }
+  int size() const override { return size_; }
+
+  void all_gather(std::span<const std::byte> send, std::span<std::byte> receive) override {
+    const nb::gil_scoped_acquire gil;
+    transport_.attr("all_gather")(memory_view(send), memory_view(receive));
+  }
+
+  void all_to_all(std::span<const std::byte> send, std::span<std::byte> receive) override {
+    const nb::gil_scoped_acquire gil;
+    transport_.attr("all_to_all")(memory_view(send), memory_view(receive));
+  }
+
+  void* share_memory(std::size_t bytes) override {
+    const nb::gil_scoped_acquire gil;
+    const auto address = nb::cast<std::uintptr_t>(transport_.attr("share_memory")(bytes));
+    return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+  }
+
+  void make_progress() override {
+    const nb::gil_scoped_acquire gil;
+    transport_.attr("make_progress")();
+  }
+
+  void close() noexcept override {
+    const nb::gil_scoped_acquire gil;
+    try {
+      transport_.attr("close")();
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable("closing a treefold.Group");
+    }
+  }
+
+ private:
+  // Even what is only sent is writable, since PyTorch has no tensors that are not.
+  static nb::object memory_view(std::span<const std::byte> bytes) {
+    char* const data = const_cast<char*>(reinterpret_cast<const char*>(bytes.data()));
+    return nb::steal(PyMemoryView_FromMemory(data, std::ssize(bytes), PyBUF_WRITE));
+  }
+
+  nb::object transport_;
+  int rank_;
+  int size_;
+};
+
+}  // namespace treefold::python

@@ -1,0 +1,129 @@
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import ranks
+import treefold
+from support import assert_same_bits, need, need_cuda
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "one_hash.py"
+
+# Shared memory and loopback only, with more ranks than cores, and in containers.
+ENVIRONMENT = {
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_hwloc_base_binding_policy": "none",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_btl": "self,vader",
+    "OMPI_MCA_btl_vader_single_copy_mechanism": "none",
+    "OMPI_MCA_oob_tcp_if_include": "lo",
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "GLOO_SOCKET_IFNAME": "lo",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+def launch(transport, size, *script):
+    if transport in ("window", "messages"):
+        need("mpi4py")
+        launcher = [shutil.which("mpirun") or "mpiexec", "-n", str(size), sys.executable]
+    else:
+        (need_cuda if transport == "nccl" else need)("torch")
+        launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={size}"]
+        launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    environment = os.environ | ENVIRONMENT
+    return subprocess.run(
+        [*launcher, *script], env=environment, capture_output=True, text=True, timeout=280
+    )
+
+
+def on_each(groups, work):
+    def run(group):
+        with group:
+            return work(group)
+
+    with ThreadPoolExecutor(len(groups)) as pool:
+        return list(pool.map(run, groups))
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_threads(size):
+    on_each(treefold.Group.threads(size), ranks.check_values)
+
+
+def test_threads_take_torch_tensors():
+    torch = need("torch")
+
+    def work(group):
+        x = torch.tensor([1 if group.rank else 256], dtype=torch.bfloat16)
+        return [group.all_reduce(x, accumulate=sums).item() for sums in (None, torch.bfloat16)]
+
+    assert on_each(treefold.Group.threads(3), work) == [[258, 256]] * 3
+
+
+def test_wrong_arguments_name_their_cause():
+    (group,) = treefold.Group.threads(["cpu"])
+    x = np.ones(3, "float32")
+    with pytest.raises(ValueError, match="tree or chain"):
+        group.all_reduce(x, order="ring")
+    with pytest.raises(TypeError, match="cannot accumulate in float16"):
+        group.all_reduce(x, accumulate="float16")
+    with pytest.raises(ValueError, match="list of 2"):
+        group.all_reduce([x, x], out=[x])
+    assert_same_bits(group.all_gather(np.float32(2)), np.array([2], "float32"))
+    group.close()
+    with pytest.raises(ValueError, match="closed"):
+        group.all_reduce(x)
+
+
+def test_a_thread_that_raises_wakes_the_others():
+    first, second = treefold.Group.threads(2)
+    with pytest.raises(KeyError), second:
+        raise KeyError
+    with pytest.raises(RuntimeError, match="rank 1 has failed"):
+        first.all_reduce(np.ones(1))
+
+
+@pytest.mark.parametrize(
+    ("transport", "size", "scenario"),
+    [
+        ("window", 3, "values"),
+        ("messages", 4, "values"),
+        ("messages", 2, "absent"),
+        ("gloo", 3, "values"),
+        ("gloo", 2, "absent"),
+        ("nccl", 3, "values"),
+        ("nccl", 2, "capture"),
+    ],
+)
+def test_processes(transport, size, scenario):
+    job = launch(transport, size, ranks.__file__, transport, scenario)
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("is done") == size
+
+
+@pytest.mark.parametrize("transport", ["window", "gloo"])
+def test_a_killed_rank_ends_the_job(transport):
+    job = launch(transport, 2, ranks.__file__, transport, "killed")
+    assert job.returncode != 0
+    assert "is done" not in job.stdout
+    assert "signal 9" in (job.stdout + job.stderr).lower()
+
+
+def test_the_example_prints_the_hash_of_the_unsharded_sums():
+    places = np.arange(16 * 100_003).reshape(16, -1)
+    sums = treefold.sum((places * 7919 % 10007 - 5003).astype("float32") / 7, 1)
+    expected = 0xCBF29CE484222325
+    for byte in sums.tobytes():
+        expected = (expected ^ byte) * 0x100000001B3 % 2**64
+    assert expected == 0x89995FCB5C4EE602  # What the C++ example prints.
+    job = launch("gloo", 2, str(EXAMPLE))
+    assert f"{expected:016x}" in job.stdout, job.stderr
