@@ -94,6 +94,9 @@ void check_out(const Call& call, std::span<const TensorView> out) {
       fail(ErrorKind::InvalidArgument, "`out` has elements that share memory (byte strides {})",
            to_string(out[i].byte_strides));
     }
+    if (i > 0 && out[i].data != nullptr && out[i].data == out[0].data && out[i].size() > 0) {
+      fail(ErrorKind::InvalidArgument, "the two tensors of `out` share memory; give each its own");
+    }
   }
 }
 

@@ -16,6 +16,12 @@ using backend::Direction;
 
 bool is_plain(const TensorView& view) { return view.is_contiguous() && !view.byte_swapped; }
 
+void require_address(const TensorView& view) {
+  if (view.data != nullptr || view.size() == 0) return;
+  fail(ErrorKind::InvalidArgument, "a tensor of shape {} has elements, but its address is null",
+       to_string(view.shape));
+}
+
 void copy_bytes(void* to, Device to_device, const void* from, Device from_device,
                 std::int64_t bytes, Stream stream) {
   const Device host;
@@ -57,6 +63,8 @@ void copy(const TensorView& from, const TensorView& to, Stream stream) {
     fail(ErrorKind::InvalidArgument,
          "copy: the target must have the native byte order, and no elements that share memory");
   }
+  require_address(from);
+  require_address(to);
   if (from.size() == 0) return;
   if (may_overlap(from, to)) return copy(copy_to(from, from.device, stream), to, stream);
   if (is_plain(from) && is_plain(to)) {
@@ -75,6 +83,7 @@ Tensor copy_to(const TensorView& from, Device device, Stream stream) {
 
 Tensor runtime::bring_to(const TensorView& view, Device device, Stream stream) {
   if (view.device == device) return {nullptr, view};
+  require_address(view);
   const ByteRange range = byte_range(view);
   TensorView distinct = view;
   for (int axis = 0; axis < view.rank(); ++axis) {
