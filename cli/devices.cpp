@@ -4,6 +4,7 @@
 #include "support/json.hpp"
 #include "support/table.hpp"
 #include "support/text.hpp"
+#include "treefold/check.hpp"
 #include "treefold/device.hpp"
 
 namespace treefold::cli {
@@ -34,9 +35,28 @@ std::string status_text(const DeviceInfo& info) {
   return info.has_float64 ? "ready" : "ready, without float64";
 }
 
+/// Adds the known answers' outcome to a device's record and status. Returns whether all were right.
+bool check(const DeviceInfo& info, Json& record, std::string& status) {
+  const std::vector<CheckResult> results = check_device(info.device);
+  std::vector<std::string> failures;
+  for (const auto& [name, failure] : results) {
+    if (failure.empty()) continue;
+    failures.push_back(fmt::format("{}: {}", name, failure));
+    report(fmt::format("{}: {}", to_string(info.device), failures.back()));
+  }
+  const std::size_t passed = results.size() - failures.size();
+  record.set("check", Json::object({{"passed", passed}, {"failures", failures}}));
+  status = fmt::format("{}; {} of {} checks passed", failures.empty() ? status : "WRONG", passed,
+                       results.size());
+  return failures.empty();
+}
+
 class Devices final : public Command {
  public:
-  void declare(Arguments& /*arguments*/) override {}
+  void declare(Arguments& arguments) override {
+    arguments.flag("--check", "Run known answers on each device; exit with 1 if any is wrong",
+                   check_);
+  }
 
   Status run(bool json) override {
     Json list = Json::array();
@@ -48,19 +68,26 @@ class Devices final : public Command {
                  {"memory", Align::Right},
                  {"driver"},
                  {"status"}});
+    bool all_right = true;
     for (const DeviceInfo& info : devices()) {
-      list.push(describe(info));
+      Json record = describe(info);
+      std::string status = status_text(info);
+      if (check_ && info.refusal.empty()) all_right &= check(info, record, status);
+      list.push(record);
       table.add_row({to_string(info.device), info.name, info.architecture,
                      std::to_string(info.compute_units), planes_text(info),
-                     bytes_text(info.memory_bytes), info.driver, status_text(info)});
+                     bytes_text(info.memory_bytes), info.driver, status});
     }
     if (json) {
       print_json(Json::object({{"devices", list}}));
     } else {
       table.print();
     }
-    return Status::Done;
+    return all_right ? Status::Done : Status::Finding;
   }
+
+ private:
+  bool check_ = false;
 };
 
 }  // namespace

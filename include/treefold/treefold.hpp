@@ -2,6 +2,7 @@
 #pragma once
 
 #include "treefold/audit.hpp"
+#include "treefold/check.hpp"
 #include "treefold/error.hpp"
 #include "treefold/group.hpp"
 #include "treefold/io.hpp"

@@ -1,5 +1,6 @@
 target_sources(treefold PRIVATE
   backends.cpp
+  check.cpp
   named.cpp
   ops.cpp
   partial.cpp
