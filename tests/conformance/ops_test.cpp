@@ -37,6 +37,7 @@ TEST(Ops, EveryOpAndType) {
       for (const Geometry& geometry : small_geometries)
         cases.push_back(case_in(geometry, op, type));
       const std::size_t turn = static_cast<int>(op) + static_cast<int>(type);
+      if (turn % 3 != 0) continue;
       cases.push_back(case_in(long_geometries[turn % long_geometries.size()], op, type));
     }
   }

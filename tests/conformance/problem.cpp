@@ -27,25 +27,6 @@ std::string describe(const ReduceOptions& options) {
   return text;
 }
 
-std::string describe(const Case& recipe) {
-  std::string text =
-      fmt::format("{} {} {}{}{}", to_string(recipe.op), to_string(recipe.dtype),
-                  to_string(recipe.shape), describe(recipe.options), to_string(recipe.storage));
-  if (recipe.values) text += fmt::format(" values={}", static_cast<int>(*recipe.values));
-  if (recipe.where) {
-    text += fmt::format(" where={}/{}", to_string(*recipe.where),
-                        static_cast<int>(recipe.where_values));
-  }
-  if (recipe.other) text += " other=" + to_string(*recipe.other);
-  if (recipe.weight) text += " weight";
-  if (recipe.bias) text += " bias";
-  if (const std::string out = to_string(recipe.out); !out.empty()) text += " out:" + out;
-  if (recipe.window) {
-    text += fmt::format(" window={}+{}", recipe.window->first, recipe.window->length);
-  }
-  return text;
-}
-
 /// One id for each row, of which a few are out of range on either side.
 Tensor random_ids(const Dims& shape, std::int64_t length, std::mt19937_64& random) {
   std::vector<Number> ids(element_count(shape));
@@ -70,8 +51,27 @@ std::vector<Tensor> reduce_window(const Problem& problem, const reference::AxisS
 
 }  // namespace
 
+std::string to_string(const Case& recipe) {
+  std::string text =
+      fmt::format("{} {} {}{}{}", to_string(recipe.op), to_string(recipe.dtype),
+                  to_string(recipe.shape), describe(recipe.options), to_string(recipe.storage));
+  if (recipe.values) text += fmt::format(" values={}", static_cast<int>(*recipe.values));
+  if (recipe.where) {
+    text += fmt::format(" where={}/{}", to_string(*recipe.where),
+                        static_cast<int>(recipe.where_values));
+  }
+  if (recipe.other) text += " other=" + to_string(*recipe.other);
+  if (recipe.weight) text += " weight";
+  if (recipe.bias) text += " bias";
+  if (const std::string out = to_string(recipe.out); !out.empty()) text += " out:" + out;
+  if (recipe.window) {
+    text += fmt::format(" window={}+{}", recipe.window->first, recipe.window->length);
+  }
+  return text;
+}
+
 Problem make_problem(const Case& recipe) {
-  Problem problem{.name = describe(recipe),
+  Problem problem{.name = to_string(recipe),
                   .op = recipe.op,
                   .options = recipe.options,
                   .out = recipe.out,

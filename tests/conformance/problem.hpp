@@ -39,6 +39,8 @@ struct Case {
   std::optional<plan::Window> window{};  ///< Needs `keepdims`, and an op with one tensor.
 };
 
+std::string to_string(const Case& recipe);
+
 /// Makes the data, which depends only on the case, and asks the reference for the results.
 Problem make_problem(const Case& recipe);
 std::vector<Problem> make_problems(const std::vector<Case>& recipes);

@@ -171,7 +171,7 @@ void check(const std::vector<Problem>& problems, const Sweep& sweep) {
   // An OpenCL device and its twin with emulated planes share one sample.
   for (const DeviceKind kind : {DeviceKind::Cpu, DeviceKind::Cuda, DeviceKind::OpenCl}) {
     std::vector<Target> targets;
-    for (const Device device : test_devices()) {
+    for (const Device device : test_devices_with_emulated_planes()) {
       if (device.kind == kind)
         std::ranges::copy(targets_on(device, sweep), std::back_inserter(targets));
     }

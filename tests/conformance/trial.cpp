@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstring>
 #include <stdexcept>
 
 #include "core/memory.hpp"
@@ -44,10 +45,14 @@ class Guarded {
     inside.device = {};
     if (expected != nullptr) require(same_bits(*expected, inside), what);
 
-    reference::write_bits(inside, std::vector(inside.size(), poison * 0x0101010101010101UL));
+    if (inside.is_contiguous()) {
+      std::memset(inside.data, poison, inside.spec().bytes());
+    } else {
+      reference::write_bits(inside, std::vector(inside.size(), poison * 0x0101010101010101UL));
+    }
     const std::span bytes(image.data<std::uint8_t>(), image.shape()[0]);
+    if (bytes[0] == poison && std::memcmp(bytes.data(), &bytes[1], bytes.size() - 1) == 0) return;
     const auto stray = std::ranges::find_if(bytes, [](auto byte) { return byte != poison; });
-    if (stray == bytes.end()) return;
     throw std::runtime_error(fmt::format("{}: byte {} is outside it, but was written", what,
                                          stray - bytes.begin() - origin_));
   }

@@ -69,7 +69,7 @@ std::uint64_t encode_integer(DType type, Number value) {
 /// Calls `visit` with the address of each element, in row-major order.
 template <typename Visit>
 void for_each_address(const TensorView& view, int axis, std::int64_t offset, Visit& visit) {
-  if (axis == view.rank()) return visit(static_cast<char*>(view.data) + offset);
+  if (axis == view.rank()) return visit(static_cast<std::uint8_t*>(view.data) + offset);
   for (std::int64_t i = 0; i < view.shape[axis]; ++i) {
     for_each_address(view, axis + 1, offset + i * view.byte_strides[axis], visit);
   }
@@ -108,9 +108,9 @@ std::vector<std::uint64_t> read_bits(const TensorView& view) {
   if (view.device != Device{}) throw std::logic_error("the reference reads host memory only");
   std::vector<std::uint64_t> all;
   all.reserve(view.size());
-  auto read = [&](const char* address) {
+  auto read = [&, size = size_of(view.dtype)](const std::uint8_t* address) {
     std::uint64_t bits = 0;
-    std::memcpy(&bits, address, size_of(view.dtype));
+    for (int i = 0; i < size; ++i) bits |= std::uint64_t{address[i]} << (8 * i);
     all.push_back(in_order_of(view, bits));
   };
   if (view.size() > 0) for_each_address(view, 0, 0, read);
@@ -119,7 +119,7 @@ std::vector<std::uint64_t> read_bits(const TensorView& view) {
 
 void write_bits(const TensorView& view, const std::vector<std::uint64_t>& bits) {
   if (std::ssize(bits) != view.size()) throw std::logic_error("the values do not fit the shape");
-  auto write = [&, next = bits.begin()](char* address) mutable {
+  auto write = [&, next = bits.begin()](std::uint8_t* address) mutable {
     const std::uint64_t ordered = in_order_of(view, *next++);
     std::memcpy(address, &ordered, size_of(view.dtype));
   };

@@ -9,6 +9,14 @@ namespace {
 
 constexpr int differences_shown = 3;
 
+bool is_plain(const TensorView& view) {
+  return view.device == Device{} && view.is_contiguous() && !view.byte_swapped;
+}
+
+std::string_view bytes_of(const TensorView& view) {
+  return {static_cast<const char*>(view.data), static_cast<std::size_t>(view.spec().bytes())};
+}
+
 std::vector<std::uint64_t> fetch_bits(const TensorView& view) {
   if (view.device == Device{}) return reference::read_bits(view);
   return reference::read_bits(copy_to(view, Device{}));
@@ -39,6 +47,9 @@ testing::AssertionResult same_bits(const TensorView& expected, const TensorView&
   if (expected.spec() != actual.spec()) {
     return testing::AssertionFailure()
            << "expected " << describe(expected.spec()) << ", got " << describe(actual.spec());
+  }
+  if (is_plain(expected) && is_plain(actual) && bytes_of(expected) == bytes_of(actual)) {
+    return testing::AssertionSuccess();
   }
   const std::vector<std::uint64_t> wanted = fetch_bits(expected);
   const std::vector<std::uint64_t> got = fetch_bits(actual);

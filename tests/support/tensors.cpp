@@ -138,9 +138,13 @@ Tensor store(const TensorView& values, const Storage& storage) {
   const ByteRange range = byte_range(view);
   const std::int64_t bytes = storage.offset + range.size();
   const Tensor memory = Tensor::empty({DType::UInt8, {bytes}});
-  std::fill_n(memory.data<std::uint8_t>(), bytes, 0xff);
+  std::memset(memory.data(), 0xff, bytes);
   view.data = advance(memory.data(), storage.offset - range.begin);
-  reference::write_bits(view, read_bits(values));
+  if (view.is_contiguous() && values.is_contiguous() && view.byte_swapped == values.byte_swapped) {
+    std::memcpy(view.data, values.data, range.size());
+  } else {
+    reference::write_bits(view, read_bits(values));
+  }
   return {memory.owner(), view};
 }
 
@@ -159,7 +163,7 @@ Tensor place(const TensorView& view, Device device) {
 
 Tensor poisoned(const TensorSpec& spec, Device device) {
   const Tensor host = Tensor::empty(spec);
-  std::fill_n(host.data<std::uint8_t>(), spec.bytes(), poison);
+  std::memset(host.data(), poison, spec.bytes());
   return device == Device{} ? host : copy_to(host, device);
 }
 
