@@ -105,9 +105,8 @@ nb::list all_reduce(Group& group, const nb::list& inputs, const nb::list& given,
   return finished;
 }
 
-nb::object run(Group& group, std::string_view json, nb::handle input, nb::handle given,
+nb::object run(Group& group, const ir::AllReduceOpIr& op, nb::handle input, nb::handle given,
                const nb::tuple& how) {
-  const auto op = ir::from_json<ir::AllReduceOpIr>(json);
   const Array x(input);
   const Array out = result_for(x, given, x.view().shape);
   const CollectiveOptions options = to_options(how, {&x.view(), 1}, x.stream());
@@ -143,10 +142,8 @@ nb::object reduce_sharded(Group& group, std::string_view name, nb::handle shard,
       call.x, without_gil([&] { return group.reduce_sharded(op, call.x.view(), call.options); }));
 }
 
-std::vector<std::string> device_ids(const Group& group) {
-  std::vector<std::string> ids;
-  for (const ir::DeviceIdIr& id : group.device_ids()) ids.push_back(ir::to_json(id));
-  return ids;
+std::vector<ir::DeviceIdIr> device_ids(const Group& group) {
+  return {group.device_ids().begin(), group.device_ids().end()};
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Sequence
 from typing import Any, Literal, Self, TypeAlias
 
-from treefold import _transports
+from treefold import _transports, ir
 from treefold._core import group as native
 from treefold._types import Array, Axis, DeviceLike, DTypeLike
 
@@ -128,6 +128,11 @@ class Group:
         """One of "threads", "shared memory", "messages" and "nccl"."""
         return self._native.transport
 
+    @property
+    def device_ids(self) -> list[ir.DeviceIdIr]:
+        """How an `ir.AllReduceOpIr` names the ranks, in rank order."""
+        return self._native.device_ids
+
     def all_reduce(
         self,
         x: Array | Sequence[Array],
@@ -154,6 +159,21 @@ class Group:
         if out is not None and not (isinstance(out, list | tuple) and len(out) == len(x)):
             raise ValueError(f"out must be a list of {len(x)} arrays, like the input")
         return self._native.all_reduce(list(x), list(out or [None] * len(x)), how)
+
+    def run(
+        self,
+        op: ir.AllReduceOpIr | ir.Op,
+        x: Array,
+        order: Order = "tree",
+        accumulate: DTypeLike = None,
+        *,
+        out: Array | None = None,
+    ) -> Array:
+        """Runs this rank's all-reduce op. The ranks are folded in the order of its `device_ids`."""
+        fields = op.fields if isinstance(op, ir.Op) else op
+        if not isinstance(fields, ir.AllReduceOpIr):
+            raise TypeError(f"a group runs only all-reduce ops, not {type(fields).__name__}")
+        return self._native.run(fields, x, out, ("sum", order, accumulate, "auto", 1))
 
     def reduce_scatter(
         self,

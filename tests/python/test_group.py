@@ -69,6 +69,21 @@ def test_threads_take_torch_tensors():
     assert on_each(treefold.Group.threads(3), work) == [[258, 256]] * 3
 
 
+def test_an_op_folds_in_the_order_of_its_devices():
+    ir = treefold.ir
+    stacked = ranks.normal(3, 100)
+
+    def work(group):
+        devices = group.device_ids[::-1]
+        op = ir.AllReduceOpIr.create(
+            ir.TensorIr(1, [100]), ir.ReduceOperation.Sum, devices, lambda: 2
+        )
+        return group.run(ir.Op("AllReduce", op), stacked[group.rank])
+
+    for result in on_each(treefold.Group.threads(3), work):
+        assert_same_bits(result, treefold.sum(stacked[::-1], 0))
+
+
 def test_wrong_arguments_name_their_cause():
     (group,) = treefold.Group.threads(["cpu"])
     x = np.ones(3, "float32")

@@ -1,6 +1,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Final
 
+from treefold._core.ir import AllReduceOpIr, DeviceIdIr
 from treefold._group import How
 from treefold._transports import Transport
 from treefold._types import Array, Axis, DeviceLike
@@ -10,10 +11,10 @@ class NativeGroup:
     size: Final[int]
     device: Final[str]
     transport: Final[str]
-    device_ids: Final[list[str]]
+    device_ids: Final[list[DeviceIdIr]]
     def abort(self) -> None: ...
     def all_reduce(self, xs: list[Array], outs: list[Array | None], how: How) -> list[Array]: ...
-    def run(self, op: str, x: Array, out: Array | None, how: How) -> Array: ...
+    def run(self, op: AllReduceOpIr, x: Array, out: Array | None, how: How) -> Array: ...
     def reduce_scatter(self, x: Array, out: Array | None, how: How) -> Array: ...
     def all_gather(self, x: Array, out: Array | None) -> Array: ...
     def reduce_sharded(
