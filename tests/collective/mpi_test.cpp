@@ -130,20 +130,24 @@ class Nccl : public testing::Test {
   Device device;
 };
 
-TEST_F(Nccl, AllReduces) {
+TEST_F(Nccl, RunsUnchecked) {
+  Group group = open({.check = false});
+  EXPECT_EQ(sum_of_ones(group), group.size());
+}
+
+TEST_F(Nccl, NamesErrors) {
   Group group = open();
   check_errors(group);
+}
+
+TEST_F(Nccl, AllReduces) {
+  Group group = open();
   check_all_reduce(group);
 }
 
 TEST_F(Nccl, ReducesShards) {
   Group group = open();
   check_reduce_sharded(group);
-}
-
-TEST_F(Nccl, RunsUnchecked) {
-  Group group = open({.check = false});
-  EXPECT_EQ(sum_of_ones(group), group.size());
 }
 
 TEST_F(Nccl, GivesUpOnARankThatNeverCalls) {

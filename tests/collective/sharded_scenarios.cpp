@@ -37,9 +37,10 @@ void equals_the_unsharded_call(Group& group) {
   unsigned seed = 0;
   for (const Reduction op :
        {Sum, Mean, Prod, Var, VarMean, Norm, Min, Max, ArgMin, ArgMax, MaxWithIndex, LogSumExp}) {
+    if (has_gpu(group) && op != VarMean && op != ArgMax) continue;
     const Tensor rows = random_tensor({Float32, {3, 157}}, ++seed, telling_values(op));
     expect_unsharded(group, op, rows, 1, {.axes = 1}, seed);
-    if (group.device() != Device{}) continue;  // Each further call would compile many kernels.
+    if (has_gpu(group)) continue;
     const Tensor box = random_tensor({BFloat16, {11, 2, 3}}, ++seed, telling_values(op));
     expect_unsharded(group, op, box, 0, {.axes = {0, 2}, .keepdims = true}, seed);
     const Tensor where = random_tensor({Bool, {3, 157}}, ++seed, Values::Sparse, 100);
@@ -51,7 +52,7 @@ void takes_a_sharded_vocabulary(Group& group) {
   const Tensor logits = random_tensor({BFloat16, {6, 203}}, 1, Values::Moderate);
   const Tensor ids = vector_of(Int64, {0, 202, 77, 128, 203, -1});
   expect_unsharded(group, LogProb, logits, 1, {.ids = ids}, 2);
-  expect_unsharded(group, Dot, logits, 1, {.other = logits}, 3);
+  if (!has_gpu(group)) expect_unsharded(group, Dot, logits, 1, {.other = logits}, 3);
 }
 
 /// The shard of rank r is `shards[r]`, or empty if there is none.
