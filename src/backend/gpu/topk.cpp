@@ -27,7 +27,6 @@ constexpr std::string_view merge_source =
 
 constexpr std::int64_t max_threads = 256;
 constexpr std::int64_t max_sorted_entries = 2048;
-constexpr std::int64_t max_thread_bytes = 256;  ///< Of the entries that a thread holds.
 constexpr std::int64_t max_ranked_length = 16;  ///< Up to here, comparing all pairs beats a sort.
 constexpr std::int64_t max_launch_blocks = 1 << 30;
 
@@ -58,6 +57,8 @@ std::vector<Pass> plan_passes(const plan::TopKTask& task, const Capabilities& li
   const std::int64_t most_threads = std::min<std::int64_t>(max_threads, limits.max_block_threads);
   const std::int64_t capacity =
       std::min(max_sorted_entries, floor_pow2(limits.max_shared_bytes / bytes - 1));
+  // The entries that a thread holds. Other vendors have fewer registers, and slower compilers.
+  const std::int64_t thread_bytes = limits.dialect == Dialect::Cuda ? 256 : 64;
   const std::int64_t k = ceil_pow2(task.k);
 
   const auto select = [&](std::int64_t count) {
@@ -66,7 +67,7 @@ std::vector<Pass> plan_passes(const plan::TopKTask& task, const Capabilities& li
     pass.threads =
         std::min(std::max<std::int64_t>({all / 8, std::min(2 * k, all / 2), 32}), most_threads);
     pass.filters = 2 * k <= pass.threads && all > 2 * pass.threads;
-    pass.items = std::min({capacity / (pass.filters ? k : pass.threads), max_thread_bytes / bytes,
+    pass.items = std::min({capacity / (pass.filters ? k : pass.threads), thread_bytes / bytes,
                            ceil_div(all, pass.threads)});
     pass.span = pass.threads * pass.items;
     return pass;
