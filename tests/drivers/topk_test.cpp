@@ -1,0 +1,40 @@
+// The edges of the GPU's top-k passes. The conformance suite covers its types and layouts.
+#include <gtest/gtest.h>
+
+#include "reference/reference.hpp"
+#include "support/compare.hpp"
+#include "support/devices.hpp"
+#include "support/tensors.hpp"
+#include "treefold/reduce.hpp"
+
+namespace treefold::test {
+namespace {
+
+void expect_right(const TensorView& host, std::int64_t k) {
+  const auto expected = reference::reduce(Reduction::TopK, host, {.k = k});
+  for (const Device device : test_devices()) {
+    EXPECT_TRUE(same_bits(expected, reduce(Reduction::TopK, host, {.k = k, .device = device})))
+        << "k=" << k << " of " << to_string(host.shape) << " on " << to_string(device);
+  }
+}
+
+TEST(TopK, TheBestLieInFewThreads) {
+  // Each thread takes every 256th element, so all that the best 64 threads hold reaches the bar.
+  std::vector<Number> values;
+  for (int i = 0; i < 20'000; ++i) values.emplace_back(i % 256 * 100 + i / 256);
+  expect_right(vector_of(DType::Float32, values), 64);
+}
+
+TEST(TopK, TheLastSpanIsShorterThanK) {
+  for (const int rest : {1, 63, 64, 65}) {
+    expect_right(random_tensor({DType::Float32, {2, 16384 + rest}}, rest, Values::Special), 64);
+  }
+}
+
+TEST(TopK, MergesAnOddNumberOfRuns) {
+  const Tensor x = random_tensor({DType::Float32, {2, 4 * 2048 + 5}}, 1, Values::Ties);
+  for (const int k : {1500, 2049, 4 * 2048 + 5}) expect_right(x, k);
+}
+
+}  // namespace
+}  // namespace treefold::test
