@@ -39,7 +39,8 @@ std::string_view field_type(const Graph& graph, const Node& fold, int field) {
   return type == DType::Bool ? "u32" : kernel_type(type);
 }
 
-// In these patterns, {0} is the fold's type, {1} its combiner, and {2} to {4} its fields.
+// In these patterns, {0} is the fold's type, {1} its combiner, {2} to {4} its fields, and {5}
+// whether its leaves are never empty.
 constexpr std::string_view plain_pattern = "    a.{2} = tf_{1}_{0}(a.{2}, b.{2});\n";
 
 constexpr std::string_view arg_pattern = R"(    {{
@@ -50,11 +51,14 @@ constexpr std::string_view arg_pattern = R"(    {{
     }}
 )";
 
-constexpr std::string_view moments_pattern = R"(    if (a.{4} == 0) {{
+// Two empty sides have equal counts, and are all zeros before and after.
+constexpr std::string_view moments_pattern = R"(    if (a.{4} == b.{4}) {{
+      a.{3} = tf_moments_squares_{0}(a.{2}, b.{2}, a.{3}, b.{3}, ({0})a.{4}, 0.5F);
+      a.{2} = tf_moments_mean_{0}(a.{2}, b.{2}, 0.5F);
+    }} else if (!{5} && a.{4} == 0) {{
       a.{2} = b.{2}, a.{3} = b.{3};
     }} else if (b.{4} != 0) {{
-      {0} share = 0.5F;
-      if (a.{4} != b.{4}) share = tf_moments_share_{0}(a.{4}, b.{4});
+      const {0} share = tf_moments_share_{0}(a.{4}, b.{4});
       a.{3} = tf_moments_squares_{0}(a.{2}, b.{2}, a.{3}, b.{3}, ({0})a.{4}, share);
       a.{2} = tf_moments_mean_{0}(a.{2}, b.{2}, share);
     }}
@@ -65,7 +69,9 @@ std::string combine_fold(const Graph& graph, Value fold) {
   const Node& node = graph[fold];
   const Combiner combiner = node.combiner();
   const bool is_arg = numerics::is_arg(combiner);
-  const bool is_never_empty = is_arg && graph[node.args[1]].op == Op::Position;
+  const Node& marker = graph[node.args[numerics::field_count(combiner) - 1]];
+  const bool is_never_empty =
+      is_arg ? marker.op == Op::Position : marker.op == Op::Constant && marker.immediate == 1;
   const std::string_view pattern = is_arg                          ? arg_pattern
                                    : combiner == Combiner::Moments ? moments_pattern
                                                                    : plain_pattern;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "backend/gpu/access.hpp"
 #include "backend/gpu/fold_source.hpp"
 #include "backend/gpu/prelude.hpp"
@@ -160,7 +162,10 @@ class GraphWriter {
       const std::int64_t stride = strides.back();
       if (stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size)
         return std::to_string(stride);
-      return fmt::format("p ? p->strides[{}].{}[{}] : 0", operand, axes, strides.size() - 1);
+      // One instruction multiplies a 32-bit stride and adds it to an address.
+      return fmt::format("p ? ({})p->strides[{}].{}[{}] : 0",
+                         std::in_range<std::int32_t>(stride) ? "i32" : "i64", operand, axes,
+                         strides.size() - 1);
     };
     const bool staged =
         spec_.schedule.shape == Shape::StagedRows && operand == spec_.task.layout.main;
@@ -188,13 +193,13 @@ class GraphWriter {
   /// chunk is so small that latency matters more than registers.
   void write_load_pack() {
     line(
-        "TF_FN void load_pack(const Thread* t, int pass, Pack* pack, Index first, bool is_tail, "
-        "int count) {{");
+        "TF_FN void load_pack(const Thread* t, int pass, Pack* pack, Index first, int count, bool "
+        "wanted) {{");
     for (const int i : inputs(Scope::Element)) {
       const int first = spec_.schedule.loads > 2 ? first_pass(graph_.inputs()[i]) : 1;
       line(
-          "  if (!TF_ONE_STEP || pass == {0}) load(t, access_{1}(t->p), pack->in{1}, first, "
-          "is_tail, count);",
+          "  if (!TF_ONE_STEP || pass == {0}) load(t, access_{1}(t->p), pack->in{1}, first, count, "
+          "wanted);",
           first, i);
       // Otherwise the first pass's widened elements would fill the registers until the second.
       if (first == 1 && access(i).size < 4)
@@ -206,7 +211,7 @@ class GraphWriter {
   void write_start_rows() {
     line("TF_FN void start_rows(const Thread* t, Row* rows) {{");
     for (const int i : inputs(Scope::Row)) {
-      line("  u32 in{0}[{1}];\n  load(t, access_{0}(t->p), in{0}, 0, false, 1);", i,
+      line("  u32 in{0}[{1}];\n  load(t, access_{0}(t->p), in{0}, 0, 1, true);", i,
            access(i).words());
     }
     line("  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {{\n    Row* r = &rows[row];");
@@ -261,15 +266,15 @@ class GraphWriter {
 
   void write_store_rows() {
     line("TF_FN void store_rows(const Thread* t, const Row* rows) {{");
-    write_outputs(Scope::Row, "0, false, 1", [](int) {});
+    write_outputs(Scope::Row, "0, 1", [](int) {});
     line("}}");
   }
 
   void write_emit_pack() {
     line(
-        "TF_FN void emit_pack(const Thread* t, const Row* rows, Pack* pack, Index first, bool "
-        "is_tail, int count) {{");
-    write_outputs(Scope::Element, "first, is_tail, count", [&](int operand) {
+        "TF_FN void emit_pack(const Thread* t, const Row* rows, Pack* pack, Index first, int "
+        "count) {{");
+    write_outputs(Scope::Element, "first, count", [&](int operand) {
       line("    const int v = position_of(access_{}(0), e);\n    const Index position = first + v;",
            operand);
       write_element_values(graph_.rounds() + 1);

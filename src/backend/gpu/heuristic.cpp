@@ -74,6 +74,15 @@ class Chooser {
 
   int max_width() const { return narrow(floor_pow2(max_thread_state_bytes / state_bytes_)); }
 
+  /// The most rows whose results a thread can store without leaving gaps between its neighbours'.
+  int max_stored_width() const {
+    int widest = 1;
+    for (const plan::Graph::Output& output : task_.graph.outputs()) {
+      widest = std::max(widest, size_of(task_.graph[output.value].type));
+    }
+    return std::min(max_width(), 2 * vector_bytes / widest);
+  }
+
   /// A few rows that are interleaved densely, so that a vector holds several positions of each.
   bool is_interleaved() const {
     return layout_.kind == LayoutClass::Columns && row_step() == size_ &&
@@ -114,9 +123,10 @@ class Chooser {
     const int row_bytes = s.depth * size_;
     const std::int64_t wanted =
         tactic_.loads > 0 ? tactic_.loads * vector_bytes : max_direct_pack_bytes;
-    s.width = narrow(is_dense_row ? floor_pow2(std::min<std::int64_t>(
-                                        {wanted / row_bytes, layout_.kept.back(), max_width()}))
-                                  : layout_.kept.back());
+    s.width =
+        narrow(is_dense_row ? floor_pow2(std::min<std::int64_t>(
+                                  {wanted / row_bytes, layout_.kept.back(), max_stored_width()}))
+                            : layout_.kept.back());
     s.teams = block_threads(256);
     const int bytes = s.width * row_bytes;
     const bool is_small = bytes <= max_direct_pack_bytes;
@@ -181,7 +191,7 @@ class Chooser {
   int loads_along(const Schedule& s) const {
     if (tactic_.loads > 0) return narrow(floor_pow2(tactic_.loads));
     const int elements = s.width * s.depth;
-    int loads = narrow(floor_pow2(std::min(128 / (elements * size_), 64 / elements)));
+    int loads = narrow(floor_pow2(std::min(160 / (elements * size_), 96 / elements)));
     if (task_.graph.has_element_output())
       loads = std::min(loads, narrow(floor_pow2(32 / elements)));
     loads = std::min(loads, 8);
@@ -247,8 +257,9 @@ class Chooser {
   /// A vector of rows where they are aligned; otherwise as few as make a load worth its while.
   int width_across(Schedule s) const {
     const int bytes = s.depth * size_;
-    const std::int64_t most =
-        std::min<std::int64_t>({vector_bytes / bytes, max_width() / 2, layout_.kept.back()});
+    const std::int64_t most = std::min<std::int64_t>(
+        {vector_bytes / bytes, max_width() / 2,
+         layout_.length > 32 ? vector_bytes : max_stored_width(), layout_.kept.back()});
     for (s.width = narrow(floor_pow2(most)); s.width > 1; s.width /= 2) {
       if (access_of(task_, layout_.main, s).alignment >= s.width * bytes) break;
     }
@@ -265,11 +276,11 @@ class Chooser {
     return ceil_div(layout_.length, s.chunk_positions());
   }
 
-  /// The most pieces whose states stay within 1.5% of the input, or half a MiB.
+  /// The most pieces whose states stay within 1.6% of the input and most of a MiB.
   std::int64_t max_pieces() const {
     if (!may_split_) return 1;
     if (task_.graph.rounds() == 0) return max_blocks;
-    return std::max<std::int64_t>(total_bytes() / 64, 1 << 19) / layout_.rows / state_bytes_ - 1;
+    return (total_bytes() / 64 + (7 << 17)) / layout_.rows / state_bytes_ - 1;
   }
 
   /// Shares each row among up to `workers` workers, and splits it until there are enough blocks.
@@ -283,8 +294,12 @@ class Chooser {
                          : teams >= 4 * units_     ? 1
                                                    : 32;
     const bool is_tiny = total_bytes() <= (1 << 18) * std::min<std::int64_t>(teams, 8);
+    const std::int64_t step_bytes = s.chunk_positions() * s.width * s.teams * workers * size_;
+    const std::int64_t least_steps =
+        total_bytes() >= (16 << 20) ? ceil_div(24 << 10, step_bytes) : 1;
     s.steps = ceil_pow2(ceil_div(chunks(s), workers));
-    while (s.steps > 1 && !is_tiny && teams * pieces(s.steps) < std::int64_t{units_} * per_unit &&
+    while (s.steps / 2 >= least_steps && !is_tiny &&
+           teams * pieces(s.steps) < std::int64_t{units_} * per_unit &&
            pieces(s.steps / 2) <= max_pieces()) {
       s.steps /= 2;
     }

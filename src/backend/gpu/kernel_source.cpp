@@ -60,7 +60,7 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"STAGE_VECTORS", stage_vectors(spec)},
       {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
       {"EVEN", layout.length == s.pieces * s.piece_positions()},
-      {"RAGGED", layout.length % s.depth != 0},
+      {"TAIL", layout.length % s.depth},
       {"KEPT_RANK", layout.kept.size()},
       {"REDUCED_RANK", layout.reduced.size()},
       {"INPUTS", std::ssize(graph.inputs())},

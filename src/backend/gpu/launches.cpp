@@ -37,7 +37,7 @@ class Planner {
 
     Bindings known = callers(0, inputs);
     for (int round = 1; round <= graph.rounds(); ++round) {
-      const Bindings pieces = reserve(round, schedule.pieces, schedule.shape == Shape::Columns);
+      const Bindings pieces = reserve(round, schedule.pieces, merges_across(schedule));
       over_positions(plan::fold_stage(graph, round), known + pieces, schedule);
       const bool is_last = round == graph.rounds();
       const Bindings states =
@@ -59,6 +59,11 @@ class Planner {
   }
 
  private:
+  /// Whether the states of neighbouring rows, rather than of one row's pieces, lie side by side.
+  bool merges_across(const Schedule& split) const {
+    return split.shape == Shape::Columns && task_.layout.kept.back() >= 64 * split.pieces;
+  }
+
   Bindings callers(int begin, int end) const {
     Bindings bindings;
     for (int i = begin; i < end; ++i) bindings.push_back({i, task_.layout.operands[i]});
@@ -120,13 +125,14 @@ class Planner {
   void over_pieces(plan::Graph graph, Bindings bindings, int main, const Schedule& split) {
     for (Binding& binding : bindings)
       binding.operand.reduced_strides = {std::exchange(binding.piece_stride, 0)};
-    const bool rows_first = split.shape == Shape::Columns && task_.layout.kept.back() > 1;
-    plan::Layout layout{.kind = rows_first ? plan::LayoutClass::Columns : plan::LayoutClass::Rows,
-                        .kept = task_.layout.kept,
-                        .reduced = {split.pieces},
-                        .rows = task_.layout.rows,
-                        .length = split.pieces,
-                        .main = main};
+
+    plan::Layout layout{
+        .kind = merges_across(split) ? plan::LayoutClass::Columns : plan::LayoutClass::Rows,
+        .kept = task_.layout.kept,
+        .reduced = {split.pieces},
+        .rows = task_.layout.rows,
+        .length = split.pieces,
+        .main = main};
     LaunchSpec& spec = add(std::move(graph), std::move(layout), bindings);
     spec.schedule = choose_schedule(spec.task, {}, target_, false);
   }

@@ -5,12 +5,11 @@ typedef struct {
   Index first_pack;  // This lane's.
   bool is_full;      // A constant. If true, every pack is whole.
   Pack packs[TF_LOADS];
-  Pack tail;  // The last, short pack of a ragged row, in the one lane that it falls to.
+  Pack tail;  // The TF_TAIL positions after the last whole pack, in the one lane that it falls to.
 } Chunk;
 
 TF_FN Index whole_packs(const Thread* t) { return row_positions(t->p) / TF_DEPTH; }
 TF_FN Index tail_position(const Thread* t) { return whole_packs(t) * TF_DEPTH; }
-TF_FN int tail_count(const Thread* t) { return (int)(row_positions(t->p) % TF_DEPTH); }
 
 TF_FN Index pack_number(const Chunk* c, int u) { return c->first_pack + u * TF_LANES; }
 
@@ -20,17 +19,16 @@ TF_FN bool is_whole(const Thread* t, const Chunk* c, int u) {
 
 TF_FN bool has_tail(const Thread* t, const Chunk* c) {
   const Index distance = whole_packs(t) - c->first_pack;
-  return TF_RAGGED && !c->is_full && distance >= 0 && distance < TF_CHUNK_PACKS &&
+  return TF_TAIL > 0 && !c->is_full && distance >= 0 && distance < TF_CHUNK_PACKS &&
          distance % TF_LANES == 0;
 }
 
 // Loads what `pass` needs. With TF_ONE_STEP, what earlier passes loaded is still there.
 TF_FN void load_chunk(const Thread* t, int pass, Chunk* c) {
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
-    load_pack(t, pass, &c->packs[u], pack_number(c, u) * TF_DEPTH, false,
-              is_whole(t, c, u) ? TF_DEPTH : 0);
+    load_pack(t, pass, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH, is_whole(t, c, u));
   }
-  if (has_tail(t, c)) load_pack(t, pass, &c->tail, tail_position(t), true, tail_count(t));
+  if (has_tail(t, c)) load_pack(t, pass, &c->tail, tail_position(t), TF_TAIL, true);
 }
 
 #if TF_ROUNDS > 0
@@ -46,8 +44,7 @@ TF_FN State fold_pack(int round, const Row* rows, int row, Pack* pack, Index fir
   State leaves[2 * TF_DEPTH_SPAN];
   TF_UNROLL for (int v = 0; v < TF_DEPTH_SPAN; ++v) {
     leaves[v] = identity();
-    if (v < TF_DEPTH)
-      leaves[v] = choose(v < count, leaf(round, &rows[row], pack, row, v, first + v), leaves[v]);
+    if (v < count) leaves[v] = leaf(round, &rows[row], pack, row, v, first + v);
   }
   return fold_array(round, leaves, TF_DEPTH_SPAN);
 }
@@ -93,14 +90,16 @@ TF_FN void fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c, Sta
   load_chunk(t, round, c);
   TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
     State tail = identity();
-    if (has_tail(t, c))
-      tail = fold_pack(round, rows, row, &c->tail, tail_position(t), tail_count(t));
+    if (has_tail(t, c)) tail = fold_pack(round, rows, row, &c->tail, tail_position(t), TF_TAIL);
     State states[2 * TF_LOADS];
     TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
       const Index pack = pack_number(c, u);
-      states[u] = choose(is_whole(t, c, u),
-                         fold_pack(round, rows, row, &c->packs[u], pack * TF_DEPTH, TF_DEPTH),
-                         choose(pack == whole_packs(t), tail, identity()));
+      states[u] = choose(pack == whole_packs(t), tail, identity());
+      // Work is skipped only for all lanes at once. A branch on a load's own condition would let
+      // the compiler delay that load.
+      if (u > 0 && !c->is_full && pack - t->lane >= whole_packs(t)) continue;
+      const State whole = fold_pack(round, rows, row, &c->packs[u], pack * TF_DEPTH, TF_DEPTH);
+      states[u] = choose(is_whole(t, c, u), whole, states[u]);
     }
     results[row] = fold_packs(t, round, states);
   }
@@ -111,9 +110,8 @@ TF_FN void fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c, Sta
 TF_FN void emit_chunk(const Thread* t, const Row* rows, Chunk* c) {
   load_chunk(t, TF_ROUNDS + 1, c);
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
-    if (is_whole(t, c, u))
-      emit_pack(t, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, false, TF_DEPTH);
+    if (is_whole(t, c, u)) emit_pack(t, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH);
   }
-  if (has_tail(t, c)) emit_pack(t, rows, &c->tail, tail_position(t), true, tail_count(t));
+  if (has_tail(t, c)) emit_pack(t, rows, &c->tail, tail_position(t), TF_TAIL);
 }
 #endif

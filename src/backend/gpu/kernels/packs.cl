@@ -45,12 +45,11 @@ TF_FN void put_element(Access a, u32* words, int element, u64 bits) {
   put_bits(words, offset_in_words(a, element), a.size, bits);
 }
 
-// Loads the pack whose first position is `first`. `count` is its number of positions: TF_DEPTH, as
-// a constant, or fewer for the `is_tail` pack of a ragged row.
-TF_FN void load(const Thread* t, Access a, u32* words, Index first, bool is_tail, int count) {
+// Loads `count` positions from `first`: all of a pack, or the tail of a row.
+TF_FN void load(const Thread* t, Access a, u32* words, Index first, int count, bool wanted) {
   if (a.staged) {
     load_shared_run(words, t->stage, t->stage_offset, a.run * a.size, a.alignment);
-  } else if (is_tail) {
+  } else if (count < a.depth) {
     TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; ++e) {
       u32 one[2];
       load_run(one, address(t, a, first, e), a.size, access_bytes(a.size, a.alignment),
@@ -60,18 +59,23 @@ TF_FN void load(const Thread* t, Access a, u32* words, Index first, bool is_tail
   } else {
     TF_UNROLL for (int r = 0; r < TF_WIDTH * a.depth / a.run; ++r) {
       load_run(words + offset_in_words(a, r * a.run) / 4, address(t, a, first, r * a.run),
-               a.run * a.size, a.alignment, count > 0);
+               a.run * a.size, a.alignment, wanted);
     }
   }
 }
 
-TF_FN void store(const Thread* t, Access a, const u32* words, Index first, bool is_tail,
-                 int count) {
-  const int run = is_tail ? 1 : a.run;
-  TF_UNROLL for (int r = 0; r < TF_WIDTH * a.depth / run; ++r) {
-    if (is_tail && position_of(a, r) >= count) continue;
-    store_run(address(t, a, first, r * run), words, offset_in_words(a, r * run), run * a.size,
-              a.alignment);
+TF_FN void store(const Thread* t, Access a, const u32* words, Index first, int count) {
+  const int run = count < a.depth ? 1 : a.run;
+  const int widest = access_bytes(run * a.size, 16);
+  TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; e += run) {
+    if (position_of(a, e) >= count) continue;
+    TF_GLOBAL char* to = address(t, a, first, e);
+    // Narrow stores are slow, and often only a row's last group needs them.
+    if (a.alignment < widest && (size_t)to % widest == 0) {
+      store_run(to, words, offset_in_words(a, e), run * a.size, widest);
+    } else {
+      store_run(to, words, offset_in_words(a, e), run * a.size, a.alignment);
+    }
   }
 }
 
