@@ -20,8 +20,8 @@ add_executable(treefold_cli
   plan.cpp
   reduce.cpp
   run.cpp
-  tune.cpp
   stats.cpp
+  tune.cpp
 )
 set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
 target_include_directories(treefold_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})

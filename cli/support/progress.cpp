@@ -29,7 +29,7 @@ std::size_t terminal_width() {
 
 ProgressBar::ProgressBar(std::int64_t total)
     : total_(std::max<std::int64_t>(total, 1)),
-      next_draw_(is_terminal() ? Clock::now() + interval : Clock::time_point::max()) {}
+      next_draw_(is_terminal() ? Clock::time_point::min() : Clock::time_point::max()) {}
 
 void ProgressBar::advance(std::int64_t amount, std::string_view label) {
   done_ = std::min(done_ + amount, total_);

@@ -7,8 +7,8 @@
 
 namespace treefold::cli {
 
-/// A bar on standard error, if that is a terminal and the work takes long enough to see it. It is
-/// erased when it is destroyed, so print only after that, or after `erase`.
+/// A bar on standard error, if that is a terminal. It is erased when it is destroyed, so print only
+/// after that, or after `erase`.
 class ProgressBar {
  public:
   explicit ProgressBar(std::int64_t total);

@@ -52,7 +52,7 @@ Graph run_graph_of(DType type, bool masked) {
     return graph.fold(combiner, masked ? graph.select(finite, value, identity) : value);
   };
   const auto count = [&](Value condition) {
-    return graph.cast(graph.fold(Combiner::Add, graph.cast(condition, DType::Int32)), DType::Int64);
+    return graph.fold(Combiner::Add, graph.cast(condition, DType::Int64));
   };
 
   const Value real = graph.cast(x, DType::Float64);

@@ -12,9 +12,6 @@
 namespace treefold::windowed {
 namespace {
 
-/// Counts within a run then fit 32 bits.
-constexpr std::int64_t max_run_length = std::int64_t{1} << 30;
-
 /// Copies `count` elements, from number `first` in row-major order, to dense memory. The axes of
 /// `x` before `axis` have one index.
 void gather_range(const TensorView& x, int axis, std::int64_t first, std::int64_t count, void* to,
@@ -80,7 +77,7 @@ void gather(const TensorView& from, const TensorView& to, std::int64_t window_by
 Runs::Runs(const TensorView& x, const WindowOptions& windows)
     : x_(x),
       window_bytes_(windows.bytes),
-      run_length_(std::min(floor_pow2(windows.bytes / size_of(x.dtype)), max_run_length)),
+      run_length_(floor_pow2(windows.bytes / size_of(x.dtype))),
       run_(TensorView::contiguous(nullptr, x.dtype, {0})) {
   check_input(x, windows);
   if (!x.is_contiguous()) buffer_ = Tensor::empty({x.dtype, {std::min(run_length_, x.size())}});
