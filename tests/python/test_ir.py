@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import assert_same_bits, need, normal
 
 import treefold
+from support import assert_same_bits, need, normal
 from treefold import ir
 
 FORMS = (Path(__file__).parents[1] / "ops" / "burn_forms.jsonl").read_text().splitlines()
