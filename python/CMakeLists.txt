@@ -24,6 +24,9 @@ file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(treefold_python NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(treefold_python PRIVATE treefold Python::NumPy)
+# A RUNPATH would hide the interpreter's own RPATH. Under conda the module would then load the
+# system's older libstdc++, and PyTorch could not be imported after it.
+target_link_options(treefold_python PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(treefold_python PROPERTIES OUTPUT_NAME _core
                                                  LIBRARY_OUTPUT_DIRECTORY ${package})
 
