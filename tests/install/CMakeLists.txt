@@ -3,5 +3,6 @@ if(NOT TREEFOLD_SANITIZE)
   add_test(NAME install
            COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR}
                    -DSCRATCH=${CMAKE_CURRENT_BINARY_DIR}/scratch -DCOMPILER=${CMAKE_CXX_COMPILER}
-                   -DGENERATOR=${CMAKE_GENERATOR} -P ${CMAKE_CURRENT_SOURCE_DIR}/install_test.cmake)
+                   -DGENERATOR=${CMAKE_GENERATOR} -DWITH_MPI=$<TARGET_EXISTS:treefold_mpi>
+                   -P ${CMAKE_CURRENT_SOURCE_DIR}/install_test.cmake)
 endif()
