@@ -1,4 +1,5 @@
 set(TREEFOLD_BENCH_ARCH native CACHE STRING "The -march of the CPU's read ceiling and of Eigen")
+set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The GPUs that CUB and the read ceiling are built for")
 
 add_executable(bandwidth bandwidth/cpu_machine.cpp bandwidth/eigen_peer.cpp bandwidth/main.cpp
                          bandwidth/workload.cpp)
@@ -12,7 +13,6 @@ set_source_files_properties(bandwidth/cpu_machine.cpp bandwidth/eigen_peer.cpp P
 include(CheckLanguage)
 check_language(CUDA)
 if(CMAKE_CUDA_COMPILER)
-  set(CMAKE_CUDA_ARCHITECTURES 90 CACHE STRING "The GPUs that CUB and the read ceiling are built for")
   enable_language(CUDA)
   # CMake before 3.25.2 does not know this flag.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)

@@ -7,7 +7,6 @@ import os
 import re
 import shlex
 import sys
-import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -69,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
 
 
 def log(text: str) -> None:
-    print(f"[{time.perf_counter() - STARTED:5.1f} s] {text}", file=sys.stderr, flush=True)
+    sys.stderr.write(f"[{time.perf_counter() - STARTED:5.1f} s] {text}\n")
 
 
 def select_cases(arguments: argparse.Namespace) -> list[cases.Case]:
@@ -84,13 +83,15 @@ def select_cases(arguments: argparse.Namespace) -> list[cases.Case]:
     return selected[:: arguments.every]
 
 
-def find_peers(arguments: argparse.Namespace, scratch: Path) -> list[Contender]:
+def find_peers(arguments: argparse.Namespace) -> list[Contender]:
+    cache = (arguments.output / "compiled").resolve()
+    cache.mkdir(exist_ok=True)
     makers: dict[str, Callable[[], Contender]] = {
-        "compile": lambda: TorchCompile(scratch),
+        "compile": lambda: TorchCompile(cache),
         "torch": Torch,
         "jax": Jax,
         "numpy": NumPy,
-        "cub": lambda: Cub(scratch),
+        "cub": lambda: Cub(cache),
     }
     usual = {
         "workloads": PEERS[arguments.device],
@@ -180,10 +181,10 @@ def publish(path: Path) -> None:
     getattr(plots, suite)(rows, about["hardware"], path.with_suffix(".png"))
 
 
-def run(arguments: argparse.Namespace, scratch: Path, path: Path) -> bool:
+def run(arguments: argparse.Namespace, path: Path) -> bool:
     """Saves rows as they come, and returns whether Treefold ran every case correctly."""
     describe(arguments, [])
-    contenders = [*our_contenders(arguments), *find_peers(arguments, scratch)]
+    contenders = [*our_contenders(arguments), *find_peers(arguments)]
     if arguments.suite == "latency":
         measured = latency.measure(arguments.device, contenders)
     else:
@@ -226,8 +227,7 @@ def main() -> int:
         os.environ["JAX_PLATFORMS"] = "cpu"
     arguments.output.mkdir(parents=True, exist_ok=True)
     path = arguments.output / f"{arguments.suite}-{arguments.device}.json"
-    with tempfile.TemporaryDirectory() as scratch:
-        correct = run(arguments, Path(scratch), path)
+    correct = run(arguments, path)
     publish(path)
     log(f"wrote {path.with_suffix('.*')}")
     return 0 if correct else 1

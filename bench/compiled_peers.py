@@ -1,6 +1,7 @@
 """The peers that need a compiler of their own first: torch.compile and CUB."""
 
 import ctypes
+import hashlib
 import math
 import multiprocessing
 import os
@@ -18,9 +19,9 @@ from bench.machines import Array, Function, Machine
 class TorchCompile(Torch):
     name = "compile"
 
-    def __init__(self, scratch: Path) -> None:
-        self._scratch = scratch
-        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(scratch / "inductor")
+    def __init__(self, cache: Path) -> None:
+        self._cache = cache
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache / "inductor")
         os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
         super().__init__()
 
@@ -29,9 +30,9 @@ class TorchCompile(Torch):
         workers = min(len(cases), max(1, len(os.sched_getaffinity(0)) - 2))
         with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn")) as processes:
             for case in cases:
-                processes.submit(_compile_once, self._scratch, case, machine.device)
+                processes.submit(_compile_once, self._cache, case, machine.device)
         # The workers tuned on a device that they shared. Inductor gets to choose again in peace.
-        for choice in (self._scratch / "inductor").rglob("*.best_config"):
+        for choice in (self._cache / "inductor").rglob("*.best_config"):
             choice.unlink()
 
     def function(self, case: Case) -> Function | None:
@@ -40,8 +41,8 @@ class TorchCompile(Torch):
         return self.torch.compile(super().function(case), fullgraph=True, dynamic=False)
 
 
-def _compile_once(scratch: Path, case: Case, device: str) -> None:
-    peer = TorchCompile(scratch)
+def _compile_once(cache: Path, case: Case, device: str) -> None:
+    peer = TorchCompile(cache)
     dtype = getattr(peer.torch, case.dtype)
     function = peer.function(case)
     assert function is not None
@@ -71,21 +72,27 @@ class Cub(Contender):
     """Whole tensors and dense rows, on PyTorch's memory and stream."""
 
     name = "cub"
+    _SOURCE = FOLDER / "cub_peer.cu"
     _UNSUPPORTED = -1
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, cache: Path) -> None:
         import torch
 
         if shutil.which("nvcc") is None:
             raise ImportError("nvcc is not on PATH")
         self._torch = torch
-        self._path = scratch / "cub_peer.so"
+        self._architecture = "sm_{}{}".format(*torch.cuda.get_device_capability())
+        digest = hashlib.sha256(self._SOURCE.read_bytes()).hexdigest()[:8]
+        self._path = cache / f"cub_peer-{self._architecture}-{digest}.so"
         banner = subprocess.run(["nvcc", "--version"], capture_output=True, text=True, check=True)
         self.version = "CUDA " + banner.stdout.partition(", V")[2].split()[0]
 
     def prepare(self, cases: Sequence[Case], machine: Machine) -> None:
-        flags = ["-std=c++20", "-O3", "-arch=native", "-shared", "-Xcompiler=-fPIC"]
-        subprocess.run(["nvcc", *flags, FOLDER / "cub_peer.cu", "-o", self._path], check=True)
+        if not self._path.exists():
+            flags = ["-std=c++20", "-O3", f"-arch={self._architecture}", "-Xcompiler=-fPIC"]
+            draft = self._path.with_suffix(".part")
+            subprocess.run(["nvcc", "-shared", *flags, self._SOURCE, "-o", draft], check=True)
+            draft.replace(self._path)
         self._library = ctypes.CDLL(str(self._path))
 
     def _reduce(self, call: _CubCall) -> bool:

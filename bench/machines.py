@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
+import treefold
 from bench.cases import Case, slices
 
 Array = Any
 Function = Callable[..., Any]
 Operands = Sequence[Array]
 
-# Calls take turns over this much input, so that none finds its own in a cache.
-ROTATION_BYTES = 400_000_000
+MIN_ROTATION_BYTES = 400_000_000
 MAX_INPUTS = 64
 ALIGNMENT = 256
 
@@ -27,10 +27,6 @@ def _spacings(case: Case) -> list[int]:
     """The elements that each operand takes up in the pool."""
     unit = ALIGNMENT // case.numpy_dtype.itemsize
     return [-(-(math.prod(shape) + case.offset) // unit) * unit for shape in case.operand_shapes]
-
-
-def _input_count(case: Case) -> int:
-    return min(MAX_INPUTS, -(-ROTATION_BYTES // case.bytes_read))
 
 
 class Machine(ABC):
@@ -44,16 +40,22 @@ class Machine(ABC):
     def __init__(self, cases: Sequence[Case]) -> None:
         self._cases = cases
         self._pools: dict[str, Array] = {}
+        info = next(each for each in treefold.devices() if each.device.startswith(self.device))
+        self._rotation_bytes = max(MIN_ROTATION_BYTES, 3 * info.cache_bytes)
+
+    def _input_count(self, case: Case) -> int:
+        """Calls take turns over several inputs, so that none finds its own in a cache."""
+        return min(MAX_INPUTS, -(-self._rotation_bytes // case.bytes_read))
 
     def inputs(self, case: Case, count: int | None = None) -> list[Operands]:
         if case.dtype not in self._pools:
             alike = (each for each in self._cases if each.dtype == case.dtype)
-            size = max(sum(_spacings(each)) * _input_count(each) for each in alike)
+            size = max(sum(_spacings(each)) * self._input_count(each) for each in alike)
             self._pools[case.dtype] = self._random(case, size)
         starts = itertools.accumulate(itertools.cycle(_spacings(case)), initial=case.offset)
         return [
             [self._view(case, shape, next(starts)) for shape in case.operand_shapes]
-            for _ in range(count or _input_count(case))
+            for _ in range(count or self._input_count(case))
         ]
 
     def _view(self, case: Case, shape: tuple[int, ...], start: int) -> Array:

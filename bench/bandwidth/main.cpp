@@ -22,7 +22,6 @@ using treefold::TensorView;
 
 constexpr std::int64_t min_input_bytes = 100'000'000;
 constexpr std::int64_t min_pool_bytes = std::int64_t{1} << 30;
-constexpr std::int64_t min_rotation_bytes = 400'000'000;
 
 // Each 16 bits have a random sign and the top exponent bits 0111'1, so the pool holds normal
 // numbers below 2 whichever float type reads it.
@@ -75,7 +74,7 @@ Measurement measure(Machine& machine, const Workload& workload, const Tensor& po
 
   // Inputs rotate through the pool, so that none is still in a cache when its turn comes again.
   const std::int64_t spacing = (workload.input.bytes() + 255) / 256 * 256;
-  const std::int64_t inputs = (min_rotation_bytes + spacing - 1) / spacing;
+  const std::int64_t inputs = std::max<std::int64_t>(1, pool.view().spec().bytes() / spacing);
   const auto bandwidth = [&](const Kernel& kernel, const Tensor& output) {
     const double seconds = machine.seconds([&] {
       for (std::int64_t i = 0; i < inputs; ++i) {
