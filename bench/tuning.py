@@ -49,13 +49,14 @@ def print_hit_cost() -> None:
     """Finding a winner is the same host code on every device, so the CPU stands for all."""
     x = np.ones(4, np.float32)
     treefold.ReduceOps("sum", x).tune()
-    calls = 10_000
+    calls = 200
     timers = {
         "off": timeit.Timer(lambda: treefold.sum(x, tune="off")),
         "cached": timeit.Timer(lambda: treefold.sum(x, tune="cached")),
     }
-    for mode, timer in timers.items():
-        print(f"a call with tune={mode}: {min(timer.repeat(9, calls)) / calls * 1e6:.3f} us")
+    rounds = [[timer.timeit(calls) for timer in timers.values()] for _ in range(200)]
+    for mode, seconds in zip(timers, np.min(rounds, axis=0), strict=True):
+        print(f"a call with tune={mode}: {seconds / calls * 1e6:.3f} us")
 
 
 def main() -> None:

@@ -1,6 +1,9 @@
 // The tuning mode and the store, for the public API.
 #include "runtime/tuning.hpp"
 
+#include <pthread.h>
+
+#include <algorithm>
 #include <array>
 #include <atomic>
 
@@ -25,8 +28,12 @@ void forget_choices() {
 }  // namespace
 
 tune::Tuner& runtime::tuner() {
-  static tune::Tuner instance;
-  return instance;
+  // A child of `fork` starts afresh, as a thread that it lacks may hold the old one's locks.
+  static tune::Tuner* instance = [] {
+    pthread_atfork(nullptr, nullptr, [] { instance = new tune::Tuner; });
+    return new tune::Tuner;
+  }();
+  return *instance;
 }
 
 tune::Candidates runtime::candidates_for(const plan::Task& task, const Placement& placement) {

@@ -75,8 +75,9 @@ std::vector<TuneTrial> Candidates::trials(const TuneKey& key) const {
 
 TuneRecord Candidates::blank_record() const {
   std::uint64_t checksum = stable_hash(version(), backend_->checksum());
-  for (const backend::Tactic& each : backend_->tactics()) {
-    checksum = stable_hash(name_of(each), checksum);
+  for (const auto& [strategy, threads, loads, lanes, oversubscribe] : backend_->tactics()) {
+    const int kind = strategy ? 2 * int{strategy->shared} + int{strategy->use_planes} : -1;
+    checksum = stable_hash({kind, threads, loads, lanes, oversubscribe}, checksum);
   }
   const DeviceInfo& device = backend_->info();
   std::string name = fmt::format("{}, {}, {}", device.name, device.architecture, device.driver);

@@ -21,13 +21,28 @@ std::string types_of(const plan::Graph& graph) {
   return text;
 }
 
+std::uint64_t hash_of(const plan::Graph& graph) {
+  std::uint64_t hash = 0;
+  for (plan::Value value = 0; value < graph.size(); ++value) {
+    const plan::Node& node = graph[value];
+    hash = stable_hash(
+        {static_cast<int>(node.op), static_cast<int>(node.type), static_cast<int>(node.scope),
+         node.args[0], node.args[1], node.args[2], static_cast<std::int64_t>(node.immediate)},
+        hash);
+  }
+  for (const auto& [value, scope] : graph.outputs()) {
+    hash = stable_hash({value, static_cast<int>(scope)}, hash);
+  }
+  return hash;
+}
+
 }  // namespace
 
 TuneKey tune::make_key(const plan::Task& task, std::string_view op, int threads) {
   const plan::Layout& layout = task.layout;
   const plan::Operand& main = layout.operands[layout.main];
   TuneKey key{.op = std::string(op),
-              .arithmetic = stable_hash(to_string(task.graph)),
+              .arithmetic = hash_of(task.graph),
               .types = types_of(task.graph),
               .layout_class = std::string(to_string(layout.kind)),
               .alignment = main.alignment,

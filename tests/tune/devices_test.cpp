@@ -134,7 +134,8 @@ TEST_P(TunedDevice, RefusesWhatCannotBeTuned) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, TunedDevice, testing::ValuesIn(test_devices()), [](const auto& test) {
-  return to_string(test.param).substr(0, 3) + std::to_string(test.index);
+  return to_string(test.param).substr(0, to_string(test.param).find(':')) + "_" +
+         std::to_string(test.index);
 });
 
 }  // namespace
