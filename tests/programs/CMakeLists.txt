@@ -1,0 +1,13 @@
+treefold_test(programs builder_test.cpp cli_test.cpp elementwise_test.cpp fusion_test.cpp
+                       matmul_test.cpp random_programs.cpp run_test.cpp tensor_parallel_test.cpp
+                       text_test.cpp)
+target_link_libraries(programs_test PRIVATE test_program)
+target_compile_definitions(programs_test PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/examples/programs")
+
+if(COMMAND treefold_mpi_test)
+  add_dependencies(programs_test treefold_mpi)
+  foreach(ranks 1 3 4)
+    treefold_mpi_test(programs_${ranks}_ranks ${ranks} programs_test --gtest_filter=MpiRanks.*
+                      --gtest_also_run_disabled_tests)
+  endforeach()
+endif()
