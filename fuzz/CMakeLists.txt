@@ -8,6 +8,11 @@ set(sources
   core/axes.cpp core/dims.cpp core/fail.cpp core/memory.cpp core/names.cpp core/view.cpp
   numerics/types.cpp serial/codec.cpp serial/field.cpp
   ir/op.cpp ir/op_codec.cpp ir/op_fields.cpp
+  ir/checker.cpp ir/functions.cpp ir/lexer.cpp ir/listing.cpp ir/literals.cpp ir/parser.cpp
+  ir/printer.cpp numerics/combiner.cpp plan/call.cpp plan/cluster_task.cpp plan/footprint.cpp
+  plan/fusion.cpp plan/graph.cpp plan/graph_queries.cpp plan/habitat.cpp plan/option_checks.cpp
+  plan/program_steps.cpp plan/recipes.cpp plan/stages.cpp plan/task.cpp
+  parallel/collectives.cpp parallel/lowering.cpp parallel/splitter.cpp
   io/file.cpp io/formats.cpp io/mapping.cpp io/npy.cpp io/npz.cpp io/safetensors.cpp
   io/stored_tensor.cpp io/zip.cpp io/zip_member.cpp
 )

@@ -5,6 +5,11 @@
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "io/formats.hpp"
+#include "ir/checker.hpp"
+#include "ir/text.hpp"
+#include "parallel/lowering.hpp"
+#include "parallel/splitter.hpp"
+#include "plan/program_steps.hpp"
 #include "treefold/ir.hpp"
 
 namespace treefold::fuzz {
@@ -50,6 +55,37 @@ void read_op_msgpack(std::string_view bytes) {
   check_round_trips(ir::from_msgpack<ir::Op>({data, bytes.size()}));
 }
 
+/// What is printed from a valid program is one too, and prints as itself.
+void check_text(const ir::Listing& listing) {
+  const std::string text = ir::to_text(listing);
+  try {
+    ir::Listing again = ir::parse_listing(text);
+    parallel::find_collectives(again);
+    ensure(ir::to_text(again) == text, "a program's text reads back");
+  } catch (const Error& error) {
+    ensure(false, error.what());
+  }
+}
+
+void read_program(std::string_view bytes) {
+  ir::Listing listing = ir::parse_listing(bytes);
+  const auto collectives = parallel::find_collectives(listing);
+  check_text(listing);
+  check_text(parallel::lower(listing, collectives, listing.chips - 1));
+  std::vector<TensorView> inputs;
+  for (const ir::ValueId input : listing.inputs) {
+    inputs.push_back(ir::stand_in(listing.values[input].spec));
+  }
+  for (const bool fuse : {true, false}) plan::plan_steps(listing, inputs, fuse);
+  std::optional<ir::Listing> split;
+  try {
+    split = parallel::split(listing, 3, FoldOrder::Tree);
+  } catch (const Error&) {
+    return;  // Most programs have nothing to split.
+  }
+  check_text(*split);
+}
+
 constexpr auto all_readers = std::to_array<Reader>({
     {"npy", read_npy},
     {"npz", read_npz},
@@ -57,6 +93,7 @@ constexpr auto all_readers = std::to_array<Reader>({
     {"index", read_index},
     {"op_json", read_op_json},
     {"op_msgpack", read_op_msgpack},
+    {"program", read_program},
 });
 
 }  // namespace

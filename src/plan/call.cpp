@@ -7,6 +7,7 @@
 
 #include "plan/option_checks.hpp"
 #include "plan/recipes.hpp"
+#include "treefold/plan.hpp"
 
 namespace treefold::plan {
 namespace {
@@ -151,3 +152,12 @@ TensorView with_reduced_axes(const TensorView& rows, int rank, AxisSet reduced) 
 }
 
 }  // namespace treefold::plan
+
+namespace treefold {
+
+std::vector<TensorSpec> infer_results(Reduction op, const TensorView& x,
+                                      const ReduceOptions& options) {
+  return plan::check_call(op, x, options).results;
+}
+
+}  // namespace treefold

@@ -81,9 +81,4 @@ Plan prepare(Reduction op, const TensorView& x, const ReduceOptions& options) {
   return plan;
 }
 
-std::vector<TensorSpec> infer_results(Reduction op, const TensorView& x,
-                                      const ReduceOptions& options) {
-  return plan::check_call(op, x, options).results;
-}
-
 }  // namespace treefold
