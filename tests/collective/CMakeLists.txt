@@ -14,15 +14,14 @@ add_executable(mpi_test mpi_test.cpp)
 target_link_libraries(mpi_test PRIVATE collective_scenarios treefold_mpi)
 target_compile_options(mpi_test PRIVATE -O0)
 
-# Open MPI, on shared memory only, with more ranks than cores, and in containers.
-set(environment
-    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
-    OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
-    OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
-    OMPI_MCA_oob_tcp_if_include=lo OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
-    GTEST_BRIEF=1 TREEFOLD_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
-
 function(treefold_mpi_test name ranks program)
+  # Open MPI, on shared memory only, with more ranks than cores, and in containers.
+  set(environment
+      OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+      OMPI_MCA_hwloc_base_binding_policy=none OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_pml=ob1
+      OMPI_MCA_btl=self,vader OMPI_MCA_btl_vader_single_copy_mechanism=none
+      OMPI_MCA_oob_tcp_if_include=lo OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+      GTEST_BRIEF=1 TREEFOLD_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
   add_test(NAME ${name} COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks}
            $<TARGET_FILE:${program}> ${ARGN})
   set_tests_properties(${name} PROPERTIES ENVIRONMENT "${environment}" TIMEOUT 300)
