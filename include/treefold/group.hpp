@@ -118,6 +118,7 @@ class Group {
   std::string_view transport() const;
 
   /// Gives up: later calls throw, and so do the ranks that wait for this one in shared memory.
+  /// Except on NCCL, any thread may call it at any time.
   void abort() noexcept;
 
   /// Combines `x` across the ranks, element by element. `out` has its type and shape, and may be

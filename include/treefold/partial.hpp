@@ -26,6 +26,8 @@ class Partial {
   explicit Partial(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
   Reduction op() const;
+
+  /// Where `finalize` puts its results: the device of the piece.
   Device device() const;
 
   /// The range covered, in indices of the outermost reduced axis.

@@ -63,8 +63,11 @@ void refuses_wrong_arguments(Group& group) {
   EXPECT_TRUE(refuses(InvalidType, "bool", Bool, {}));
   EXPECT_TRUE(refuses(InvalidType, "float64", Int32, {.accumulator = Accumulator::Float64}));
   const std::array twice{x.view(), x.view()};
+  const std::array pair{x.view().slice(0, 0, 1), x.view().slice(0, 1, 1)};
+  const std::array swapped{pair[1], pair[0]};
   const TensorView few = x.view().slice(0, 0, 1);
   EXPECT_TRUE(fails_with(InvalidArgument, "overlap", [&] { group.all_reduce(twice, twice); }));
+  EXPECT_TRUE(fails_with(InvalidArgument, "overlap", [&] { group.all_reduce(pair, swapped); }));
   EXPECT_TRUE(fails_with(InvalidArgument, "parts", [&] { group.reduce_scatter(x, few); }));
   EXPECT_TRUE(fails_with(InvalidArgument, "parts", [&] { group.all_gather(few, x); }));
   EXPECT_TRUE(fails_with(InvalidArgument, "distinct",

@@ -55,6 +55,16 @@ void takes_a_sharded_vocabulary(Group& group) {
   if (!has_gpu(group)) expect_unsharded(group, Dot, logits, 1, {.other = logits}, 3);
 }
 
+// In the second call, rank 0 has a stored winner while the others must still tune.
+void takes_warm_and_cold_caches(Group& group) {
+  const Tensor x = random_tensor({Float32, {2, 64 * group.size()}}, 4);
+  for (const bool all_tune : {false, true}) {
+    const bool tunes = group.rank() == 0 || all_tune;
+    expect_unsharded(group, Sum, x, 1, {.axes = 1, .tune = tunes ? TuneMode::On : TuneMode::Off},
+                     5);
+  }
+}
+
 /// The shard of rank r is `shards[r]`, or empty if there is none.
 Number sharded(Group& group, Reduction op, DType type, std::vector<std::vector<Number>> shards) {
   shards.resize(group.size());
@@ -92,6 +102,7 @@ void refuses_other_cuts(Group& group) {
 void check_reduce_sharded(Group& group) {
   equals_the_unsharded_call(group);
   takes_a_sharded_vocabulary(group);
+  if (!has_gpu(group) && group.size() <= 3) takes_warm_and_cold_caches(group);
   takes_empty_shards(group);
   refuses_other_cuts(group);
 }

@@ -60,9 +60,9 @@ class MpiTransport final : public Transport {
     MPI_Comm_rank(communicator, &rank_);
     MPI_Comm_size(communicator, &size_);
     ++unclosed;
-    auto duplicate = std::make_unique<MPI_Comm>().release();
+    // After a timeout MPI may yet write the handle, so it is then left allocated.
+    auto* const duplicate = new MPI_Comm;
     complete("MPI_Comm_idup", MPI_Comm_idup, communicator, duplicate);
-    // Had that timed out, MPI could still write the handle, so only now is it owned again.
     communicator_ = *std::unique_ptr<MPI_Comm>(duplicate);
     MPI_Comm_set_errhandler(communicator_, MPI_ERRORS_RETURN);
   }
