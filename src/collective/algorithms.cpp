@@ -29,9 +29,8 @@ std::int64_t block_length(const Meeting& meeting, const Message& message) {
 }
 
 // The terms of a fold: the blocks received, though this rank's own may be read from `own`.
-std::vector<void*> terms_of(const Meeting& meeting, const Folding& folding, Blocks blocks,
-                            void* own) {
-  std::vector<void*> terms(folding.ranks.size());
+std::span<void*> terms_of(Meeting& meeting, const Folding& folding, Blocks blocks, void* own) {
+  const std::span<void*> terms = meeting.terms();
   std::ranges::transform(folding.ranks, terms.begin(), [&](int rank) {
     return own != nullptr && rank == meeting.info().rank ? own : blocks[rank];
   });
@@ -57,8 +56,8 @@ Blocks send_to_all(Meeting& meeting, const Message& in, std::int64_t first, std:
 
 // Gives each rank its slice, and returns the terms of this rank's. Its own term is not copied if
 // it is already dense, unless the fold will write to `target`, where it lies.
-std::vector<void*> send_slices(Meeting& meeting, const Folding& folding, const Message& in,
-                               const Slices& slices, const void* target = nullptr) {
+std::span<void*> send_slices(Meeting& meeting, const Folding& folding, const Message& in,
+                             const Slices& slices, const void* target = nullptr) {
   const ChannelInfo& group = meeting.info();
   const std::int64_t bytes = padded_bytes(in, slices.length);
   const Blocks outbox{meeting.outbox(group.size * bytes), bytes};
@@ -83,7 +82,7 @@ void gather_and_fold(Meeting& meeting, const Message& in, const Message& out,
   const std::int64_t step = block_length(meeting, in);
   for (std::int64_t first = 0; first < in.size(); first += step) {
     const std::int64_t count = std::min(step, in.size() - first);
-    auto terms = terms_of(meeting, folding, send_to_all(meeting, in, first, count), nullptr);
+    const auto terms = terms_of(meeting, folding, send_to_all(meeting, in, first, count), nullptr);
     fold_into(meeting, folding, terms, out, first, count);
   }
 }
@@ -97,7 +96,7 @@ void exchange_and_fold(Meeting& meeting, const Message& in, const Message& out,
     const std::int64_t bytes = padded_bytes(in, ceil_div(count, group.size));
     const std::int64_t length = bytes / size_of(in.type());
     const Slices slices{first, length, length, first + count};
-    auto terms = send_slices(meeting, folding, in, slices);
+    const auto terms = send_slices(meeting, folding, in, slices);
     meeting.folder().fold(folding.arithmetic, terms, meeting.outbox(bytes),
                           slices.count(group.rank), meeting.stream());
     write_slices(meeting, meeting.exchange(Pattern::AllGather, bytes), out, slices);
@@ -127,8 +126,8 @@ void reduce_scatter(Meeting& meeting, const Message& in, const Message& out,
   const std::int64_t step = block_length(meeting, in);
   for (std::int64_t first = 0; first < out.size(); first += step) {
     const std::int64_t count = std::min(step, out.size() - first);
-    auto terms = send_slices(meeting, folding, in, {first, out.size(), count, in.size()},
-                             out.dense(first, count));
+    const auto terms = send_slices(meeting, folding, in, {first, out.size(), count, in.size()},
+                                   out.dense(first, count));
     fold_into(meeting, folding, terms, out, first, count);
   }
 }

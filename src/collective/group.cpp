@@ -19,10 +19,14 @@ void announce_options(Announcement& announcement, const CollectiveOptions& optio
 
 // Only a result that takes the very place of its input can be written as the input is read. Any
 // other overlap costs a copy of the input.
-TensorView readable(const TensorView& x, const TensorView& out, bool is_in_place,
+TensorView readable(const TensorView& x, const TensorView& out, bool in_place,
                     std::vector<Tensor>& copies, Stream stream) {
-  if (is_in_place || !may_overlap(x, out)) return x;
+  if (in_place || !may_overlap(x, out)) return x;
   return copies.emplace_back(copy_to(x, x.device, stream));
+}
+
+bool is_in_place(const TensorView& x, const TensorView& out) {
+  return x.data == out.data && x.byte_strides == out.byte_strides;
 }
 
 bool is_own_part(const TensorView& part, const TensorView& whole, int rank) {
@@ -50,15 +54,19 @@ void all_reduce_runs(Meeting& meeting, std::span<const TensorView> xs,
 void run_all_reduce(Meeting& meeting, std::span<const TensorView> xs,
                     std::span<const TensorView> outs, std::span<const int> ranks,
                     const CollectiveOptions& options) {
+  const auto is_safe = [](const TensorView& x, const TensorView& out) {
+    return is_in_place(x, out) || !may_overlap(x, out);
+  };
   std::vector<Tensor> copies;
   std::vector<TensorView> inputs;
-  inputs.reserve(xs.size());
-  for (const TensorView& x : xs) {
-    const TensorView& out = outs[inputs.size()];
-    const bool is_in_place = x.data == out.data && x.byte_strides == out.byte_strides;
-    inputs.push_back(readable(x, out, is_in_place, copies, options.stream));
+  if (!std::ranges::equal(xs, outs, is_safe)) {
+    for (const TensorView& x : xs) {
+      const TensorView& out = outs[inputs.size()];
+      inputs.push_back(readable(x, out, is_in_place(x, out), copies, options.stream));
+    }
+    xs = inputs;
   }
-  all_reduce_runs(meeting, inputs, outs, ranks, options);
+  all_reduce_runs(meeting, xs, outs, ranks, options);
   meeting.finish();
 }
 

@@ -7,7 +7,7 @@
 namespace treefold {
 
 Group::Impl::Impl(std::unique_ptr<collective::Channel> opened, std::span<const Device> devices)
-    : channel(std::move(opened)), folder(channel->info().device) {
+    : channel(std::move(opened)), folder(channel->info().device), terms(channel->info().size) {
   for (int rank = 0; rank < channel->info().size; ++rank) {
     const Device device = devices.empty() ? channel->info().device : devices[rank];
     ranks.push_back(rank);

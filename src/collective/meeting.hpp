@@ -21,6 +21,7 @@ struct Group::Impl {
   collective::RankFolder folder;
   std::vector<int> ranks;  ///< 0, 1, 2...: the usual order of folding.
   std::vector<ir::DeviceIdIr> device_ids;
+  std::vector<void*> terms;
   std::atomic<bool> is_busy{false};
   std::atomic<bool> has_failed{false};
 };
@@ -51,6 +52,9 @@ class Meeting {
   const ChannelInfo& info() const { return group_.channel->info(); }
   Stream stream() const { return stream_; }
   RankFolder& folder() { return group_.folder; }
+
+  /// Room for a pointer per rank.
+  std::span<void*> terms() { return group_.terms; }
 
   void* outbox(std::int64_t bytes) { return group_.channel->outbox(bytes, stream_); }
   Blocks exchange(Pattern pattern, std::int64_t bytes);
