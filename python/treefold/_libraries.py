@@ -85,6 +85,8 @@ class Torch(Library):
         self.device = functools.cache(
             lambda index: self.torch.device("cpu" if index < 0 else f"cuda:{index}")
         )
+        # What torch.compile's code allocates with: the caching allocator, without the dispatcher.
+        self.empty_cuda = getattr(self.torch._C._dynamo.guards, "_empty_strided_cuda", None)
         self.forward_ad = self.torch.autograd.forward_ad
         self.has_exchange_api = hasattr(kind, "__dlpack_c_exchange_api__")
         if getattr(kind, "__torch_dispatch__", None) is not self.torch.Tensor.__torch_dispatch__:
@@ -115,13 +117,13 @@ class Torch(Library):
         return x, x.data_ptr(), x.dtype, x.shape, strides, x.get_device(), stream
 
     def empty(self, device: int, shape: Shape, dtype: str) -> tuple[Array, int]:
-        # This has one overload, so its arguments parse in half the time of torch.empty's.
-        array = self.torch.empty_strided(
-            shape,
-            _dense_strides(shape),
-            dtype=getattr(self.torch, dtype),
-            device=self.device(device),
-        )
+        torch = self.torch
+        strides, kind = _dense_strides(shape), getattr(torch, dtype)
+        if device >= 0 and self.empty_cuda and device == torch._C._cuda_getDevice():
+            array = self.empty_cuda(shape, strides, kind)
+        else:
+            # This has one overload, so its arguments parse in half the time of torch.empty's.
+            array = torch.empty_strided(shape, strides, dtype=kind, device=self.device(device))
         return array, array.data_ptr()
 
     def adopt(self, like: Array, result: Any, dtype: str) -> Array:
@@ -182,10 +184,11 @@ class Jax(DLPack):
         narrow = self.jax.dtypes.canonicalize_dtype(dtype)
         if narrow != dtype:
             return self.jax.device_put(self._narrowed(result, dtype, narrow), device)
+        borrowed = self.jax.dlpack.from_dlpack(result)
         if device.platform == "cpu":
-            return self.jax.device_put(self.jax.dlpack.from_dlpack(result), device)
+            return self.jax.device_put(borrowed, device)
         # JAX may release borrowed GPU memory while its own kernels still read it.
-        return self.jax.dlpack.from_dlpack(result, copy=True).block_until_ready()
+        return self.jax.device_put(borrowed, device, may_alias=False).block_until_ready()
 
     def _narrowed(self, result: Any, dtype: str, narrow: DTypeLike) -> Array:
         """A 64-bit result in the 32 bits that JAX allows, if nothing is lost."""
