@@ -3,7 +3,11 @@ target_sources(treefold PRIVATE
   backend.cpp
   fold_source.cpp
   graph_source.cpp
-  heuristic.cpp
+  heuristic/across.cpp
+  heuristic/along.cpp
+  heuristic/choose.cpp
+  heuristic/short_rows.cpp
+  heuristic/situation.cpp
   kernel_source.cpp
   launches.cpp
   parameters.cpp

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
 #include <utility>
 
 #include "backend/gpu/access.hpp"
@@ -158,9 +159,11 @@ class GraphWriter {
   void write_access(int operand) {
     const Access a = access(operand);
     const plan::Operand& place = spec_.task.layout.operands[operand];
+    const bool is_narrow = spec_.schedule.shape == Shape::Columns && a.run == 1;
     const auto step = [&](const Dims& strides, std::string_view axes, int count) {
       const std::int64_t stride = strides.back();
-      if (stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size)
+      if (stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size ||
+          (is_narrow && std::abs(stride) <= 256))
         return std::to_string(stride);
       // One instruction multiplies a 32-bit stride and adds it to an address.
       return fmt::format("p ? ({})p->strides[{}].{}[{}] : 0",

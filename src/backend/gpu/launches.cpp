@@ -108,8 +108,11 @@ class Planner {
       spec.pointers.push_back(binding.pointer);
       spec.piece_strides.push_back(binding.piece_stride);
     }
-    if (!launches_.specs.empty() && target_.capabilities.overlaps_launches) {
-      launches_.specs.back().leads = spec.follows = true;
+    if (target_.capabilities.overlaps_launches) {
+      // A small task also overlaps its neighbours on the stream. A large one does not: blocks that
+      // start early crowd onto the compute units that were free first.
+      spec.follows = spec.leads = plan::bytes_moved(task_) <= small_task_bytes;
+      if (!launches_.specs.empty()) launches_.specs.back().leads = spec.follows = true;
     }
     return launches_.specs.emplace_back(std::move(spec));
   }

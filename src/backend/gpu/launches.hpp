@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "backend/gpu/heuristic.hpp"
+#include "backend/gpu/heuristic/choose.hpp"
 #include "backend/gpu/launch_spec.hpp"
 
 namespace treefold::gpu {

@@ -11,6 +11,9 @@ struct Target {
   Capabilities capabilities;
 };
 
+/// Up to this much input, a task is bound by latency rather than by bandwidth.
+inline constexpr std::int64_t small_task_bytes = 3 << 20;
+
 /// A legal schedule that follows the tactic as far as the task and the device allow. Without
 /// `may_split`, it has one piece.
 Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic,

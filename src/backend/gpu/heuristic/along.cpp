@@ -1,0 +1,124 @@
+// Neighbouring threads read neighbouring packs of one row.
+#include <algorithm>
+#include <cstdlib>
+
+#include "backend/gpu/access.hpp"
+#include "backend/gpu/heuristic/situation.hpp"
+#include "core/memory.hpp"
+
+namespace treefold::gpu {
+namespace {
+
+constexpr int max_lanes = 32;
+
+std::int64_t packs(const Situation& at, const Schedule& s) {
+  return ceil_div(at.layout.length, s.depth);
+}
+
+int choose_depth(const Situation& at, int width) {
+  const bool is_dense = std::abs(at.position_step) == width * at.size || at.position_step == 0;
+  const int vector = is_dense ? vector_bytes / alignment_of(width * at.size) : 2;
+  // A small task runs each instruction once, from a cold cache, so the least code is the fastest.
+  const bool is_tiny =
+      at.is_heavy && at.plane > 1 && at.layout.rows * at.layout.length <= 256 * at.units;
+  return at.depth_up_to(is_tiny ? std::min<std::int64_t>(vector, ceil_pow2(at.layout.length) / 256)
+                                : vector);
+}
+
+/// About 128 bytes a thread, as far as registers and the amount of work allow.
+int choose_loads(const Situation& at, const Schedule& s) {
+  if (at.tactic.loads > 0) return pow2_within({at.tactic.loads});
+  const plan::Graph& graph = at.task.graph;
+  const int elements = s.width * s.depth;
+  const bool is_aligned =
+      access_of(at.task, at.layout.main, s).alignment >= alignment_of(elements * at.size);
+  int most_elements = 96;
+  if (graph.has_element_output()) most_elements = at.layout.length <= 4096 ? 16 : 32;
+  int loads = pow2_within(
+      {8, (is_aligned || s.width > 1 ? 160 : 64) / (elements * at.size), most_elements / elements});
+
+  const std::int64_t all_packs = at.bytes / (elements * at.size);
+  const int threads_per_unit = at.is_heavy ? 256 : 128;
+  const int most_threads = at.may_split && at.passes == 1 && at.is_heavy ? 1 << 20 : 4096;
+  while (loads > 1 && all_packs / loads < threads_per_unit * at.units &&
+         packs(at, s) / (loads / 2) <= most_threads) {
+    loads /= 2;
+  }
+  return loads;
+}
+
+/// A whole plane, unless the row is short: it then gives up lanes before it gives up loads.
+void choose_lanes(const Situation& at, Schedule& s) {
+  const int most = std::min(at.plane, max_lanes);
+  if (most > 1) {
+    const std::int64_t span = ceil_pow2(packs(at, s));
+    // Just above a power of two, half the loads are skipped, so there may be twice as many.
+    const bool is_sparse = span >= 32 && 4 * packs(at, s) <= 3 * span && at.passes == 1;
+    if (is_sparse && span <= 8 * most && at.tactic.loads == 0) s.loads = std::min(2 * s.loads, 8);
+    const std::int64_t usual =
+        std::max(span / std::min(s.loads, is_sparse ? 8 : 4), std::min<std::int64_t>(span, 4));
+    s.lanes = std::max(pow2_within({at.tactic.lanes > 0 ? at.tactic.lanes : usual, most}), 2);
+    if (packs(at, s) > s.lanes * std::min(s.loads, s.lanes) || at.must_share) s.lanes = most;
+    s.loads = std::min(s.loads, s.lanes);
+  }
+  s.loads = pow2_within({s.loads, ceil_pow2(ceil_div(packs(at, s), s.lanes))});
+  while (at.must_share && s.loads > 1 && at.chunks(s) < 2) s.loads /= 2;
+}
+
+/// Gives a row one team with one chunk per worker, if that pays and fits: the row then stays in
+/// registers between passes, and a small task needs no second launch.
+bool hold_on_chip(const Situation& at, Schedule& s) {
+  const bool is_quick =
+      at.is_small && at.layout.length * at.size <= (at.is_heavy ? 64 << 10 : 256 << 10);
+  if (at.task.graph.rounds() == 0 || (at.passes == 1 && !is_quick)) return false;
+  const int max_cluster =
+      s.lanes >= at.limits.max_cluster_blocks ? at.limits.max_cluster_blocks : 1;
+  const std::int64_t chunks = at.chunks(s);
+  // A block of twice the size is better than a cluster of two, and than not fitting at all.
+  const bool grows =
+      at.tactic.threads == 0 && (chunks <= 2 * s.workers || chunks > max_cluster * s.workers);
+  const int workers =
+      pow2_within({s.workers * (grows ? 2 : 1), at.limits.max_block_threads / s.lanes});
+  if (chunks > std::int64_t{max_cluster} * workers) return false;
+
+  Schedule held = s;
+  held.cluster = static_cast<int>(ceil_div(chunks, workers));
+  held.workers = static_cast<int>(std::min<std::int64_t>(workers, chunks));
+  if (!at.fits_shared_memory(held)) return false;
+  s = held;
+  return true;
+}
+
+}  // namespace
+
+Schedule schedule_along(const Situation& at, Shape shape) {
+  Schedule s{.shape = shape,
+             .width = shape == Shape::Rows ? 1 : static_cast<int>(at.layout.kept.back())};
+  s.depth = choose_depth(at, s.width);
+  s.loads = choose_loads(at, s);
+  choose_lanes(at, s);
+
+  const int threads = std::max(at.block_threads(at.may_split ? 256 : 1024), at.plane);
+  s.workers = at.may_share ? threads / s.lanes : 1;
+  if (!at.may_share || !hold_on_chip(at, s)) {
+    // Splitting costs a launch per pass, so rows stay whole if they fill the device as they are.
+    const bool is_enough =
+        s.groups(at.layout) >= 4 * at.units || at.layout.length * at.size <= (32 << 10);
+    const std::int64_t step_bytes = s.chunk_positions() * s.width * s.workers * at.size;
+    const int least_bytes = at.is_heavy && at.bytes >= (64 << 20) ? 64 << 10
+                            : at.bytes >= (16 << 20)              ? 24 << 10
+                                                                  : 1;
+    at.spread(s, is_enough ? 1 : 32 * at.units, ceil_div(least_bytes, step_bytes));
+  }
+
+  if (s.cluster == 1) s.teams = pow2_within({at.block_threads(128) / (s.lanes * s.workers)});
+  if (s.lanes > 1) s.teams = std::max(s.teams, at.plane / s.lanes);
+  at.shed_teams(s);
+  // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
+  const bool is_simple = at.task.graph.operand_count() <= 4 && at.size <= 4 && at.state_bytes <= 8;
+  if (at.passes > 1 && is_simple && !at.is_small)
+    s.resident_blocks = std::clamp(1024 / s.threads(), 1, 16);
+  return s;
+}
+
+}  // namespace treefold::gpu

@@ -1,0 +1,106 @@
+#include "backend/gpu/heuristic/situation.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "backend/gpu/fold_source.hpp"
+
+namespace treefold::gpu {
+namespace {
+
+constexpr int max_thread_state_bytes = 128;
+constexpr int least_block_threads = 32;
+
+int widest_output(const plan::Graph& graph) {
+  int widest = 1;
+  for (const plan::Graph::Output& output : graph.outputs()) {
+    widest = std::max(widest, size_of(graph[output.value].type));
+  }
+  return widest;
+}
+
+}  // namespace
+
+int pow2_within(std::initializer_list<std::int64_t> bounds) {
+  return static_cast<int>(floor_pow2(std::min<std::int64_t>(std::min(bounds), 1 << 30)));
+}
+
+Situation::Situation(const plan::Task& whole, const backend::Tactic& chosen, const Target& target,
+                     bool allows_pieces)
+    : task(whole),
+      layout(whole.layout),
+      tactic(chosen),
+      limits(target.capabilities),
+      units(target.info.compute_units),
+      plane(tactic.strategy.value_or(ReduceStrategy::for_device(target.info, true)).use_planes
+                ? target.info.max_plane_width
+                : 1),
+      may_share(!tactic.strategy || tactic.strategy->shared),
+      must_share(tactic.strategy && tactic.strategy->shared),
+      may_split(allows_pieces && may_share),
+      size(size_of(task.graph.operand_type(layout.main))),
+      row_step(layout.operands[layout.main].kept_strides.back()),
+      position_step(layout.operands[layout.main].reduced_strides.back()),
+      bytes(std::min(layout.rows * layout.length, std::int64_t{1} << 56) * size),
+      state_bytes(std::max(gpu::state_bytes(task.graph), 4)),
+      passes(task.graph.rounds() + (task.graph.has_element_output() ? 1 : 0)),
+      is_heavy(std::ranges::any_of(task.graph.folds(),
+                                   [&](plan::Value fold) {
+                                     return numerics::field_count(task.graph[fold].combiner()) > 1;
+                                   })),
+      is_small(bytes <= small_task_bytes),
+      max_width(pow2_within({max_thread_state_bytes / state_bytes})),
+      max_stored(std::min(max_width, 2 * vector_bytes / widest_output(task.graph))) {}
+
+bool Situation::is_interleaved() const {
+  return layout.kind == plan::LayoutClass::Columns && row_step == size &&
+         position_step == layout.kept.back() * size && layout.kept.back() <= max_width;
+}
+
+int Situation::depth_up_to(std::int64_t wanted) const {
+  const std::int64_t edges = layout.reduced.size() == 1 ? 0 : layout.reduced.back() | layout.first;
+  return pow2_within({wanted, layout.length, edges == 0 ? wanted : edges & -edges});
+}
+
+int Situation::block_threads(int usual) const {
+  return pow2_within({tactic.threads > 0 ? tactic.threads : usual, limits.max_block_threads});
+}
+
+std::int64_t Situation::chunks(const Schedule& s) const {
+  return ceil_div(layout.length, s.chunk_positions());
+}
+
+bool Situation::fits_shared_memory(const Schedule& s) const {
+  const std::int64_t places =
+      s.lanes > 1 ? s.workers * s.cluster * task.graph.rounds() : (s.workers + 1) / 2;
+  const std::int64_t meeting =
+      s.workers * s.cluster > 1 ? places * s.teams * s.width * state_bytes : 0;
+  const std::int64_t stage = s.shape == Shape::StagedRows ? s.teams * s.width * s.depth * size : 0;
+  const std::int64_t rest = 4 * s.threads() + 8 * task.graph.rounds() + 64;
+  return meeting + stage + rest <= limits.max_shared_bytes;
+}
+
+void Situation::spread(Schedule& s, std::int64_t blocks, std::int64_t least_steps) const {
+  while (s.workers > 1 && !fits_shared_memory(s)) s.workers /= 2;
+  // The workspace stays within 2% of the input and a MiB. It also holds the merged states.
+  std::int64_t max_pieces = (bytes / 64 + (7 << 17)) / layout.rows / state_bytes - 1;
+  if (task.graph.rounds() == 0) max_pieces = std::numeric_limits<std::int64_t>::max();
+  if (tactic.oversubscribe > 0) blocks = std::int64_t{tactic.oversubscribe} * units;
+
+  const auto pieces = [&](std::int64_t steps) { return ceil_div(chunks(s), s.workers * steps); };
+  s.steps = ceil_pow2(pieces(1));
+  while (may_split && s.steps / 2 >= least_steps && pieces(s.steps / 2) <= max_pieces &&
+         s.team_blocks(layout) * pieces(s.steps) < blocks) {
+    s.steps /= 2;
+  }
+  s.pieces = pieces(s.steps);
+  s.workers = static_cast<int>(std::min<std::int64_t>(s.workers, ceil_div(chunks(s), s.steps)));
+}
+
+void Situation::shed_teams(Schedule& s) const {
+  const int least = static_cast<int>(ceil_div(std::max(plane, least_block_threads), s.lanes));
+  while (s.teams >= 2 * least && s.teams / 2 >= s.groups(layout)) s.teams /= 2;
+  while (s.teams > (s.lanes > 1 ? least : 1) && !fits_shared_memory(s)) s.teams /= 2;
+}
+
+}  // namespace treefold::gpu

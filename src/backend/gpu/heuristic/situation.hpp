@@ -1,0 +1,71 @@
+// What the heuristic knows, and the steps that all shapes share. Its constants were measured on an
+// H100, whose memory is saturated by about 64 KiB of loads in flight on each multiprocessor.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "backend/gpu/heuristic/choose.hpp"
+
+namespace treefold::gpu {
+
+inline constexpr int vector_bytes = 16;
+
+/// The greatest power of two that is within every one of the bounds, and at least 1.
+int pow2_within(std::initializer_list<std::int64_t> bounds);
+
+struct Situation {
+  Situation(const plan::Task& whole, const backend::Tactic& chosen, const Target& target,
+            bool allows_pieces);
+
+  const plan::Task& task;
+  const plan::Layout& layout;
+  const backend::Tactic& tactic;
+  const Capabilities& limits;
+  int units;  ///< Compute units.
+  int plane;  ///< Lanes in a plane; 1 if the device or the tactic rules planes out.
+  bool may_share;
+  bool must_share;
+  bool may_split;
+
+  // Of the main operand.
+  int size;
+  std::int64_t row_step;
+  std::int64_t position_step;
+  std::int64_t bytes;
+
+  int state_bytes;
+  int passes;      ///< Over each row: the rounds, and one more for element outputs.
+  bool is_heavy;   ///< A combine takes several instructions, and so does every shuffle of a state.
+  bool is_small;   ///< Latency matters more than bandwidth.
+  int max_width;   ///< Rows whose states fit a thread's registers.
+  int max_stored;  ///< Rows whose results a thread can store without wasting memory's sectors.
+
+  /// A few rows that are interleaved densely, so that a vector holds several positions of each.
+  bool is_interleaved() const;
+
+  /// The most positions, up to `wanted`, that never straddle the end of the last reduced axis.
+  int depth_up_to(std::int64_t wanted) const;
+
+  int block_threads(int usual) const;
+  std::int64_t chunks(const Schedule& s) const;
+  bool fits_shared_memory(const Schedule& s) const;
+
+  /// Sets the steps, and splits rows until there are `blocks` blocks, as far as the workspace's
+  /// limit and `least_steps` allow. Workers that would have nothing to do are dropped.
+  void spread(Schedule& s, std::int64_t blocks, std::int64_t least_steps) const;
+
+  /// Drops teams that would have no rows or no shared memory, down to one plane.
+  void shed_teams(Schedule& s) const;
+};
+
+/// `Shape::ShortRows` or `Shape::StagedRows`, if the layout suits one.
+std::optional<Schedule> schedule_short_rows(const Situation& at);
+
+/// `Shape::Rows` or `Shape::NarrowColumns`.
+Schedule schedule_along(const Situation& at, Shape shape);
+
+/// `Shape::Columns`.
+Schedule schedule_across(const Situation& at);
+
+}  // namespace treefold::gpu
