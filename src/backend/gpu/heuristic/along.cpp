@@ -112,7 +112,7 @@ Schedule schedule_along(const Situation& at, Shape shape) {
   }
 
   if (s.cluster == 1) s.teams = pow2_within({at.block_threads(128) / (s.lanes * s.workers)});
-  if (s.lanes > 1) s.teams = std::max(s.teams, at.plane / s.lanes);
+  if (s.lanes > 1) s.teams = std::max(s.teams, std::min(at.plane, max_lanes) / s.lanes);
   at.shed_teams(s);
   // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
   const bool is_simple = at.task.graph.operand_count() <= 4 && at.size <= 4 && at.state_bytes <= 8;

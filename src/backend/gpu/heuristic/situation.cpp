@@ -98,7 +98,7 @@ void Situation::spread(Schedule& s, std::int64_t blocks, std::int64_t least_step
 }
 
 void Situation::shed_teams(Schedule& s) const {
-  const int least = static_cast<int>(ceil_div(std::max(plane, least_block_threads), s.lanes));
+  const int least = static_cast<int>(ceil_div(least_block_threads, s.lanes));
   while (s.teams >= 2 * least && s.teams / 2 >= s.groups(layout)) s.teams /= 2;
   while (s.teams > (s.lanes > 1 ? least : 1) && !fits_shared_memory(s)) s.teams /= 2;
 }
