@@ -18,17 +18,27 @@ void expect_right(const TensorView& host, std::int64_t k) {
   }
 }
 
+TEST(TopK, TheBestLieInFewGroupsOrInTheShortOnes) {
+  // 64 members 313 apart make a group, and the last 32 groups lack one.
+  std::vector<Number> values;
+  for (int i = 0; i < 20'000; ++i) values.emplace_back(i % 313 * 100 + i / 313);
+  expect_right(vector_of(DType::Float32, values), 5);
+}
+
+TEST(TopK, TheLeastKeyBeatsMissingMembers) {
+  expect_right(vector_of(DType::UInt8, std::vector<Number>(20'001, Number(0))), 1200);
+}
+
 TEST(TopK, TheBestLieInFewThreads) {
   // Each thread takes every 256th element, so all that the best 64 threads hold reaches the bar.
   std::vector<Number> values;
-  for (int i = 0; i < 20'000; ++i) values.emplace_back(i % 256 * 100 + i / 256);
+  for (int i = 0; i < 2048; ++i) values.emplace_back(i % 256 * 100 + i / 256);
   expect_right(vector_of(DType::Float32, values), 64);
 }
 
 TEST(TopK, TheLastSpanIsShorterThanK) {
-  for (const int rest : {1, 63, 64, 65}) {
-    expect_right(random_tensor({DType::Float32, {2, 16384 + rest}}, rest, Values::Special), 64);
-  }
+  // 128 members make a group, and the groups fill one span and a little more.
+  expect_right(random_tensor({DType::Float32, {128 * (4096 + 3)}}, 1, Values::Special), 64);
 }
 
 TEST(TopK, MergesAnOddNumberOfRuns) {

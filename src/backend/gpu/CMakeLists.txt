@@ -14,6 +14,7 @@ target_sources(treefold PRIVATE
   prelude.cpp
   schedule.cpp
   topk.cpp
+  topk_passes.cpp
 )
 
 file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cl ${PROJECT_SOURCE_DIR}/src/numerics/portable/*.inc)

@@ -1,13 +1,12 @@
-// Top-k in passes. Each turns spans of a row into sorted runs of at most k, until one run is left.
 #include "backend/gpu/topk.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
-#include <limits>
 
 #include "backend/gpu/prelude.hpp"
+#include "backend/gpu/topk_passes.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
 #include "numerics/types.hpp"
@@ -18,6 +17,9 @@ namespace {
 constexpr std::string_view entries_source =
 #include "embedded/backend/gpu/kernels/topk_entries.cl"
     ;
+constexpr std::string_view groups_source =
+#include "embedded/backend/gpu/kernels/topk_groups.cl"
+    ;
 constexpr std::string_view select_source =
 #include "embedded/backend/gpu/kernels/topk_select.cl"
     ;
@@ -25,67 +27,11 @@ constexpr std::string_view merge_source =
 #include "embedded/backend/gpu/kernels/topk_merge.cl"
     ;
 
-constexpr std::int64_t max_threads = 256;
-constexpr std::int64_t max_sorted_entries = 2048;
-constexpr std::int64_t max_ranked_length = 16;  ///< Up to here, comparing all pairs beats a sort.
+// By `TopKPass::Kind`.
+constexpr std::array pass_names{"groups", "select", "merge"};
+constexpr std::array pass_sources{groups_source, select_source, merge_source};
+
 constexpr std::int64_t max_launch_blocks = 1 << 30;
-
-/// `count`, `run` and `span` are as in the kernels' `Parameters`.
-struct Pass {
-  std::int64_t count = 0;
-  std::int64_t run = 1;
-  std::int64_t span = 0;
-  std::int64_t threads = 0;
-  std::int64_t items = 0;  ///< Entries that a thread holds; 0 in a merge.
-  bool filters = false;
-
-  bool merges() const { return items == 0; }
-  bool is_last() const { return count <= span; }
-  std::int64_t out_count(std::int64_t k) const {
-    return count / span * std::min(k, span) + std::min(k, count % span);
-  }
-};
-
-/// A key and an index share 64 bits where both fit 32.
-int entry_bytes(const plan::TopKTask& task) {
-  const bool fits = task.layout.length <= std::numeric_limits<std::uint32_t>::max();
-  return fits && size_of(task.type) <= 4 ? 8 : 16;
-}
-
-std::vector<Pass> plan_passes(const plan::TopKTask& task, const Capabilities& limits) {
-  const std::int64_t bytes = entry_bytes(task);
-  const std::int64_t most_threads = std::min<std::int64_t>(max_threads, limits.max_block_threads);
-  const std::int64_t capacity =
-      std::min(max_sorted_entries, floor_pow2(limits.max_shared_bytes / bytes - 1));
-  // The entries that a thread holds. Other vendors have fewer registers, and slower compilers.
-  const std::int64_t thread_bytes = limits.dialect == Dialect::Cuda ? 256 : 64;
-  const std::int64_t k = ceil_pow2(task.k);
-
-  const auto select = [&](std::int64_t count) {
-    const std::int64_t all = ceil_pow2(count);
-    Pass pass{.count = count};
-    pass.threads =
-        std::min(std::max<std::int64_t>({all / 8, std::min(2 * k, all / 2), 32}), most_threads);
-    pass.filters = 2 * k <= pass.threads && all > 2 * pass.threads;
-    pass.items = std::min({capacity / (pass.filters ? k : pass.threads), thread_bytes / bytes,
-                           ceil_div(all, pass.threads)});
-    pass.span = pass.threads * pass.items;
-    return pass;
-  };
-  const auto merge = [&](std::int64_t count, std::int64_t run, std::int64_t runs) {
-    return Pass{.count = count, .run = run, .span = run * runs, .threads = most_threads};
-  };
-
-  const std::int64_t length = task.layout.length;
-  std::vector passes{length <= max_ranked_length ? merge(length, 1, length) : select(length)};
-  while (!passes.back().is_last()) {
-    // Selecting again forgets the order of the runs, which pays only if it drops most of them.
-    const Pass again = select(passes.back().out_count(task.k));
-    const std::int64_t run = std::min(task.k, passes.back().span);
-    passes.push_back(again.is_last() || again.span >= 8 * k ? again : merge(again.count, run, 2));
-  }
-  return passes;
-}
 
 /// The bits of the greatest magnitude that is no NaN.
 std::uint64_t greatest_float(DType type) {
@@ -101,7 +47,7 @@ int element_alignment(const plan::Operand& operand) {
   return alignment_of(bits);
 }
 
-std::string kernel_source(const plan::TopKTask& task, const Pass& pass, bool is_first) {
+std::string kernel_source(const plan::TopKTask& task, const TopKPass& pass, bool is_last) {
   std::string text;
   const auto define = [&](std::string_view name, auto value) {
     text += fmt::format("#define TF_{} {:d}\n", name, value);
@@ -121,12 +67,15 @@ std::string kernel_source(const plan::TopKTask& task, const Pass& pass, bool is_
   define("IS_SIGNED", is_signed_integer(task.type));
   define("IS_BOOL", task.type == DType::Bool);
   define("LARGEST", task.largest);
-  define("WIDE_ENTRIES", entry_bytes(task) == 16);
-  define("IS_FIRST_PASS", is_first);
-  define("IS_LAST_PASS", pass.is_last());
+  define("WIDE_ENTRIES", topk_entry_bytes(task) == 16);
+  define("IS_COLUMNS", task.layout.kind == plan::LayoutClass::Columns);
+  define("GROUP_SIZE", pass.group_size);
+  define("READS_INPUT", pass.source == TopKPass::Source::Input);
+  define("READS_GROUPS", pass.source == TopKPass::Source::Groups);
+  define("IS_LAST_PASS", is_last);
   define("THREADS", pass.threads);
-  if (!pass.merges()) {
-    define("ITEMS", pass.items);
+  define("ITEMS", pass.items);
+  if (pass.kind == TopKPass::Kind::Select) {
     define("FILTERS", pass.filters);
     define("CAPACITY",
            pass.filters ? std::max(pass.threads, ceil_pow2(task.k) * pass.items) : pass.span);
@@ -141,13 +90,14 @@ std::string kernel_source(const plan::TopKTask& task, const Pass& pass, bool is_
                     "#define TF_GREATEST_FLOAT (Bits){:#x}\n#define TF_QUIET_NAN (Bits){:#x}\n"
                     "#define TF_VALUE(bits) {}\n{}{}",
                     greatest_float(task.type), infinity | infinity >> 1, value, entries_source,
-                    pass.merges() ? merge_source : select_source);
+                    pass_sources[static_cast<int>(pass.kind)]);
 }
 
-std::vector<std::int64_t> make_parameters(const plan::TopKTask& task, const Pass& pass) {
+std::vector<std::int64_t> make_parameters(const plan::TopKTask& task, const TopKPass& pass) {
   const plan::Layout& layout = task.layout;
-  std::vector<std::int64_t> words{0,         layout.rows,           task.k, pass.count, pass.run,
-                                  pass.span, pass.out_count(task.k)};
+  std::vector<std::int64_t> words{
+      0,          layout.rows, task.k,    layout.length, ceil_div(layout.length, pass.group_size),
+      pass.count, pass.run,    pass.span, pass.out_count};
   for (const plan::Operand& operand : layout.operands) words.push_back(operand.reduced_strides[0]);
   words.insert(words.end(), layout.kept.begin(), layout.kept.end());
   for (const plan::Operand& operand : layout.operands) {
@@ -161,9 +111,10 @@ class TopK final : public backend::Executable {
   TopK(Driver& driver, const plan::TopKTask& task, const backend::Tactic& tactic)
       : prelude_(prelude(driver.info(), driver.capabilities())) {
     for (int i = 0; i < 3; ++i) offsets_[i] = task.layout.operands[i].offset;
-    const std::vector<Pass> passes = plan_passes(task, driver.capabilities());
-    schedule_ = {.strategy = {.shared = !passes[0].merges()}, .description = "topk"};
-    for (std::size_t i = 0; i < passes.size(); ++i) add_pass(driver, task, passes[i], i);
+    const std::vector<TopKPass> passes = plan_topk(task, driver.capabilities());
+    schedule_ = {.strategy = {.shared = passes[0].kind != TopKPass::Kind::Merge},
+                 .description = "topk"};
+    for (std::size_t i = 0; i < passes.size(); ++i) add_pass(driver, task, passes, i);
     schedule_.launches = static_cast<int>(steps_.size());
     if (tactic.strategy.value_or(schedule_.strategy) != schedule_.strategy) {
       schedule_.notes.emplace_back("the strategy goes unused: topk has one schedule");
@@ -192,10 +143,14 @@ class TopK final : public backend::Executable {
     std::size_t half = 0;  ///< Of the workspace, that it writes. It reads the other.
   };
 
-  void add_pass(Driver& driver, const plan::TopKTask& task, const Pass& pass, std::size_t index) {
-    const std::string source = kernel_source(task, pass, index == 0);
+  void add_pass(Driver& driver, const plan::TopKTask& task, std::span<const TopKPass> passes,
+                std::size_t index) {
+    const TopKPass& pass = passes[index];
+    const bool is_last = index + 1 == passes.size();
+    const std::string source = kernel_source(task, pass, is_last);
     sources_ += fmt::format("\n// ==== Pass {} ====\n\n{}", index + 1, source);
-    schedule_.description += fmt::format(" {}={}", pass.merges() ? "merge" : "select", pass.span);
+    schedule_.description +=
+        fmt::format(" {}={}", pass_names[static_cast<int>(pass.kind)], pass.span);
 
     const std::int64_t rows = task.layout.rows;
     Step step{.kernel = driver.compile(prelude_ + source, "topk"),
@@ -203,12 +158,11 @@ class TopK final : public backend::Executable {
                          .overlaps_previous = index > 0 && driver.capabilities().overlaps_launches},
               .parameters = make_parameters(task, pass),
               .half = index % 2};
-    if (!pass.is_last()) {
-      const std::int64_t bytes = element_count({rows, pass.out_count(task.k), entry_bytes(task)});
+    if (!is_last) {
+      const std::int64_t bytes = element_count({rows, pass.out_count, topk_entry_bytes(task)});
       halves_[step.half] = std::max(halves_[step.half], round_up(bytes, max_alignment));
     }
-    const std::int64_t blocks = pass.merges() ? ceil_div(rows * pass.count, pass.threads)
-                                              : rows * ceil_div(pass.count, pass.span);
+    const std::int64_t blocks = pass.blocks(rows);
     for (std::int64_t first = 0; first < blocks; first += max_launch_blocks) {
       step.parameters[0] = first;
       step.launch.blocks = std::min(blocks - first, max_launch_blocks);

@@ -7,6 +7,8 @@ typedef struct {
   i64 first_block;  // Of this launch.
   i64 rows;
   i64 k;
+  i64 length;
+  i64 groups;     // Group g of a row is elements g, g + groups and so on: TF_GROUP_SIZE of them.
   i64 count;      // Entries that a row has before this pass.
   i64 run;        // They stand in sorted runs of this many; the last may be short.
   i64 span;       // So many in turn become one run, of at most k.
@@ -68,25 +70,29 @@ typedef struct {
   const TF_GLOBAL Entry* from;
   TF_GLOBAL Entry* to;
   i64 x_step, value_step, index_step;
+  i64 length, groups;
 } Row;
 
 // A macro, because OpenCL would copy `p` to take its address.
-#define TF_FIND_ROW(row, number)                                            \
-  Row row = {TF_POINTER(x),                                                 \
-             TF_POINTER(values),                                            \
-             TF_POINTER(indices),                                           \
-             (const TF_GLOBAL Entry*)TF_POINTER(from) + (number) * p.count, \
-             (TF_GLOBAL Entry*)TF_POINTER(to) + (number) * p.out_count,     \
-             TF_IS_DENSE ? TF_SIZE : p.steps[0],                            \
-             p.steps[1],                                                    \
-             p.steps[2]};                                                   \
-  i64 rest = (number);                                                      \
-  TF_UNROLL for (int axis = TF_RANK - 1; axis >= 0; --axis) {               \
-    const i64 coordinate = axis > 0 ? rest % p.kept[axis] : rest;           \
-    rest /= p.kept[axis];                                                   \
-    row.x += coordinate * p.kept_strides[0][axis];                          \
-    row.values += coordinate * p.kept_strides[1][axis];                     \
-    row.indices += coordinate * p.kept_strides[2][axis];                    \
+#define TF_FIND_ROW(row, number)                                                               \
+  Row row = {                                                                                  \
+      TF_POINTER(x),                                                                           \
+      TF_POINTER(values),                                                                      \
+      TF_POINTER(indices),                                                                     \
+      (const TF_GLOBAL Entry*)TF_POINTER(from) + (number) * (TF_READS_GROUPS ? p.k : p.count), \
+      (TF_GLOBAL Entry*)TF_POINTER(to) + (number) * p.out_count,                               \
+      TF_IS_DENSE ? TF_SIZE : p.steps[0],                                                      \
+      p.steps[1],                                                                              \
+      p.steps[2],                                                                              \
+      p.length,                                                                                \
+      p.groups};                                                                               \
+  i64 rest = (number);                                                                         \
+  TF_UNROLL for (int axis = TF_RANK - 1; axis >= 0; --axis) {                                  \
+    const i64 coordinate = axis > 0 ? rest % p.kept[axis] : rest;                              \
+    rest /= p.kept[axis];                                                                      \
+    row.x += coordinate * p.kept_strides[0][axis];                                             \
+    row.values += coordinate * p.kept_strides[1][axis];                                        \
+    row.indices += coordinate * p.kept_strides[2][axis];                                       \
   }
 
 TF_FN Bits load_element(Row row, i64 index, bool wanted) {
@@ -96,13 +102,25 @@ TF_FN Bits load_element(Row row, i64 index, bool wanted) {
   return (Bits)(TF_IS_BOOL ? bits != 0 : TF_IS_SWAPPED ? swap_bytes(bits, TF_SIZE) : bits);
 }
 
+// A member past the end of the row has key 0. Its index keeps it unique, and behind all real ones.
+TF_FN Entry read_member(Row row, i64 group, int member, bool wanted) {
+  const Bits index = (Bits)group + (Bits)member * (Bits)row.groups;
+  const bool is_real = wanted && index < (Bits)row.length;
+  const Bits key = key_of(load_element(row, index, is_real));
+  return make_entry(is_real ? key : 0, index);
+}
+
 TF_FN Entry read_entry(Row row, i64 at, bool wanted) {
-#if TF_IS_FIRST_PASS
+#if TF_READS_INPUT
   const Entry entry = make_entry(key_of(load_element(row, at, wanted)), at);
-  return wanted ? entry : TF_NO_ENTRY;
+#elif TF_READS_GROUPS
+  const Entry best = row.from[wanted ? at / TF_GROUP_SIZE : 0];
+  const Bits group = (Bits)index_of(best) % (Bits)row.groups;
+  const Entry entry = read_member(row, group, at % TF_GROUP_SIZE, wanted);
 #else
-  return wanted ? row.from[at] : TF_NO_ENTRY;
+  const Entry entry = row.from[wanted ? at : 0];
 #endif
+  return wanted ? entry : TF_NO_ENTRY;
 }
 
 TF_FN void store_bits(TF_GLOBAL char* to, u64 bits, int size, int alignment) {

@@ -25,7 +25,7 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   const i64 at = thread - number * p.count;
   const i64 span = TF_IS_LAST_PASS ? 0 : at / p.span;
   const i64 end = lesser((span + 1) * p.span, p.count);
-  const i64 run = TF_IS_FIRST_PASS ? 1 : p.run;
+  const i64 run = TF_READS_INPUT || TF_READS_GROUPS ? 1 : p.run;
 
   const Entry entry = read_entry(row, at, true);
   i64 place = 0;
