@@ -137,7 +137,7 @@ class Tune final : public Command {
       arguments.add(argument);
     }
     arguments.option("--workloads", "FILE", "Tune each line of a JSON Lines file", workloads_);
-    arguments.flag("--exhaustive", "Time every candidate to the end", options_.exhaustive);
+    arguments.flag("--exhaustive", "Neither drop a candidate nor stop early", options_.exhaustive);
     arguments.flag("--no-store", "Show the times, and keep nothing", options_.store, false);
     arguments.flag("--list", "List the stored winners", list_);
     arguments.flag("--clear", "Remove the stored winners", clear_);

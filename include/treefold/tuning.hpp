@@ -82,7 +82,7 @@ struct TuneReport {
 };
 
 struct TuneOptions {
-  bool exhaustive = false;  ///< Times every distinct, legal candidate to the end.
+  bool exhaustive = false;  ///< Times every candidate that should run to the end.
   bool store = true;        ///< Keeps the winner for later calls, in any process.
   std::function<void(double fraction)> on_progress;
 };

@@ -45,9 +45,7 @@ class Contest {
     if (reaches_floor(0)) return;
     std::vector<std::size_t> others;
     for (std::size_t index = 1; index < trials_.size(); ++index) {
-      const TuneOutcome outcome = trials_[index].outcome;
-      const bool wanted = options_.exhaustive && outcome == TuneOutcome::Hopeless;
-      if (wanted || outcome == TuneOutcome::Untried) others.push_back(index);
+      if (trials_[index].outcome == TuneOutcome::Untried) others.push_back(index);
     }
     contestants_.compile(others);
     for (const std::size_t index : others) {

@@ -88,12 +88,12 @@ TEST_F(Contest, WrongBitsAndFailuresAreReportedAndNeverWin) {
   EXPECT_NE(testing::internal::GetCapturedStderr().find("the faulty one"), std::string::npos);
 }
 
-TEST_F(Contest, AnExhaustiveOneSkipsOnlyWhatCannotRun) {
+TEST_F(Contest, AnExhaustiveOneNeitherStopsEarlyNorDrops) {
   options.exhaustive = true;
   floor = 100;
   trials = {{}, {.outcome = Hopeless}, {.outcome = Illegal}, {.outcome = Duplicate}};
   EXPECT_EQ(hold({{100}, {90}, {1}, {1}, {900}}),
-            (std::vector{Lost, Won, Illegal, Duplicate, Lost}));
+            (std::vector{Won, Hopeless, Illegal, Duplicate, Lost}));
   EXPECT_EQ(timings[4], timings[0]);
 }
 
