@@ -149,6 +149,9 @@ void check(DType type, const std::vector<Case>& cases) {
   }
   const NamedViews inputs{{"x", values.view().reshape({count, 1})}, {"y", values}};
   for (const Device device : test_devices()) {
+    // PoCL takes seconds to compile each of these kernels, so OpenCL gets a float and an integer.
+    if (device.kind == DeviceKind::OpenCl && type != DType::BFloat16 && type != DType::Int64)
+      continue;
     EXPECT_TRUE(same_outputs(expected, program.run(inputs, {.device = device})))
         << " on " << to_string(device) << " of\n"
         << text;

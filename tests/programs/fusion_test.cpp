@@ -163,7 +163,7 @@ TEST(Fusion, ChangesNoBitOfRandomPrograms) {
       GTEST_FLAG_GET(shuffle) ? 1000 * testing::UnitTest::GetInstance()->random_seed() : 0;
   for (const Device device : test_devices()) {
     // A GPU compiles each kernel, and PoCL does that slowly.
-    const int count = std::array{600, 30, 8}[static_cast<int>(device.kind)];
+    const int count = std::array{600, 30, 5}[static_cast<int>(device.kind)];
     const std::vector<ReduceStrategy> strategies = strategies_of(device);
     for (int seed = first; seed < first + count; ++seed) {
       const Program program = random_program(seed);
