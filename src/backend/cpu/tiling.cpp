@@ -136,9 +136,9 @@ class Planner {
     tiling_.positions = std::min(layout_.length, std::max(lines, most));
   }
 
-  /// Keeps the workspace under a 64th of the input, or else small.
+  /// Keeps the workspace small, or under 2% of the input: a short last piece may double its 1%.
   std::int64_t shortest_piece() const {
-    const std::int64_t by_share = ceil_div(64 * work_.state_bytes, main_.size());
+    const std::int64_t by_share = ceil_div(100 * work_.state_bytes, main_.size());
     if (!is_forced_to_share()) return ceil_pow2(by_share);
     const std::int64_t affordable = 256 * kib / std::max(1L, work_.state_bytes * layout_.rows);
     const std::int64_t by_size = ceil_div(layout_.length, std::max(1L, affordable));
