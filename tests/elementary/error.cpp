@@ -22,9 +22,8 @@ double ulps(T result, Wide truth) {
     return std::isnan(truth) && std::isnan(result) ? 0 : wrong;
   }
   if (std::signbit(result) != std::signbit(truth)) return wrong;
-  if (std::isinf(result) || std::isinf(static_cast<T>(truth))) {
-    return result == static_cast<T>(truth) ? 0 : wrong;
-  }
+  if (result == static_cast<T>(truth)) return 0;
+  if (std::isinf(result) || std::isinf(static_cast<T>(truth))) return wrong;
   const int exponent = std::max(std::ilogb(truth), Limits::min_exponent - 1);
   return static_cast<double>(std::scalbn(std::abs(result - truth), Limits::digits - 1 - exponent));
 }

@@ -7,8 +7,8 @@
 
 namespace treefold::test {
 
-/// The largest error seen, in units in the last place of the true result. A wrong NaN, infinity or
-/// sign counts as infinite.
+/// The largest error seen, in units in the last place of the true result. A correctly rounded
+/// result counts as 0, and a wrong NaN, infinity or sign as infinite.
 struct WorstError {
   double ulps = 0;
   double input = 0;
