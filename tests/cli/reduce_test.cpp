@@ -159,6 +159,12 @@ TEST_F(Program, ListsDevices) {
   EXPECT_EQ(listed[0]["name"].string(), device_info({}).name);
 }
 
+TEST_F(Program, ChecksDevices) {
+  const auto listed = json_of("devices --check")["devices"].items();
+  EXPECT_EQ(listed[0]["check"]["failures"].items().size(), 0);
+  EXPECT_TRUE(contains(output_of("devices --check"), "ready; 12 of 12 checks passed"));
+}
+
 TEST_F(Program, ExplainsAFileOrAShape) {
   const serial::Field rows = json_of("explain sum x.npy --axis 1 --strategy unit");
   EXPECT_EQ(rows["layout_class"].string(), "rows");

@@ -14,5 +14,5 @@ file(READ golden_v1.txt hashes)
 file(CONFIGURE OUTPUT golden_v1.inc CONTENT "R\"(${hashes})\"\n")
 target_include_directories(conformance_test PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
-treefold_test(nvrtc nvrtc_test.cpp)
-target_link_libraries(nvrtc_test PRIVATE conformance_harness)
+treefold_test(dry_run dry_run_test.cpp)
+target_link_libraries(dry_run_test PRIVATE conformance_harness)

@@ -115,7 +115,9 @@ void expect_sound(const Case& recipe, Device device) {
     const Plan plan = prepare_without_data(recipe, device);
     SCOPED_TRACE(plan.explain().schedule);
     const TensorSpec input{recipe.dtype, recipe.shape};
-    EXPECT_LE(plan.workspace_bytes(), input.bytes() / 50 + (1 << 20));
+    if (recipe.op != Reduction::TopK) {  // A selection keeps candidates, and has no such limit.
+      EXPECT_LE(plan.workspace_bytes(), input.bytes() / 50 + (1 << 20));
+    }
     if (device == Device{}) return;
     alignas(64) static char nowhere = 0;
     const bool has_second = recipe.op == Reduction::Dot || recipe.op == Reduction::LogProb;

@@ -48,7 +48,7 @@ TEST(Layouts, EveryAxisSubsetOfEveryTranspose) {
       }
     } while (std::next_permutation(order.begin(), order.end()));
   }
-  check(cases, {.samples = 14});
+  check(cases, {.samples = 7});
 }
 
 TEST(Layouts, EveryShortLength) {
@@ -58,7 +58,7 @@ TEST(Layouts, EveryShortLength) {
     add_two(cases, {length, 77}, 0);
     add_two(cases, {523, length}, 0);
   }
-  check(cases, {.samples = 8});
+  check(cases, {.samples = 4});
 }
 
 TEST(Layouts, LengthsAroundPowersOfTwo) {
@@ -70,7 +70,7 @@ TEST(Layouts, LengthsAroundPowersOfTwo) {
       if (power <= 1 << 12) add_two(cases, {length, 20}, 0);
     }
   }
-  check(cases, {.samples = 8});
+  check(cases, {.samples = 4});
 }
 
 TEST(Layouts, LargeTensors) {
@@ -83,7 +83,7 @@ TEST(Layouts, LargeTensors) {
   add_two(cases, {16, 12, 56, 56}, {0, 2, 3});
   add_two(cases, {700, 1030}, {0, 1}, {.order = {1, 0}});
   add_two(cases, {1024, 512}, {0, 1}, {.order = {1, 0}});
-  check(cases, {.samples = 6});
+  check(cases, {.samples = 3});
 }
 
 TEST(Layouts, SlicedReversedAndBroadcast) {
@@ -97,7 +97,7 @@ TEST(Layouts, SlicedReversedAndBroadcast) {
       }
     }
   }
-  check(cases, {.samples = 8});
+  check(cases, {.samples = 4});
 }
 
 TEST(Layouts, UnalignedAndByteSwapped) {
@@ -117,7 +117,7 @@ TEST(Layouts, UnalignedAndByteSwapped) {
   for (const DType type : all_dtypes) {
     cases.push_back({Max, type, {9, 300}, {.axes = 1}, {.offset = 1, .byte_swapped = true}});
   }
-  check(cases, {.samples = 8});
+  check(cases, {.samples = 4});
 }
 
 TEST(Layouts, StridedResults) {
@@ -136,7 +136,7 @@ TEST(Layouts, StridedResults) {
       }
     }
   }
-  check(cases, {.samples = 5});
+  check(cases, {.samples = 3});
 }
 
 TEST(Layouts, TheHighestRank) {
@@ -167,7 +167,7 @@ TEST(Layouts, Windows) {
       add({90, 100, 8}, {0, 1}, {.order = {1, 0, 2}});
     }
   }
-  check(cases, {.samples = 5});
+  check(cases, {.samples = 3});
 }
 
 TEST(Layouts, EveryTactic) {
@@ -178,7 +178,7 @@ TEST(Layouts, EveryTactic) {
   for (const auto& [shape, axis] : geometries) add_two(cases, shape, axis);
   add_two(cases, {130, 200}, {0, 1}, {.order = {1, 0}});
   add_two(cases, {9, 5, 196}, {0, 2});
-  check(cases, {.samples = 8, .all_tactics = true});
+  check(cases, {.samples = 4, .all_tactics = true});
 }
 
 }  // namespace

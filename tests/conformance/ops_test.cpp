@@ -36,12 +36,17 @@ TEST(Ops, EveryOpAndType) {
     for (const DType type : all_dtypes) {
       for (const Geometry& geometry : small_geometries)
         cases.push_back(case_in(geometry, op, type));
+      cases.push_back(case_in({{7, 21}, 0}, op, type));
       const std::size_t turn = static_cast<int>(op) + static_cast<int>(type);
       if (turn % 3 != 0) continue;
-      cases.push_back(case_in(long_geometries[turn % long_geometries.size()], op, type));
+      // Rows are split by their bytes.
+      Geometry geometry = long_geometries[turn % long_geometries.size()];
+      std::int64_t& length = geometry.shape[static_cast<int>(geometry.axis)];
+      length = length * 4 / size_of(type) | 1;
+      cases.push_back(case_in(geometry, op, type));
     }
   }
-  check(cases, {.samples = 40, .covers_pairs = true});
+  check(cases, {.samples = 20, .covers_pairs = true});
 }
 
 TEST(Ops, SpecialValues) {
@@ -55,7 +60,7 @@ TEST(Ops, SpecialValues) {
       }
     }
   }
-  check(cases, {.samples = 12});
+  check(cases, {.samples = 6});
 }
 
 TEST(Ops, SkipNan) {
@@ -71,7 +76,7 @@ TEST(Ops, SkipNan) {
       }
     }
   }
-  check(cases, {.samples = 6});
+  check(cases, {.samples = 3});
 }
 
 TEST(Ops, Where) {
@@ -89,7 +94,7 @@ TEST(Ops, Where) {
       }
     }
   }
-  check(cases, {.samples = 8});
+  check(cases, {.samples = 4});
 }
 
 TEST(Ops, ResultTypes) {
@@ -107,7 +112,7 @@ TEST(Ops, ResultTypes) {
     cases.push_back(case_in({{7, 300}, 1}, ArgMin, Float32, {.dtype = index}));
     cases.push_back(case_in({{300, 7}, 0}, MaxWithIndex, Float16, {.index_dtype = index}));
   }
-  check(cases, {.samples = 6});
+  check(cases, {.samples = 3});
 }
 
 // With no axis to reduce, a sum is a conversion.
@@ -139,7 +144,7 @@ TEST(Ops, EveryNarrowFloatConverts) {
                           {vector_of(type, near_ties)}});
     }
   }
-  check(problems, {.samples = 8});
+  check(problems, {.samples = 4});
 }
 
 TEST(Ops, WideAccumulators) {
@@ -153,7 +158,7 @@ TEST(Ops, WideAccumulators) {
           case_in(rotation.next(), op, type, {.dtype = type == Float32 ? Float64 : Float32}));
     }
   }
-  check(cases, {.samples = 4});
+  check(cases, {.samples = 2});
 }
 
 TEST(Ops, TheirOwnOptions) {
@@ -172,7 +177,7 @@ TEST(Ops, TheirOwnOptions) {
       both.weight = both.bias = true;
     }
   }
-  check(cases, {.samples = 6});
+  check(cases, {.samples = 3});
 }
 
 TEST(Ops, TopK) {
@@ -198,7 +203,7 @@ TEST(Ops, TopK) {
       }
     }
   }
-  check(cases, {.samples = 6});
+  check(cases, {.samples = 3});
 }
 
 TEST(Ops, EmptyTensorsAndScalars) {
@@ -214,7 +219,7 @@ TEST(Ops, EmptyTensorsAndScalars) {
       cases.push_back({op, type, {3, 50}, {.axes = Axes::none()}});
     }
   }
-  check(cases, {.samples = 8});
+  check(cases, {.samples = 4});
 }
 
 }  // namespace

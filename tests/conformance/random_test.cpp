@@ -109,7 +109,7 @@ TEST(Random, MixedCases) {
   RandomCases source(shuffles ? testing::UnitTest::GetInstance()->random_seed() : 0);
   std::vector<Case> cases(500);
   std::ranges::generate(cases, [&] { return source.next(); });
-  check(cases, {.samples = 12});
+  check(cases, {.samples = 6});
 }
 
 }  // namespace

@@ -80,24 +80,33 @@ std::vector<Trial> sample(const std::vector<Trial>& trials, std::size_t count) {
   return chosen;
 }
 
+using Pair = std::pair<std::string, std::string>;
+
+std::array<Pair, 3> pairs_of(const Trial& trial) {
+  const std::string op(to_string(trial.problem->op));
+  const std::string type(to_string(trial.problem->x.dtype()));
+  const std::string schedule = schedule_name(trial).value_or("none");
+  return {Pair{op, type}, Pair{op, schedule}, Pair{type, schedule}};
+}
+
 /// Takes the trials that add three new pairs, then two, then one, until none is left uncovered.
-std::vector<Trial> cover_pairs(const std::vector<Trial>& trials) {
-  using Pair = std::pair<std::string, std::string>;
-  std::vector<std::array<Pair, 3>> pairs;
-  for (const Trial& trial : trials) {
-    const std::string op(to_string(trial.problem->op));
-    const std::string type(to_string(trial.problem->x.dtype()));
-    const std::string schedule = schedule_name(trial).value_or("none");
-    pairs.push_back({Pair{op, type}, Pair{op, schedule}, Pair{type, schedule}});
-  }
+std::vector<Trial> cover_pairs(std::vector<Trial> trials) {
   std::set<Pair> covered;
   std::vector<Trial> chosen;
   for (int gain = 3; gain >= 1; --gain) {
-    for (std::size_t i = 0; i < trials.size(); ++i) {
+    // What is left by then goes to the smallest problems, whose kernels compile fastest.
+    if (gain == 1) {
+      std::ranges::stable_sort(trials, {}, [](const Trial& trial) {
+        return std::pair(trial.problem->x.view().size(),
+                         trial.target->tactic.strategy != ReduceStrategy{});
+      });
+    }
+    for (const Trial& trial : trials) {
+      const std::array<Pair, 3> pairs = pairs_of(trial);
       const auto is_new = [&](const Pair& pair) { return !covered.contains(pair); };
-      if (std::ranges::count_if(pairs[i], is_new) < gain) continue;
-      covered.insert(pairs[i].begin(), pairs[i].end());
-      chosen.push_back(trials[i]);
+      if (std::ranges::count_if(pairs, is_new) < gain) continue;
+      covered.insert(pairs.begin(), pairs.end());
+      chosen.push_back(trial);
     }
   }
   return chosen;
@@ -118,7 +127,7 @@ std::vector<Trial> choose(std::vector<Trial> trials, const Sweep& sweep, bool on
     std::erase_if(trials,
                   [&](const Trial& trial) { return to_string(trial).find(words) == words.npos; });
   } else if (coverage() == Coverage::Smoke) {
-    trials = sample(trials, sweep.samples * (on_cpu ? 50UL : 1UL));
+    trials = sample(trials, sweep.samples * (on_cpu ? 100UL : 1UL));
   } else if (coverage() == Coverage::Sample && !on_cpu) {
     trials = sweep.covers_pairs ? cover_pairs(trials) : sample(trials, sweep.samples);
   }

@@ -58,7 +58,7 @@ TEST_F(Traps, NanWinsAtEveryPosition) {
       expect(op, from_bits({Float32, {67}}, bits), from_bits({Float32, {}}, {0x7fc00000}));
     }
   }
-  run();
+  run(6);
 }
 
 TEST_F(Traps, Extrema) {

@@ -163,7 +163,8 @@ std::optional<std::string> schedule_name(const Trial& trial) {
   const auto schedule =
       runtime::backend_for(trial.target->device).schedule(*task, trial.target->tactic);
   if (!schedule) return std::nullopt;
-  return schedule->description.substr(0, schedule->description.find_first_of(" :("));
+  if (schedule->launches > 1) return "split";
+  return schedule->description.substr(0, schedule->description.find(' '));
 }
 
 std::optional<std::string> run(const Trial& trial) {

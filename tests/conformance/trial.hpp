@@ -26,8 +26,8 @@ struct Trial {
 /// The problem's name and the target's.
 std::string to_string(const Trial& trial);
 
-/// The first word of the schedule, or nothing if the tactic cannot run the problem. It compiles no
-/// kernel.
+/// The schedule's name without its knobs, or "split" if it takes several launches. Nothing if the
+/// tactic cannot run the problem. It compiles no kernel.
 std::optional<std::string> schedule_name(const Trial& trial);
 
 /// Runs the trial on poisoned outputs and workspace. Returns what went wrong, with the schedule, or
