@@ -27,6 +27,7 @@ class Reduce final : public Command {
     const ReduceOptions options = call_.load_options(read_options_);
     if (options.device) device_info(*options.device);  // Fails once, not for each tensor.
     io::Listing listing = list_inputs(source_, read_options_);
+    if (listing.tensors.empty() && listing.problems.empty()) refuse("there is nothing to reduce");
     if (!outputs_.empty()) {
       if (!listing.problems.empty()) return Status::BadInput;
       check_outputs(listing.tensors.size());
@@ -47,8 +48,7 @@ class Reduce final : public Command {
       if (json) {
         reports.push(describe(input, results));
       } else if (outputs_.empty()) {
-        if (listing.tensors.size() > 1) print_line(printable(input.name()) + ":");
-        print(results);
+        print(listing.tensors.size() > 1 ? printable(input.name()) + " " : "", results);
       }
     }
     if (json) {
@@ -81,14 +81,18 @@ class Reduce final : public Command {
     io::save_npy(files);
   }
 
-  void print(const std::vector<Tensor>& results) const {
+  /// A lone number is printed bare, for scripts.
+  void print(const std::string& prefix, const std::vector<Tensor>& results) const {
     const std::vector<std::string> names = result_names(call_.op());
     for (std::size_t i = 0; i < results.size(); ++i) {
       const TensorView& result = results[i];
-      const std::string heading = names[i] + ": " + spec_text(result.spec());
-      if (result.rank() > 0) print_line(heading);
-      const bool labelled = result.rank() == 0 && results.size() > 1;
-      print_line((labelled ? names[i] + ": " : "") + tensor_text(result, full_));
+      std::string label = prefix + names[i] + ": ";
+      if (result.rank() > 0) {
+        label += spec_text(result.spec()) + "\n";
+      } else if (prefix.empty() && results.size() == 1) {
+        label.clear();
+      }
+      print_line(label + tensor_text(result, full_));
     }
   }
 

@@ -69,7 +69,7 @@ class Stats final : public Command {
     measure(list_all());
     if (json) {
       print_json(describe());
-    } else if (!tensors_.empty()) {
+    } else if (!tensors_.empty() || problems_.empty()) {
       print_table();
     }
     const bool found = report_findings();

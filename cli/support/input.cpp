@@ -29,11 +29,15 @@ void declare_read_options(Arguments& arguments, io::ReadOptions& options) {
 io::Listing list_inputs(const std::string& source, io::ReadOptions options, bool must_match) {
   const std::string path = take_pattern(source, options);
   io::Listing listing = io::list_tensors(path, options);
-  if (must_match && listing.tensors.empty() && listing.problems.empty()) {
-    const std::string pattern = options.match.empty() ? "*" : options.match[0];
-    const std::string message =
-        fmt::format("{}: it has no tensor that matches '{}'", path, pattern);
-    listing.problems.push_back({path, std::nullopt, {ErrorKind::InvalidArgument, message}});
+  if (listing.tensors.empty() && listing.problems.empty()) {
+    const bool has_pattern = !options.match.empty();
+    const std::string message = path + ": it has no tensor" +
+                                (has_pattern ? " that matches '" + options.match[0] + "'" : "");
+    if (has_pattern && (must_match || path != source)) {
+      listing.problems.push_back({path, std::nullopt, {ErrorKind::InvalidArgument, message}});
+    } else {
+      listing.notes.push_back(message);
+    }
   }
   for (const std::string& note : listing.notes) report("note: " + note);
   for (const io::Problem& problem : listing.problems) report(problem.error.what());

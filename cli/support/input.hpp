@@ -13,7 +13,8 @@ namespace treefold::cli {
 void declare_read_options(Arguments& arguments, io::ReadOptions& options);
 
 /// `source` is PATH, or PATH:GLOB, whose pattern then replaces those of `options`. Notes and
-/// problems are reported. Finding nothing at all is a problem if `must_match` is set.
+/// problems are reported. A pattern that matches nothing is a problem, unless it is one of
+/// `options` and `must_match` is false.
 io::Listing list_inputs(const std::string& source, io::ReadOptions options, bool must_match = true);
 
 /// The one tensor of such a source. Throws on any problem.

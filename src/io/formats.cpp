@@ -1,5 +1,7 @@
 #include "io/formats.hpp"
 
+#include <strings.h>
+
 #include "core/fail.hpp"
 
 namespace treefold::io {
@@ -13,7 +15,12 @@ void refuse_pickle() {
        "or with numpy.save if it holds a NumPy array");
 }
 
-Format detect_format(std::string_view bytes, std::string_view extension) {
+bool has_suffix(std::string_view name, std::string_view suffix) {
+  return name.size() >= suffix.size() &&
+         ::strncasecmp(&name[name.size() - suffix.size()], suffix.data(), suffix.size()) == 0;
+}
+
+Format detect_format(std::string_view bytes, std::string_view name) {
   if (bytes.empty()) fail(ErrorKind::InvalidFormat, "the file is empty");
   if (bytes.starts_with("\x93NUMPY")) return Format::Npy;
   // Safetensors starts with a length, whose low bytes can look like any of the marks below.
@@ -23,9 +30,9 @@ Format detect_format(std::string_view bytes, std::string_view extension) {
   if (bytes.starts_with("version https://git-lfs")) {
     fail(ErrorKind::InvalidFormat, "it is a Git LFS pointer; fetch the data with `git lfs pull`");
   }
-  if (extension == ".safetensors") return Format::Safetensors;
-  if (extension == ".json") return Format::Index;
-  if (extension == ".pkl" || extension == ".pickle") refuse_pickle();
+  if (has_suffix(name, ".safetensors")) return Format::Safetensors;
+  if (has_suffix(name, ".json")) return Format::Index;
+  if (has_suffix(name, ".pkl") || has_suffix(name, ".pickle")) refuse_pickle();
   if ("\x93NUMPY"sv.starts_with(bytes)) return Format::Npy;
   fail(ErrorKind::InvalidFormat,
        "unknown format: it does not start like an .npy, .npz or .safetensors file");

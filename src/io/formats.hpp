@@ -16,8 +16,11 @@ namespace treefold::io {
 
 enum class Format : std::uint8_t { Npy, Npz, Safetensors, Index };
 
-/// Judges by content, and by `extension` where that is unclear. Throws on any other format.
-Format detect_format(std::string_view bytes, std::string_view extension);
+/// Whether a file's name ends so, in any case.
+bool has_suffix(std::string_view name, std::string_view suffix);
+
+/// Judges by content, and by the file's name where that is unclear. Throws on any other format.
+Format detect_format(std::string_view bytes, std::string_view name);
 
 /// Refuses a pickle, and says how to convert it.
 [[noreturn]] void refuse_pickle();

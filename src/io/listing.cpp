@@ -16,7 +16,7 @@ namespace {
 namespace fs = std::filesystem;
 
 bool has_extension(const fs::path& path, std::initializer_list<std::string_view> extensions) {
-  return std::ranges::find(extensions, path.extension().native()) != extensions.end();
+  return std::ranges::any_of(extensions, [&](auto end) { return has_suffix(path.native(), end); });
 }
 bool is_tensor_file(const fs::path& path) {
   return has_extension(path, {".safetensors", ".npy", ".npz"});
@@ -25,7 +25,7 @@ bool is_pickle_file(const fs::path& path) {
   return has_extension(path, {".bin", ".pt", ".pth", ".ckpt", ".pkl"});
 }
 bool is_index_file(const fs::path& path) {
-  return path.native().ends_with(".safetensors.index.json") || path.filename() == "index.json";
+  return has_extension(path, {".safetensors.index.json", "/index.json"});
 }
 
 /// Judged by the name alone: model hubs keep a folder's files as links to a shared store.
@@ -131,7 +131,7 @@ class Lister {
   void add_file(const fs::path& path, std::optional<Names> expected = {}) {
     visited_.insert(path.lexically_normal());
     const Bytes bytes = map_file(File::open(path));
-    const Format format = detect_format(bytes.view, path.extension().native());
+    const Format format = detect_format(bytes.view, path.native());
     if (format == Format::Index) {
       if (expected) fail(ErrorKind::InvalidFormat, "an index names it as a shard, but it is JSON");
       return add_index(path, bytes.view);

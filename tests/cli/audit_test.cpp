@@ -52,6 +52,19 @@ TEST_F(Audit, StatsFailsOnlyOnWhatIsAsked) {
   EXPECT_EQ(tensors[1]["findings"].items(1)[0].string(), "nan");
 }
 
+TEST_F(Audit, ReduceTakesEachTensorOfACheckpoint) {
+  checkpoint("m", {{"a", vector_of(Int8, {1, 2})}, {"b", vector_of(Float16, {0.5})}});
+  EXPECT_EQ(output_of("reduce sum m"), "a sum: 3\nb sum: 0.5\n");
+  EXPECT_EQ(output_of("reduce dot m --match a --other m:a"), "5\n");
+  EXPECT_TRUE(refuses("reduce sum m -o out.npy", "choose one with --match"));
+}
+
+TEST_F(Audit, AFileWithoutTensorsIsSound) {
+  write_file(path("m.safetensors"), safetensors_bytes("", ""));
+  EXPECT_EQ(json_of("stats m.safetensors")["total"]["tensors"].natural(), 0U);
+  EXPECT_TRUE(refuses("reduce sum m.safetensors", "it has no tensor"));
+}
+
 TEST_F(Audit, StatsReportsTheOtherFilesAfterABadOne) {
   save("good.npy", vector_of(Float32, {NAN}));
   write_file(path("cut.safetensors"), safetensors_bytes(member("a", "U8", "[2]", "[0,2]"), "a"));

@@ -156,7 +156,7 @@ TEST_F(Files, SaysWhyThereIsNothingToRead) {
   expect_problems(io::list_tensors(root / "none"), {"the folder has no"});
   expect_problems(io::list_tensors(put("lfs.safetensors", "version https://git-lfs")),
                   {"git lfs pull"});
-  expect_problems(io::list_tensors(put("config.json", "{}")), {"no weight_map"});
+  expect_problems(io::list_tensors(put("CONFIG.JSON", "{}")), {"no weight_map"});
   EXPECT_TRUE(fails_with(ErrorKind::InvalidArgument, "found 2 tensors ('a', 'b')",
                          [] { io::load(CORPUS "/npz/stored.npz"); }));
 }
