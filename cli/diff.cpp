@@ -43,6 +43,7 @@ std::vector<Pair> pair_up(const io::Listing& a, const io::Listing& b, bool pair_
     return {{a.tensors.data(), b.tensors.data()}};
   }
   std::vector<Pair> pairs;
+  pairs.reserve(a.tensors.size());
   std::map<std::string_view, std::size_t> places;
   for (const io::StoredTensor& tensor : a.tensors) {
     places[tensor.name()] = pairs.size();
@@ -162,13 +163,12 @@ class Diff final : public Command {
   }
 
   void print_report() const {
-    Json list = Json::array();
-    for (const Pair& pair : pairs_) list.push(describe(pair));
     Json total = Json::object();
     for (std::size_t i = 0; i < counts_.size(); ++i) total.set(outcome_names[i], counts_[i]);
-    Json document = Json::object({{"equal", all_equal()}});
     print_json(
-        document.set("tensors", list).set("total", total).set("errors", problems_json(problems_)));
+        "tensors", pairs_.size(), [this](std::size_t i) { return describe(pairs_[i]); },
+        Json::object(
+            {{"equal", all_equal()}, {"total", total}, {"errors", problems_json(problems_)}}));
   }
 
   void print_table() const {

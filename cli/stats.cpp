@@ -68,7 +68,7 @@ class Stats final : public Command {
     set_num_threads(threads_);
     measure(list_all());
     if (json) {
-      print_json(describe());
+      print_report();
     } else if (!tensors_.empty() || problems_.empty()) {
       print_table();
     }
@@ -134,25 +134,24 @@ class Stats final : public Command {
     return found;
   }
 
-  Json describe() const {
-    Json list = Json::array();
-    for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      const io::StoredTensor& tensor = tensors_[i];
-      const Json identity = Json::object({{"name", tensor.name()},
-                                          {"file", tensor.file().native()},
-                                          {"dtype", to_string(tensor.spec().dtype)},
-                                          {"shape", tensor.spec().shape}});
-      list.push(with_figures(identity, figures_[i])
-                    .set("first_bad", figures_[i].first_bad)
-                    .set("findings", findings_of(figures_[i])));
-    }
+  Json describe(std::size_t i) const {
+    const io::StoredTensor& tensor = tensors_[i];
+    const Json identity = Json::object({{"name", tensor.name()},
+                                        {"file", tensor.file().native()},
+                                        {"dtype", to_string(tensor.spec().dtype)},
+                                        {"shape", tensor.spec().shape}});
+    return with_figures(identity, figures_[i])
+        .set("first_bad", figures_[i].first_bad)
+        .set("findings", findings_of(figures_[i]));
+  }
+
+  void print_report() const {
     const Json size =
         Json::object({{"tensors", tensors_.size()}, {"bytes", total_bytes(tensors_)}});
-    Json document = Json::object();
-    document.set("tensors", list)
-        .set("total", with_figures(size, total_of(figures_)))
-        .set("errors", problems_json(problems_));
-    return document;
+    print_json(
+        "tensors", tensors_.size(), [this](std::size_t i) { return describe(i); },
+        Json::object({{"total", with_figures(size, total_of(figures_))},
+                      {"errors", problems_json(problems_)}}));
   }
 
   void print_table() const {

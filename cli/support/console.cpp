@@ -18,10 +18,14 @@ void check_output() {
 
 }  // namespace
 
-void print_line(std::string_view text) {
+void print_text(std::string_view text) {
   if (!text.empty()) std::fwrite(text.data(), 1, text.size(), stdout);
-  std::fputc('\n', stdout);
   check_output();
+}
+
+void print_line(std::string_view text) {
+  print_text(text);
+  print_text("\n");
 }
 
 void report(std::string_view message) {

@@ -10,7 +10,8 @@
 
 namespace treefold::cli {
 
-/// Writes `text` as it is, and a newline. Pass what came from a file through `printable` first.
+/// These write `text` as it is. Pass what came from a file through `printable` first.
+void print_text(std::string_view text);
 void print_line(std::string_view text = {});
 
 /// Writes "treefold: MESSAGE" to standard error, with control characters escaped.

@@ -47,4 +47,11 @@ Json& Json::append(std::string_view prefix, const Json& value) {
 
 void print_json(const Json& value) { print_line(value.text()); }
 
+void print_json(std::string_view key, std::size_t count,
+                const std::function<Json(std::size_t)>& item, const Json& rest) {
+  print_text("{" + json_string(key) + ": [");
+  for (std::size_t i = 0; i < count; ++i) print_text((i > 0 ? ", " : "") + item(i).text());
+  print_line("], " + rest.text().substr(1));
+}
+
 }  // namespace treefold::cli

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -58,5 +60,10 @@ class Json {
 
 /// One line on standard output.
 void print_json(const Json& value);
+
+/// The same for an object that starts with a list too long to hold: `item(i)` for each i below
+/// `count`, under `key`. The members of `rest`, which must have some, follow it.
+void print_json(std::string_view key, std::size_t count,
+                const std::function<Json(std::size_t)>& item, const Json& rest);
 
 }  // namespace treefold::cli

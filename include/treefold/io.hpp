@@ -18,7 +18,7 @@ namespace treefold::io {
 /// Longer headers are refused before they are read, as are ranks above `max_rank`.
 inline constexpr std::size_t max_npy_header_bytes = std::size_t{64} << 10;
 inline constexpr std::size_t max_safetensors_header_bytes = std::size_t{32} << 20;
-inline constexpr std::size_t max_index_bytes = std::size_t{32} << 20;
+inline constexpr std::size_t max_index_bytes = std::size_t{64} << 20;
 inline constexpr std::size_t max_tensors_per_file = 200'000;
 
 /// A tensor in a file, of which only the header has been read. It holds no file open.

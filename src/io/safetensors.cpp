@@ -27,13 +27,6 @@ struct Extent {
   std::string_view name;
 };
 
-void check_count(std::size_t tensors) {
-  if (tensors > max_tensors_per_file) {
-    fail(ErrorKind::InvalidFormat, "it lists {} tensors; the limit is {}", tensors,
-         max_tensors_per_file);
-  }
-}
-
 Extent read_extent(std::string_view name, const serial::Field& tensor) {
   const serial::Field field = tensor["data_offsets"];
   const std::vector<serial::Field> offsets = field.items(2);
@@ -99,11 +92,15 @@ std::vector<Entry> read_safetensors(std::string_view bytes) {
       serial::parse_json(text, {max_safetensors_header_bytes, max_values, max_depth});
   release(text);
   const serial::Field header(document);
-  check_count(header.members().size() - (header.find("__metadata__") ? 1 : 0));
+  const std::size_t count = header.members().size() - (header.find("__metadata__") ? 1 : 0);
+  if (count > max_tensors_per_file) {
+    fail(ErrorKind::InvalidFormat, "it lists {} tensors; the limit is {}", count,
+         max_tensors_per_file);
+  }
 
   std::vector<Extent> extents;
   std::vector<Entry> entries;
-  entries.reserve(header.members().size());
+  entries.reserve(count);
   for (const serial::Member& member : header.members()) {
     if (member.key == "__metadata__") continue;
     const Extent extent = extents.emplace_back(read_extent(member.key, header[member]));
@@ -125,7 +122,6 @@ std::vector<IndexEntry> read_index(std::string_view bytes) {
       serial::parse_json(bytes, {max_index_bytes, max_values, max_depth});
   const std::optional<serial::Field> map = serial::Field(document).find("weight_map");
   if (!map) fail(ErrorKind::InvalidFormat, "it is not an index of shards: it has no weight_map");
-  check_count(map->members().size());
 
   std::vector<IndexEntry> entries;
   for (const serial::Member& member : map->members()) {
