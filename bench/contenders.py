@@ -208,8 +208,9 @@ class Jax(Contender):
             ]
             return jax.jit(self._traced(case)).lower(*operands)
 
-        # Lowering depends on the global 64-bit switch; compiling does not.
-        with ThreadPoolExecutor() as threads:
+        # Lowering depends on the global 64-bit switch; compiling does not. On a GPU, XLA times
+        # candidates as it compiles, so there it compiles one case at a time.
+        with ThreadPoolExecutor(1 if machine.device == "cuda" else None) as threads:
             for case in cases:
                 self._allow_64_bits(case)
                 self._jitted[case] = threads.submit(build(case).compile)

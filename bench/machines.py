@@ -172,7 +172,7 @@ class Cuda(Machine):
         return milliseconds * 1e-3 / len(calls)
 
     def kernel_seconds(self, function: Function, inputs: Sequence[Operands]) -> float:
-        """The median time that the kernels of one call run, without the gaps between them."""
+        """The median time for which any kernel of a call is running."""
         torch = self._torch
         calls = self._calls(inputs) * 2
         torch.cuda.synchronize()
@@ -185,6 +185,10 @@ class Cuda(Machine):
         per_call, odd = divmod(len(spans), len(calls))
         if odd or not per_call:
             raise RuntimeError(f"the profiler saw {len(spans)} kernels in {len(calls)} calls")
-        microseconds = [span.elapsed_us() for span in sorted(spans, key=lambda span: span.start)]
+        # Kernels may overlap, so each counts only the time by which it outlasts those before it.
+        microseconds, busy_until = [], -math.inf
+        for span in sorted(spans, key=lambda span: span.start):
+            microseconds.append(max(0.0, span.end - max(span.start, busy_until)))
+            busy_until = max(busy_until, span.end)
         starts = range(0, len(spans), per_call)
         return statistics.median(sum(microseconds[at : at + per_call]) for at in starts) * 1e-6
