@@ -56,8 +56,8 @@ class Fuser {
     for (auto draft = drafts_.rbegin(); draft != drafts_.rend(); ++draft) {
       Cluster& cluster = clusters.emplace_back(std::move(draft->cluster));
       std::ranges::reverse(cluster.members);
-      std::ranges::stable_sort(cluster.loads, {}, &Port::value);
-      std::ranges::stable_sort(cluster.stores, {}, &Port::value);
+      std::ranges::sort(cluster.loads, {}, &Port::value);
+      std::ranges::sort(cluster.stores, {}, &Port::value);
     }
     return clusters;
   }

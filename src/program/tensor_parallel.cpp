@@ -141,7 +141,15 @@ NamedTensors run_on_chips(const Program& program, const NamedViews& inputs,
     synchronize(*own.device);
     if (group.rank() == 0) outputs = bring_home(std::move(results), program, inputs, {});
   });
-  synchronize(outputs.begin()->second.device());
+  const Device home = outputs.begin()->second.device();
+  synchronize(home);
+  if (home.kind == DeviceKind::Cuda && options.stream != Stream{}) {
+    // The caller's work on the outputs must be ordered before they are freed.
+    NamedTensors moved;
+    for (const auto& [name, tensor] : outputs) moved[name] = copy_to(tensor, home, options.stream);
+    synchronize(home, options.stream);
+    return moved;
+  }
   return outputs;
 }
 

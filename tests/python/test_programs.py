@@ -196,4 +196,6 @@ def test_chips_share_a_gpu():
     inputs = {name: torch.from_numpy(value).cuda() for name, value in host.items()}
     z = program.run(inputs)["z"].cpu().numpy()
     assert_same_bits(program.run_on_chips(inputs)["z"].cpu().numpy(), z)
+    with torch.cuda.stream(torch.cuda.Stream()):
+        assert_same_bits(program.run_on_chips(inputs)["z"].cpu().numpy(), z)
     assert_same_bits(program.run_on_chips(host, "cuda")["z"], z)
