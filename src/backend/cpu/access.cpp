@@ -46,21 +46,28 @@ void copy_box(CopyKernel copy, std::byte* to, const std::byte* from, std::array<
 }
 
 /// Axes that leave no gap of a cache line join the segment; the next one steps between segments.
-bool prefetch_box(const std::byte* start, std::array<CopyAxis, 4> axes, std::int64_t bytes,
+bool prefetch_box(const std::byte* start, const std::array<CopyAxis, 4>& axes, std::int64_t bytes,
                   Prefetcher& prefetcher) {
-  for (CopyAxis& axis : axes) {
+  std::array<FlatAxes::Axis, 4> sorted;
+  std::size_t count = 0;
+  for (const CopyAxis& axis : axes) {
+    if (axis.count == 1) continue;
     if (axis.from < 0) start += (axis.count - 1) * axis.from;
-    axis.from = std::abs(axis.from);
+    std::size_t place = count++;
+    for (; place > 0 && sorted[place - 1].stride > source_stride(axis); --place) {
+      sorted[place] = sorted[place - 1];
+    }
+    sorted[place] = {axis.count, source_stride(axis)};
   }
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    promote(axes, i, source_stride);
-    if (axes[i].from >= bytes + cache_line) break;
-    bytes += (std::exchange(axes[i].count, 1) - 1) * axes[i].from;
+  std::size_t next = 0;
+  for (; next < count && sorted[next].stride < bytes + cache_line; ++next) {
+    bytes += (sorted[next].length - 1) * sorted[next].stride;
   }
-  promote(axes, 0, [](const CopyAxis& axis) { return -axis.count; });
-  promote(axes, 1, source_stride);
-  for (std::int64_t i = 0; i < axes[1].count; ++i) {
-    if (!prefetcher.add(start + i * axes[1].from, bytes, axes[0].count, axes[0].from)) return false;
+  const FlatAxes::Axis segments = next < count ? sorted[next] : FlatAxes::Axis{1, 0};
+  const FlatAxes::Axis outer = next + 1 < count ? sorted[next + 1] : FlatAxes::Axis{1, 0};
+  for (std::int64_t i = 0; i < outer.length; ++i) {
+    if (!prefetcher.add(start + i * outer.stride, bytes, segments.length, segments.stride))
+      return false;
   }
   return true;
 }
@@ -182,6 +189,11 @@ void Access::load(std::byte* base, const Tile& tile, const Strip& to,
         std::memset(last_chunk + line * to.line + i * chunk, 0, chunk);
     }
   }
+  gather(base, tile, to, prefetcher);
+}
+
+void Access::gather(std::byte* base, const Tile& tile, const Strip& to,
+                    Prefetcher& prefetcher) const {
   for_each_box(tile, to.line, [&](const Box& box) {
     copy_box(copy_, to.data + box.buffer, base + box.memory, box.axes, prefetcher);
     return true;

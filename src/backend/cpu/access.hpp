@@ -97,6 +97,8 @@ class Access {
   /// The tile where it lies, if kernels can work on it there.
   std::optional<Strip> in_place(std::byte* base, const Tile& tile, bool writing) const;
 
+  void gather(std::byte* base, const Tile& tile, const Strip& to, Prefetcher& prefetcher) const;
+  /// The same, with each line's last chunk padded with zeros.
   void load(std::byte* base, const Tile& tile, const Strip& to, Prefetcher& prefetcher) const;
   void store(std::byte* base, const Tile& tile, const Strip& from, Prefetcher& prefetcher) const;
   void prefetch(std::byte* base, const Tile& tile, Prefetcher& prefetcher) const;

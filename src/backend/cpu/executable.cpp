@@ -13,13 +13,12 @@ namespace {
 class TileExecutable final : public backend::Executable {
  public:
   TileExecutable(const plan::Task& task, Tiling tiling, const InstructionSet& isa)
-      : graph_(task.graph),
-        rows_(task.layout.rows),
+      : rows_(task.layout.rows),
         program_(make_program(task, std::move(tiling), isa)),
         tiling_(program_.tiling) {}
 
   backend::Schedule schedule() const override { return tiling_.schedule; }
-  std::string source() const override { return to_string(program_, graph_); }
+  std::string source() const override { return to_string(program_); }
 
   std::size_t workspace_bytes() const override {
     return tiling_.pieces == 1 ? 0 : rows_ * tiling_.pieces * program_.state_bytes;
@@ -44,11 +43,11 @@ class TileExecutable final : public backend::Executable {
     for (int index = 0; index < std::ssize(program_.passes); ++index) {
       const Pass& pass = program_.passes[index];
       const bool has_tiles = !pass.tile_steps.empty();
-      const std::int64_t pieces = has_tiles ? tiling_.pieces : 1;
+      const std::int64_t parts = has_tiles ? tiling_.parts() : 1;
       parallel_for(
-          tiling_.blocks * pieces, has_tiles ? tiling_.threads : row_threads,
+          tiling_.blocks * parts, has_tiles ? tiling_.threads : row_threads,
           [&](std::int64_t item) {
-            Machine(program_, operands, workspace).run_piece(index, item / pieces, item % pieces);
+            Machine(program_, operands, workspace).run_part(index, item / parts, item % parts);
           });
       if (pass.stacks.empty()) continue;
       parallel_for(tiling_.blocks, row_threads, [&](std::int64_t block) {
@@ -57,7 +56,6 @@ class TileExecutable final : public backend::Executable {
     }
   }
 
-  plan::Graph graph_;
   std::int64_t rows_;
   Program program_;
   const Tiling& tiling_;

@@ -77,10 +77,10 @@ FoldChoice choose_fold(const Graph& graph, Value fold, const InstructionSet& isa
             std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(fields[0]));
         return choice;
       }
-      return extremum("extremum", args[0]);
+      return extremum(to_string(combiner), args[0]);
     case Combiner::ArgMin:
     case Combiner::ArgMax:
-      if (graph[args[1]].op == Op::Position) return extremum("extremum and position", args[0]);
+      if (graph[args[1]].op == Op::Position) return extremum(to_string(combiner), args[0]);
       break;
     case Combiner::Moments:
       if (is_constant(graph[args[1]], 0) && is_constant(graph[args[2]], 1)) {
@@ -88,12 +88,12 @@ FoldChoice choose_fold(const Graph& graph, Value fold, const InstructionSet& isa
       }
       break;
   }
-  return {"states", isa.fold(combiner, node.type, along), args, fields};
+  return {to_string(combiner), isa.fold(combiner, node.type, along), args, fields};
 }
 
-int cost_of(const Node& node) {
-  const int vectors = size_of(node.type) == 8 ? 2 : 1;
-  switch (node.op) {
+int cost_of(Op op, DType type) {
+  const int vectors = size_of(type) == 8 ? 2 : 1;
+  switch (op) {
     case Op::Input:
     case Op::Constant:
     case Op::Length:
@@ -104,7 +104,7 @@ int cost_of(const Node& node) {
     case Op::Sqrt: return 24 * vectors;
     case Op::Log:
     case Op::Tanh: return 36 * vectors * vectors;
-    case Op::Fold: return (node.combiner() == Combiner::Moments ? 10 : 5) * vectors;
+    case Op::Fold: return 5 * vectors;
     default: return 3 * vectors;
   }
 }

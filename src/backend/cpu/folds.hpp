@@ -20,7 +20,7 @@ struct FoldChoice {
 FoldChoice choose_fold(const plan::Graph& graph, plan::Value fold, const InstructionSet& isa,
                        bool along);
 
-/// Roughly the cycles that a chunk of this node takes.
-int cost_of(const plan::Node& node);
+/// Roughly the cycles that an op takes on a chunk.
+int cost_of(plan::Op op, DType type);
 
 }  // namespace treefold::cpu

@@ -1,22 +1,14 @@
 #include "backend/cpu/machine.hpp"
 
 #include <algorithm>
-#include <bit>
+
 #include <cstring>
 
 #include "backend/cpu/memory.hpp"
 
 namespace treefold::cpu {
-namespace {
 
 using Action = Step::Action;
-
-int depth_of(const Stack& stack, std::int64_t done) {
-  if (stack.fold.kernel.associative) return done > 0 ? 1 : 0;
-  return std::popcount(static_cast<std::uint64_t>(done));
-}
-
-}  // namespace
 
 Machine::Machine(const Program& program, std::span<void* const> operands, void* workspace)
     : program_(program),
@@ -24,7 +16,9 @@ Machine::Machine(const Program& program, std::span<void* const> operands, void* 
       operands_(operands),
       workspace_(static_cast<std::byte*>(workspace)),
       scratch_(thread_scratch(program.scratch_bytes)),
-      strips_(reinterpret_cast<Strip*>(scratch_)) {
+      strips_(reinterpret_cast<Strip*>(scratch_)),
+      depths_(reinterpret_cast<int*>(scratch_ + program.depths_offset)) {
+  for (int stack = 0; stack < std::ssize(program.stacks); ++stack) depths_[stack] = 0;
   for (int slot = 0; slot < std::ssize(program.slots); ++slot) strips_[slot] = home(slot);
   // Folds along lines leave a chunk's other lanes alone, and stale ones could be slow subnormals.
   if (tiling_.along) std::memset(scratch_ + program.stack_area.first, 0, program.stack_area.count);
@@ -59,33 +53,40 @@ void Machine::run_blocks(Range blocks) {
   }
 }
 
-void Machine::run_piece(int pass, std::int64_t block, std::int64_t piece) {
+void Machine::run_part(int pass, std::int64_t block, std::int64_t part) {
   rows_ = tiling_.block(block);
-  piece_first_ = piece * tiling_.piece;
+  stores_rows_ = part == 0;
   for (int earlier = 0; earlier < pass; ++earlier) {
     run_row_steps(program_.passes[earlier]);
-    for (const int index : program_.passes[earlier].stacks) {
-      transfer(program_.stacks[index], level(program_.stacks[index], 0), 0, false);
-    }
+    for (const int stack : program_.passes[earlier].stacks) transfer(stack, 0, 0, false);
   }
   const Pass& current = program_.passes[pass];
   run_row_steps(current);
-  run_tiles(current, {piece_first_, std::min(tiling_.piece, program_.length - piece_first_)});
-  for (const int index : current.stacks) {
-    transfer(program_.stacks[index], level(program_.stacks[index], 0), piece, true);
-  }
+  if (current.tile_steps.empty()) return;
+  if (!tiling_.panels) return run_piece(current, part);
+  tiling_.panels->for_each_piece(base(program_.main), rows_.first, part,
+                                 scratch_ + program_.panel_offset,
+                                 [this, &current](std::int64_t piece, std::byte* elements) {
+                                   staged_ = elements;
+                                   run_piece(current, piece);
+                                 });
+}
+
+void Machine::run_piece(const Pass& pass, std::int64_t piece) {
+  piece_first_ = piece * tiling_.piece;
+  run_tiles(pass, {piece_first_, std::min(tiling_.piece, program_.length - piece_first_)});
+  for (const int stack : pass.stacks) transfer(stack, 0, piece, true);
 }
 
 void Machine::merge_pieces(int pass, std::int64_t block) {
   rows_ = tiling_.block(block);
-  for (const int index : program_.passes[pass].stacks) {
-    const Stack& stack = program_.stacks[index];
+  for (const int stack : program_.passes[pass].stacks) {
     for (std::int64_t piece = 0; piece < tiling_.pieces; ++piece) {
-      transfer(stack, next_level(stack, piece), piece, false);
-      carry(stack, piece, 1);
+      transfer(stack, depths_[stack], piece, false);
+      push(stack, piece, 1);
     }
-    collapse(stack, tiling_.pieces);
-    transfer(stack, level(stack, 0), 0, true);
+    collapse(stack);
+    transfer(stack, 0, 0, true);
   }
 }
 
@@ -106,7 +107,7 @@ void Machine::run_tiles(const Pass& pass, Range positions) {
     if (tiling_.prefetches && !program_.is_one_tile()) look_ahead(pass, tile, positions.end());
     run(pass.tile_steps, tile);
   }
-  for (const int stack : pass.stacks) collapse(program_.stacks[stack], positions.count);
+  for (const int stack : pass.stacks) collapse(stack);
 }
 
 /// Queues the next tile of each stream. Of an input that stays in cache for several passes, it
@@ -141,7 +142,7 @@ void Machine::look_ahead(const Pass& pass, const Tile& tile, std::int64_t end) {
 
 void Machine::run(const std::vector<Step>& steps, const Tile& tile) {
   for (const Step& step : steps) {
-    if (step.share > 0) prefetcher_.allow(step.share);
+    if (step.share > 0) prefetcher_.allow(step.share, tile.rows.count * tile.positions.count);
     execute(step, tile);
     if (step.share > 0) prefetcher_.flush();
   }
@@ -153,15 +154,17 @@ inline void Machine::execute(const Step& step, const Tile& tile) {
   switch (step.action) {
     case Action::Load: return load(step, tile);
     case Action::Fold: return fold(step, tile);
-    case Action::Map: {
+    case Action::Map:
+    case Action::Chain: {
       const auto [lines, width] = tile.extent();
       const Extent extent{out.line == 0 ? 1 : lines, width};
+      if (step.action == Action::Chain)
+        return program_.isa->chain(step.links, strips_, extent, prefetcher_);
       return step.kernel(out, strips_[a], strips_[b], strips_[c], extent, prefetcher_);
     }
     case Action::Aim:
     case Action::Store:
-      // Every piece computes the outputs of row scope, and the first stores them.
-      if (piece_first_ > 0 && tile.positions.first == 0) return;
+      if (!stores_rows_ && program_.slots[std::max(step.out, a)].place == Slot::Place::Rows) return;
       if (const Access& access = program_.operands[step.index]; step.action == Action::Aim) {
         out = access.in_place(base(step.index), tile, true).value_or(home(step.out));
       } else if (strips_[a].data == home(a).data) {
@@ -185,6 +188,10 @@ inline void Machine::execute(const Step& step, const Tile& tile) {
 
 void Machine::load(const Step& step, Tile tile) {
   const Access& access = program_.operands[step.index];
+  if (staged_ != nullptr && step.index == program_.main) {
+    strips_[step.out].data = staged_;
+    return;
+  }
   const Strip buffer = home(step.out);
   if (buffer.line == 0) (tile.along ? tile.rows : tile.positions).count = 1;
   Strip& strip = strips_[step.out];
@@ -203,10 +210,9 @@ void Machine::fold(const Step& step, const Tile& tile) {
   std::int64_t& count = tile.along ? block.extent.width : block.extent.lines;
   for (;;) {
     count = std::min(kernel.max_block, tile.positions.end() - block.position);
-    if (!kernel.associative) count = floor_pow2(count);
-    const std::int64_t done = block.position - piece_first_;
-    kernel.fold(next_level(stack, done), block, prefetcher_);
-    carry(stack, done, count);
+    if (kernel.blocks == Blocks::Full) count = floor_pow2(count);
+    kernel.fold(level(step.index, depths_[step.index]), block, prefetcher_);
+    push(step.index, block.position - piece_first_, count);
     block.position += count;
     if (block.position == tile.positions.end()) return;
     for (std::size_t i = 0; i < stack.fold.sources.size(); ++i) {
@@ -218,38 +224,39 @@ void Machine::fold(const Step& step, const Tile& tile) {
 
 // ---- Stacks ----
 
-States Machine::level(const Stack& stack, int index) const {
-  std::byte* data = scratch_ + stack.offset + index * stack.level_bytes;
-  return {data, data + stack.field_offsets[1], data + stack.field_offsets[2]};
+States Machine::level(int stack, int index) const {
+  const Stack& found = program_.stacks[stack];
+  std::byte* data = scratch_ + found.offset + index * found.level_bytes;
+  return {data, data + found.field_offsets[1], data + found.field_offsets[2]};
 }
 
-States Machine::next_level(const Stack& stack, std::int64_t done) const {
-  return level(stack, depth_of(stack, done));
+void Machine::push(int stack, std::int64_t done, std::int64_t added) {
+  if (++depths_[stack] == 1) return;
+  if (program_.stacks[stack].fold.kernel.blocks == Blocks::Any) return merge_top(stack);
+  // A ragged subtree comes last, and is shorter than any level: no bit of `done` meets it.
+  for (; (done & added) != 0; added *= 2) merge_top(stack);
 }
 
-void Machine::carry(const Stack& stack, std::int64_t done, std::int64_t added) const {
-  const int depth = depth_of(stack, done + added);
-  for (int top = depth_of(stack, done); top >= depth; --top) {
-    stack.fold.kernel.merge(level(stack, top - 1), level(stack, top), rows_.count,
-                            stack.fold.ranking);
-  }
+void Machine::merge_top(int stack) {
+  const FoldChoice& fold = program_.stacks[stack].fold;
+  const int top = --depths_[stack];
+  fold.kernel.merge(level(stack, top - 1), level(stack, top), rows_.count, fold.ranking);
 }
 
-void Machine::collapse(const Stack& stack, std::int64_t done) const {
-  for (int top = depth_of(stack, done) - 1; top > 0; --top) {
-    stack.fold.kernel.merge(level(stack, top - 1), level(stack, top), rows_.count,
-                            stack.fold.ranking);
-  }
+void Machine::collapse(int stack) {
+  while (depths_[stack] > 1) merge_top(stack);
+  depths_[stack] = 0;
 }
 
 /// The workspace holds blocks, which hold pieces, which hold one array for each field.
-void Machine::transfer(const Stack& stack, const States& states, std::int64_t piece,
-                       bool saving) const {
+void Machine::transfer(int stack, int index, std::int64_t piece, bool saving) const {
+  const Stack& found = program_.stacks[stack];
+  const States states = level(stack, index);
   const std::int64_t earlier_rows = rows_.first * tiling_.pieces + piece * rows_.count;
   std::byte* saved =
-      workspace_ + earlier_rows * program_.state_bytes + stack.saved_offset * rows_.count;
-  for (std::size_t i = 0; i < stack.fold.fields.size(); ++i) {
-    const std::int64_t bytes = rows_.count * size_of(stack.fold.fields[i]);
+      workspace_ + earlier_rows * program_.state_bytes + found.saved_offset * rows_.count;
+  for (std::size_t i = 0; i < found.fold.fields.size(); ++i) {
+    const std::int64_t bytes = rows_.count * size_of(found.fold.fields[i]);
     std::memcpy(saving ? saved : states[i], saving ? states[i] : saved, bytes);
     saved += bytes;
   }

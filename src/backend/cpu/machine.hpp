@@ -17,9 +17,9 @@ class Machine {
   /// Runs every pass over whole rows.
   void run_blocks(Range blocks);
 
-  /// Runs one pass over one piece of a block, and saves its states in the workspace. The pieces of
-  /// earlier passes must have been merged.
-  void run_piece(int pass, std::int64_t block, std::int64_t piece);
+  /// Runs one pass over one part of a block, which is a piece or a part of its panels, and saves
+  /// the states in the workspace. The pieces of earlier passes must have been merged.
+  void run_part(int pass, std::int64_t block, std::int64_t part);
 
   /// Leaves the states of whole rows in the place of the first piece's.
   void merge_pieces(int pass, std::int64_t block);
@@ -28,6 +28,7 @@ class Machine {
   std::byte* base(int operand) const { return static_cast<std::byte*>(operands_[operand]); }
   Strip home(int slot) const;
 
+  void run_piece(const Pass& pass, std::int64_t piece);
   void run_row_steps(const Pass& pass);
   void run_tiles(const Pass& pass, Range positions);
   void run(const std::vector<Step>& steps, const Tile& tile);
@@ -36,19 +37,23 @@ class Machine {
   void fold(const Step& step, const Tile& tile);
   void look_ahead(const Pass& pass, const Tile& tile, std::int64_t end);
 
-  // A stack holds `done` leaves as one level for each bit that is set, or as one if it can.
-  States level(const Stack& stack, int index) const;
-  States next_level(const Stack& stack, std::int64_t done) const;
-  void carry(const Stack& stack, std::int64_t done, std::int64_t added) const;
-  void collapse(const Stack& stack, std::int64_t done) const;
-  void transfer(const Stack& stack, const States& states, std::int64_t piece, bool saving) const;
+  States level(int stack, int index) const;
+  /// Takes in the level above a stack's top, which holds `added` leaves that follow `done` others.
+  void push(int stack, std::int64_t done, std::int64_t added);
+  void merge_top(int stack);
+  /// Leaves the result at level 0, and the stack empty.
+  void collapse(int stack);
+  void transfer(int stack, int index, std::int64_t piece, bool saving) const;
 
   const Program& program_;
   const Tiling& tiling_;
   std::span<void* const> operands_;
   std::byte* workspace_;
   std::byte* scratch_;
-  Strip* strips_;  ///< Where each slot's value is now.
+  Strip* strips_;                ///< Where each slot's value is now.
+  int* depths_;                  ///< Of each stack.
+  std::byte* staged_ = nullptr;  ///< This piece of the main input, if it lies in a panel.
+  bool stores_rows_ = true;      ///< Every part computes the outputs of row scope; one stores them.
   Range rows_;
   Range next_rows_;               ///< Empty unless this thread runs them next.
   std::int64_t piece_first_ = 0;  ///< The position at which the stacks were empty.

@@ -25,8 +25,9 @@ class Prefetcher {
     const auto address = reinterpret_cast<std::intptr_t>(start);
     Region region{address, bytes, segments, stride};
     if (segments == 1) {
-      region.stride = region.bytes = round_up(ceil_div(bytes, streams), burst);
-      region.segments = ceil_div(bytes, region.bytes);
+      region.segments = std::min(streams, floor_pow2(bytes / burst));
+      const std::int64_t part = ((bytes - 1) >> ceil_log2(region.segments)) + 1;
+      region.stride = region.bytes = round_up(part, cache_line);
     } else if ((address | stride) % cache_line != 0) {
       region.bytes += cache_line - 1;
     }
@@ -37,13 +38,17 @@ class Prefetcher {
 
   static constexpr int whole = 1024;
 
-  /// Lets `share` / `whole` of all that was queued be fetched before `flush`.
-  void allow(int share) { allowed_ += (queued_ * share + whole - 1) / whole; }
+  /// Spreads `share` / `whole` of all that was queued over the work on so many elements.
+  void allow(int share, std::int64_t elements) {
+    allowed_ += (queued_ * share + whole - 1) / whole;
+    rate_ = static_cast<std::int64_t>(static_cast<float>(allowed_ * whole) /
+                                      static_cast<float>(elements));
+  }
 
-  /// Kernels call this as they go, with the bytes that they have read.
-  [[gnu::always_inline]] void pace(std::int64_t bytes) {
+  /// Kernels call this as they go, with the elements that they are about to work on.
+  [[gnu::always_inline]] void pace(std::int64_t elements) {
     if (allowed_ <= 0) return;
-    for (due_ += bytes; due_ > 0 && allowed_ > 0;) due_ -= fetch();
+    for (due_ += elements * rate_; due_ > 0 && allowed_ > 0;) due_ -= fetch() * whole;
   }
 
   /// Fetches the rest of the allowance.
@@ -94,6 +99,7 @@ class Prefetcher {
 
   std::int64_t queued_ = 0;
   std::int64_t allowed_ = 0;
+  std::int64_t rate_ = 0;  ///< For each element. Like `due_`, it counts bytes times `whole`.
   std::int64_t due_ = 0;
   std::int64_t stream_ = 0;
   std::int64_t column_ = 0;

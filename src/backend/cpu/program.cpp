@@ -30,11 +30,21 @@ void lay_out_stacks(Program& program) {
       stack.level_bytes += round_up(tiling.rows, chunk) * size_of(stack.fold.fields[i]);
       program.state_bytes += size_of(stack.fold.fields[i]);
     }
-    const int depth =
-        stack.fold.kernel.associative ? 1 : ceil_log2(std::max(tiling.piece, tiling.pieces));
+    const int depth = stack.fold.kernel.blocks == Blocks::Any
+                          ? 1
+                          : ceil_log2(std::max(tiling.piece, tiling.pieces));
     stack.offset = take_scratch(program, (depth + 1) * stack.level_bytes);
   }
   program.stack_area.count = program.scratch_bytes - program.stack_area.first;
+}
+
+std::vector<int> slots_read(const Step& step) {
+  std::vector<int> slots(step.in.begin(), step.in.end());
+  for (const Link& link : step.links) {
+    if (link.action != Link::Action::Store) slots.push_back(link.slot);
+  }
+  std::erase(slots, 0);
+  return slots;
 }
 
 /// A buffer is free again after its last reader. Only a slot of the same shape takes it over, which
@@ -47,7 +57,7 @@ void lay_out_buffers(Program& program) {
   }
   std::vector<const Step*> last_reader(program.slots.size());
   for (const Step* step : steps) {
-    for (const int slot : step->in) last_reader[slot] = step;
+    for (const int slot : slots_read(*step)) last_reader[slot] = step;
   }
 
   std::map<std::tuple<Place, int, std::int64_t, std::int64_t, bool>, std::vector<std::int64_t>>
@@ -60,7 +70,7 @@ void lay_out_buffers(Program& program) {
   };
   std::vector<bool> placed(program.slots.size());
   for (const Step* step : steps) {
-    for (const int index : step->in) {
+    for (const int index : slots_read(*step)) {
       const Slot& slot = program.slots[index];
       if (!is_buffer(slot) || last_reader[index] != step) continue;
       last_reader[index] = nullptr;
@@ -77,19 +87,34 @@ void lay_out_buffers(Program& program) {
 }
 
 /// Cycles for each row of a tile that has `positions`.
-double cost_of(const Step& step, std::int64_t positions, const Program& program,
-               const plan::Graph& graph) {
+double cost_of(const Step& step, std::int64_t positions, const Program& program) {
   int cost = 0;
   if (step.action == Action::Load || step.action == Action::Store) {
     const bool along = program.tiling.along && positions > 1;
     cost = program.operands[step.index].has_dense_lines(along) ? 0 : 6;
+  } else if (step.action == Action::Chain) {
+    for (const Link& link : step.links) cost += link.action == Link::Action::Exp ? 16 : 2;
+  } else if (step.action == Action::Fold) {
+    const std::vector<DType>& fields = program.stacks[step.index].fold.fields;
+    cost = size_of(fields[0]) * (static_cast<int>(fields.size()) + 1) / 2 + 1;
   } else if (step.action != Action::Aim) {
-    cost = step.node == plan::no_value ? 3 : cpu::cost_of(graph[step.node]);
+    cost = cpu::cost_of(step.op == plan::Op::Input ? plan::Op::Cast : step.op,
+                        program.slots[step.out].type);
   }
   return static_cast<double>(cost * positions) / chunk;
 }
 
-std::string to_string(const Step& step, const Program& program, const plan::Graph& graph) {
+std::string to_string(const std::vector<Link>& links) {
+  constexpr std::array names{"", ", add ", ", sub ", ", mul ", ", exp_non_positive", ""};
+  std::string text;
+  for (const Link& link : links) {
+    text += names[static_cast<int>(link.action)];
+    if (link.action < Link::Action::Exp) text += fmt::format("s{}", link.slot);
+  }
+  return text;
+}
+
+std::string to_string(const Step& step, const Program& program) {
   const Slot& out = program.slots[step.out];
   std::string args;
   for (const int slot : step.in) {
@@ -108,17 +133,21 @@ std::string to_string(const Step& step, const Program& program, const plan::Grap
     case Action::Spread: return define("spread");
     case Action::Position: return define("position");
     case Action::Fold:
-      return fmt::format("fold {}{}, as {}", to_string(graph[step.node].combiner()), args,
-                         program.stacks[step.index].fold.name);
+      return fmt::format("fold{} to its {}", args, program.stacks[step.index].fold.name);
+    case Action::Chain: return define(to_string(step.links));
     case Action::Map: break;
   }
-  return define(step.node == plan::no_value ? "convert" : to_string(graph[step.node].op));
+  return define(step.op == plan::Op::Input ? "swap_bytes" : to_string(step.op));
 }
 
 }  // namespace
 
 void lay_out_scratch(Program& program) {
   take_scratch(program, std::ssize(program.slots) * std::int64_t{sizeof(Strip)});
+  program.depths_offset =
+      take_scratch(program, std::ssize(program.stacks) * std::int64_t{sizeof(int)});
+  if (const auto& panels = program.tiling.panels)
+    program.panel_offset = take_scratch(program, panels->buffer_bytes());
   lay_out_stacks(program);
   lay_out_buffers(program);
   const std::int64_t tiles = ceil_div(program.length, program.tiling.positions);
@@ -127,11 +156,11 @@ void lay_out_scratch(Program& program) {
   }
 }
 
-void share_prefetching(Program& program, const plan::Task& task) {
+void share_prefetching(Program& program) {
   const std::int64_t positions = program.tiling.positions;
-  const std::int64_t large = program.operands[task.layout.main].footprint() / 16;
+  const std::int64_t large = program.operands[program.main].footprint() / 16;
   const auto cost = [&](const Step& step, std::int64_t count) {
-    return cost_of(step, count, program, task.graph);
+    return cost_of(step, count, program);
   };
   const auto note = [&](std::vector<int>& streams, const Step& step) {
     if (step.action != Action::Load && step.action != Action::Store) return;
@@ -166,13 +195,13 @@ void share_prefetching(Program& program, const plan::Task& task) {
   }
 }
 
-std::string to_string(const Program& program, const plan::Graph& graph) {
+std::string to_string(const Program& program) {
   std::string text = fmt::format("# {}, {} bytes of scratch for each thread\n", program.isa->name,
                                  program.scratch_bytes);
   for (const Pass& pass : program.passes) {
-    for (const Step& step : pass.row_steps) text += to_string(step, program, graph) + '\n';
+    for (const Step& step : pass.row_steps) text += to_string(step, program) + '\n';
     if (!pass.tile_steps.empty()) text += "for each tile:\n";
-    for (const Step& step : pass.tile_steps) text += "  " + to_string(step, program, graph) + '\n';
+    for (const Step& step : pass.tile_steps) text += "  " + to_string(step, program) + '\n';
   }
   return text;
 }

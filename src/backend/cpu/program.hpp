@@ -36,17 +36,19 @@ struct Step {
     Aim,       ///< Points `out` at output `index` if it can be written in place.
     Store,     ///< Copies `in[0]` to output `index` unless it is there already.
     Map,       ///< Applies `kernel`.
+    Chain,     ///< Runs `links`.
     Spread,    ///< Makes each row's value of `in[0]` a line of `out`.
     Position,  ///< Numbers the positions.
     Fold,      ///< Adds the tile to fold `index`.
   };
 
   Action action;
-  plan::Value node;  ///< What it works for.
+  plan::Op op;  ///< What it computes. A map with `Op::Input` swaps bytes.
   int out = 0;
   std::array<int, 3> in{};  ///< Slot 0 stands for none.
   int index = 0;
   MapKernel kernel = nullptr;
+  std::vector<Link> links{};
   int share = 0;  ///< Of the prefetching.
 };
 
@@ -79,14 +81,17 @@ struct Program {
   Tiling tiling;
   std::int64_t length;
   int input_count;
+  int main;  ///< As in the layout.
   std::vector<Access> operands;
   std::vector<Slot> slots;
   std::vector<Constant> constants;
   std::vector<Stack> stacks;
   std::vector<Pass> passes;
   std::vector<int> kept_slots;
-  std::vector<int> streams;  ///< Every large operand, where a block is one tile.
-  Range stack_area;          ///< In the scratch, which starts with one `Strip` for each slot.
+  std::vector<int> streams;        ///< Every large operand, where a block is one tile.
+  Range stack_area;                ///< In the scratch, which starts with one `Strip` for each slot.
+  std::int64_t depths_offset = 0;  ///< Of one `int` for each stack.
+  std::int64_t panel_offset = 0;
   std::int64_t scratch_bytes = 0;
   std::int64_t state_bytes = 0;  ///< Of one row, over all folds.
 
@@ -95,13 +100,15 @@ struct Program {
 
 Program make_program(const plan::Task& task, Tiling tiling, const InstructionSet& isa);
 
+void join_chains(Program& program);
+
 /// Gives the slots and stacks their places in the scratch.
 void lay_out_scratch(Program& program);
 
 /// Finds the operands worth prefetching, and gives each step a share in keeping with its cost.
-void share_prefetching(Program& program, const plan::Task& task);
+void share_prefetching(Program& program);
 
 /// One line for each step.
-std::string to_string(const Program& program, const plan::Graph& graph);
+std::string to_string(const Program& program);
 
 }  // namespace treefold::cpu

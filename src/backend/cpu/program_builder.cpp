@@ -27,7 +27,8 @@ class Builder {
       : graph_(task.graph),
         layout_(task.layout),
         isa_(isa),
-        program_{&isa, std::move(tiling), layout_.length, static_cast<int>(graph_.inputs().size())},
+        program_{&isa, std::move(tiling), layout_.length, static_cast<int>(graph_.inputs().size()),
+                 layout_.main},
         tiling_(program_.tiling),
         spare_bytes_(tiling_.spare_bytes),
         slot_of_(graph_.size()),
@@ -53,6 +54,7 @@ class Builder {
     add_pass(outputs);
     for (int i = 0; i < std::ssize(outputs); ++i) store(i);
 
+    join_chains(program_);
     lay_out_scratch(program_);
     for (const auto& [index, stack, field] : fields_) {
       const Stack& source = program_.stacks[stack];
@@ -107,7 +109,7 @@ class Builder {
   }
 
   /// Maps of constants are worked out now.
-  int map(Scope scope, Value node, DType type, MapKernel kernel, std::array<int, 3> in) {
+  int map(Scope scope, Op op, DType type, MapKernel kernel, std::array<int, 3> in) {
     if (std::ranges::all_of(in, [&](int i) { return slot(i).place == Place::Constant; })) {
       const int out = constant(type, 0);
       const auto strip = [&](int i) {
@@ -119,7 +121,7 @@ class Builder {
       return out;
     }
     const bool one_line = std::ranges::all_of(in, [&](int i) { return slot(i).line == 0; });
-    return emit(scope, {Action::Map, node, buffer(scope, type, one_line), in, 0, kernel});
+    return emit(scope, {Action::Map, op, buffer(scope, type, one_line), in, 0, kernel});
   }
 
   /// The slot from which steps of `scope` read a value.
@@ -130,7 +132,7 @@ class Builder {
     int& spread = spreads_[value];
     if (spread == 0) {
       spread = repeating_buffer(Place::Rows, graph_[value].type);
-      emit(Scope::Row, {Action::Spread, value, spread, {source}});
+      emit(Scope::Row, {Action::Spread, Op::Cast, spread, {source}});
     }
     return spread;
   }
@@ -141,20 +143,20 @@ class Builder {
     const Access& access = program_.operands[operand];
     const bool one_line = (tiling_.along ? access.kept() : access.reduced()).distinct() == 1;
     const int raw = emit(
-        node.scope, {Action::Load, value, buffer(node.scope, node.type, one_line), {}, operand});
+        node.scope, {Action::Load, node.op, buffer(node.scope, node.type, one_line), {}, operand});
     if (!layout_.operands[operand].byte_swapped) return raw;
-    return map(node.scope, no_value, node.type, isa_.swap_bytes(access.size()), {raw});
+    return map(node.scope, Op::Input, node.type, isa_.swap_bytes(access.size()), {raw});
   }
 
   int fold(Value value) {
     const int stack = stack_of_[value];
-    Step step{.action = Action::Fold, .node = value, .index = stack};
+    Step step{.action = Action::Fold, .op = Op::Fold, .index = stack};
     for (int i = 0; const Value source : program_.stacks[stack].fold.sources) {
       int in = read(source, Scope::Element);
       if (slot(in).repeats) {
         const DType type = graph_[source].type;
         in = emit(Scope::Element, {Action::Map,
-                                   no_value,
+                                   Op::Cast,
                                    buffer(Scope::Element, type),
                                    {in},
                                    0,
@@ -173,7 +175,7 @@ class Builder {
     const int state = add({Place::State, type});
     fields_.push_back({state, stack, node.immediate});
     if (type == node.type) return state;
-    return map(Scope::Row, no_value, node.type, isa_.convert(Op::Cast, type, node.type), {state});
+    return map(Scope::Row, Op::Cast, node.type, isa_.convert(Op::Cast, type, node.type), {state});
   }
 
   int compute(Value value) {
@@ -183,7 +185,7 @@ class Builder {
       case Op::Constant: return constant(node.type, node.immediate);
       case Op::Length: return constant(node.type, layout_.length);
       case Op::Position:
-        return emit(Scope::Element, {Action::Position, value,
+        return emit(Scope::Element, {Action::Position, node.op,
                                      tiling_.along ? buffer(Scope::Element, node.type, true)
                                                    : repeating_buffer(Place::Tile, node.type)});
       case Op::Fold: return fold(value);
@@ -191,7 +193,7 @@ class Builder {
       default: break;
     }
     std::array<int, 3> in{};
-    effort_[value] = cost_of(node);
+    effort_[value] = cost_of(node.op, node.type);
     for (int i = 0; i < 3 && node.args[i] != no_value; ++i) {
       in[i] = read(node.args[i], node.scope);
       if (graph_[node.args[i]].scope == Scope::Element) effort_[value] += effort_[node.args[i]];
@@ -199,7 +201,7 @@ class Builder {
     effort_[value] = std::min(effort_[value], worth_keeping);
     const DType from = graph_[node.args[node.op == Op::Select ? 1 : 0]].type;
     const bool converts = node.op == Op::Cast || node.op == Op::RoundToOdd;
-    return map(node.scope, value, node.type,
+    return map(node.scope, node.op, node.type,
                converts ? isa_.convert(node.op, from, node.type) : isa_.map(node.op, from), in);
   }
 
@@ -209,21 +211,21 @@ class Builder {
     const auto [value, scope] = graph_.outputs()[output];
     const int operand = program_.input_count + output;
     const Node& node = graph_[value];
-    Step last{Action::Map,          no_value, 0,
+    Step last{Action::Map,          Op::Cast, 0,
               {read(value, scope)}, 0,        isa_.convert(Op::Cast, node.type, node.type)};
     Pass& pass = program_.passes.back();
     std::vector<Step>& steps = scope == Scope::Row ? pass.row_steps : pass.tile_steps;
     const bool is_canonical =
         node.op == Op::Cast && (!is_float(node.type) || size_of(node.type) == 2);
     if (is_canonical && graph_.outputs().size() == 1 && !steps.empty() &&
-        steps.back().node == value && steps.back().action == Action::Map) {
+        steps.back().out == slot_of_[value] && steps.back().action == Action::Map) {
       last = steps.back();
       steps.pop_back();
     }
     last.out = buffer(scope, node.type);
-    emit(scope, {Action::Aim, value, last.out, {}, operand});
+    emit(scope, {Action::Aim, node.op, last.out, {}, operand});
     emit(scope, last);
-    emit(scope, {Action::Store, value, 0, {last.out}, operand});
+    emit(scope, {Action::Store, node.op, 0, {last.out}, operand});
   }
 
   // ---- Passes ----
@@ -282,7 +284,7 @@ class Builder {
 
 Program make_program(const plan::Task& task, Tiling tiling, const InstructionSet& isa) {
   Program program = Builder(task, std::move(tiling), isa).build();
-  if (program.tiling.prefetches) share_prefetching(program, task);
+  if (program.tiling.prefetches) share_prefetching(program);
   return program;
 }
 

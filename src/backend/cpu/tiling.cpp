@@ -1,6 +1,7 @@
 #include "backend/cpu/tiling.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstdlib>
 
 #include "backend/cpu/cpu.hpp"
@@ -19,11 +20,15 @@ constexpr double cycles_per_thread = 16'000;
 /// Lines of a tile that one pass across them can fold in registers.
 constexpr std::int64_t lines_at_once = 8;
 
+/// Fewer columns than this waste too much of a vector.
+constexpr std::int64_t narrowest = 12;
+
 /// What the choice of tiles depends on.
 struct Work {
   bool folds_inputs = true;  ///< Whether no value but the inputs takes up room in a tile.
   int widest = 4;            ///< The largest element in a tile, in bytes.
   std::int64_t state_bytes = 0;
+  std::int64_t line_overhead = 0;  ///< Of folding along a whole row, as in `FoldKernel`.
   std::int64_t bytes = 0;
   double cycles = 0;
 };
@@ -37,10 +42,14 @@ Work measure(const plan::Task& task, const InstructionSet& isa) {
     const bool is_fold = node.op == plan::Op::Fold;
     const bool per_element = is_fold || node.scope == plan::Scope::Element;
     const std::int64_t count = layout.rows * (per_element ? layout.length : 1);
-    work.cycles += static_cast<double>(count) * cost_of(node) / chunk;
+    work.cycles += static_cast<double>(count) * cost_of(node.op, node.type) / chunk;
     if (node.scope == plan::Scope::Element) work.widest = std::max(work.widest, size_of(node.type));
     if (!is_fold) continue;
     const FoldChoice choice = choose_fold(graph, value, isa, true);
+    const int blocks = choice.kernel.blocks == Blocks::Full
+                           ? std::popcount(static_cast<std::uint64_t>(layout.length))
+                           : 1;
+    work.line_overhead = std::max(work.line_overhead, blocks * choice.kernel.overhead);
     for (const DType field : choice.fields) work.state_bytes += size_of(field);
     for (const plan::Value source : choice.sources) {
       work.folds_inputs &= graph[source].op == plan::Op::Input;
@@ -55,6 +64,7 @@ class Planner {
       : task_(task),
         layout_(task.layout),
         tactic_(tactic),
+        isa_(isa),
         main_(layout_, layout_.main, task.graph.operand_type(layout_.main), isa),
         work_(measure(task, isa)) {}
 
@@ -63,12 +73,10 @@ class Planner {
     tiling_.threads =
         team_size(tactic_, is_forced_to_share() ? std::max(work_.cycles, 2 * cycles_per_thread)
                                                 : work_.cycles);
-    if (tiling_.along) {
-      shape_along();
-    } else {
-      shape_across();
+    if (!use_panels()) {
+      tiling_.along ? shape_along() : shape_across();
+      split();
     }
-    split();
     share();
     describe();
     return tiling_;
@@ -85,16 +93,17 @@ class Planner {
   bool runs_along() const {
     if (layout_.kind == LayoutClass::Elementwise) return false;
     if (tactic_.strategy) return tactic_.strategy->use_planes;
-    if (is_columns()) return main_.kept().last().length < 24 && layout_.length >= 2 * chunk;
-    const std::int64_t shortest = task_.graph.has_element_output() ? 24 : 4 * chunk;
+    if (is_columns()) return main_.kept().last().length < narrowest && layout_.length >= 2 * chunk;
+    // Results for every position would have to be transposed back.
+    const std::int64_t shortest =
+        std::max(chunk, work_.line_overhead / (task_.graph.has_element_output() ? 2 : 1));
     return layout_.length >= std::min(shortest, 4 * layout_.rows);
   }
 
   /// A tile that is folded where it lies is only a unit of prefetching. Others must fit, with the
   /// values made from them, in the first-level cache.
   std::int64_t tile_elements() const {
-    std::int64_t tile_kib = 8;
-    if (work_.folds_inputs) tile_kib = main_.has_dense_lines(tiling_.along) ? 32 : 16;
+    std::int64_t tile_kib = work_.folds_inputs || layout_.kind == LayoutClass::Transposed ? 32 : 16;
     if (tactic_.loads > 0) tile_kib = tactic_.loads;
     return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
   }
@@ -103,10 +112,28 @@ class Planner {
   void set_blocks(std::int64_t most, std::int64_t unit) {
     const std::int64_t run = main_.kept().last().length;
     tiling_.period =
-        run >= std::min(most, 24L) || (tiling_.along && is_columns()) ? run : layout_.rows;
+        run >= std::min(most, narrowest) || (tiling_.along && is_columns()) ? run : layout_.rows;
     const std::int64_t per_period = ceil_div(tiling_.period, round_up(most, unit));
     tiling_.rows = std::min(tiling_.period, round_up(ceil_div(tiling_.period, per_period), unit));
     tiling_.blocks = layout_.rows / tiling_.period * ceil_div(tiling_.period, tiling_.rows);
+  }
+
+  std::int64_t scratch_allowance() const {
+    return std::min(1024 * kib, (main_.footprint() / 50 + 768 * kib) / tiling_.threads);
+  }
+
+  bool use_panels() {
+    if (layout_.kind != LayoutClass::Transposed || !tiling_.along) return false;
+    if (layout_.main >= std::ssize(task_.graph.inputs())) return false;
+    if (tactic_.strategy && !tactic_.strategy->shared) return false;
+    tiling_.panels =
+        Panels::plan(layout_, task_.graph.operand_type(layout_.main), isa_, tile_elements(),
+                     shortest_piece(), std::min(scratch_allowance(), 600 * kib));
+    if (!tiling_.panels) return false;
+    tiling_.positions = tiling_.piece = tiling_.panels->piece();
+    tiling_.pieces = ceil_div(layout_.length, tiling_.piece);
+    tiling_.blocks = tiling_.period = layout_.rows;
+    return true;
   }
 
   void shape_along() {
@@ -166,21 +193,20 @@ class Planner {
 
   void share() {
     const std::int64_t threads =
-        std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.pieces);
+        std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.parts());
     tiling_.threads = static_cast<int>(threads);
     // The first block of a batch is not prefetched, so a batch should have several.
     tiling_.batches =
         threads == 1 ? 1 : std::clamp(tiling_.blocks / 4, threads, threads * batches_per_thread());
-    tiling_.prefetches = work_.bytes > 192 * kib;
+    tiling_.prefetches = work_.bytes > 192 * kib && !tiling_.panels;
     tiling_.stays_in_cache =
         tiling_.pieces == 1 && tiling_.rows * layout_.length <= 512 * kib / main_.size();
-    if (tiling_.pieces == 1) {
-      tiling_.spare_bytes = std::min(1024 * kib, (main_.footprint() / 50 + 768 * kib) / threads);
-    }
+    if (tiling_.pieces == 1) tiling_.spare_bytes = scratch_allowance();
   }
 
   std::string_view name() const {
     if (layout_.kind == LayoutClass::Elementwise) return "elementwise";
+    if (tiling_.panels) return "transposed";
     if (is_columns()) return tiling_.along ? "narrow-columns" : "columns";
     return tiling_.along ? "rows" : "short-rows";
   }
@@ -204,6 +230,7 @@ class Planner {
   const plan::Task& task_;
   const plan::Layout& layout_;
   const backend::Tactic& tactic_;
+  const InstructionSet& isa_;
   Access main_;
   Work work_;
   Tiling tiling_;

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "backend/backend.hpp"
-#include "backend/cpu/access.hpp"
+#include "backend/cpu/panels.hpp"
 
 namespace treefold::cpu {
 
@@ -26,6 +26,11 @@ struct Tiling {
   /// Whether a block stays in cache through all its passes, with room to fetch the next one.
   bool stays_in_cache = false;
   std::int64_t spare_bytes = 0;  ///< What a thread may use to keep values between passes.
+
+  std::optional<Panels> panels;  ///< If there are any, a block is one row and a piece one tile.
+
+  /// What threads share of a block that is split.
+  std::int64_t parts() const { return panels ? panels->parts() : pieces; }
 
   Range block(std::int64_t index) const {
     const std::int64_t per_period = blocks == 1 ? 1 : ceil_div(period, rows);

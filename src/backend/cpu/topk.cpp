@@ -183,7 +183,7 @@ class TopKExecutable final : public backend::Executable {
     const std::int64_t next = tile.positions.end();
     input_.prefetch(base, {tile.rows, {next, std::min(positions_, task_.layout.length - next)}},
                     prefetcher);
-    prefetcher.allow(Prefetcher::whole);
+    prefetcher.allow(Prefetcher::whole, tile.rows.count * tile.positions.count);
 
     const Strip buffer{scratch, positions_ * input_.size(), false};
     Strip strip = input_.in_place(base, tile, false).value_or(buffer);
@@ -193,7 +193,7 @@ class TopKExecutable final : public backend::Executable {
       for (std::int64_t start = 0; start < tile.positions.count; start += slice) {
         const Range part{tile.positions.first + start,
                          std::min(slice, tile.positions.count - start)};
-        prefetcher.pace(part.count * input_.size());
+        prefetcher.pace(part.count);
         selections[line].offer(filter_, ranking_,
                                strip.data + line * strip.line + start * input_.size(), part);
       }

@@ -36,7 +36,7 @@ class Copies {
     for (i64 j = 0; j < b.count; ++j) {
       for (i64 start = 0; start < a.count; start += paced) {
         const i64 end = std::min(a.count, start + paced);
-        prefetcher.pace((end - start) * std::min(std::abs(a.from), cache_line));
+        prefetcher.pace(end - start);
 #pragma GCC unroll 4
         for (i64 i = start; i < end; ++i) {
           put(to + j * b.to + i * a.to, 0, get<T>(from + j * b.from + i * a.from));
@@ -58,7 +58,7 @@ class Copies {
                               Prefetcher& prefetcher) {
     const i64 last = count - lanes_of<D>;
     for (i64 start = 0; start < count; start += paced) {
-      prefetcher.pace(std::min(paced, count - start) * size);
+      prefetcher.pace(std::min(paced, count - start));
       const i64 end = std::min(last, start + paced);
       for (i64 i = start; i < end; i += lanes_of<D>) store(to, i, load(d, from, i));
     }
@@ -83,7 +83,7 @@ class Copies {
     for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
       for (i64 start = 0; start < a.count; start += 2 * paced) {
         const i64 end = std::min(a.count, start + 2 * paced);
-        prefetcher.pace((end - start) * std::abs(stride));
+        prefetcher.pace(end - start);
         for (i64 i = start; i < end; ++i) put(to, i, get<T>(from + i * stride));
       }
     }
@@ -121,7 +121,7 @@ class Copies {
                     Prefetcher& prefetcher) {
     constexpr i64 lanes = lanes_of<Wide>;
     for (i64 start = 0; start < count; start += lanes) {
-      prefetcher.pace(lanes * ways * size);
+      prefetcher.pace(lanes * ways);
       const i64 i = std::min(start, count - lanes);
       const auto* source = reinterpret_cast<const T*>(from + i * ways * size);
       std::array<hn::Vec<Wide>, 4> v;
@@ -168,7 +168,7 @@ class Copies {
       const i64 i = std::min(next_i, a.count - lanes_of<D>);
       for (i64 next_j = 0; next_j < b.count; next_j += side) {
         const i64 j = std::min(next_j, b.count - columns);
-        prefetcher.pace(lanes_of<D> * columns * size);
+        prefetcher.pace(lanes_of<D> * columns);
         std::array<hn::Vec<D>, side> v;
         for (i64 k = 0; k < side; ++k) {
           v[k] = load_blocks(d, from + (i + k) * a.from + j * size, side * a.from);

@@ -16,7 +16,7 @@ void add_if_supported(std::vector<InstructionSet>& sets) {
                                     : HWY_TARGET == HWY_SCALAR ? "portable"
                                                                : "neon";
   sets.push_back({name, static_cast<int>(4 * lanes_of<Tag<f32>>), find_map, find_convert,
-                  find_swap_bytes, find_copy, write_sequence, find_fold, find_tree,
+                  find_swap_bytes, run_chain, find_copy, write_sequence, find_fold, find_tree,
                   find_integer_sum, find_extremum, find_filter});
 }
 

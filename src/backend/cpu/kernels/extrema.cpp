@@ -14,9 +14,11 @@ template <typename I, bool floats>
 class Extrema {
  public:
   static FoldKernel kernel(bool with_index, bool along) {
-    if (!with_index) return {along ? best_along : best_across, merge<false>, i64{1} << 20, true};
-    if (along) return {locate_along, merge<true>, max_count * group, true};
-    return {locate_across, merge<true>, max_count, true};
+    if (!with_index)
+      return {along ? best_along : best_across, merge<false>, Blocks::Any, 1 << 20, 256 / size};
+    if (along)
+      return {locate_along, merge<true>, Blocks::Any, max_count * group, size == 8 ? 128 : 384};
+    return {locate_across, merge<true>, Blocks::Any, max_count};
   }
 
   static i64 filter(const std::byte* data, i64 count, const Ranking& ranking, i64 threshold,
@@ -122,7 +124,7 @@ class Extrema {
       const std::byte* data = block.in[0].data + line * block.in[0].line;
       V best = splat(lowest);
       for (i64 start = 0; start < width; start += group) {
-        prefetcher.pace(std::min(group, width - start) * size);
+        prefetcher.pace(std::min(group, width - start));
         best = hn::Max(best, greatest_keys(key, data + start * size, width - start));
       }
       put(out[0], line, hn::GetLane(key.bits(splat(greatest_lane(D(), best)))));
@@ -138,7 +140,7 @@ class Extrema {
       V best = splat(lowest);
       V where = splat(0);
       for (i64 start = 0; start < width; start += group) {
-        prefetcher.pace(std::min(group, width - start) * size);
+        prefetcher.pace(std::min(group, width - start));
         const V keys = greatest_keys(key, data + start * size, width - start);
         where = hn::IfThenElse(hn::Gt(keys, best), splat(-(start / group)), where);
         best = hn::Max(best, keys);
@@ -159,7 +161,7 @@ class Extrema {
     const Strip in = block.in[0];
     std::byte* const out = states[0];
     for (i64 row = 0; row < width; row += lanes) {
-      prefetcher.pace(lines * lanes * size);
+      prefetcher.pace(lines * lanes);
       V best = key(load(D(), in.data, row));
       for (i64 line = 1; line < lines; ++line) {
         best = hn::Max(best, key(load(D(), in.data + line * in.line, row)));
@@ -175,7 +177,7 @@ class Extrema {
     const States out = states;
     const i64 position = block.position;
     for (i64 row = 0; row < width; row += lanes) {
-      prefetcher.pace(lines * lanes * size);
+      prefetcher.pace(lines * lanes);
       V element = load(D(), in.data, row);
       V best = key(element);
       V where = splat(0);

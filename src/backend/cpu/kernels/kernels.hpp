@@ -34,6 +34,24 @@ struct Extent {
 using MapKernel = void (*)(const Strip& out, const Strip& a, const Strip& b, const Strip& c,
                            const Extent& extent, Prefetcher& prefetcher);
 
+/// One step of a chain, which loads a float32 value, works on it, and stores it.
+struct Link {
+  enum class Action : std::uint8_t { Load, Add, Sub, Mul, Exp, Store };
+  enum class Form : std::uint8_t {
+    Float32,
+    Float16,
+    BFloat16,
+    Scalar,     ///< A float32 strip that repeats.
+    Canonical,  ///< Float32, stored with canonical NaNs.
+  };
+
+  static constexpr std::size_t most = 16;
+
+  Action action;  ///< `Exp` is `Op::ExpNonPositive`.
+  Form form = Form::Float32;
+  int slot = 0;  ///< The strip of its operand.
+};
+
 /// One axis of a copy, with its strides in bytes.
 struct CopyAxis {
   std::int64_t count;
@@ -66,13 +84,21 @@ struct Block {
   Ranking ranking;
 };
 
+/// The blocks that a kernel can fold.
+enum class Blocks : std::uint8_t {
+  Full,    ///< Subtrees whose length is a power of two.
+  Ragged,  ///< A row's last subtree too, whatever its length.
+  Any,     ///< Any range: the combiner is associative.
+};
+
 struct FoldKernel {
   void (*fold)(const States& out, const Block& block, Prefetcher& prefetcher);
   /// Combines each state of `right` into the one before it, in `left`.
   void (*merge)(const States& left, const States& right, std::int64_t rows, const Ranking& ranking);
-  std::int64_t max_block;  ///< In positions.
-  /// If so, a block may have any length and start anywhere. If not, it is a whole subtree.
-  bool associative;
+  Blocks blocks;
+  std::int64_t max_block;  ///< In positions; a power of two.
+  /// Finishing a block along a line takes about as long as transposing this many elements.
+  std::int64_t overhead = 0;
 };
 
 /// What the leaves of a tree are, for a source of `x`.
@@ -94,6 +120,8 @@ struct InstructionSet {
   /// a cast to a 16-bit float does too.
   MapKernel (*convert)(plan::Op op, DType from, DType to);
   MapKernel (*swap_bytes)(int size);
+  void (*chain)(std::span<const Link> links, const Strip* strips, Extent extent,
+                Prefetcher& prefetcher);
   CopyKernel (*copy)(int size);
   /// Writes `count` int64 values that rise from `first` by `step`.
   void (*sequence)(std::byte* to, std::int64_t count, std::int64_t first, std::int64_t step);

@@ -28,7 +28,7 @@ HWY_INLINE void map_tile(Result (*)(A, More...), Strip out, Strip a, Strip b, St
     const std::byte* y = b.data + line * b.line;
     const std::byte* z = c.data + line * c.line;
     for (i64 done = 0; done < extent.width; done += chunk) {
-      if constexpr (slow) prefetcher.pace(chunk * bytes_of<A>);
+      if constexpr (slow) prefetcher.pace(chunk);
       TREEFOLD_LANES_ARE_INDEPENDENT
       for (i64 i = 0; i < chunk; ++i) {
         if constexpr (sizeof...(More) == 0) {
@@ -67,10 +67,6 @@ T swapped(T x) {
 }
 
 // Compilers do not find the float16 instructions from the portable casts.
-#if HWY_TARGET == HWY_SCALAR
-constexpr MapKernel widen_halves = map<tf_cast_f16_f32>;
-constexpr MapKernel narrow_to_halves = map<tf_cast_f32_f16>;
-#else
 template <bool widening>
 void convert_halves(const Strip& out, const Strip& a, const Strip& /*b*/, const Strip& /*c*/,
                     const Extent& extent, Prefetcher& /*prefetcher*/) {
@@ -84,17 +80,11 @@ void convert_halves(const Strip& out, const Strip& a, const Strip& /*b*/, const 
       if constexpr (widening) {
         store(to, i, load_widened<DType::Float16>(d, from + (i & wrap) * 2));
       } else {
-        const auto x = load(d, from, i & wrap);
-        const auto nan = hn::Set(d, tf_from_bits_f32(0x7fc00000));
-        const hn::Rebind<hwy::float16_t, Tag<f32>> half;
-        store(to, i, hn::DemoteTo(half, hn::IfThenElse(hn::Eq(x, x), x, nan)));
+        store_halves(to, i, load(d, from, i & wrap));
       }
     }
   }
 }
-constexpr MapKernel widen_halves = convert_halves<true>;
-constexpr MapKernel narrow_to_halves = convert_halves<false>;
-#endif
 
 MapKernel find_copy_of(DType type) {
   switch (type) {
@@ -144,8 +134,8 @@ constexpr Entry entries[] = {  // NOLINT(modernize-avoid-c-arrays): the compiler
     TF_NUMBER(i32), TF_NUMBER(u32), TF_NUMBER(i64), TF_NUMBER(u64),
     TF_ORDERED(pred), TF_MAP(Not, not, pred),
     TF_CASTS(f32, f64), TF_CASTS(f32, bf16), TF_CAST(e4m3, f32), TF_CAST(e5m2, f32),
-    {Op::Cast, types::f16, types::f32, widen_halves},
-    {Op::Cast, types::f32, types::f16, narrow_to_halves},
+    {Op::Cast, types::f16, types::f32, convert_halves<true>},
+    {Op::Cast, types::f32, types::f16, convert_halves<false>},
     TF_CASTS(i32, i8), TF_CASTS(i32, u8), TF_CASTS(i32, i16), TF_CASTS(i32, u16),
     TF_CASTS(i32, u32), TF_CASTS(i32, i64), TF_CASTS(i32, u64),
     TF_CASTS(u32, i64), TF_CASTS(u32, u64), TF_CASTS(i64, u64),

@@ -71,8 +71,8 @@ template <typename C>
 class Levels {
  public:
   static FoldKernel kernel(bool along) {
-    if (along) return {fold_along, merge, max_width, false};
-    return {fold_across, merge, 2, false};
+    if (along) return {fold_along, merge, Blocks::Full, max_width, 512};
+    return {fold_across, merge, Blocks::Full, 2};
   }
 
   static void merge(const States& left, const States& right, i64 rows, const Ranking& /*ranking*/) {
@@ -106,7 +106,7 @@ class Levels {
     for (i64 line = 0; line < block.extent.lines; ++line) {
       States level = line_of(block, line);
       for (i64 pairs = block.extent.width / 2, turn = 0; pairs > 0; pairs /= 2, turn ^= 1) {
-        prefetcher.pace(pairs * 2);
+        prefetcher.pace(pairs);
         auto& [a, b, c] = buffers[turn];
         halve({a.data(), b.data(), c.data()}, level, pairs);
         level = {a.data(), b.data(), c.data()};
@@ -131,7 +131,8 @@ template <typename T>
 class IntegerSums {
  public:
   static FoldKernel kernel(bool along) {
-    return {along ? sum_along : sum_across, Levels<Single<u64, tf_add_u64>>::merge, 1 << 15, true};
+    return {along ? sum_along : sum_across, Levels<Single<u64, tf_add_u64>>::merge, Blocks::Any,
+            1 << 15, 128};
   }
 
  private:
@@ -172,7 +173,7 @@ class IntegerSums {
       u64 total = 0;
       for (i64 start = 0; start < width; start += step) {
         const i64 count = std::min(step, width - start);
-        prefetcher.pace(count * bytes_of<T>);
+        prefetcher.pace(count);
         total += sum(data + start * bytes_of<T>, count);
       }
       put(out[0], line, total);
@@ -184,7 +185,7 @@ class IntegerSums {
     const Strip in = block.in[0];
     std::byte* const out = states[0];
     for (i64 start = 0; start < width; start += chunk) {
-      prefetcher.pace(lines * chunk * bytes_of<T>);
+      prefetcher.pace(lines * chunk);
       std::array<Partial, chunk> sums{};
       for (i64 line = 0; line < lines; ++line) {
         const std::byte* data = in.data + line * in.line;

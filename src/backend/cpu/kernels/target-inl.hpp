@@ -28,6 +28,7 @@
 
 // A short loop that is unrolled first is not vectorised afterwards.
 #define TREEFOLD_KEEP_LOOP _Pragma("GCC unroll 1")
+#define TREEFOLD_UNROLL _Pragma("GCC unroll 16")
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
@@ -39,6 +40,8 @@ using namespace numerics;
 MapKernel find_map(plan::Op op, DType type);
 MapKernel find_convert(plan::Op op, DType from, DType to);
 MapKernel find_swap_bytes(int size);
+void run_chain(std::span<const Link> links, const Strip* strips, Extent extent,
+               Prefetcher& prefetcher);
 CopyKernel find_copy(int size);
 void write_sequence(std::byte* to, i64 count, i64 first, i64 step);
 FoldKernel find_fold(Combiner combiner, DType type, bool along);
@@ -107,6 +110,19 @@ HWY_INLINE hn::Vec<D> load_widened(D d, const std::byte* data) {
   } else {
     return load(d, data);
   }
+}
+
+HWY_INLINE hn::Vec<Tag<f32>> canonical(hn::Vec<Tag<f32>> x) {
+  return hn::IfThenElse(hn::Eq(x, x), x, hn::Set(Tag<f32>(), tf_from_bits_f32(0x7fc00000)));
+}
+
+/// The vector form of `tf_cast_f32_f16`.
+HWY_INLINE void store_halves(std::byte* data, i64 index, hn::Vec<Tag<f32>> x) {
+#if HWY_TARGET == HWY_SCALAR
+  put(data, index, tf_cast_f32_f16(hn::GetLane(x)));
+#else
+  store(data, index, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<f32>>(), canonical(x)));
+#endif
 }
 
 /// Calls `visit` with a zero of the unsigned type of `size` bytes.

@@ -13,8 +13,8 @@ template <Tree tree, DType source>
 class Trees {
  public:
   static FoldKernel kernel(bool along) {
-    if (along) return {fold_along, merge, i64{1} << 20, false};
-    return {fold_across, merge, 8, false};
+    if (along) return {fold_along, merge, Blocks::Full, 1 << 20, moments ? 96 : 32};
+    return {fold_across, merge, Blocks::Ragged, max_lines};
   }
 
  private:
@@ -23,6 +23,7 @@ class Trees {
   using V = hn::Vec<D>;
   static constexpr i64 lanes = lanes_of<D>;
   static constexpr i64 size = size_of(source);
+  static constexpr i64 max_lines = 128;
   static constexpr bool moments = tree == Tree::Moments;
 
   /// One subtree in each lane, all of one length. Only moments use `squares`.
@@ -95,13 +96,13 @@ class Trees {
   static HWY_INLINE Nodes subtrees(const std::byte* data, i64 count, Prefetcher& prefetcher) {
     constexpr i64 unrolled = 16;
     if (count < unrolled) {
-      prefetcher.pace(count * lanes * size);
+      prefetcher.pace(count * lanes);
       return count == 8 ? subtrees<8>(data) : count == 4 ? subtrees<4>(data) : subtrees<2>(data);
     }
     std::array<Nodes, 20> stack;
     std::size_t depth = 0;
     for (i64 step = 0; step < count / unrolled; ++step, data += unrolled * lanes * size) {
-      prefetcher.pace(unrolled * lanes * size);
+      prefetcher.pace(unrolled * lanes);
       Nodes nodes = subtrees<unrolled>(data);
       T length = unrolled;
       for (i64 carry = step; carry % 2 == 1; carry /= 2, length *= 2) {
@@ -166,20 +167,53 @@ class Trees {
     }
   }
 
-  template <i64 count>
-  static void fold_lines(States out, Strip in, i64 width, Prefetcher& prefetcher) {
-    for (i64 start = 0; start < width; start += chunk) {
-      prefetcher.pace(count * chunk * size);
-#pragma GCC unroll 2
-      for (i64 row = start; row < start + chunk; row += lanes) {
-        store_nodes(out, row, columns<count>(in.data + row * size, in.line), count);
+  /// `count` is a power of two.
+  static HWY_INLINE Nodes columns(const std::byte* data, i64 stride, i64 count,
+                                  Prefetcher& prefetcher) {
+    constexpr i64 unrolled = 8;
+    if (count < unrolled) {
+      prefetcher.pace(count * lanes);
+      if (count == 4) return columns<4>(data, stride);
+      return count == 2 ? columns<2>(data, stride) : columns<1>(data, stride);
+    }
+    std::array<Nodes, ceil_log2(max_lines / unrolled)> stack;
+    std::size_t depth = 0;
+    for (i64 step = 0;; ++step, data += unrolled * stride) {
+      prefetcher.pace(unrolled * lanes);
+      Nodes nodes = columns<unrolled>(data, stride);
+      T length = unrolled;
+      for (i64 carry = step; carry % 2 == 1; carry /= 2, length *= 2) {
+        nodes = combine(stack[--depth], nodes, length);
       }
+      if (step + 1 == count / unrolled) return nodes;
+      stack[depth++] = nodes;
     }
   }
 
-  static void fold_across(const States& out, const Block& block, Prefetcher& prefetcher) {
-    constexpr std::array by_depth{fold_lines<1>, fold_lines<2>, fold_lines<4>, fold_lines<8>};
-    by_depth[ceil_log2(block.extent.lines)](out, block.in[0], block.extent.width, prefetcher);
+  static T share_of(i64 left_count, i64 right_count) {
+    if constexpr (sizeof(T) == 8) return tf_moments_share_f64(left_count, right_count);
+    return tf_moments_share_f32(left_count, right_count);
+  }
+
+  /// The lines make one full subtree for each bit of their count, which join from the last.
+  static void fold_across(const States& states, const Block& block, Prefetcher& prefetcher) {
+    const auto [lines, width] = block.extent;
+    const Strip in = block.in[0];
+    const States out = states;
+    std::array<T, ceil_log2(max_lines) + 1> shares{};
+    for (i64 rest = lines, k = 0; moments && rest > 0; rest &= rest - 1) {
+      shares[k++] = share_of(rest & -rest, lines - rest);
+    }
+    for (i64 row = 0; row < width; row += lanes) {
+      Nodes nodes{};
+      for (i64 rest = lines, k = 0; rest > 0; rest &= rest - 1, ++k) {
+        const i64 count = rest & -rest;
+        const std::byte* data = in.data + (rest - count) * in.line + row * size;
+        const Nodes earlier = columns(data, in.line, count, prefetcher);
+        nodes = k == 0 ? earlier : combine(earlier, nodes, static_cast<T>(count), shares[k]);
+      }
+      store_nodes(out, row, nodes, lines);
+    }
   }
 
   /// Nothing is skipped, so every row has the same counts.
@@ -189,9 +223,7 @@ class Trees {
     const States right = right_states;
     const i64 left_count = moments ? get<i64>(left[2]) : 1;
     const i64 right_count = moments ? get<i64>(right[2]) : 1;
-    const auto share =
-        static_cast<T>(sizeof(T) == 8 ? tf_moments_share_f64(left_count, right_count)
-                                      : tf_moments_share_f32(left_count, right_count));
+    const T share = share_of(left_count, right_count);
     for (i64 row = 0; row < rows; row += lanes) {
       const Nodes nodes =
           combine(load_nodes(left, row), load_nodes(right, row), static_cast<T>(left_count), share);
