@@ -1,7 +1,7 @@
 set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/states.cpp kernels/trees.cpp)
 set(engine access.cpp chaining.cpp executable.cpp folds.cpp machine.cpp panels.cpp pool.cpp program.cpp program_builder.cpp
-           tiling.cpp)
+           regrouping.cpp tiling.cpp)
 target_sources(treefold PRIVATE ${kernels} ${engine} cpu.cpp host.cpp memory.cpp topk.cpp)
 
 # Each target costs build time, so there are few. The fallback is always Highway's one-lane target.
@@ -10,6 +10,15 @@ set(definitions "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|H
 set_source_files_properties(${kernels} TARGET_DIRECTORY treefold PROPERTIES
   COMPILE_DEFINITIONS "${definitions}"
   COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>")
+
+# Unscheduled, each vector's long chain of dependent instructions stalls the next vector's.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_property(SOURCE kernels/chains.cpp kernels/maps.cpp TARGET_DIRECTORY treefold APPEND
+               PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+endif()
+
+# Only Highway's headers are used, and loading its library takes milliseconds.
+target_link_options(treefold PRIVATE LINKER:--as-needed)
 
 # Tuning results are stale once any of this code changes.
 set(checksum)

@@ -6,6 +6,7 @@
 #include "backend/cpu/executable.hpp"
 #include "backend/cpu/host.hpp"
 #include "backend/cpu/memory.hpp"
+#include "backend/cpu/regrouping.hpp"
 #include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
@@ -14,6 +15,8 @@ namespace treefold::cpu {
 namespace {
 
 using backend::Tactic;
+
+constexpr int largest_tile_kib = 128;
 
 std::atomic<int> chosen_limit = 0;
 std::atomic<std::size_t> chosen_set = 0;
@@ -37,7 +40,7 @@ std::vector<Tactic> list_tactics() {
   for (const bool shared : {false, true}) {
     for (const bool planes : {false, true}) tactics.push_back({.strategy = {{planes, shared}}});
   }
-  for (const int kib : {4, 8, 16, 32, 64, 128}) tactics.push_back({.loads = kib});
+  for (const int kib : {8, 16, 32, 64, largest_tile_kib}) tactics.push_back({.loads = kib});
   for (const int batches : {1, 32}) tactics.push_back({.oversubscribe = batches});
   for (int threads = 1; threads < usable_cores(); threads *= 2)
     tactics.push_back({.threads = threads});
@@ -60,15 +63,20 @@ class CpuBackend final : public backend::Backend {
 
   std::optional<backend::Schedule> schedule(const plan::Task& task,
                                             const Tactic& tactic) const override {
-    std::optional<Tiling> tiling = choose_tiling(task, tactic, current_set());
-    if (!tiling) return std::nullopt;
-    return std::move(tiling->schedule);
+    if (tactic.lanes != 0 || tactic.loads > largest_tile_kib) return std::nullopt;
+    if (const auto regrouping = regroup(task, tactic)) {
+      return regrouped_schedule(
+          choose_tiling(regrouping->subtrees, tactic, current_set()).schedule);
+    }
+    return choose_tiling(task, tactic, current_set()).schedule;
   }
 
   std::unique_ptr<backend::Executable> compile(const plan::Task& task,
                                                const Tactic& tactic) override {
     const InstructionSet& isa = current_set();
-    return make_executable(task, choose_tiling(task, tactic, isa).value(), isa);
+    if (const auto regrouping = regroup(task, tactic))
+      return make_executable(*regrouping, tactic, isa);
+    return make_executable(task, choose_tiling(task, tactic, isa), isa);
   }
 
   std::unique_ptr<backend::Executable> compile(const plan::TopKTask& task,

@@ -38,9 +38,11 @@ FoldChoice choose_fold(const Graph& graph, Value fold, const InstructionSet& isa
   }
 
   const auto tree = [&](std::string_view name, Tree kind, Value value) -> FoldChoice {
-    const Value narrow = before_widening(graph, value);
-    const Value source = size_of(graph[narrow].type) == 2 ? narrow : value;
-    return {name, isa.tree(kind, graph[source].type, along), {source}, fields};
+    const Value narrow = graph[value].op == Op::Cast ? graph[value].args[0] : value;
+    const bool halved =
+        is_float(graph[narrow].type) && 2 * size_of(graph[narrow].type) == size_of(node.type);
+    const Value source = halved ? narrow : value;
+    return {name, isa.tree(kind, graph[source].type, node.type, along), {source}, fields};
   };
   const auto extremum = [&](std::string_view name, Value value) -> FoldChoice {
     const Value source = before_widening(graph, value);

@@ -13,14 +13,6 @@ constexpr std::int64_t band = chunk;
 constexpr std::int64_t widest_run = 8 * cache_line;
 constexpr std::int64_t band_bytes = band * widest_run;
 
-int densest_axis(const Dims& strides) {
-  int densest = strides.size() - 1;
-  for (int axis = 0; axis < strides.size(); ++axis) {
-    if (strides[axis] != 0 && std::abs(strides[axis]) < std::abs(strides[densest])) densest = axis;
-  }
-  return densest;
-}
-
 /// The main operand alone, with the reduced axes up to `last` as kept ones.
 plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
   const plan::Operand& main = layout.operands[layout.main];
@@ -41,6 +33,16 @@ plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
 
 }  // namespace
 
+int densest_axis(const Dims& strides) {
+  int densest = strides.size() - 1;
+  for (int axis = 0; axis < strides.size(); ++axis) {
+    if (strides[axis] == 0) continue;
+    if (strides[densest] == 0 || std::abs(strides[axis]) < std::abs(strides[densest]))
+      densest = axis;
+  }
+  return densest;
+}
+
 std::optional<Panels> Panels::plan(const plan::Layout& layout, DType type,
                                    const InstructionSet& isa, std::int64_t tile_elements,
                                    std::int64_t shortest_piece, std::int64_t buffer_bytes) {
@@ -50,7 +52,7 @@ std::optional<Panels> Panels::plan(const plan::Layout& layout, DType type,
   const plan::Layout slabs = slabs_as_rows(layout, dense);
   const std::int64_t size = size_of(type);
   const std::int64_t run = layout.reduced[dense];
-  if (std::min(run, 2 * cache_line / size) * slabs.length <= tile_elements) return std::nullopt;
+  if (std::min(run, 4 * cache_line / size) * slabs.length <= tile_elements) return std::nullopt;
 
   Panels panels(Access(slabs, 0, type, isa), isa.copy(size_of(type)));
   panels.slab_ = slabs.length;

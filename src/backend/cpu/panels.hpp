@@ -10,6 +10,9 @@
 
 namespace treefold::cpu {
 
+/// The axis with the shortest stride other than 0; the last one if none has any.
+int densest_axis(const Dims& strides);
+
 /// A *slab* is the positions that share an index along the dense axis and those before it, so
 /// neighbouring slabs share cache lines. A *panel* is a part of several, transposed into a buffer
 /// from which the row's pieces are then read in any order.

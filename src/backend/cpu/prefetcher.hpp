@@ -17,22 +17,21 @@ inline constexpr std::int64_t cache_line = 64;
 class Prefetcher {
  public:
   /// Forgets what is left to fetch.
-  void clear() { queued_ = stream_ = column_ = count_ = current_ = 0; }
+  void clear() { queued_ = left_ = count_ = current_ = 0; }
 
   /// Queues `segments` runs of `bytes`, `stride` apart. False if the queue is full.
   bool add(const std::byte* start, std::int64_t bytes, std::int64_t segments, std::int64_t stride) {
     if (count_ == capacity) return false;
     const auto address = reinterpret_cast<std::intptr_t>(start);
-    Region region{address, bytes, segments, stride};
     if (segments == 1) {
-      region.segments = std::min(streams, floor_pow2(bytes / burst));
-      const std::int64_t part = ((bytes - 1) >> ceil_log2(region.segments)) + 1;
-      region.stride = region.bytes = round_up(part, cache_line);
+      // Two streams in one page would confuse the processor's own prefetcher.
+      segments = std::min(streams, floor_pow2((bytes + page / 2) / page));
+      stride = bytes = round_up(((bytes - 1) >> ceil_log2(segments)) + 1, cache_line);
     } else if ((address | stride) % cache_line != 0) {
-      region.bytes += cache_line - 1;
+      bytes += cache_line - 1;
     }
-    queued_ += region.bytes * region.segments;
-    regions_[count_++] = region;
+    queued_ += bytes * segments;
+    regions_[count_++] = {address, bytes, segments, stride, 0};
     return true;
   }
 
@@ -60,49 +59,60 @@ class Prefetcher {
  private:
   static constexpr int capacity = 16;
   static constexpr std::int64_t streams = 8;
-  static constexpr std::int64_t burst = 8 * cache_line;
+  static constexpr std::int64_t page = 4096;
+  static constexpr std::int64_t burst = 4 * cache_line;
 
   struct Region {
     std::intptr_t start;
     std::int64_t bytes;
     std::int64_t segments;
     std::int64_t stride;
+    std::int64_t column;  ///< How far the first few segments have been fetched.
   };
 
   /// One burst of one stream. Returns its size.
   [[gnu::always_inline]] std::int64_t fetch() {
-    if (current_ == count_) return allowed_ = 0;
-    Region& region = regions_[current_];
+    if (left_ == 0 && !start_round()) return allowed_ = 0;
     // NOLINTNEXTLINE(performance-no-int-to-ptr): a burst may end outside any object.
-    const auto* at =
-        reinterpret_cast<const char*>(region.start + stream_ * region.stride + column_);
-    const std::int64_t bytes = std::min(burst, region.bytes - column_);
-    if (bytes == burst) {
-#pragma GCC unroll 8
-      for (std::int64_t i = 0; i < burst; i += cache_line) __builtin_prefetch(at + i);
-    } else {
-      for (std::int64_t i = 0; i < bytes; i += cache_line) __builtin_prefetch(at + i);
+    const auto* at = reinterpret_cast<const char*>(at_);
+    __builtin_prefetch(at);
+    if (bytes_ > cache_line) __builtin_prefetch(at + cache_line);
+    if (bytes_ > 2 * cache_line) {
+      __builtin_prefetch(at + 2 * cache_line);
+      __builtin_prefetch(at + 3 * cache_line);
     }
-    if (++stream_ == std::min(streams, region.segments)) {
-      stream_ = 0;
-      column_ += burst;
-      if (column_ >= region.bytes) {
-        column_ = 0;
-        region.start += streams * region.stride;
-        region.segments -= streams;
-        if (region.segments <= 0) ++current_;
-      }
+    at_ += stride_;
+    --left_;
+    allowed_ -= bytes_;
+    return bytes_;
+  }
+
+  /// A round takes a burst from each stream.
+  [[gnu::always_inline]] bool start_round() {
+    if (current_ == count_) return false;
+    Region& region = regions_[current_];
+    at_ = region.start + region.column;
+    stride_ = region.stride;
+    bytes_ = std::min(burst, region.bytes - region.column);
+    left_ = std::min(streams, region.segments);
+    region.column += burst;
+    if (region.column >= region.bytes) {
+      region.column = 0;
+      region.start += streams * region.stride;
+      region.segments -= streams;
+      if (region.segments <= 0) ++current_;
     }
-    allowed_ -= bytes;
-    return bytes;
+    return true;
   }
 
   std::int64_t queued_ = 0;
   std::int64_t allowed_ = 0;
   std::int64_t rate_ = 0;  ///< For each element. Like `due_`, it counts bytes times `whole`.
   std::int64_t due_ = 0;
-  std::int64_t stream_ = 0;
-  std::int64_t column_ = 0;
+  std::intptr_t at_ = 0;  ///< The next of the round's bursts, of which `left_` remain.
+  std::int64_t stride_ = 0;
+  std::int64_t bytes_ = 0;
+  std::int64_t left_ = 0;
   int count_ = 0;
   int current_ = 0;
   std::array<Region, capacity> regions_;

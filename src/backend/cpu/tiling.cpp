@@ -103,7 +103,10 @@ class Planner {
   /// A tile that is folded where it lies is only a unit of prefetching. Others must fit, with the
   /// values made from them, in the first-level cache.
   std::int64_t tile_elements() const {
-    std::int64_t tile_kib = work_.folds_inputs || layout_.kind == LayoutClass::Transposed ? 32 : 16;
+    const std::int64_t run = (tiling_.along ? main_.reduced() : main_.kept()).last().length;
+    const bool one_run = !tiling_.along || run == layout_.length || run * main_.size() >= 256 * kib;
+    const bool in_place = work_.folds_inputs && main_.has_dense_lines(tiling_.along) && one_run;
+    std::int64_t tile_kib = in_place ? 32 : 16;
     if (tactic_.loads > 0) tile_kib = tactic_.loads;
     return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
   }
@@ -214,10 +217,11 @@ class Planner {
   void describe() {
     backend::Schedule& schedule = tiling_.schedule;
     schedule.strategy = {.use_planes = tiling_.along, .shared = tiling_.pieces > 1};
-    schedule.description = fmt::format(
-        "{}{} tile={}x{} pieces={} batches={} threads={}", tiling_.pieces > 1 ? "split-" : "",
-        name(), tiling_.rows, tiling_.positions, tiling_.pieces,
-        tiling_.pieces > 1 ? tiling_.blocks : tiling_.batches, tiling_.threads);
+    schedule.description =
+        fmt::format("{}{} tile={}x{} pieces={} batches={} threads={}",
+                    tiling_.pieces > 1 && !tiling_.panels ? "split-" : "", name(), tiling_.rows,
+                    tiling_.positions, tiling_.pieces,
+                    tiling_.pieces > 1 ? tiling_.blocks : tiling_.batches, tiling_.threads);
     if (!tactic_.strategy) return;
     if (tactic_.strategy->use_planes && !tiling_.along) {
       schedule.notes.emplace_back("planes go unused: a row of one element cannot fill a vector");
@@ -251,9 +255,8 @@ std::int64_t neighbouring_rows(const Access& access) {
   return std::min({length, chunk, ceil_div(4 * cache_line, std::abs(stride))});
 }
 
-std::optional<Tiling> choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
-                                    const InstructionSet& isa) {
-  if (tactic.lanes != 0 || tactic.loads < 0 || tactic.loads > 256) return std::nullopt;
+Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
+                     const InstructionSet& isa) {
   return Planner(task, tactic, isa).plan();
 }
 

@@ -40,9 +40,8 @@ struct Tiling {
   }
 };
 
-/// Nothing if the tactic sets a knob that means nothing for this task.
-std::optional<Tiling> choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
-                                    const InstructionSet& isa);
+Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
+                     const InstructionSet& isa);
 
 /// The threads that a tactic allows and that `cycles` of work can keep busy.
 int team_size(const backend::Tactic& tactic, double cycles);

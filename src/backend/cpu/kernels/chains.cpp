@@ -35,20 +35,33 @@ HWY_INLINE auto round_to_bfloat16(V x) {
   return hn::IfThenElse(hn::RebindMask(d, hn::Eq(x, x)), rounded, hn::Set(d, 0x7fc00000));
 }
 
+/// Where a link's operand is, and the bytes that one vector takes of it.
+struct Cursor {
+  std::byte* data;
+  i64 step;
+};
+
+constexpr i64 step_of(Form form) {
+  return form == Form::Scalar ? 0
+                              : lanes * (form == Form::Float16 || form == Form::BFloat16 ? 2 : 4);
+}
+
 /// `count` vectors of the running value. Many at once hide the cost of choosing each link's code.
 template <i64 count>
 class Registers {
  public:
-  HWY_INLINE void run(std::span<const Link> links, std::byte* const* lines, i64 first) {
+  HWY_INLINE void run(std::span<const Link> links, Cursor* cursors) {
     for (const Link& link : links) {
-      std::byte* line = *lines++;
+      std::byte* line = cursors->data;
+      cursors->data += count * cursors->step;
+      ++cursors;
       switch (link.action) {
-        case Action::Load: apply<Action::Load>(link.form, line, first); break;
-        case Action::Add: apply<Action::Add>(link.form, line, first); break;
-        case Action::Sub: apply<Action::Sub>(link.form, line, first); break;
-        case Action::Mul: apply<Action::Mul>(link.form, line, first); break;
+        case Action::Load: apply<Action::Load>(link.form, line); break;
+        case Action::Add: apply<Action::Add>(link.form, line); break;
+        case Action::Sub: apply<Action::Sub>(link.form, line); break;
+        case Action::Mul: apply<Action::Mul>(link.form, line); break;
         case Action::Exp: exponentiate(); break;
-        case Action::Store: return write(link.form, line, first);
+        case Action::Store: return write(link.form, line);
       }
     }
   }
@@ -63,26 +76,26 @@ class Registers {
   }
 
   template <Action action, DType type>
-  HWY_INLINE void apply(const std::byte* line, i64 first) {
+  HWY_INLINE void apply(const std::byte* line) {
     TREEFOLD_UNROLL
     for (i64 k = 0; k < count; ++k) {
-      const std::byte* data = line + (first + k * lanes) * size_of(type);
+      const std::byte* data = line + k * lanes * size_of(type);
       v_[k] = operate<action>(v_[k], load_widened<type>(D(), data));
     }
   }
 
   template <Action action>
-  HWY_INLINE void apply(Form form, const std::byte* line, i64 first) {
+  HWY_INLINE void apply(Form form, const std::byte* line) {
     if (form == Form::Scalar) {
       const V operand = load(D(), line);
       TREEFOLD_UNROLL
       for (i64 k = 0; k < count; ++k) v_[k] = operate<action>(v_[k], operand);
     } else if (form == Form::BFloat16) {
-      apply<action, DType::BFloat16>(line, first);
+      apply<action, DType::BFloat16>(line);
     } else if (form == Form::Float16) {
-      apply<action, DType::Float16>(line, first);
+      apply<action, DType::Float16>(line);
     } else {
-      apply<action, DType::Float32>(line, first);
+      apply<action, DType::Float32>(line);
     }
   }
 
@@ -91,29 +104,29 @@ class Registers {
     for (i64 k = 0; k < count; ++k) v_[k] = each_lane<tf_exp_non_positive_f32>(v_[k]);
   }
 
-  HWY_INLINE void write(Form form, std::byte* line, i64 first) const {
+  HWY_INLINE void write(Form form, std::byte* line) const {
     if (form == Form::BFloat16) {
       TREEFOLD_UNROLL
       for (i64 k = 0; k < count; k += 2) {
         const auto low = round_to_bfloat16(v_[k]);
         const auto high = round_to_bfloat16(v_[k + 1]);
 #if HWY_TARGET == HWY_SCALAR
-        put(line, first + k, static_cast<u16>(hn::GetLane(low) >> 16));
-        put(line, first + k + 1, static_cast<u16>(hn::GetLane(high) >> 16));
+        put(line, k, static_cast<u16>(hn::GetLane(low) >> 16));
+        put(line, k + 1, static_cast<u16>(hn::GetLane(high) >> 16));
 #else
         const Tag<u16> d;
-        store(line, first + k * lanes, hn::ConcatOdd(d, hn::BitCast(d, high), hn::BitCast(d, low)));
+        store(line, k * lanes, hn::ConcatOdd(d, hn::BitCast(d, high), hn::BitCast(d, low)));
 #endif
       }
     } else if (form == Form::Float16) {
       TREEFOLD_UNROLL
-      for (i64 k = 0; k < count; ++k) store_halves(line, first + k * lanes, v_[k]);
+      for (i64 k = 0; k < count; ++k) store_halves(line, k * lanes, v_[k]);
     } else if (form == Form::Canonical) {
       TREEFOLD_UNROLL
-      for (i64 k = 0; k < count; ++k) store(line, first + k * lanes, canonical(v_[k]));
+      for (i64 k = 0; k < count; ++k) store(line, k * lanes, canonical(v_[k]));
     } else {
       TREEFOLD_UNROLL
-      for (i64 k = 0; k < count; ++k) store(line, first + k * lanes, v_[k]);
+      for (i64 k = 0; k < count; ++k) store(line, k * lanes, v_[k]);
     }
   }
 
@@ -125,19 +138,20 @@ class Registers {
 HWY_FLATTEN void run_chain(std::span<const Link> links, const Strip* strips, Extent extent,
                            Prefetcher& prefetcher) {
   constexpr i64 many = 8;
-  std::array<std::byte*, Link::most> lines;
+  std::array<Cursor, Link::most> cursors;
   for (i64 line = 0; line < extent.lines; ++line) {
     for (std::size_t i = 0; i < links.size(); ++i) {
-      lines[i] = strips[links[i].slot].data + line * strips[links[i].slot].line;
+      const Strip& strip = strips[links[i].slot];
+      cursors[i] = {strip.data + line * strip.line, step_of(links[i].form)};
     }
     i64 first = 0;
     for (; first + many * lanes <= round_up(extent.width, chunk); first += many * lanes) {
       prefetcher.pace(many * lanes);
-      Registers<many>().run(links, lines.data(), first);
+      Registers<many>().run(links, cursors.data());
     }
     for (; first < extent.width; first += 2 * lanes) {
       prefetcher.pace(2 * lanes);
-      Registers<2>().run(links, lines.data(), first);
+      Registers<2>().run(links, cursors.data());
     }
   }
 }

@@ -10,7 +10,15 @@
 namespace treefold::cpu::HWY_NAMESPACE {
 
 void add_if_supported(std::vector<InstructionSet>& sets) {
-  if ((hwy::SupportedTargets() & HWY_TARGET) == 0) return;
+#if HWY_TARGET == HWY_AVX3
+  if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512dq") ||
+      !__builtin_cpu_supports("avx512bw"))
+    return;
+#elif HWY_TARGET == HWY_AVX2
+  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
+      !__builtin_cpu_supports("bmi2"))
+    return;
+#endif
   constexpr std::string_view name = HWY_TARGET == HWY_AVX3     ? "avx512"
                                     : HWY_TARGET == HWY_AVX2   ? "avx2"
                                     : HWY_TARGET == HWY_SCALAR ? "portable"

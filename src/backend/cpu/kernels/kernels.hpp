@@ -128,8 +128,8 @@ struct InstructionSet {
 
   /// The folds that those below do not cover, from the fields of their states.
   FoldKernel (*fold)(numerics::Combiner combiner, DType type, bool along);
-  /// From float64, float32, float16 or bfloat16.
-  FoldKernel (*tree)(Tree tree, DType source, bool along);
+  /// From floats of `type`, or of half its size.
+  FoldKernel (*tree)(Tree tree, DType source, DType type, bool along);
   /// From any integer type or bool, to 64 bits.
   FoldKernel (*integer_sum)(DType source, bool along);
   /// The element of any type that ranks highest, as it is, and perhaps its position.

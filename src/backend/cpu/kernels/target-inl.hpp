@@ -45,7 +45,7 @@ void run_chain(std::span<const Link> links, const Strip* strips, Extent extent,
 CopyKernel find_copy(int size);
 void write_sequence(std::byte* to, i64 count, i64 first, i64 step);
 FoldKernel find_fold(Combiner combiner, DType type, bool along);
-FoldKernel find_tree(Tree tree, DType source, bool along);
+FoldKernel find_tree(Tree tree, DType source, DType type, bool along);
 FoldKernel find_integer_sum(DType source, bool along);
 FoldKernel find_extremum(DType source, bool with_index, bool along);
 FilterKernel find_filter(DType source);
@@ -95,7 +95,7 @@ HWY_INLINE void store(std::byte* data, i64 index, V vector) {
   hn::StoreU(vector, hn::DFromV<V>(), reinterpret_cast<T*>(data + index * bytes_of<T>));
 }
 
-/// Loads floats of type `source` into a vector of their working type.
+/// Loads floats of type `source` into a vector of that type or the next wider.
 template <DType source, typename D>
 HWY_INLINE hn::Vec<D> load_widened(D d, const std::byte* data) {
   if constexpr (source == DType::BFloat16) {
@@ -107,6 +107,8 @@ HWY_INLINE hn::Vec<D> load_widened(D d, const std::byte* data) {
 #else
     return hn::PromoteTo(d, load(hn::Rebind<hwy::float16_t, D>(), data));
 #endif
+  } else if constexpr (source == DType::Float32 && sizeof(hn::TFromD<D>) == 8) {
+    return hn::PromoteTo(d, load(hn::Rebind<f32, D>(), data));
   } else {
     return load(d, data);
   }

@@ -9,7 +9,8 @@ HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
 namespace {
 
-template <Tree tree, DType source>
+/// `T` is the accumulator.
+template <Tree tree, DType source, typename T = f32>
 class Trees {
  public:
   static FoldKernel kernel(bool along) {
@@ -18,7 +19,6 @@ class Trees {
   }
 
  private:
-  using T = std::conditional_t<source == DType::Float64, f64, f32>;
   using D = Tag<T>;
   using V = hn::Vec<D>;
   static constexpr i64 lanes = lanes_of<D>;
@@ -233,10 +233,12 @@ class Trees {
 };
 
 template <Tree tree>
-FoldKernel find_source(DType source, bool along) {
+FoldKernel find_source(DType source, DType type, bool along) {
   switch (source) {
-    case DType::Float64: return Trees<tree, DType::Float64>::kernel(along);
-    case DType::Float32: return Trees<tree, DType::Float32>::kernel(along);
+    case DType::Float64: return Trees<tree, DType::Float64, f64>::kernel(along);
+    case DType::Float32:
+      return type == DType::Float64 ? Trees<tree, DType::Float32, f64>::kernel(along)
+                                    : Trees<tree, DType::Float32>::kernel(along);
     case DType::Float16: return Trees<tree, DType::Float16>::kernel(along);
     case DType::BFloat16: return Trees<tree, DType::BFloat16>::kernel(along);
     default: no_such_kernel();
@@ -245,12 +247,12 @@ FoldKernel find_source(DType source, bool along) {
 
 }  // namespace
 
-FoldKernel find_tree(Tree tree, DType source, bool along) {
+FoldKernel find_tree(Tree tree, DType source, DType type, bool along) {
   switch (tree) {
-    case Tree::Sum: return find_source<Tree::Sum>(source, along);
-    case Tree::SumOfSquares: return find_source<Tree::SumOfSquares>(source, along);
-    case Tree::Product: return find_source<Tree::Product>(source, along);
-    case Tree::Moments: return find_source<Tree::Moments>(source, along);
+    case Tree::Sum: return find_source<Tree::Sum>(source, type, along);
+    case Tree::SumOfSquares: return find_source<Tree::SumOfSquares>(source, type, along);
+    case Tree::Product: return find_source<Tree::Product>(source, type, along);
+    case Tree::Moments: return find_source<Tree::Moments>(source, type, along);
   }
   no_such_kernel();
 }

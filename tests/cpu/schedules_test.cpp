@@ -1,0 +1,114 @@
+// Shapes that reach each named schedule, at sizes that the conformance suite's small cases do not.
+#include <gtest/gtest.h>
+
+#include <vector>
+
+#include "backend/cpu/cpu.hpp"
+#include "reference/reference.hpp"
+#include "runtime/prepared_task.hpp"
+#include "support/compare.hpp"
+#include "support/tensors.hpp"
+#include "treefold/treefold.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+using enum Reduction;
+
+struct Case {
+  std::string_view schedule;  ///< Of a float32 sum on three threads.
+  Dims shape;
+  Dims axes;
+  test::Storage storage{};
+};
+
+const std::vector<Case> cases{
+    {"elementwise", {70001, 1}, {1}},
+    {"rows", {50, 2100}, {1}},
+    {"rows", {4, 29, 30, 31}, {0, 2, 3}},
+    {"split-rows", {150001}, {0}},
+    {"short-rows", {20011, 3}, {1}},
+    {"short-rows", {1500, 45}, {1}},
+    {"columns", {21, 5003}, {0}},
+    {"split-columns", {2500, 45}, {0}},
+    {"split-narrow-columns", {30001, 3}, {0}},
+    {"regrouped-columns", {2, 150, 384}, {1, 2}, {.order = {0, 2, 1}, .steps = {-1, 1, 1}}},
+    {"regrouped-columns", {9, 50, 4, 32}, {0, 1, 2, 3}, {.order = {3, 0, 2, 1}}},
+    {"transposed", {2, 211, 173}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true}},
+    {"transposed", {35, 2503}, {0, 1}, {.order = {1, 0}, .steps = {-1, 1}}},
+    {"transposed", {3, 3, 17001}, {0, 1, 2}, {.order = {0, 2, 1}}},
+};
+
+std::string schedule_name(const TensorView& x, const ReduceOptions& options) {
+  const std::string schedule = prepare(Sum, x, options).explain().schedule;
+  return schedule.substr(0, schedule.find(' '));
+}
+
+void use(const std::string& instruction_set) {
+  use_instruction_set(instruction_set);
+  runtime::forget_plans();
+}
+
+TEST(Schedules, EachGivesTheReferenceBits) {
+  const std::vector<std::pair<Reduction, DType>> calls{{Sum, DType::Float32},
+                                                       {VarMean, DType::BFloat16},
+                                                       {MaxWithIndex, DType::Int8},
+                                                       {Softmax, DType::Float16},
+                                                       {LogSumExp, DType::Float64}};
+  for (const auto& [schedule, shape, axes, storage] : cases) {
+    SCOPED_TRACE(to_string(shape) + to_string(storage));
+    const ReduceOptions options{.axes = axes, .threads = 3, .tune = TuneMode::Off};
+    EXPECT_EQ(schedule_name(test::lay_out({DType::Float32, shape}, storage), options), schedule);
+    for (const auto& [op, type] : calls) {
+      const Tensor x = store(random_tensor({type, shape}, 7, test::telling_values(op)), storage);
+      const std::vector<Tensor> expected = reference::reduce(op, x, options);
+      for (const std::string& name : instruction_sets()) {
+        use(name);
+        EXPECT_TRUE(test::same_bits(expected, reduce(op, x, options)))
+            << to_string(op) << ' ' << name;
+      }
+      use(instruction_sets().front());
+    }
+  }
+}
+
+TEST(Schedules, EveryStrategyIsHonoured) {
+  const TensorView x = test::lay_out({DType::Float32, {100, 1000}}, {});
+  for (const int axis : {0, 1}) {
+    for (const char* name : {"unit", "plane", "shared", "shared-plane"}) {
+      const ReduceStrategy strategy = parse_strategy(name);
+      EXPECT_EQ(prepare(Sum, x, {.axes = axis, .strategy = strategy}).explain().strategy, strategy);
+    }
+  }
+}
+
+TEST(Schedules, SmallInputsStayOnTheCallingThread) {
+  const Plan plan = prepare(Sum, test::lay_out({DType::Float32, {4096}}, {}), {.threads = 64});
+  EXPECT_TRUE(plan.explain().schedule.ends_with("threads=1"));
+  EXPECT_EQ(plan.workspace_bytes(), 0);
+}
+
+TEST(Schedules, TheWorkspaceIsASmallPartOfTheInput) {
+  const std::vector<std::optional<ReduceStrategy>> strategies{{}, {{false, true}}, {{true, true}}};
+  for (std::int64_t rows = 1; rows < 1 << 26; rows *= 8) {
+    for (const Dims& axes : {Dims{0}, Dims{1}, Dims{0, 1}}) {
+      const TensorView x =
+          test::lay_out({DType::BFloat16, {rows, (1 << 26) / rows}}, {.order = {1, 0}});
+      for (const auto& strategy : strategies) {
+        const Plan plan = prepare(VarMean, x, {.axes = axes, .strategy = strategy, .threads = 64});
+        EXPECT_LE(plan.workspace_bytes(), x.spec().bytes() / 50 + (1 << 20))
+            << plan.explain().schedule;
+      }
+    }
+  }
+}
+
+TEST(Schedules, SoftmaxTakesEachExponentialOnce) {
+  const TensorView x = test::lay_out({DType::Float32, {64, 50000}}, {});
+  const std::string source = prepare(Softmax, x, {.threads = 1}).explain().source;
+  ASSERT_NE(source.find("exp"), std::string::npos);
+  EXPECT_EQ(source.find("exp"), source.rfind("exp")) << source;
+}
+
+}  // namespace
+}  // namespace treefold::cpu
