@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import treefold
-from support import assert_same_bits, normal
+from support import assert_same_bits, need, normal
 
 
 def test_importing_loads_no_framework_and_no_driver():
@@ -21,6 +21,12 @@ def test_importing_loads_no_framework_and_no_driver():
     assert "libtreefold" in loaded
     assert not {"numpy", "torch", "jax", "cupy", "mpi4py"} & set(loaded.split())
     assert not [name for name in ("libcuda", "libnvrtc", "libOpenCL", "libmpi") if name in loaded]
+
+
+def test_pytorch_can_be_imported_afterwards():
+    """It needs a C++ run time at least as new as the one that Treefold brings in."""
+    need("torch")
+    subprocess.run([sys.executable, "-c", "import treefold, torch"], check=True)
 
 
 def test_everything_public_is_documented():
