@@ -1,9 +1,11 @@
 // Times a float32 sum across ranks, by Treefold and by MPI_Allreduce in turn:
 //
-//     mpirun -n 2 build/bin/all_reduce [--algorithms] [--messages]
+//     mpirun -n 2 build/bin/all_reduce [--algorithms] [--messages] [BYTES...]
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
+#include <cstdio>
 #include <functional>
 #include <string_view>
 #include <treefold/mpi.hpp>
@@ -67,6 +69,17 @@ void measure(treefold::Group& group, int bytes, bool in_place,
   std::fflush(stdout);
 }
 
+std::vector<int> sizes_among(const std::vector<std::string_view>& arguments) {
+  std::vector<int> sizes;
+  for (const std::string_view argument : arguments) {
+    int bytes = 0;
+    std::from_chars(argument.begin(), argument.end(), bytes);
+    if (bytes > 0) sizes.push_back(bytes);
+  }
+  if (sizes.empty()) return {64, 4 << 10, 64 << 10, 1 << 20, 64 << 20};
+  return sizes;
+}
+
 void run(const std::vector<std::string_view>& flags) {
   const auto has = [&](std::string_view flag) { return std::ranges::count(flags, flag) > 0; };
   treefold::Group group =
@@ -80,7 +93,7 @@ void run(const std::vector<std::string_view>& flags) {
     for (const Algorithm algorithm : algorithms) fmt::print(" {:>11}", to_string(algorithm));
     fmt::print("\n");
   }
-  for (const int bytes : {64, 4 << 10, 16 << 10, 64 << 10, 256 << 10, 1 << 20, 64 << 20}) {
+  for (const int bytes : sizes_among(flags)) {
     for (const bool in_place : {false, true}) measure(group, bytes, in_place, algorithms);
   }
 }

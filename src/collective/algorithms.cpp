@@ -50,7 +50,7 @@ void fold_into(Meeting& meeting, const Folding& folding, std::span<void*> terms,
 
 Blocks send_to_all(Meeting& meeting, const Message& in, std::int64_t first, std::int64_t count) {
   const std::int64_t bytes = padded_bytes(in, count);
-  in.read(first, count, meeting.outbox(bytes));
+  in.read(first, count, meeting.outbox(Pattern::AllGather, bytes)[0]);
   return meeting.exchange(Pattern::AllGather, bytes);
 }
 
@@ -60,7 +60,7 @@ std::span<void*> send_slices(Meeting& meeting, const Folding& folding, const Mes
                              const Slices& slices, const void* target = nullptr) {
   const ChannelInfo& group = meeting.info();
   const std::int64_t bytes = padded_bytes(in, slices.length);
-  const Blocks outbox{meeting.outbox(group.size * bytes), bytes};
+  const Blocks outbox = meeting.outbox(Pattern::AllToAll, bytes);
   const std::int64_t own_count = slices.count(group.rank);
   void* own = own_count > 0 ? in.dense(slices.start(group.rank), own_count) : nullptr;
   if (own == target) own = nullptr;
@@ -97,7 +97,7 @@ void exchange_and_fold(Meeting& meeting, const Message& in, const Message& out,
     const std::int64_t length = bytes / size_of(in.type());
     const Slices slices{first, length, length, first + count};
     const auto terms = send_slices(meeting, folding, in, slices);
-    meeting.folder().fold(folding.arithmetic, terms, meeting.outbox(bytes),
+    meeting.folder().fold(folding.arithmetic, terms, meeting.outbox(Pattern::AllGather, bytes)[0],
                           slices.count(group.rank), meeting.stream());
     write_slices(meeting, meeting.exchange(Pattern::AllGather, bytes), out, slices);
   }

@@ -15,16 +15,21 @@ inline constexpr std::int64_t block_alignment = 64;
 
 enum class Pattern : std::uint8_t {
   AllGather,  ///< The outbox holds one block, for everyone.
-  AllToAll,   ///< The outbox holds a block for each rank, back to back.
+  AllToAll,   ///< The outbox holds a block for each rank.
 };
 
-/// One block from each rank.
+/// A block for each rank, or from each.
 struct Blocks {
   const void* first = nullptr;
   std::int64_t stride = 0;
 
   void* operator[](int rank) const { return advance(first, rank * stride); }
 };
+
+/// An outbox whose blocks lie back to back.
+inline Blocks packed_outbox(const void* memory, Pattern pattern, std::int64_t bytes) {
+  return {memory, pattern == Pattern::AllToAll ? bytes : 0};
+}
 
 struct ChannelInfo {
   std::string_view name;
@@ -53,13 +58,15 @@ class Channel {
 
   const ChannelInfo& info() const { return info_; }
 
-  virtual void* outbox(std::int64_t bytes, Stream stream) = 0;
+  /// Where to put the block for each rank. `bytes`, the size of a block, is a multiple of
+  /// `block_alignment`.
+  virtual Blocks outbox(Pattern pattern, std::int64_t bytes, Stream stream) = 0;
 
   /// The announcements of all ranks, on the host. They come before the data because ranks that
   /// disagree on a size must not exchange it.
   virtual Blocks announce(const Announcement& announcement, Stream stream) = 0;
 
-  /// `bytes`, the size of a block, is a multiple of `block_alignment`.
+  /// Takes the arguments that `outbox` did.
   virtual Blocks exchange(Pattern pattern, std::int64_t bytes, Stream stream) = 0;
 
   /// Ends the steps of one call.

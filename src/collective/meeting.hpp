@@ -56,7 +56,9 @@ class Meeting {
   /// Room for a pointer per rank.
   std::span<void*> terms() { return group_.terms; }
 
-  void* outbox(std::int64_t bytes) { return group_.channel->outbox(bytes, stream_); }
+  Blocks outbox(Pattern pattern, std::int64_t bytes) {
+    return group_.channel->outbox(pattern, bytes, stream_);
+  }
   Blocks exchange(Pattern pattern, std::int64_t bytes);
 
   /// Every rank is at the same step, and has no more to take.

@@ -17,7 +17,17 @@ constexpr std::int64_t outbox_budget = 256 << 10;
 // Processors fetch cache lines in pairs.
 constexpr std::int64_t line_pair = 128;
 
-std::int64_t outbox_bytes(int size) { return size * block_bytes_for(outbox_budget, size); }
+// The gap keeps the blocks of a fold out of each other's cache sets.
+std::int64_t block_pitch(std::int64_t block_bytes) { return block_bytes + 3 * line_pair; }
+
+void* aligned(void* memory) {
+  const auto address = reinterpret_cast<std::intptr_t>(memory);
+  return advance(memory, round_up(address, line_pair) - address);
+}
+
+Blocks from_first_two(const void* first, const void* second) {
+  return {first, reinterpret_cast<std::intptr_t>(second) - reinterpret_cast<std::intptr_t>(first)};
+}
 
 }  // namespace
 
@@ -32,11 +42,10 @@ struct SharedChannel::Control {
   std::atomic<bool> has_left{false};
 };
 
-std::int64_t SharedChannel::region_bytes(int size) {
-  return static_cast<std::int64_t>(sizeof(Control)) + 2 * outbox_bytes(size);
+std::size_t SharedChannel::memory_bytes(int size) {
+  const std::int64_t row_bytes = size * block_pitch(block_bytes_for(outbox_budget, size));
+  return line_pair + size * (sizeof(Control) + 2 * row_bytes);
 }
-
-std::size_t SharedChannel::memory_bytes(int size) { return size * region_bytes(size) + line_pair; }
 
 SharedChannel::SharedChannel(std::string_view name, int rank, int size,
                              std::shared_ptr<void> memory, Seconds timeout)
@@ -45,45 +54,45 @@ SharedChannel::SharedChannel(std::string_view name, int rank, int size,
                .size = size,
                .block_bytes = block_bytes_for(outbox_budget, size)}),
       memory_(std::move(memory)),
+      controls_(static_cast<Control*>(aligned(memory_.get()))),
       timeout_(timeout) {
-  const auto address = reinterpret_cast<std::intptr_t>(memory_.get());
-  regions_ = {advance(memory_.get(), round_up(address, line_pair) - address), region_bytes(size)};
-  new (regions_[rank]) Control;
+  new (&controls_[rank]) Control;
 }
 
-void* SharedChannel::outbox(std::int64_t /*bytes*/, Stream /*stream*/) {
+Blocks SharedChannel::outbox(Pattern pattern, std::int64_t /*bytes*/, Stream /*stream*/) {
   outbox_is_published_ = false;
-  return outbox_of(info().rank, step_ + 1);
+  const int rank = info().rank;
+  return from_first_two(block(step_ + 1, pattern, rank, 0), block(step_ + 1, pattern, rank, 1));
 }
 
 Blocks SharedChannel::announce(const Announcement& announcement, Stream /*stream*/) {
-  control(info().rank).posts[(step_ + 1) % 2].announcement = announcement;
+  controls_[info().rank].posts[(step_ + 1) % 2].announcement = announcement;
   take_step();
-  return {&control(0).posts[step_ % 2].announcement, regions_.stride};
+  return {&controls_[0].posts[step_ % 2].announcement, sizeof(Control)};
 }
 
-Blocks SharedChannel::exchange(Pattern pattern, std::int64_t bytes, Stream /*stream*/) {
+Blocks SharedChannel::exchange(Pattern pattern, std::int64_t /*bytes*/, Stream /*stream*/) {
   if (!outbox_is_published_) take_step();
-  const std::int64_t offset = pattern == Pattern::AllToAll ? info().rank * bytes : 0;
-  return {advance(outbox_of(0, step_), offset), regions_.stride};
+  const int rank = info().rank;
+  return from_first_two(block(step_, pattern, 0, rank), block(step_, pattern, 1, rank));
 }
 
 void SharedChannel::abort() noexcept {
-  control(info().rank).has_left.store(true, std::memory_order_release);
+  controls_[info().rank].has_left.store(true, std::memory_order_release);
 }
 
-SharedChannel::Control& SharedChannel::control(int rank) const {
-  return *static_cast<Control*>(regions_[rank]);
-}
-
-void* SharedChannel::outbox_of(int rank, std::uint64_t step) const {
-  const std::int64_t skipped = step % 2 == 0 ? 0 : info().size * info().block_bytes;
-  return advance(&control(rank) + 1, skipped);
+void* SharedChannel::block(std::uint64_t step, Pattern pattern, int from, int to) const {
+  const std::int64_t size = info().size;
+  // A block that several ranks read belongs to none of them afterwards, so it may stay in place.
+  if (pattern == Pattern::AllGather) to = size == 2 ? 1 - from : from;
+  if (step / 2 % 2 == 1) std::swap(from, to);
+  const std::int64_t row = (step % 2 == 0 ? 0 : size) + from;
+  return advance(controls_ + size, (row * size + to) * block_pitch(info().block_bytes));
 }
 
 void SharedChannel::take_step() {
   ++step_;
-  control(info().rank).posts[step_ % 2].step.store(step_, std::memory_order_release);
+  controls_[info().rank].posts[step_ % 2].step.store(step_, std::memory_order_release);
   outbox_is_published_ = true;
   for (int rank = 0; rank < info().size; ++rank) {
     if (rank != info().rank) wait_for(rank);
@@ -91,7 +100,7 @@ void SharedChannel::take_step() {
 }
 
 void SharedChannel::wait_for(int rank) {
-  const Control& peer = control(rank);
+  const Control& peer = controls_[rank];
   const auto has_arrived = [&] {
     return peer.posts[step_ % 2].step.load(std::memory_order_acquire) == step_;
   };

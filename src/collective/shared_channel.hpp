@@ -12,8 +12,11 @@ namespace treefold::collective {
 /// Ranks that map the same memory: threads, or the processes of a node. Nothing is sent: a rank
 /// raises its step counter, and the others read its outbox where it lies.
 ///
-/// Each rank has two outboxes and uses them in turn. It refills one only after every rank has
-/// reached the step between, and so has finished reading it.
+/// The memory holds two squares of blocks, which the steps use in turn. A rank refills one only
+/// after every rank has reached the step between, and so has finished reading it. Rank i sends by
+/// row i and receives by column i, and the next time the other way round. It thus writes to cache
+/// lines that it has just read and owns, and each line crosses between cores once a step, not
+/// twice.
 class SharedChannel : public Channel {
  public:
   static std::size_t memory_bytes(int size);
@@ -22,7 +25,7 @@ class SharedChannel : public Channel {
   SharedChannel(std::string_view name, int rank, int size, std::shared_ptr<void> memory,
                 Seconds timeout);
 
-  void* outbox(std::int64_t bytes, Stream stream) override;
+  Blocks outbox(Pattern pattern, std::int64_t bytes, Stream stream) override;
   Blocks announce(const Announcement& announcement, Stream stream) override;
   Blocks exchange(Pattern pattern, std::int64_t bytes, Stream stream) override;
   void abort() noexcept override;
@@ -33,14 +36,12 @@ class SharedChannel : public Channel {
  private:
   struct Control;
 
-  static std::int64_t region_bytes(int size);
-  Control& control(int rank) const;
-  void* outbox_of(int rank, std::uint64_t step) const;
+  void* block(std::uint64_t step, Pattern pattern, int from, int to) const;
   void take_step();
   void wait_for(int rank);
 
   std::shared_ptr<void> memory_;
-  Blocks regions_;  ///< For each rank: its `Control`, then its outboxes.
+  Control* controls_;  ///< One for each rank. The squares follow them.
   Seconds timeout_;
   std::uint64_t step_ = 0;
   bool outbox_is_published_ = false;

@@ -93,7 +93,9 @@ class MessageChannel final : public Channel {
                  .block_bytes = link->block_bytes()}),
         link_(std::move(link)) {}
 
-  void* outbox(std::int64_t /*bytes*/, Stream /*stream*/) override { return link_->outbox(); }
+  Blocks outbox(Pattern pattern, std::int64_t bytes, Stream /*stream*/) override {
+    return packed_outbox(link_->outbox(), pattern, bytes);
+  }
 
   Blocks announce(const Announcement& announcement, Stream /*stream*/) override {
     return link_->gather(announcement);

@@ -70,7 +70,7 @@ class NcclChannel final : public collective::Channel {
   // under the deadline, and out of graph captures.
   void connect() {
     for (const Pattern pattern : {Pattern::AllGather, Pattern::AllToAll}) {
-      outbox(info().size * collective::block_alignment, {});
+      outbox(pattern, collective::block_alignment, {});
       exchange(pattern, collective::block_alignment, {});
     }
     finish({});
@@ -81,9 +81,9 @@ class NcclChannel final : public collective::Channel {
     }
   }
 
-  void* outbox(std::int64_t bytes, Stream stream) override {
-    outbox_ = memory_.allocate(bytes, stream);
-    return outbox_.get();
+  Blocks outbox(Pattern pattern, std::int64_t bytes, Stream stream) override {
+    outbox_ = memory_.allocate(pattern == Pattern::AllToAll ? info().size * bytes : bytes, stream);
+    return packed_outbox(outbox_.get(), pattern, bytes);
   }
 
   Blocks announce(const Announcement& announcement, Stream stream) override {

@@ -43,8 +43,8 @@ class DeviceChannel final : public Channel {
         steps_(std::move(steps)),
         boxes_(std::move(boxes)) {}
 
-  void* outbox(std::int64_t /*bytes*/, Stream /*stream*/) override {
-    return (*boxes_)[info().rank].outboxes.at(turn_).data();
+  Blocks outbox(Pattern pattern, std::int64_t bytes, Stream /*stream*/) override {
+    return packed_outbox((*boxes_)[info().rank].outboxes.at(turn_).data(), pattern, bytes);
   }
 
   Blocks announce(const Announcement& announcement, Stream stream) override {
@@ -53,7 +53,7 @@ class DeviceChannel final : public Channel {
 
   Blocks exchange(Pattern pattern, std::int64_t bytes, Stream stream) override {
     synchronize(info().device, stream);
-    steps_->outbox(0, {});
+    steps_->outbox(Pattern::AllGather, 0, {});
     steps_->exchange(Pattern::AllGather, 0, {});
     const Tensor& inbox = (*boxes_)[info().rank].inbox;
     const std::int64_t offset = pattern == Pattern::AllToAll ? info().rank * bytes : 0;
