@@ -107,7 +107,8 @@ def test_a_first_call_can_be_captured_and_replayed():
 
     x = torch.zeros(3, 100_003, device="cuda", dtype=torch.float16)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    # JAX polls its streams from another thread, which would break a capture in the global mode.
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
         results = work(x)
     for seed in range(3):
         values = normal(*x.shape, dtype="float16", seed=seed)
