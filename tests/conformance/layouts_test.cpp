@@ -86,6 +86,17 @@ TEST(Layouts, LargeTensors) {
   check(cases, {.samples = 3});
 }
 
+// The densest axis is reduced before others, whose lengths decide how it can be read.
+TEST(Layouts, TransposedRows) {
+  std::vector<Case> cases;
+  for (const std::int64_t stretch : {8, 32, 64, 128, 192, 512, 4096, 1000, 77}) {
+    add_two(cases, {45, stretch}, {0, 1}, {.order = {1, 0}});
+    add_two(cases, {3, 300, stretch}, {1, 2}, {.order = {0, 2, 1}});
+    add_two(cases, {3, 20, 4, stretch}, {0, 1, 2, 3}, {.order = {2, 0, 3, 1}});
+  }
+  check(cases, {.samples = 6});
+}
+
 TEST(Layouts, SlicedReversedAndBroadcast) {
   std::vector<Case> cases;
   for (const Dims& shape : {Dims{37, 264}, Dims{1030, 6}}) {

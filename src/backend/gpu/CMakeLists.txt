@@ -8,6 +8,7 @@ target_sources(treefold PRIVATE
   heuristic/choose.cpp
   heuristic/short_rows.cpp
   heuristic/situation.cpp
+  heuristic/transposed.cpp
   kernel_source.cpp
   launches.cpp
   parameters.cpp

@@ -57,6 +57,8 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"ONE_STEP", s.steps == 1},
       {"SPLIT", s.pieces > 1},
       {"ACROSS", s.shape == Shape::Columns},
+      {"TRANSPOSED", s.shape == Shape::Transposed},
+      {"SPARSE", layout.length < s.pieces * s.piece_positions() / 8 * 7},
       {"STAGE_VECTORS", stage_vectors(spec)},
       {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
       {"EVEN", layout.length == s.pieces * s.piece_positions()},

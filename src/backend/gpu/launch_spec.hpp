@@ -24,7 +24,7 @@ struct LaunchSpec {
   bool needs_wide_indices() const {
     const plan::Layout& layout = task.layout;
     constexpr std::int64_t limit = (std::int64_t{1} << 31) - (1 << 20);  // Room for idle threads.
-    return layout.rows > limit ||
+    return layout.rows * schedule.pieces > limit ||
            layout.first + schedule.pieces * schedule.piece_positions() > limit ||
            element_count(layout.reduced) > limit;
   }

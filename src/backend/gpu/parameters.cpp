@@ -20,6 +20,9 @@ std::vector<std::int64_t> make_parameters(const LaunchSpec& spec) {
                                   schedule.groups(layout), layout.kept.back() - schedule.width};
   append_divisor(words,
                  schedule.shape == Shape::Columns ? schedule.team_blocks(layout) : schedule.pieces);
+  append_divisor(words, schedule.dense_length);
+  append_divisor(words, schedule.stretch_pieces);
+  append_divisor(words, schedule.pieces / schedule.dense_length / schedule.stretch_pieces);
   Dims groups = layout.kept;
   groups.back() = ceil_div(groups.back(), schedule.width);
   for (const std::int64_t count : groups) append_divisor(words, count);

@@ -5,7 +5,8 @@
 namespace treefold::gpu {
 
 std::string to_string(const Schedule& s) {
-  constexpr std::array names{"rows", "short-rows", "staged-rows", "columns", "narrow-columns"};
+  constexpr std::array names{"rows",    "short-rows",     "staged-rows",
+                             "columns", "narrow-columns", "transposed"};
   return fmt::format(
       "{} pack={}x{} loads={} lanes={} steps={} workers={} teams={} cluster={} pieces={}",
       names[static_cast<int>(s.shape)], s.width, s.depth, s.loads, s.lanes, s.steps, s.workers,

@@ -26,6 +26,7 @@ enum class Shape : std::uint8_t {
   StagedRows,     ///< The same, read through a copy of the block's rows in shared memory.
   Columns,        ///< Neighbouring threads take neighbouring rows.
   NarrowColumns,  ///< As `Rows`, for a few interleaved rows that share each pack.
+  Transposed,     ///< Neighbouring threads take pieces of one row that are neighbours in memory.
 };
 
 struct Schedule {
@@ -40,6 +41,9 @@ struct Schedule {
   int cluster = 1;
   std::int64_t steps = 1;
   std::int64_t pieces = 1;
+  /// For `Shape::Transposed`: the length of the densest axis, and the pieces between its indices.
+  std::int64_t dense_length = 1;
+  std::int64_t stretch_pieces = 1;
   int resident_blocks = 1;  ///< How many blocks the compiler should leave registers for.
 
   int threads() const { return lanes * teams * workers; }
@@ -54,6 +58,7 @@ struct Schedule {
     return ceil_div(groups(layout), teams);
   }
   std::int64_t blocks(const plan::Layout& layout) const {
+    if (shape == Shape::Transposed) return ceil_div(groups(layout) * pieces, teams);
     return team_blocks(layout) * pieces * cluster;
   }
 

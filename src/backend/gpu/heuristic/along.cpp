@@ -1,6 +1,7 @@
 // Neighbouring threads read neighbouring packs of one row.
 #include <algorithm>
 #include <cstdlib>
+#include <limits>
 
 #include "backend/gpu/access.hpp"
 #include "backend/gpu/heuristic/situation.hpp"
@@ -33,9 +34,12 @@ int choose_loads(const Situation& at, const Schedule& s) {
   const bool is_aligned =
       access_of(at.task, at.layout.main, s).alignment >= alignment_of(elements * at.size);
   int most_elements = 96;
-  if (graph.has_element_output()) most_elements = at.layout.length <= 4096 ? 16 : 32;
-  int loads = pow2_within(
-      {8, (is_aligned || s.width > 1 ? 160 : 64) / (elements * at.size), most_elements / elements});
+  if (graph.has_element_output()) {
+    most_elements = graph.inputs().size() > 2 && at.layout.length <= 4096 ? 16 : 32;
+  }
+  int loads = pow2_within({elements * at.size <= 4 ? 16 : 8,
+                           (is_aligned || s.width > 1 ? 160 : 64) / (elements * at.size),
+                           most_elements / elements});
 
   const std::int64_t all_packs = at.bytes / (elements * at.size);
   const int threads_per_unit = at.is_heavy ? 256 : 128;
@@ -55,8 +59,8 @@ void choose_lanes(const Situation& at, Schedule& s) {
     // Just above a power of two, half the loads are skipped, so there may be twice as many.
     const bool is_sparse = span >= 32 && 4 * packs(at, s) <= 3 * span && at.passes == 1;
     if (is_sparse && span <= 8 * most && at.tactic.loads == 0) s.loads = std::min(2 * s.loads, 8);
-    const std::int64_t usual =
-        std::max(span / std::min(s.loads, is_sparse ? 8 : 4), std::min<std::int64_t>(span, 4));
+    const std::int64_t usual = std::max(span / std::min(s.loads, is_sparse ? 8 : 4),
+                                        std::min<std::int64_t>(span, span >= 32 ? 8 : 4));
     s.lanes = std::max(pow2_within({at.tactic.lanes > 0 ? at.tactic.lanes : usual, most}), 2);
     if (packs(at, s) > s.lanes * std::min(s.loads, s.lanes) || at.must_share) s.lanes = most;
     s.loads = std::min(s.loads, s.lanes);
@@ -68,8 +72,8 @@ void choose_lanes(const Situation& at, Schedule& s) {
 /// Gives a row one team with one chunk per worker, if that pays and fits: the row then stays in
 /// registers between passes, and a small task needs no second launch.
 bool hold_on_chip(const Situation& at, Schedule& s) {
-  const bool is_quick =
-      at.is_small && at.layout.length * at.size <= (at.is_heavy ? 64 << 10 : 256 << 10);
+  const bool is_quick = at.is_small && (!at.may_split || at.layout.length * at.size <=
+                                                             (at.is_heavy ? 64 << 10 : 256 << 10));
   if (at.task.graph.rounds() == 0 || (at.passes == 1 && !is_quick)) return false;
   const int max_cluster =
       s.lanes >= at.limits.max_cluster_blocks ? at.limits.max_cluster_blocks : 1;
@@ -98,17 +102,21 @@ Schedule schedule_along(const Situation& at, Shape shape) {
   s.loads = choose_loads(at, s);
   choose_lanes(at, s);
 
-  const int threads = std::max(at.block_threads(at.may_split ? 256 : 1024), at.plane);
+  const int threads =
+      std::max(at.block_threads(!at.may_split                                   ? 1024
+                                : at.is_heavy && at.passes == 1 && !at.is_small ? 128
+                                                                                : 256),
+               at.plane);
   s.workers = at.may_share ? threads / s.lanes : 1;
   if (!at.may_share || !hold_on_chip(at, s)) {
-    // Splitting costs a launch per pass, so rows stay whole if they fill the device as they are.
+    // Memory is fastest when blocks take one step each, and so sweep through it in order. But
+    // splitting costs a launch per pass, which a modest task of many rows does not earn back.
     const bool is_enough =
-        s.groups(at.layout) >= 4 * at.units || at.layout.length * at.size <= (32 << 10);
+        s.groups(at.layout) >= 4 * at.units && (at.bytes < (128 << 20) || at.passes > 1);
+    const bool stays_whole = is_enough || at.layout.length * at.size <= (32 << 10);
     const std::int64_t step_bytes = s.chunk_positions() * s.width * s.workers * at.size;
-    const int least_bytes = at.is_heavy && at.bytes >= (64 << 20) ? 64 << 10
-                            : at.bytes >= (16 << 20)              ? 24 << 10
-                                                                  : 1;
-    at.spread(s, is_enough ? 1 : 32 * at.units, ceil_div(least_bytes, step_bytes));
+    const std::int64_t least_steps = at.bytes >= (16 << 20) ? ceil_div(16 << 10, step_bytes) : 1;
+    at.spread(s, stays_whole ? 1 : std::numeric_limits<std::int64_t>::max(), least_steps);
   }
 
   if (s.cluster == 1) s.teams = pow2_within({at.block_threads(128) / (s.lanes * s.workers)});

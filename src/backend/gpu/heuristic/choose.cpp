@@ -35,6 +35,7 @@ Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic,
   if (tactic.strategy.value_or(ReduceStrategy{}) == ReduceStrategy{}) {
     if (const std::optional<Schedule> schedule = schedule_short_rows(at)) return *schedule;
   }
+  if (const std::optional<Schedule> schedule = schedule_transposed(at)) return *schedule;
   if (is_narrow(at)) return schedule_along(at, Shape::NarrowColumns);
   return reads_across(at) ? schedule_across(at) : schedule_along(at, Shape::Rows);
 }

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int max_thread_state_bytes = 128;
 constexpr int least_block_threads = 32;
+constexpr int max_merged_pieces = 1 << 15;  // One cluster merges that many in a microsecond or two.
 
 int widest_output(const plan::Graph& graph) {
   int widest = 1;
@@ -80,16 +81,21 @@ bool Situation::fits_shared_memory(const Schedule& s) const {
   return meeting + stage + rest <= limits.max_shared_bytes;
 }
 
+std::int64_t Situation::max_pieces() const {
+  if (!may_split) return 1;
+  if (task.graph.rounds() == 0) return std::numeric_limits<std::int64_t>::max();
+  const std::int64_t states = (bytes / 52 + (15 << 16)) / layout.rows / state_bytes;
+  return std::max<std::int64_t>(states - 1, 1);  // One state of each row is the merged one.
+}
+
 void Situation::spread(Schedule& s, std::int64_t blocks, std::int64_t least_steps) const {
   while (s.workers > 1 && !fits_shared_memory(s)) s.workers /= 2;
-  // The workspace stays within 2% of the input and a MiB. It also holds the merged states.
-  std::int64_t max_pieces = (bytes / 64 + (7 << 17)) / layout.rows / state_bytes - 1;
-  if (task.graph.rounds() == 0) max_pieces = std::numeric_limits<std::int64_t>::max();
   if (tactic.oversubscribe > 0) blocks = std::int64_t{tactic.oversubscribe} * units;
 
   const auto pieces = [&](std::int64_t steps) { return ceil_div(chunks(s), s.workers * steps); };
   s.steps = ceil_pow2(pieces(1));
-  while (may_split && s.steps / 2 >= least_steps && pieces(s.steps / 2) <= max_pieces &&
+  while (s.steps / 2 >= least_steps &&
+         pieces(s.steps / 2) <= std::min<std::int64_t>(max_pieces(), max_merged_pieces) &&
          s.team_blocks(layout) * pieces(s.steps) < blocks) {
     s.steps /= 2;
   }

@@ -51,6 +51,9 @@ struct Situation {
   std::int64_t chunks(const Schedule& s) const;
   bool fits_shared_memory(const Schedule& s) const;
 
+  /// The most pieces that keep the workspace within 2% of the input and a MiB.
+  std::int64_t max_pieces() const;
+
   /// Sets the steps, and splits rows until there are `blocks` blocks, as far as the workspace's
   /// limit and `least_steps` allow. Workers that would have nothing to do are dropped.
   void spread(Schedule& s, std::int64_t blocks, std::int64_t least_steps) const;
@@ -61,6 +64,9 @@ struct Situation {
 
 /// `Shape::ShortRows` or `Shape::StagedRows`, if the layout suits one.
 std::optional<Schedule> schedule_short_rows(const Situation& at);
+
+/// A schedule that reads a transposed layout densely, if its lengths allow one.
+std::optional<Schedule> schedule_transposed(const Situation& at);
 
 /// `Shape::Rows` or `Shape::NarrowColumns`.
 Schedule schedule_along(const Situation& at, Shape shape);

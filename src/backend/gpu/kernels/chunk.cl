@@ -97,7 +97,7 @@ TF_FN void fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c, Sta
       states[u] = choose(pack == whole_packs(t), tail, identity());
       // Work is skipped only for all lanes at once. A branch on a load's own condition would let
       // the compiler delay that load.
-      if (u > 0 && !c->is_full && pack - t->lane >= whole_packs(t)) continue;
+      if (TF_SPARSE && u > 0 && !c->is_full && pack - t->lane >= whole_packs(t)) continue;
       const State whole = fold_pack(round, rows, row, &c->packs[u], pack * TF_DEPTH, TF_DEPTH);
       states[u] = choose(is_whole(t, c, u), whole, states[u]);
     }

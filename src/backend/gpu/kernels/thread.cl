@@ -18,6 +18,7 @@ typedef struct {
   i64 groups;      // Groups of TF_WIDTH rows.
   i64 last_start;  // Of the last group along the last kept axis. It may overlap the one before.
   Divisor inner_blocks;        // The count of whichever varies first: pieces, or blocks of teams.
+  Divisor piece_digits[3];     // Of a transposed row: the densest axis, those after, those before.
   Divisor kept[TF_KEPT_RANK];  // The last one counts groups.
   Divisor reduced[TF_REDUCED_RANK];
   struct {
@@ -85,6 +86,27 @@ TF_FN i64 position_offset(const Parameters* p, int operand, i64 step, Index posi
   return offset;
 }
 
+// Sets the team's piece and returns its group, so that neighbouring teams and blocks, which run
+// together, read neighbouring memory.
+TF_FN Index take_work(Thread* t, const Parameters* p) {
+  Index number = (u32)tf_block() / TF_CLUSTER;
+  if (TF_TRANSPOSED) {
+    number = number * TF_TEAMS + t->team;
+    const Index dense = take_digit(&number, p->piece_digits[0]);
+    const Index after = take_digit(&number, p->piece_digits[1]);
+    const Index before = take_digit(&number, p->piece_digits[2]);
+    t->piece =
+        (before * (Index)p->piece_digits[0].value + dense) * (Index)p->piece_digits[1].value +
+        after;
+    return number;
+  }
+  const Index inner = TF_SPLIT ? take_digit(&number, p->inner_blocks) : 0;
+  const bool groups_first = TF_SPLIT && TF_ACROSS;
+  t->piece = groups_first ? number : inner;
+  t->first_group = (groups_first ? inner : number) * TF_TEAMS;
+  return t->first_group + t->team;
+}
+
 TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operands) {
   const u32 thread = tf_thread();
   t->p = p;
@@ -93,23 +115,18 @@ TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operand
   t->worker = TF_WORKERS > 1 ? thread / (TF_LANES * TF_TEAMS) : 0;
   t->rank = (u32)tf_block() % TF_CLUSTER;
 
-  // Blocks that run together should read neighbouring memory.
-  Index outer = (u32)tf_block() / TF_CLUSTER;
-  const Index inner = TF_SPLIT ? take_digit(&outer, p->inner_blocks) : 0;
-  const bool groups_first = TF_SPLIT && TF_ACROSS;
-  t->piece = groups_first ? outer : inner;
-  t->first_group = (groups_first ? inner : outer) * TF_TEAMS;
-  t->has_rows = t->first_group + t->team < (Index)p->groups;
+  const Index group = take_work(t, p);
+  t->has_rows = group < (Index)p->groups;
 
   const Index steps = TF_ONE_STEP ? 1 : (Index)p->steps;
   const Index block_chunk = (t->piece * TF_CLUSTER + t->rank) * TF_WORKERS * steps;
   const Index chunk_positions = TF_CHUNK_PACKS * TF_DEPTH;
   const Index chunks = (row_positions(p) + chunk_positions - 1) / chunk_positions;
   t->first_pack = (block_chunk + t->worker * steps) * TF_CHUNK_PACKS + t->lane;
-  t->steps = TF_ONE_STEP ? 1 : least(steps, chunks - least(block_chunk, chunks));
+  t->steps = TF_ONE_STEP || TF_EVEN ? steps : least(steps, chunks - least(block_chunk, chunks));
 
   TF_UNROLL for (int i = 0; i < TF_OPERANDS; ++i) {
-    t->rows[i] = operands[i] + group_offset(p, i, t->first_group + t->team);
+    t->rows[i] = operands[i] + group_offset(p, i, group);
     if (TF_SPLIT && i >= TF_INPUTS) t->rows[i] += t->piece * p->strides[i].piece;
   }
 }
