@@ -163,7 +163,7 @@ class GraphWriter {
     const auto step = [&](const Dims& strides, std::string_view axes, int count) {
       const std::int64_t stride = strides.back();
       if (stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size ||
-          (is_narrow && std::abs(stride) <= 256))
+          (is_narrow && std::abs(stride) < 160 * a.size))
         return std::to_string(stride);
       // One instruction multiplies a 32-bit stride and adds it to an address.
       return fmt::format("p ? ({})p->strides[{}].{}[{}] : 0",

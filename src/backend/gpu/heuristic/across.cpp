@@ -17,7 +17,7 @@ int choose_width(const Situation& at, Schedule s) {
   s.width = most;
   while (s.width > 1 && access_of(at.task, layout.main, s).alignment < s.width * bytes)
     s.width /= 2;
-  if (layout.kept.back() < 64) return s.width;
+  if (layout.kept.back() < 160) return s.width;  // Shifting words into place would cost more.
   const int least_bytes = layout.length < 8 ? vector_bytes : s.width * bytes < 4 ? 8 : 4;
   return std::max(s.width, pow2_within({least_bytes / bytes, most}));
 }
@@ -62,6 +62,8 @@ Schedule schedule_across(const Situation& at) {
   const std::int64_t least_teams = groups < 2 * side_by_side ? groups : side_by_side;
   s.workers = pow2_within({s.workers, std::max<std::int64_t>(threads / least_teams, 1)});
   s.teams = static_cast<int>(least_teams == groups ? groups : threads / s.workers);
+  // Of a few blocks side by side, none should be nearly empty.
+  if (groups < 8 * s.teams) s.teams = static_cast<int>(ceil_div(groups, ceil_div(groups, s.teams)));
 
   const bool is_quick = at.is_small && at.chunks(s) <= 2 * s.workers;
   at.spread(s, is_quick ? 1 : enough / s.threads(), 1);
