@@ -26,7 +26,7 @@ TEST(TopK, TheBestLieInFewGroupsOrInTheShortOnes) {
 }
 
 TEST(TopK, TheLeastKeyBeatsMissingMembers) {
-  expect_right(vector_of(DType::UInt8, std::vector<Number>(20'001, Number(0))), 1200);
+  expect_right(vector_of(DType::UInt8, std::vector<Number>(20'001, Number(0))), 128);
 }
 
 TEST(TopK, TheBestLieInFewThreads) {
@@ -41,9 +41,17 @@ TEST(TopK, TheLastSpanIsShorterThanK) {
   expect_right(random_tensor({DType::Float32, {128 * (4096 + 3)}}, 1, Values::Special), 64);
 }
 
+TEST(TopK, RadixSelectsAmongTiesAndInAShortSpan) {
+  for (const Values values : {Values::Ties, Values::Special, Values::Mixed}) {
+    for (const int rest : {7, 300, 301}) {
+      expect_right(random_tensor({DType::Float32, {2, 32768 + rest}}, rest, values), 300);
+    }
+  }
+}
+
 TEST(TopK, MergesAnOddNumberOfRuns) {
   const Tensor x = random_tensor({DType::Float32, {2, 4 * 2048 + 5}}, 1, Values::Ties);
-  for (const int k : {1500, 2049, 4 * 2048 + 5}) expect_right(x, k);
+  for (const int k : {2049, 7000, 4 * 2048 + 5}) expect_right(x, k);
 }
 
 }  // namespace

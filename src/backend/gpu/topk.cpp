@@ -20,6 +20,9 @@ constexpr std::string_view entries_source =
 constexpr std::string_view groups_source =
 #include "embedded/backend/gpu/kernels/topk_groups.cl"
     ;
+constexpr std::string_view radix_source =
+#include "embedded/backend/gpu/kernels/topk_radix.cl"
+    ;
 constexpr std::string_view select_source =
 #include "embedded/backend/gpu/kernels/topk_select.cl"
     ;
@@ -28,8 +31,8 @@ constexpr std::string_view merge_source =
     ;
 
 // By `TopKPass::Kind`.
-constexpr std::array pass_names{"groups", "select", "merge"};
-constexpr std::array pass_sources{groups_source, select_source, merge_source};
+constexpr std::array pass_names{"groups", "radix", "select", "merge"};
+constexpr std::array pass_sources{groups_source, radix_source, select_source, merge_source};
 
 constexpr std::int64_t max_launch_blocks = 1 << 30;
 
@@ -75,6 +78,9 @@ std::string kernel_source(const plan::TopKTask& task, const TopKPass& pass, bool
   define("IS_LAST_PASS", is_last);
   define("THREADS", pass.threads);
   define("ITEMS", pass.items);
+  if (pass.kind == TopKPass::Kind::Radix) {
+    define("INDEX_DIGITS", ceil_div(ceil_log2(task.layout.length + max_topk_group_size), 8));
+  }
   if (pass.kind == TopKPass::Kind::Select) {
     define("FILTERS", pass.filters);
     define("CAPACITY",

@@ -1,5 +1,5 @@
-// The launches of a top-k. Each turns spans of a row's entries into sorted runs of at most k, until
-// one run is left; kernels/topk_entries.cl says what an entry is.
+// The launches of a top-k. Each keeps at most k entries of each span of a row, until one sorted run
+// is left; kernels/topk_entries.cl says what an entry is.
 #pragma once
 
 #include <cstdint>
@@ -9,9 +9,16 @@
 
 namespace treefold::gpu {
 
+inline constexpr std::int64_t max_topk_group_size = 128;
+
 /// `count`, `run`, `span` and `out_count` are as in the kernels' `Parameters`.
 struct TopKPass {
-  enum class Kind : std::uint8_t { Groups, Select, Merge };  ///< Each has a file in kernels/.
+  enum class Kind : std::uint8_t {
+    Groups,
+    Radix,
+    Select,
+    Merge
+  };  ///< Each has a file in kernels/.
   enum class Source : std::uint8_t {
     Input,
     Entries,  ///< What the pass before wrote.

@@ -33,6 +33,7 @@ TF_FN Entry make_entry(Bits key, i64 index) {
   const Entry entry = {key, ~(u64)index};
   return entry;
 }
+TF_FN Bits key_in(Entry entry) { return entry.key; }
 TF_FN i64 index_of(Entry entry) { return (i64)~entry.complement; }
 TF_FN bool beats(Entry a, Entry b) {
   return (a.key > b.key) | ((a.key == b.key) & (a.complement > b.complement));
@@ -42,6 +43,7 @@ typedef u32 Bits;
 typedef u64 Entry;
 
 TF_FN Entry make_entry(Bits key, i64 index) { return (u64)key << 32 | (u32)~index; }
+TF_FN Bits key_in(Entry entry) { return (Bits)(entry >> 32); }
 TF_FN i64 index_of(Entry entry) { return (u32)~entry; }
 TF_FN bool beats(Entry a, Entry b) { return a > b; }
 #endif
@@ -53,13 +55,13 @@ TF_FN i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 
 TF_FN bool is_nan(Bits bits) { return TF_IS_FLOAT && (bits & (TF_SIGN - 1)) > TF_GREATEST_FLOAT; }
 
-// Keys order as unsigned integers. Both zeros have one key, and every NaN has the greatest.
+// Keys are unsigned integers of TF_SIZE bytes. Both zeros have one key, and NaNs have the greatest.
 TF_FN Bits key_of(Bits bits) {
   Bits key = TF_IS_SIGNED ? bits ^ TF_SIGN : bits;
   const Bits magnitude = bits & (TF_SIGN - 1);
   if (TF_IS_FLOAT) key = bits & TF_SIGN ? TF_SIGN - magnitude : TF_SIGN + magnitude;
   if (is_nan(bits)) key = ~(Bits)0;
-  return TF_LARGEST ? key : ~key;
+  return (TF_LARGEST ? key : ~key) & (2 * TF_SIGN - 1);
 }
 
 // Where one row lies.
@@ -95,32 +97,43 @@ typedef struct {
     row.indices += coordinate * p.kept_strides[2][axis];                                       \
   }
 
-TF_FN Bits load_element(Row row, i64 index, bool wanted) {
+TF_FN Bits load_element(Row row, i64 index) {
   u32 words[2];
-  load_run(words, row.x + index * row.x_step, TF_SIZE, TF_ALIGNMENT, wanted);
+  load_run(words, row.x + index * row.x_step, TF_SIZE, TF_ALIGNMENT, true);
   const u64 bits = get_bits(words, 0, TF_SIZE);
   return (Bits)(TF_IS_BOOL ? bits != 0 : TF_IS_SWAPPED ? swap_bytes(bits, TF_SIZE) : bits);
 }
 
-// A member past the end of the row has key 0. Its index keeps it unique, and behind all real ones.
-TF_FN Entry read_member(Row row, i64 group, int member, bool wanted) {
-  const Bits index = (Bits)group + (Bits)member * (Bits)row.groups;
-  const bool is_real = wanted && index < (Bits)row.length;
-  const Bits key = key_of(load_element(row, index, is_real));
-  return make_entry(is_real ? key : 0, index);
+// All ones or all zeros. The compiler turns a plain choice into a branch around the loads that feed
+// it, and each load then waits for the one before.
+TF_FN Bits mask_of(bool wanted) { return (Bits)(i64)(i32)tf_opaque(wanted ? ~0U : 0); }
+
+TF_FN Bits read_key(Row row, Bits index, bool wanted) {
+  const Bits mask = mask_of(wanted);
+  return key_of(load_element(row, index & mask)) & mask;
 }
 
+// What lies past the end of a row has key 0. Its index keeps it unique, and behind all real
+// entries.
+TF_FN Entry read_element(Row row, Bits index) {
+  return make_entry(read_key(row, index, index < (Bits)row.length), index);
+}
+
+TF_FN Bits member_of(Row row, Bits group, int member) {
+  return group + (Bits)member * (Bits)row.groups;
+}
+
+// An entry that is not wanted comes behind all that are.
 TF_FN Entry read_entry(Row row, i64 at, bool wanted) {
 #if TF_READS_INPUT
-  const Entry entry = make_entry(key_of(load_element(row, at, wanted)), at);
+  return make_entry(read_key(row, (Bits)at, wanted), at);
 #elif TF_READS_GROUPS
-  const Entry best = row.from[wanted ? at / TF_GROUP_SIZE : 0];
-  const Bits group = (Bits)index_of(best) % (Bits)row.groups;
-  const Entry entry = read_member(row, group, at % TF_GROUP_SIZE, wanted);
+  const Bits mask = mask_of(wanted);
+  const Bits group = (Bits)index_of(row.from[(Bits)at / TF_GROUP_SIZE & mask]) % (Bits)row.groups;
+  return read_element(row, member_of(row, group, (Bits)at % TF_GROUP_SIZE) | ~mask);
 #else
-  const Entry entry = row.from[wanted ? at : 0];
+  return wanted ? row.from[at] : TF_NO_ENTRY;
 #endif
-  return wanted ? entry : TF_NO_ENTRY;
 }
 
 TF_FN void store_bits(TF_GLOBAL char* to, u64 bits, int size, int alignment) {
@@ -131,7 +144,7 @@ TF_FN void store_bits(TF_GLOBAL char* to, u64 bits, int size, int alignment) {
 // A key has lost the sign of a zero, so the last pass reads the element again.
 TF_FN void write_entry(Row row, i64 at, Entry entry) {
 #if TF_IS_LAST_PASS
-  const Bits bits = load_element(row, index_of(entry), true);
+  const Bits bits = load_element(row, index_of(entry));
   store_bits(row.values + at * row.value_step, is_nan(bits) ? TF_QUIET_NAN : TF_VALUE(bits),
              TF_VALUE_SIZE, TF_VALUE_ALIGNMENT);
   store_bits(row.indices + at * row.index_step, index_of(entry), TF_INDEX_SIZE, TF_INDEX_ALIGNMENT);

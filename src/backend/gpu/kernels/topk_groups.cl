@@ -2,8 +2,6 @@
 // bests, so this is the only pass that reads the whole input, and it does next to nothing else.
 
 TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
-  tf_admit_next_kernel();
-
   // Neighbouring threads read neighbouring memory, whichever way the rows lie.
   const i64 thread = (p.first_block + tf_block()) * TF_THREADS + tf_thread();
   if (thread >= p.rows * p.groups) return;
@@ -15,7 +13,7 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   TF_NO_UNROLL for (int first = 0; first < TF_GROUP_SIZE; first += TF_ITEMS) {
     Entry members[TF_ITEMS];
     TF_UNROLL for (int i = 0; i < TF_ITEMS; ++i) members[i] =
-        read_member(row, group, first + i, true);
+        read_element(row, member_of(row, group, first + i));
     TF_UNROLL for (int i = 0; i < TF_ITEMS; ++i) best = beats(members[i], best) ? members[i] : best;
   }
   row.to[group] = best;

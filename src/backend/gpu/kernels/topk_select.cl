@@ -23,7 +23,6 @@ TF_FN void sort_entries(TF_LOCAL Entry* entries, int size) {
 TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   TF_SHARED Entry sorted[TF_CAPACITY];
   tf_await_previous_kernel();
-  if (!TF_IS_LAST_PASS) tf_admit_next_kernel();
 
   // Neighbouring blocks take neighbouring rows, which share cache lines if the rows are columns.
   const i64 block = p.first_block + tf_block();
