@@ -28,8 +28,9 @@ std::string name_of(const backend::Tactic& tactic) {
 /// to each of many rows that a few threads would finish.
 bool is_hopeless(ReduceStrategy strategy, const TuneKey& key, const DeviceInfo& device) {
   if (strategy.shared) return key.length <= 16 && key.rows >= 64 * device.compute_units;
-  const int workers = key.threads > 0 ? key.threads : device.compute_units;
-  return key.length >= 1 << 18 && key.rows < workers;
+  if (key.threads > 0) return key.length >= 1 << 18 && key.rows < key.threads;
+  const int lanes = strategy.use_planes ? device.max_plane_width : 1;
+  return key.length >= 1 << 14 && key.rows < 128 * device.compute_units / lanes;
 }
 
 }  // namespace

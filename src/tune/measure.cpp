@@ -57,7 +57,9 @@ TuneReport measure(const Candidates& candidates, Stream stream, const TuneOption
   const auto compile = [&](std::span<const std::size_t> indices) {
     compile_all(candidates, scratch.task(), indices, compiled);
   };
+  std::future<void> checks = std::async([&] { scratch.compile_checks(); });
   compile(std::array<std::size_t, 1>{0});
+  checks.get();
   const backend::Executable& standard = *compiled[0].get();
   scratch.set_reference(standard);
   const double once = std::max(scratch.time(standard, 2), sample_seconds / max_repeats);

@@ -91,7 +91,7 @@ Scratch::Scratch(backend::Backend& backend, const plan::Task& real, Stream strea
     copies_ = std::max<std::int64_t>(1, std::min(wanted, scratch_limit(backend.info()) / bytes));
   }
   for (int i = 0; i < task().graph.operand_count(); ++i) {
-    const std::int64_t bytes = copies_ * round_up(layout_.bytes[i], copy_alignment);
+    const std::int64_t bytes = bytes_of_copies(i);
     buffers_.push_back(allocate(bytes));
     fill(buffers_[i].get(), bytes, random_pattern(layout_.views[i], i));
   }
@@ -112,12 +112,20 @@ std::vector<Tensor> Scratch::run(const backend::Executable& executable) const {
   return outputs;
 }
 
+void Scratch::compile_checks() {
+  for (int i = first_output(); i < std::ssize(buffers_); ++i) {
+    references_.push_back({nullptr, compile_flat(backend_, all_equal_graph(), layout_.bytes[i])});
+  }
+  if (cold_) sum_ = compile_flat(backend_, sum_graph(), bytes_of_copies(task().layout.main));
+}
+
 void Scratch::set_reference(const backend::Executable& executable) {
   run(executable);
-  for (int i = first_output(); i < std::ssize(buffers_); ++i) {
-    const std::int64_t bytes = layout_.bytes[i];
-    references_.push_back({allocate(bytes), compile_flat(backend_, all_equal_graph(), bytes)});
-    backend_.memory().copy(references_.back().bytes.get(), buffer(i, 0), bytes, Direction::OnDevice,
+  int operand = first_output();
+  for (Reference& reference : references_) {
+    const std::int64_t bytes = layout_.bytes[operand];
+    reference.bytes = allocate(bytes);
+    backend_.memory().copy(reference.bytes.get(), buffer(operand++, 0), bytes, Direction::OnDevice,
                            stream_);
   }
 }
@@ -151,12 +159,11 @@ double Scratch::time(const backend::Executable& executable, int repeats) {
 double Scratch::floor_seconds() {
   if (!cold_) return 0;
   const int main = task().layout.main;
-  const std::int64_t bytes = copies_ * round_up(layout_.bytes[main], copy_alignment);
-  const auto sum = compile_flat(backend_, sum_graph(), bytes);
-  const std::shared_ptr<void> workspace = workspace_for(*sum);
+  const std::int64_t bytes = bytes_of_copies(main);
+  const std::shared_ptr<void> workspace = workspace_for(*sum_);
   const std::shared_ptr<void> total = allocate(sizeof(float));
   const auto work = [&] {
-    sum->run(std::array{buffer(main, 0), total.get()}, workspace.get(), stream_);
+    sum_->run(std::array{buffer(main, 0), total.get()}, workspace.get(), stream_);
   };
   double best = std::numeric_limits<double>::infinity();
   for (int i = 0; i < 4; ++i) best = std::min(best, backend_.memory().time(work, stream_));
@@ -179,6 +186,10 @@ void Scratch::fill(void* to, std::int64_t bytes, const std::vector<std::byte>& p
     backend_.memory().copy(advance(to, done), to, std::min(done, bytes - done), Direction::OnDevice,
                            stream_);
   }
+}
+
+std::int64_t Scratch::bytes_of_copies(int operand) const {
+  return copies_ * round_up(layout_.bytes[operand], copy_alignment);
 }
 
 void* Scratch::buffer(int operand, std::int64_t copy) const {

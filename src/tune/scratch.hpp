@@ -21,6 +21,9 @@ class Scratch {
   /// Poisons the outputs, runs, and gives them.
   std::vector<Tensor> run(const backend::Executable& executable) const;
 
+  /// Compiles the kernels that the methods below use.
+  void compile_checks();
+
   /// Runs, and keeps the outputs for `agrees` to compare with, byte for byte.
   void set_reference(const backend::Executable& executable);
   bool agrees(const backend::Executable& executable) const;
@@ -36,6 +39,7 @@ class Scratch {
   std::shared_ptr<void> allocate(std::int64_t bytes) const;
   std::shared_ptr<void> workspace_for(const backend::Executable& executable) const;
   void fill(void* to, std::int64_t bytes, const std::vector<std::byte>& pattern) const;
+  std::int64_t bytes_of_copies(int operand) const;
   void* buffer(int operand, std::int64_t copy) const;
   std::vector<void*> operands(std::int64_t copy) const;
   int first_output() const { return static_cast<int>(task().graph.inputs().size()); }
@@ -53,6 +57,7 @@ class Scratch {
     std::unique_ptr<backend::Executable> compare;
   };
   std::vector<Reference> references_;
+  std::unique_ptr<backend::Executable> sum_;
 };
 
 }  // namespace treefold::tune
