@@ -130,7 +130,8 @@ bool FileStore::write(std::string_view key, std::string_view value) {
     return false;
   }
   // Measuring the folder is slow, so it waits until an eighth of the limit has been added.
-  if ((unchecked_bytes_ += round_up(std::ssize(bytes), disk_block_bytes)) > max_bytes_ / 8) trim();
+  unchecked_bytes_ += round_up(std::ssize(bytes), disk_block_bytes);
+  if (unchecked_bytes_ > max_bytes_ / 8) trim();
   return true;
 }
 

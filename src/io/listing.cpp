@@ -45,7 +45,8 @@ std::vector<fs::path> series_of(const fs::path& file) {
   };
   int number = 0;
   int count = 0;
-  // NOLINTNEXTLINE(cert-err34-c): five digits cannot overflow, and the round trip checks the rest.
+  // Five digits cannot overflow, and the round trip checks the rest.
+  // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion)
   if (std::sscanf(name.c_str() + at, "-%5d-of-%5d", &number, &count) != 2) return {};
   if (member(number, count) != name) return {};
   // Some writers count from 0, and then the total need not be the last number.

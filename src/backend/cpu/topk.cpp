@@ -99,8 +99,8 @@ class TopKExecutable final : public backend::Executable {
 
     const std::int64_t rows = task.layout.rows;
     const std::int64_t length = task.layout.length;
-    threads_ = team_size(tactic,
-                         static_cast<double>(rows) * static_cast<double>(length / 2 + 64 * task.k));
+    const std::int64_t row_cost = length / 2 + 64 * task.k;
+    threads_ = team_size(tactic, static_cast<double>(rows) * static_cast<double>(row_cost));
     const bool shares = tactic.strategy ? tactic.strategy->shared : rows < threads_;
     // Each piece leaves k candidates, which must take less than a 64th of its bytes.
     const std::int64_t shortest = 64 * task.k * std::int64_t{sizeof(Candidate)} / input_.size();

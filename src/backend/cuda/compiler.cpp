@@ -163,6 +163,7 @@ std::string compile_cubin(const std::string& source, const std::string& architec
   std::vector<const char*> options(exact_options.begin(), exact_options.end());
   options.push_back(target.c_str());
   const Status status = nvrtc.compile(program, static_cast<int>(options.size()), options.data());
+  // NOLINTNEXTLINE(readability-redundant-string-cstr): it drops the NUL that ends the log.
   if (status != success) require(status, fetch(nvrtc.log_size, nvrtc.log).c_str());
   return fetch(nvrtc.cubin_size, nvrtc.cubin);
 }

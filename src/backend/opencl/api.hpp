@@ -17,6 +17,7 @@ struct Api {
   Library library{{"libOpenCL.so.1"},
                   "install an OpenCL loader and a driver, such as Debian's pocl-opencl-icd"};
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is declared.
 #define TREEFOLD_BIND(name) decltype(&::name) name = library[#name]
   TREEFOLD_BIND(clGetPlatformIDs);
   TREEFOLD_BIND(clGetPlatformInfo);
