@@ -37,7 +37,10 @@ class Generator {
     add_inputs();
     for (const int wanted = dice_.among({3, 8, 15, 40}); statements_ < wanted;) {
       try {
-        for (const Expr& result : statement()) values_.push_back(result);
+        for (const Expr& result : statement()) {
+          // Broadcasting long axes against each other would soon exhaust memory.
+          if (element_count(result.spec().shape) <= 300'000) values_.push_back(result);
+        }
         ++statements_;
       } catch (const Error&) {  // NOLINT(bugprone-empty-catch): ignore it, and try another.
       }
@@ -220,7 +223,12 @@ testing::AssertionResult same_outputs(const NamedTensors& expected, const NamedT
   return testing::AssertionSuccess();
 }
 
-std::string example(const std::string& name) { return read_file(EXAMPLES "/" + name); }
+std::string example(const std::string& name) {
+  // Tests that were built elsewhere are run from the root of a checkout.
+  const std::filesystem::path folder =
+      std::filesystem::exists(EXAMPLES) ? EXAMPLES : "examples/programs";
+  return read_file(folder / name);
+}
 
 std::vector<Device> matmul_devices() {
   std::vector<Device> list = test_devices();
