@@ -39,7 +39,7 @@ TOLERANCE = 1e-5
 
 
 def download() -> Path:
-    from huggingface_hub import hf_hub_download  # noqa: PLC0415
+    from huggingface_hub import hf_hub_download
 
     return Path(hf_hub_download("openai-community/gpt2", "model.safetensors"))
 

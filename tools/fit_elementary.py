@@ -19,18 +19,13 @@ def fit(
 ) -> list[float]:
     """Coefficients of `bits` bits that make weight(x) * (polynomial(x) - f(x)) small on `span`."""
     low, high = span
-    xs = [
-        low + (high - low) * (1 + mp.cos(mp.pi * (i + 0.5) / NODES)) / 2
-        for i in range(NODES)
-    ]
+    xs = [low + (high - low) * (1 + mp.cos(mp.pi * (i + 0.5) / NODES)) / 2 for i in range(NODES)]
     basis = [[weight(x) * x**power for x in xs] for power in range(terms)]
     gram = mp.matrix([[mp.fdot(a, b) for a in basis] for b in basis])
     rest = [weight(x) * f(x) for x in xs]
     coefficients = []
     for power in range(terms):
-        best = mp.lu_solve(
-            gram[power:, power:], [mp.fdot(b, rest) for b in basis[power:]]
-        )[0]
+        best = mp.lu_solve(gram[power:, power:], [mp.fdot(b, rest) for b in basis[power:]])[0]
         with mp.workprec(bits):
             rounded = +best
         coefficients.append(float(rounded))
@@ -75,10 +70,7 @@ def main() -> None:
     mp.mp.prec = 300
     for name, (f, weight, span, terms) in PROBLEMS.items():
         for count, bits in zip(terms, (24, 53), strict=True):
-            literals = [
-                re.sub(r"\.?0*p", "p", c.hex())
-                for c in fit(f, weight, span, count, bits)
-            ]
+            literals = [re.sub(r"\.?0*p", "p", c.hex()) for c in fit(f, weight, span, count, bits)]
             print(f"{name}, {bits} bits:", *literals)
 
 

@@ -11,9 +11,9 @@ from types import MappingProxyType
 
 import numpy as np
 import pytest
-from support import assert_same_bits, need, need_cuda, normal
 
 import treefold
+from support import assert_same_bits, need, need_cuda, normal
 from treefold import Program, ProgramBuilder
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
