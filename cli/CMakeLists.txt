@@ -4,6 +4,7 @@ add_executable(treefold_cli
   support/arguments.cpp
   support/call_arguments.cpp
   support/console.cpp
+  support/each_tensor.cpp
   support/input.cpp
   support/json.cpp
   support/parser.cpp
@@ -25,7 +26,8 @@ add_executable(treefold_cli
 )
 set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
 target_include_directories(treefold_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(treefold_cli PRIVATE treefold fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(treefold_cli PRIVATE treefold fmt::fmt Threads::Threads
+                                           CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 # They run once, for microseconds, and optimising them would take longer than the rest of the program.
 set_source_files_properties(support/parser.cpp support/workloads.cpp PROPERTIES COMPILE_OPTIONS -O0)

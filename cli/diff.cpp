@@ -5,8 +5,8 @@
 
 #include "command.hpp"
 #include "support/console.hpp"
+#include "support/each_tensor.hpp"
 #include "support/input.hpp"
-#include "support/progress.hpp"
 #include "support/scalar_text.hpp"
 #include "support/table.hpp"
 #include "support/tensor_text.hpp"
@@ -112,7 +112,6 @@ class Diff final : public Command {
   }
 
   Status run(bool json) override {
-    set_num_threads(threads_);
     a_ = list_inputs(source_a_, read_options_, false);
     b_ = list_inputs(source_b_, read_options_, a_.tensors.empty() && a_.problems.empty());
     problems_ = a_.problems;
@@ -131,30 +130,30 @@ class Diff final : public Command {
   }
 
  private:
+  /// The pairs start with the tensors of A, in their order.
   void compare_all() {
-    ProgressBar bar(total_bytes(a_.tensors));
-    for (Pair& pair : pairs_) {
-      try {
-        pair.outcome = compare(pair, bar);
-      } catch (const Error& error) {
-        bar.erase();
-        const bool in_b = std::string_view(error.what()).starts_with(pair.b->file().native() + ":");
-        add_problem(problems_, in_b ? *pair.b : *pair.a, error);
+    const auto errors = for_each_tensor(a_.tensors, threads_, [&](std::size_t i, auto& windows) {
+      pairs_[i].outcome = compare(pairs_[i], windows);
+    });
+    for (std::size_t i = 0; i < pairs_.size(); ++i) {
+      Pair& pair = pairs_[i];
+      if (pair.a == nullptr) {
+        pair.outcome = may_hide(a_, pair.name()) ? Outcome::Unreadable : Outcome::OnlyInB;
+      } else if (const std::optional<Error>& error = errors[i]) {
+        add_problem(problems_, is_about(*error, *pair.b) ? *pair.b : *pair.a, *error);
       }
       ++counts_[static_cast<int>(pair.outcome)];
     }
   }
 
-  Outcome compare(Pair& pair, ProgressBar& bar) const {
-    if (pair.b == nullptr)
+  Outcome compare(Pair& pair, const WindowOptions& windows) const {
+    if (pair.b == nullptr) {
       return may_hide(b_, pair.name()) ? Outcome::Unreadable : Outcome::OnlyInA;
-    if (pair.a == nullptr)
-      return may_hide(a_, pair.name()) ? Outcome::Unreadable : Outcome::OnlyInB;
+    }
     if (pair.a->spec().shape != pair.b->spec().shape) return Outcome::Shape;
     if (pair.a->spec().dtype != pair.b->spec().dtype) return Outcome::Type;
-    const Difference found =
-        difference(pair.a->map(), pair.b->map(), {.on_progress = bar.counter(pair.name())});
-    pair.difference = found;
+    const Difference& found =
+        pair.difference.emplace(difference(pair.a->map(), pair.b->map(), windows));
     return found.elements == 0 ? Outcome::Equal : Outcome::Differs;
   }
 

@@ -38,8 +38,8 @@ class Reduce final : public Command {
       std::vector<Tensor> results;
       try {
         ProgressBar bar(input.spec().bytes());
-        results = reduce_in_windows(call_.op(), input.map(), options,
-                                    {.on_progress = bar.counter(input.name())});
+        const auto count = [&](std::int64_t bytes) { bar.advance(bytes, input.name()); };
+        results = reduce_in_windows(call_.op(), input.map(), options, {.on_progress = count});
       } catch (const Error& error) {
         add_problem(listing.problems, input, error);
         continue;

@@ -4,8 +4,8 @@
 
 #include "command.hpp"
 #include "support/console.hpp"
+#include "support/each_tensor.hpp"
 #include "support/input.hpp"
-#include "support/progress.hpp"
 #include "support/scalar_text.hpp"
 #include "support/table.hpp"
 #include "support/text.hpp"
@@ -65,7 +65,6 @@ class Stats final : public Command {
   }
 
   Status run(bool json) override {
-    set_num_threads(threads_);
     measure(list_all());
     if (json) {
       print_report();
@@ -101,17 +100,19 @@ class Stats final : public Command {
   }
 
   void measure(const std::vector<io::StoredTensor>& tensors) {
-    ProgressBar bar(total_bytes(tensors));
-    figures_.reserve(tensors.size());
-    for (const io::StoredTensor& tensor : tensors) {
-      try {
-        figures_.push_back(statistics(tensor.map(), {.on_progress = bar.counter(tensor.name())}));
-        tensors_.push_back(tensor);
-      } catch (const Error& error) {
-        bar.erase();
-        add_problem(problems_, tensor, error);
+    figures_.resize(tensors.size());
+    const auto errors = for_each_tensor(tensors, threads_, [&](std::size_t i, auto& windows) {
+      figures_[i] = statistics(tensors[i].map(), windows);
+    });
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (const std::optional<Error>& error = errors[i]) {
+        add_problem(problems_, tensors[i], *error);
+      } else {
+        figures_[tensors_.size()] = figures_[i];
+        tensors_.push_back(tensors[i]);
       }
     }
+    figures_.resize(tensors_.size());
   }
 
   std::vector<std::string_view> findings_of(const Statistics& figures) const {

@@ -49,16 +49,20 @@ io::StoredTensor find_input(const std::string& source, io::ReadOptions options) 
   return io::find_tensor(path, options);
 }
 
-std::int64_t total_bytes(const std::vector<io::StoredTensor>& tensors) {
+std::int64_t total_bytes(std::span<const io::StoredTensor> tensors) {
   std::int64_t bytes = 0;
   for (const io::StoredTensor& tensor : tensors) bytes += tensor.spec().bytes();
   return bytes;
 }
 
+bool is_about(const Error& error, const io::StoredTensor& tensor) {
+  return std::string_view(error.what()).starts_with(tensor.file().native() + ": ");
+}
+
 void add_problem(std::vector<io::Problem>& problems, const io::StoredTensor& tensor,
                  const Error& error) {
   std::string message = error.what();
-  if (!message.starts_with(tensor.file().native() + ": ")) {
+  if (!is_about(error, tensor)) {
     message = fmt::format("{}: tensor '{}': {}", tensor.file().native(), tensor.name(), message);
   }
   report(message);

@@ -20,7 +20,10 @@ io::Listing list_inputs(const std::string& source, io::ReadOptions options, bool
 /// The one tensor of such a source. Throws on any problem.
 io::StoredTensor find_input(const std::string& source, io::ReadOptions options = {});
 
-std::int64_t total_bytes(const std::vector<io::StoredTensor>& tensors);
+std::int64_t total_bytes(std::span<const io::StoredTensor> tensors);
+
+/// Whether the error names the tensor's file, as those of `StoredTensor::map` do.
+bool is_about(const Error& error, const io::StoredTensor& tensor);
 
 /// Reports that a tensor could not be processed, and adds that to `problems`.
 void add_problem(std::vector<io::Problem>& problems, const io::StoredTensor& tensor,

@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <cstdint>
-#include <functional>
 #include <string_view>
 
 namespace treefold::cli {
@@ -18,11 +17,6 @@ class ProgressBar {
 
   /// Counts `amount` more of the total as done. `label` says what is being worked on.
   void advance(std::int64_t amount, std::string_view label);
-
-  /// `advance` with a label, which must outlive the function.
-  std::function<void(std::int64_t)> counter(std::string_view label) {
-    return [this, label](std::int64_t amount) { advance(amount, label); };
-  }
 
   void erase();
 

@@ -12,7 +12,7 @@ namespace treefold::io {
 namespace {
 
 /// The most that is read or inflated in one step. A longer member is inflated to a file.
-constexpr std::size_t step_bytes = std::size_t{8} << 20;
+constexpr std::size_t step_bytes = std::size_t{2} << 20;
 
 class Inflater {
  public:

@@ -1,6 +1,7 @@
 // Results of graphs as host numbers. Every such output has 8 bytes, so a struct can receive them.
 #pragma once
 
+#include <algorithm>
 #include <bit>
 #include <cstdint>
 #include <span>
@@ -33,7 +34,12 @@ Result fold_into(const plan::Graph& graph, std::vector<TensorView> operands) {
     operands.push_back(TensorView::contiguous(field, graph[output.value].type, {1}));
     field += sizeof(std::uint64_t);
   }
-  runtime::run_graph(graph, shape, AxisSet(1), operands, {.tune = TuneMode::Off});
+  std::vector<void*> addresses(operands.size());
+  std::ranges::transform(operands, addresses.begin(), &TensorView::data);
+  // With this many folds, the cost of starting each on a tile outweighs that of leaving L1.
+  const backend::Tactic long_tiles{.loads = 32};
+  runtime::PreparedTask(plan::make_task(graph, shape, AxisSet(1), operands), Device{}, long_tiles)
+      .run(addresses, Stream{});
   return result;
 }
 
