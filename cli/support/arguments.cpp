@@ -35,6 +35,7 @@ std::vector<std::string_view> split_list(std::string_view text) {
 }
 
 void parse_into(std::string_view text, Dims& value) {
+  if (text.empty()) refuse("the value is empty; write [] for an empty list");
   std::string list(trim(text, "[]() "));
   std::replace(list.begin(), list.end(), 'x', ',');
   value = {};

@@ -18,7 +18,7 @@ void parse_into(std::string_view text, std::string& value);
 void parse_into(std::string_view text, int& value);
 void parse_into(std::string_view text, std::int64_t& value);
 void parse_into(std::string_view text, double& value);
-void parse_into(std::string_view text, Dims& value);  ///< "4,8", "[4, 8]", "4x8" or "".
+void parse_into(std::string_view text, Dims& value);  ///< "4,8", "[4, 8]", "4x8" or "[]".
 void parse_into(std::string_view text, DType& value);
 void parse_into(std::string_view text, Device& value);
 void parse_into(std::string_view text, Reduction& value);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
 #include <string>
 #include <variant>
 
@@ -12,7 +13,9 @@ namespace treefold::cli {
 
 /// Six digits of a float, or all of an integer: for tables.
 inline std::string scalar_text(const Scalar& value) {
-  if (const auto* real = std::get_if<double>(&value)) return fmt::format("{:.6g}", *real);
+  if (const auto* real = std::get_if<double>(&value)) {
+    return std::isnan(*real) ? "nan" : fmt::format("{:.6g}", *real);
+  }
   return std::visit([](auto integer) { return std::to_string(integer); }, value);
 }
 
