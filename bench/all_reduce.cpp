@@ -7,6 +7,7 @@
 #include <charconv>
 #include <cstdio>
 #include <functional>
+#include <numeric>
 #include <string_view>
 #include <treefold/mpi.hpp>
 #include <vector>
@@ -50,8 +51,8 @@ void measure(treefold::Group& group, int bytes, bool in_place,
   const int count = bytes / 4;
   const treefold::Tensor x = treefold::Tensor::empty({treefold::DType::Float32, {count}});
   const treefold::Tensor out = in_place ? x : treefold::Tensor::empty(x.view().spec());
-  // Sums in place would overflow, were they not of zeros.
-  std::fill_n(x.data<float>(), count, in_place ? 0.0F : 1.0F);
+  // Processors have short cuts for zeros. In place the sums grow to infinity, which has none.
+  std::iota(x.data<float>(), x.data<float>() + count, 1.0F);
 
   std::vector<Call> contenders{[&] {
     MPI_Allreduce(in_place ? MPI_IN_PLACE : x.data(), out.data(), count, MPI_FLOAT, MPI_SUM,
