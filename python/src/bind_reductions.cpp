@@ -3,7 +3,9 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <array>
+#include <numeric>
 
 #include "arguments.hpp"
 #include "treefold/plan.hpp"
@@ -58,9 +60,18 @@ void run_with_copies(Reduction op, CallArguments& call) {
   without_gil([&] { reduce(op, call.x.view(), call.options); });
 }
 
+Dims every_axis(const CallArguments& call) {
+  const auto& other = call.options.other;
+  Dims axes = Dims::filled(std::max(call.x.view().rank(), other ? other->rank() : 0), 0);
+  std::iota(axes.begin(), axes.end(), 0);
+  return axes;
+}
+
 nb::object run(std::string_view name, nb::handle x, nb::handle axis, const nb::dict& keywords) {
   const Reduction op = parse_reduction(name);
   CallArguments call(op, x, axis, keywords);
+  // In Python `None` always means every axis, while these ops default to the last.
+  if (axis.is_none() && op >= Reduction::TopK) call.options.axes = every_axis(call);
   (runs_in_place(call.x.view(), call.options) ? run_in_place : run_with_copies)(op, call);
   return finish(call.out);
 }

@@ -36,7 +36,10 @@ class Library:
         if isinstance(x, bytes):
             x = memoryview(x)
         if write and not isinstance(x, self.numpy.ndarray):
-            x = memoryview(x)  # Anything else would be copied, and the result lost.
+            try:
+                x = memoryview(x)  # Anything else would be copied, and the result lost.
+            except TypeError:
+                raise TypeError(f"an output must be an array, not {type(x).__name__}") from None
         array = self.numpy.asarray(x)
         if array.dtype.kind in "OUS":
             raise TypeError(
@@ -87,6 +90,7 @@ class Torch(Library):
         )
         # What torch.compile's code allocates with: the caching allocator, without the dispatcher.
         self.empty_cuda = getattr(self.torch._C._dynamo.guards, "_empty_strided_cuda", None)
+        self.is_tracing = self.torch._C._is_tracing
         self.forward_ad = self.torch.autograd.forward_ad
         self.has_exchange_api = hasattr(kind, "__dlpack_c_exchange_api__")
         if getattr(kind, "__torch_dispatch__", None) is not self.torch.Tensor.__torch_dispatch__:
@@ -101,6 +105,8 @@ class Torch(Library):
                 "Treefold computes no gradients, but this tensor requires one: "
                 "pass x.detach(), or call under torch.no_grad()"
             )
+        if self.is_tracing():
+            raise RuntimeError("torch.jit.trace cannot record a Treefold call")
         if x.is_neg():
             if write:
                 raise ValueError("cannot write to a lazily negated tensor")

@@ -3,6 +3,7 @@
 `axis` is None for every axis, an integer, or a sequence of them. -1 is the last axis.
 """
 
+import operator
 from typing import Any, TypeAlias, Unpack
 
 from treefold._core import reductions
@@ -116,7 +117,7 @@ def topk(
 
     NaN is the largest value, and ties go to the lowest index.
     """
-    return reduce("topk", x, axis, {**options, "k": k, "largest": largest})
+    return reduce("topk", x, axis, {**options, "k": operator.index(k), "largest": largest})
 
 
 def dot(x: Array, y: Array, axis: Axis = -1, **options: Unpack[Options]) -> Array:
@@ -170,6 +171,6 @@ def layer_norm(
 def explain(op: str, x: Array, axis: Axis = None, **options: Any) -> Explanation:
     """How the function named `op` would run with these arguments. It reads no element.
 
-    The second factor of `dot` is given as `other=`.
+    Here `axis=None` means the function's default, and the second factor of `dot` is `other=`.
     """
     return reductions.explain(op, x, axis, options)

@@ -125,6 +125,16 @@ def test_forms_of_axis():
         assert_same_bits(treefold.sum(x, axis), treefold.sum(x, (1, 2)))
 
 
+def test_none_means_every_axis_where_the_default_is_the_last():
+    x = normal(3, 4)
+    assert_same_bits(treefold.softmax(x, None), treefold.softmax(x.ravel()).reshape(3, 4))
+    assert_same_bits(treefold.dot(x[0], x, None), treefold.sum(x[0] * x))
+    with pytest.raises(treefold.AxisError, match="one axis"):
+        treefold.topk(x, 2, None)
+    with pytest.raises(TypeError, match="NoneType"):
+        treefold.topk(x, None)
+
+
 def test_out_is_written_and_returned():
     x = normal(4, 6)
     table = np.zeros((2, 8), "float32")

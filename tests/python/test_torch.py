@@ -119,7 +119,10 @@ def test_tensors_that_are_not_plain_memory(make):
         treefold.sum(x)
 
 
-def test_vmap_is_refused():
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_tracing_and_vmap_are_refused():
+    with pytest.raises(RuntimeError, match="cannot record"):
+        torch.jit.trace(lambda x: treefold.sum(x), torch.ones(2))
     with pytest.raises((TypeError, RuntimeError), match="storage"):
         torch.vmap(treefold.sum)(torch.ones(2, 3))
 
