@@ -225,6 +225,8 @@ void bind_program(nb::module_ module) {
       .def("run_as_rank", as_rank, "inputs"_a, "group"_a, "options"_a,
            "Runs the chip `group.rank`. A slice may be given by its own name instead of the whole.")
       .def("explain", explain, "fuse"_a = true, "The kernels, and the bytes that each moves.")
+      .def("ops", &Program::ops,
+           "The reductions and all-reduces that have a form in `treefold.ir`.")
       .def("to_graphviz", to_graphviz, "fuse"_a = true, "A picture of the kernels and chips.")
       .def("manifest", manifest, "The chips, the slices that they load and the collectives.")
       .def("chip_program", chip_program, "chip"_a, "The program that one chip runs.")

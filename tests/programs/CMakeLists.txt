@@ -10,4 +10,6 @@ if(COMMAND treefold_mpi_test)
     treefold_mpi_test(programs_${ranks}_ranks ${ranks} programs_test --gtest_filter=MpiRanks.*
                       --gtest_also_run_disabled_tests)
   endforeach()
+  treefold_mpi_test(run_on_ranks 4 treefold_cli run ${CMAKE_CURRENT_SOURCE_DIR}/ranks.fold --mpi)
+  set_tests_properties(run_on_ranks PROPERTIES PASS_REGULAR_EXPRESSION "258")
 endif()

@@ -122,7 +122,9 @@ def test_the_builder_places_statements_on_chips():
     assert {"name": "w1", "chip": 1, "tensor": "w", "axis": 0, "start": 2, "length": 2} in manifest[
         "slices"
     ]
-    assert "all_reduce(p1" in str(builder.build().chip_program(1))
+    chip = builder.build().chip_program(1)
+    assert "all_reduce(p1" in str(chip)
+    assert ["AllReduce" in op.to_json() for op in chip.ops()] == [True]
 
 
 @pytest.mark.skipif(shutil.which("dot") is None, reason="Graphviz is not installed")

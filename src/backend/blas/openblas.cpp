@@ -91,6 +91,7 @@ class Product final : public backend::Executable {
     const std::int64_t across = ceil_div(n, tile_side);
     const OneBlasThread one_thread;
     cpu::parallel_for(ceil_div(task_.m, tile_side) * across, threads_, [&](std::int64_t tile) {
+      const OneBlasThread here_too;  // A build for OpenMP keeps the setting for each thread.
       const std::int64_t row = tile / across * tile_side;
       const std::int64_t column = tile % across * tile_side;
       gemm(row_major, not_transposed, not_transposed,
