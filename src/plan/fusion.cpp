@@ -55,7 +55,7 @@ class Fuser {
     clusters.reserve(drafts_.size());
     for (auto draft = drafts_.rbegin(); draft != drafts_.rend(); ++draft) {
       Cluster& cluster = clusters.emplace_back(std::move(draft->cluster));
-      std::ranges::reverse(cluster.members);
+      std::ranges::sort(cluster.members, {}, &Member::statement);
       std::ranges::sort(cluster.loads, {}, &Port::value);
       std::ranges::sort(cluster.stores, {}, &Port::value);
     }
@@ -70,6 +70,8 @@ class Fuser {
 
     const Demand& first = demands_[std::ranges::max(
         statement.results, {}, [&](ValueId result) { return demands_[result].cluster; })];
+    // Only a cast that all of its readers repeat can be live and yet not in demand.
+    if (first.cluster < 0 && !first.from_others && statement.verb() == Verb::Cast) return;
     const bool may_fuse = fuse_ && !statement.is_fold;
     if (may_fuse && first.cluster >= 0 && try_join(index, first.cluster, first.footprint)) return;
     if (statement.verb() == Verb::Reshape) return open_opaque(index);
@@ -78,7 +80,7 @@ class Fuser {
     const bool is_storable =
         habitat.footprint == space.everywhere() || habitat.footprint == space.rows();
     if (!is_storable) return open(index, {listing_.shape_of(statement.results[0])}, {}, may_fuse);
-    const std::tuple key{space.anchor, space.reduced().to_ulong(), statement.chip};
+    const std::tuple key{space.family, space.reduced().to_ulong(), statement.chip};
     int& sibling = last_reader_.try_emplace(key, -1).first->second;
     if (may_fuse && sibling > first.cluster && has_space(drafts_[sibling].cluster, space) &&
         try_join(index, sibling, habitat.footprint)) {
@@ -140,6 +142,31 @@ class Fuser {
     return ports;
   }
 
+  /// Widening a tensor that is in memory anyway costs less than storing and loading the result, so
+  /// each cluster that reads such a cast repeats it. This gives the cast's operand.
+  std::optional<ValueId> repeatable_cast(ValueId value, const Statement& reader) const {
+    const Statement& cast = listing_.source_of(value);
+    const auto narrow = cast.verb() == Verb::Cast ? cast.tensor("x") : std::nullopt;
+    if (!narrow || !fuse_ || reader.is_fold || cast.chip != reader.chip) return std::nullopt;
+    const ir::NamedValue& source = listing_.values[*narrow];
+    const bool in_memory = habitats_.of_statement[source.statement].space < 0;
+    const bool widens = size_of(source.spec.dtype) <= size_of(listing_.values[value].spec.dtype);
+    return in_memory && widens ? narrow : std::nullopt;
+  }
+
+  void add_member(Member member, int target, int rounds) {
+    const Statement& statement = listing_.statements[member.statement];
+    std::vector<Member>& members = drafts_[target].cluster.members;
+    for (const Port& port : member.operands) {
+      const auto narrow = repeatable_cast(port.value, statement);
+      const Port load{narrow.value_or(port.value), port.footprint};
+      note_read(load, target, rounds);
+      const Member cast{listing_.values[port.value].statement, port.footprint, {load}};
+      if (narrow && std::ranges::find(members, cast) == members.end()) members.push_back(cast);
+    }
+    if (std::ranges::find(members, member) == members.end()) members.push_back(std::move(member));
+  }
+
   /// Adds the statement to a cluster if it belongs there and the cluster has room.
   bool try_join(int index, int target, AxisSet footprint) {
     const Statement& statement = listing_.statements[index];
@@ -166,7 +193,8 @@ class Fuser {
     }
     std::vector<Port> operands = operands_of(index, footprint);
     for (const Port& port : operands) {
-      if (std::ranges::find(loads, port) == loads.end()) loads.push_back(port);
+      const Port load{repeatable_cast(port.value, statement).value_or(port.value), port.footprint};
+      if (std::ranges::find(loads, load) == loads.end()) loads.push_back(load);
     }
 
     const Cost& own = habitats_.of_statement[index].cost;
@@ -176,8 +204,7 @@ class Fuser {
         cost.folds > max_fused_folds || rounds > max_fused_rounds) {
       return false;
     }
-    for (const Port& port : operands) note_read(port, target, rounds);
-    cluster.members.push_back({index, footprint, std::move(operands)});
+    add_member({index, footprint, std::move(operands)}, target, rounds);
     cluster.loads = std::move(loads);
     cluster.stores = std::move(stores);
     draft.cost = cost;
@@ -201,7 +228,7 @@ class Fuser {
   Habitats habitats_;
   std::vector<Demand> demands_;
   std::vector<Draft> drafts_;
-  /// The newest cluster for an anchor, a set of reduced axes and a chip.
+  /// The newest cluster for a family, a set of reduced axes and a chip.
   std::map<std::tuple<ValueId, unsigned long, int>, int> last_reader_;
 };
 

@@ -25,6 +25,8 @@ struct Member {
   int statement = 0;
   AxisSet footprint;           ///< Of its results.
   std::vector<Port> operands;  ///< In the order of `Statement::reads`.
+
+  friend bool operator==(const Member&, const Member&) = default;
 };
 
 struct Cluster {

@@ -1,6 +1,7 @@
 #include "plan/habitat.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <optional>
 
 #include "ir/checker.hpp"
@@ -28,7 +29,9 @@ bool broadcasts_to(const Dims& shape, const Dims& target) {
 
 class Survey {
  public:
-  explicit Survey(const ir::Listing& listing) : listing_(listing) {}
+  explicit Survey(const ir::Listing& listing) : listing_(listing), parents_(listing.values.size()) {
+    std::iota(parents_.begin(), parents_.end(), 0);
+  }
 
   Habitats run() {
     for (const Statement& statement : listing_.statements) {
@@ -40,6 +43,7 @@ class Survey {
       }
       found_.of_statement.push_back(habitat);
     }
+    for (Space& space : found_.spaces) space.family = root_of(space.family);
     return std::move(found_);
   }
 
@@ -48,21 +52,27 @@ class Survey {
     return found_.of_statement[listing_.values[value].statement];
   }
 
-  /// Statements with one anchor read the same memory, and gain from sharing a pass over it.
-  ValueId anchor_for(const Statement& statement, const Dims& shape) const {
-    for (const ValueId value : statement.reads()) {
-      if (squeezed(listing_.shape_of(value)) != squeezed(shape)) continue;
-      const Habitat& habitat = habitat_of(value);
-      if (habitat.space < 0) return value;
-      const Space& space = found_.spaces[habitat.space];
-      return habitat.footprint == space.everywhere() ? space.anchor : value;
+  ValueId root_of(ValueId value) {
+    while (parents_[value] != value) value = parents_[value] = parents_[parents_[value]];
+    return value;
+  }
+
+  /// Puts the statement's tensors that fill `shape` in one family, and returns one of them.
+  ValueId relate(const Statement& statement, const Dims& shape) {
+    std::optional<ValueId> first;
+    for (const auto& values : {statement.reads(), statement.results}) {
+      for (const ValueId value : values) {
+        if (squeezed(listing_.shape_of(value)) != squeezed(shape)) continue;
+        if (!first) first = value;
+        parents_[root_of(value)] = root_of(*first);
+      }
     }
-    return statement.results.front();
+    return first.value_or(statement.results.front());
   }
 
   int add_space(const Statement& statement, const Dims& shape, AxisSet axes) {
     found_.spaces.push_back(
-        {shape, axes, anchor_for(statement, shape), statement.verb() == Verb::Reduce});
+        {shape, axes, relate(statement, shape), statement.verb() == Verb::Reduce});
     return static_cast<int>(found_.spaces.size()) - 1;
   }
 
@@ -106,11 +116,14 @@ class Survey {
     if (habitat.space < 0) {
       habitat.space = add_space(statement, shape, {});
       habitat.footprint = found_.spaces.back().everywhere();
+    } else {
+      relate(statement, shape);
     }
     return habitat;
   }
 
   const ir::Listing& listing_;
+  std::vector<ValueId> parents_;  ///< A disjoint-set forest of the families.
   Habitats found_;
 };
 

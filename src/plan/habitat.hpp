@@ -12,7 +12,9 @@ namespace treefold::plan {
 struct Space {
   Dims shape;  ///< As the program has it, with its axes of length 1.
   AxisSet axes;
-  ir::ValueId anchor = 0;  ///< The stored tensor that its largest operand is computed from.
+  /// Tensors of this shape that meet in a statement are one family, named by one of them. Spaces of
+  /// one family are likely to read the same memory, and so gain from sharing a pass.
+  ir::ValueId family = 0;
   bool has_folds = false;
 
   Dims domain() const { return squeezed(shape); }

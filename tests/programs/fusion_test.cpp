@@ -41,6 +41,8 @@ TEST(Fusion, TheseAreOneKernelWithNoIntermediate) {
            "y = tanh(sum(exp(x), 0) * w)\noutput y",
            "a = sum(x, 1)\nb = sqrt(max(x * x, 1))\ni = argmin(x, 1)\noutput a, b, i",
            "y = dot(x, r) / (norm(x, 1) * norm(r, 1))\noutput y",
+           "a = sum(r * x, 1)\nb = max(x, 1)\nn = sum(where(r > 0, 1, x), 1)\noutput a, b, n",
+           "v = cast(x, f64)\ny = v * 2\noutput v, y",
            "y = x - mean(x, 0)\noutput y",
            "y = x / max(x)\noutput y",
            "y = x - reshape(max(x, 1), [6, 1])\noutput y",
@@ -70,6 +72,13 @@ TEST(Fusion, TheseNeedTwoKernels) {
        }) {
     EXPECT_EQ(plan_of(statements).kernels.size(), 2U) << statements;
   }
+}
+
+TEST(Fusion, AWideningCastIsRepeatedRatherThanStored) {
+  const ProgramExplanation plan =
+      plan_of("v = cast(x, f64)\na = sum(v, 0)\nb = sum(v, 1)\noutput a, b");
+  EXPECT_EQ(plan.kernels.size(), 2U);
+  EXPECT_EQ(plan.intermediate_bytes, 0);
 }
 
 TEST(Fusion, KernelsStayWithinTheirBounds) {
