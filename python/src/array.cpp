@@ -115,13 +115,14 @@ Array Array::empty(const TensorSpec& spec) const {
     result.object_ = new_numpy(result.view_);
     return result;
   }
-  static const nb::handle empty_name = intern("empty");
+  static const nb::handle allocator_name = intern("allocator");
   const int device = view_.device.kind == DeviceKind::Cpu ? -1 : view_.device.index;
-  const nb::object made =
-      library_.attr(empty_name)(device, to_tuple(spec.shape), to_string(spec.dtype));
-  if (made.is_none()) return own_memory(spec);
-  result.object_ = made[0];
-  result.view_.data = to_address(made[1]);
+  const nb::object allocator =
+      library_.attr(allocator_name)(device, to_tuple(spec.shape), to_string(spec.dtype));
+  if (allocator.is_none()) return own_memory(spec);
+  const auto functions = nb::borrow<nb::tuple>(allocator);
+  result.object_ = functions[0]();
+  result.view_.data = to_address(functions[1](result.object_));
   check_has_memory(result.view_, result.object_);
   return result;
 }

@@ -29,10 +29,22 @@ void allocate_results(CallArguments& call, std::span<const TensorSpec> specs) {
   for (const TensorSpec& spec : specs) call.out.push_back(call.x.empty(spec));
 }
 
+/// Whether a call ends in about the time that it takes to hand the GIL over and get it back.
+bool is_brief(const CallArguments& call) {
+  constexpr std::int64_t most_elements = 1024;
+  const auto is_small = [](const Array& array) {
+    return array.view().device.kind == DeviceKind::Cpu && array.view().size() <= most_elements;
+  };
+  return is_small(call.x) && std::ranges::all_of(call.operands, is_small);
+}
+
 /// Runs a call where its arrays are, with results and workspace from their library.
 void run_in_place(Reduction op, CallArguments& call) {
   const ReduceOptions& options = call.options;
-  const Plan plan = without_gil([&] { return prepare(op, call.x.view(), options); });
+  const auto outside_python = [brief = is_brief(call)](const auto& work) {
+    return brief ? work() : without_gil(work);
+  };
+  const Plan plan = outside_python([&] { return prepare(op, call.x.view(), options); });
   if (call.out.empty()) allocate_results(call, plan.results());
   const Array workspace = call.x.scratch(plan.workspace_bytes());
 
@@ -45,7 +57,7 @@ void run_in_place(Reduction op, CallArguments& call) {
   }
   std::array<void*, max_results> results{};
   for (std::size_t i = 0; i < call.out.size(); ++i) results[i] = call.out[i].view().data;
-  without_gil([&] {
+  outside_python([&] {
     plan.run(std::span(inputs).first(input_count), std::span(results).first(call.out.size()),
              workspace.view().data, options.stream);
   });

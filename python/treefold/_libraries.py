@@ -5,7 +5,9 @@ No library is imported here until one of its arrays has been passed in.
 
 import functools
 import importlib
+import math
 import sys
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from treefold._types import Array, DTypeLike
@@ -14,6 +16,9 @@ Shape: TypeAlias = tuple[int, ...]
 
 # The array, its address, dtype, shape, strides in bytes, CUDA device (-1 for the host) and stream.
 Fields: TypeAlias = tuple[Array, int, DTypeLike, Shape, Shape, int, int]
+
+# One function that makes an array, and one that gives its address.
+Allocator: TypeAlias = tuple[Callable[[], Array], Callable[[Array], int]]
 
 _DLPACK_CUDA_DEVICES = (2, 13)
 _DLPACK_LEGACY_STREAM = 1
@@ -47,8 +52,8 @@ class Library:
             )
         return array
 
-    def empty(self, device: int, shape: Shape, dtype: str) -> tuple[Array, int] | None:
-        """A dense array on a CUDA device (-1 for the host), and its address.
+    def allocator(self, device: int, shape: Shape, dtype: str) -> Allocator | None:
+        """What makes dense arrays on a CUDA device, or with -1 on the host.
 
         None if the library lends no memory to write to.
         """
@@ -85,11 +90,6 @@ class DLPack(Library):
 class Torch(Library):
     def __init__(self, kind: type) -> None:
         self.torch: Any = sys.modules["torch"]
-        self.device = functools.cache(
-            lambda index: self.torch.device("cpu" if index < 0 else f"cuda:{index}")
-        )
-        # What torch.compile's code allocates with: the caching allocator, without the dispatcher.
-        self.empty_cuda = getattr(self.torch._C._dynamo.guards, "_empty_strided_cuda", None)
         self.is_tracing = self.torch._C._is_tracing
         self.forward_ad = self.torch.autograd.forward_ad
         self.has_exchange_api = hasattr(kind, "__dlpack_c_exchange_api__")
@@ -122,15 +122,23 @@ class Torch(Library):
         stream = self.torch.cuda.current_stream(x.device).cuda_stream if on_cuda else 0
         return x, x.data_ptr(), x.dtype, x.shape, strides, x.get_device(), stream
 
-    def empty(self, device: int, shape: Shape, dtype: str) -> tuple[Array, int]:
+    @functools.lru_cache(maxsize=256)  # noqa: B019 - a Library lives as long as the process.
+    def allocator(self, device: int, shape: Shape, dtype: str) -> Allocator:
         torch = self.torch
-        strides, kind = _dense_strides(shape), getattr(torch, dtype)
-        if device >= 0 and self.empty_cuda and device == torch._C._cuda_getDevice():
-            array = self.empty_cuda(shape, strides, kind)
-        else:
-            # This has one overload, so its arguments parse in half the time of torch.empty's.
-            array = torch.empty_strided(shape, strides, dtype=kind, device=self.device(device))
-        return array, array.data_ptr()
+        kind = getattr(torch, dtype)
+        strides = tuple(math.prod(shape[axis + 1 :]) or 1 for axis in range(len(shape)))
+        place = torch.device("cpu" if device < 0 else f"cuda:{device}")
+        # This has one overload, so its arguments parse in half the time of torch.empty's.
+        anywhere = functools.partial(torch.empty_strided, shape, strides, dtype=kind, device=place)
+        # What torch.compile's code allocates with: the caching allocator, without the dispatcher.
+        on_current = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
+        if device < 0 or on_current is None:
+            return anywhere, torch.Tensor.data_ptr
+        current = torch._C._cuda_getDevice
+        return (
+            lambda: on_current(shape, strides, kind) if current() == device else anywhere(),
+            torch.Tensor.data_ptr,
+        )
 
     def adopt(self, like: Array, result: Any, dtype: str) -> Array:
         array = self.torch.from_dlpack(result)
@@ -153,10 +161,12 @@ class CuPy(Library):
         stream = self.cupy.cuda.get_current_stream(device).ptr
         return x, x.data.ptr, x.dtype, x.shape, x.strides, device, stream
 
-    def empty(self, device: int, shape: Shape, dtype: str) -> tuple[Array, int]:
-        with self.cupy.cuda.Device(device):
-            array = self.cupy.ndarray(shape, numpy_dtype(dtype))
-        return array, array.data.ptr
+    def allocator(self, device: int, shape: Shape, dtype: str) -> Allocator:
+        def empty() -> Array:
+            with self.cupy.cuda.Device(device):
+                return self.cupy.ndarray(shape, numpy_dtype(dtype))
+
+        return empty, lambda array: array.data.ptr
 
     def adopt(self, like: Array, result: Any, dtype: str) -> Array:
         with like.device:
@@ -223,14 +233,6 @@ def library_of(kind: type) -> Library:
     if hasattr(kind, "__dlpack__") and ("numpy", "ndarray") not in bases:
         return DLPack(kind)
     return Library(kind)
-
-
-@functools.lru_cache(maxsize=256)
-def _dense_strides(shape: Shape) -> Shape:
-    strides = [1] * len(shape)
-    for axis in range(len(shape) - 1, 0, -1):
-        strides[axis - 1] = strides[axis] * max(shape[axis], 1)
-    return tuple(strides)
 
 
 @functools.lru_cache(maxsize=64, typed=True)
