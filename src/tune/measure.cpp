@@ -12,9 +12,11 @@
 namespace treefold::tune {
 namespace {
 
-/// A timing repeats a run until it is this long, which hides the timer's own cost.
-constexpr double sample_seconds = 500e-6;
 constexpr double max_repeats = 200;
+
+/// A timing repeats a run until it is this long, which hides the cost of a GPU's timer, and of
+/// waking a CPU's threads.
+double sample_seconds_on(Device device) { return device.kind == DeviceKind::Cpu ? 4e-3 : 500e-6; }
 
 using Compiled = std::shared_future<std::unique_ptr<backend::Executable>>;
 
@@ -62,6 +64,7 @@ TuneReport measure(const Candidates& candidates, Stream stream, const TuneOption
   checks.get();
   const backend::Executable& standard = *compiled[0].get();
   scratch.set_reference(standard);
+  const double sample_seconds = sample_seconds_on(backend.info().device);
   const double once = std::max(scratch.time(standard, 2), sample_seconds / max_repeats);
   const int repeats = static_cast<int>(sample_seconds / once) + 1;
 

@@ -116,7 +116,9 @@ void Scratch::compile_checks() {
   for (int i = first_output(); i < std::ssize(buffers_); ++i) {
     references_.push_back({nullptr, compile_flat(backend_, all_equal_graph(), layout_.bytes[i])});
   }
-  if (cold_) sum_ = compile_flat(backend_, sum_graph(), bytes_of_copies(task().layout.main));
+  // On a CPU the right tiles beat a default sum by far, and trying them all costs little.
+  if (!cold_ || backend_.info().device.kind == DeviceKind::Cpu) return;
+  sum_ = compile_flat(backend_, sum_graph(), bytes_of_copies(task().layout.main));
 }
 
 void Scratch::set_reference(const backend::Executable& executable) {
@@ -157,7 +159,7 @@ double Scratch::time(const backend::Executable& executable, int repeats) {
 }
 
 double Scratch::floor_seconds() {
-  if (!cold_) return 0;
+  if (!sum_) return 0;
   const int main = task().layout.main;
   const std::int64_t bytes = bytes_of_copies(main);
   const std::shared_ptr<void> workspace = workspace_for(*sum_);

@@ -31,8 +31,8 @@ class Scratch {
   /// The mean seconds of `repeats` runs.
   double time(const backend::Executable& executable, int repeats);
 
-  /// What the task would take at the speed of a plain sum. 0 where the real call finds its data in
-  /// the cache, so that memory is no bound.
+  /// What the task would take at the speed of a plain sum. 0 where that is no bound: on the CPU, or
+  /// if the real call finds its data in the cache.
   double floor_seconds();
 
  private:
