@@ -86,6 +86,16 @@ TEST(Layouts, LargeTensors) {
   check(cases, {.samples = 3});
 }
 
+// The last reduced axis is odd and does not merge, so vectors of positions cross its end.
+TEST(Layouts, OddLastAxes) {
+  std::vector<Case> cases;
+  for (const std::int64_t last : {3, 5, 9, 14, 49, 253}) {
+    add_two(cases, {7, 3, last}, {0, 2});
+    add_two(cases, {41, 2, 11, last}, {0, 2, 3}, {.padding = 8});
+  }
+  check(cases, {.samples = 3});
+}
+
 // The densest axis is reduced before others, whose lengths decide how it can be read.
 TEST(Layouts, TransposedRows) {
   std::vector<Case> cases;

@@ -41,7 +41,7 @@ Access access_of(const plan::Task& task, int operand, const Schedule& schedule) 
 
   Access access{.size = size_of(task.graph.operand_type(operand)), .depth = positions.count};
   std::int64_t distances = place.alignment | pack_distances(task.layout, place, rows, positions);
-  if (inner.count == 1 || inner.stride == access.size) {
+  if (inner.count == 1 || (inner.stride == access.size && !schedule.straddles(task.layout))) {
     access.run = inner.count;
   } else {
     distances |= inner.stride;

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <cstdlib>
-#include <utility>
 
 #include "backend/gpu/access.hpp"
 #include "backend/gpu/fold_source.hpp"
@@ -165,10 +164,7 @@ class GraphWriter {
       if (stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size ||
           (is_narrow && std::abs(stride) < 160 * a.size))
         return std::to_string(stride);
-      // One instruction multiplies a 32-bit stride and adds it to an address.
-      return fmt::format("p ? ({})p->strides[{}].{}[{}] : 0",
-                         std::in_range<std::int32_t>(stride) ? "i32" : "i64", operand, axes,
-                         strides.size() - 1);
+      return fmt::format("p ? p->strides[{}].{}[{}].bytes : 0", operand, axes, strides.size() - 1);
     };
     const bool staged =
         spec_.schedule.shape == Shape::StagedRows && operand == spec_.task.layout.main;

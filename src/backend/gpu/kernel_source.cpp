@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "backend/gpu/access.hpp"
 #include "backend/gpu/fold_source.hpp"
@@ -58,7 +59,8 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"SPLIT", s.pieces > 1},
       {"ACROSS", s.shape == Shape::Columns},
       {"TRANSPOSED", s.shape == Shape::Transposed},
-      {"SPARSE", layout.length < s.pieces * s.piece_positions() / 8 * 7},
+      {"SPARSE", s.lanes == 1 || layout.length < s.pieces * s.piece_positions() / 8 * 7},
+      {"STRADDLES", s.straddles(layout)},
       {"STAGE_VECTORS", stage_vectors(spec)},
       {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
       {"EVEN", layout.length == s.pieces * s.piece_positions()},
@@ -76,6 +78,14 @@ std::string schedule_macros(const LaunchSpec& spec) {
   return text;
 }
 
+bool needs_wide_strides(const plan::Layout& layout) {
+  const auto is_wide = [](std::int64_t stride) { return !std::in_range<std::int32_t>(stride); };
+  return std::ranges::any_of(layout.operands, [&](const plan::Operand& operand) {
+    return std::ranges::any_of(operand.kept_strides, is_wide) ||
+           std::ranges::any_of(operand.reduced_strides, is_wide);
+  });
+}
+
 std::string operand_macros(const LaunchSpec& spec) {
   std::string parameters;
   std::string pointers;
@@ -83,12 +93,17 @@ std::string operand_macros(const LaunchSpec& spec) {
     parameters += fmt::format("{}TF_POINTER_PARAMETER(operand{})", i > 0 ? ", " : "", i);
     pointers += fmt::format("{}TF_POINTER(operand{})", i > 0 ? ", " : "", i);
   }
-  return fmt::format(
-      "#define TF_POINTER_PARAMETERS {0}\n#define TF_POINTERS {1}\n#define TF_MAIN_ACCESS "
-      "access_{2}\n"
-      "typedef {3} Index;\n#define value_of_Index value_of_{3}\n#define bits_of_Index "
-      "bits_of_{3}\n",
-      parameters, pointers, spec.task.layout.main, spec.needs_wide_indices() ? "i64" : "i32");
+  return fmt::format(R"(#define TF_POINTER_PARAMETERS {0}
+#define TF_POINTERS {1}
+#define TF_MAIN_ACCESS access_{2}
+typedef {3} Index;
+#define value_of_Index value_of_{3}
+#define bits_of_Index bits_of_{3}
+typedef {4} Stride;
+)",
+                     parameters, pointers, spec.task.layout.main,
+                     spec.needs_wide_indices() ? "i64" : "i32",
+                     needs_wide_strides(spec.task.layout) ? "i64" : "i32");
 }
 
 }  // namespace

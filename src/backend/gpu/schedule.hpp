@@ -62,6 +62,12 @@ struct Schedule {
     return team_blocks(layout) * pieces * cluster;
   }
 
+  /// Whether a pack may cross the end of the last reduced axis. It then has one row, and is no
+  /// longer than that axis.
+  bool straddles(const plan::Layout& layout) const {
+    return layout.reduced.size() > 1 && (layout.reduced.back() | layout.first) % depth != 0;
+  }
+
   ReduceStrategy strategy() const {
     return {.use_planes = lanes > 1, .shared = workers * cluster * pieces > 1};
   }

@@ -22,8 +22,11 @@ int choose_depth(const Situation& at, int width) {
   // A small task runs each instruction once, from a cold cache, so the least code is the fastest.
   const bool is_tiny =
       at.is_heavy && at.plane > 1 && at.layout.rows * at.layout.length <= 256 * at.units;
-  return at.depth_up_to(is_tiny ? std::min<std::int64_t>(vector, ceil_pow2(at.layout.length) / 256)
-                                : vector);
+  const int wanted = is_tiny ? pow2_within({vector, ceil_pow2(at.layout.length) / 256}) : vector;
+  const int depth = at.depth_up_to(wanted);
+  // Packs that straddle the end of an odd axis are read by the element, but still share shuffles.
+  const int straddling = pow2_within({2 * wanted, 8, at.layout.length, at.layout.reduced.back()});
+  return width == 1 && depth < std::min(wanted, 4) && straddling > depth ? straddling : depth;
 }
 
 /// About 128 bytes a thread, as far as registers and the amount of work allow.
@@ -31,15 +34,16 @@ int choose_loads(const Situation& at, const Schedule& s) {
   if (at.tactic.loads > 0) return pow2_within({at.tactic.loads});
   const plan::Graph& graph = at.task.graph;
   const int elements = s.width * s.depth;
-  const bool is_aligned =
-      access_of(at.task, at.layout.main, s).alignment >= alignment_of(elements * at.size);
+  const Access access = access_of(at.task, at.layout.main, s);
+  int words = access.words();
+  if (access.run > 1 && access.alignment < 4) words += 2;  // Shifting takes words on both sides.
+  if (s.straddles(at.layout)) words += 4;                  // Two addresses.
   int most_elements = 96;
   if (graph.has_element_output()) {
     most_elements = graph.inputs().size() > 2 && at.layout.length <= 4096 ? 16 : 32;
   }
   int loads = pow2_within({elements * at.size <= 4 ? 16 : 8,
-                           (is_aligned || s.width > 1 ? 160 : 64) / (elements * at.size),
-                           most_elements / elements});
+                           (s.width > 1 || words > 8 ? 48 : 32) / words, most_elements / elements});
 
   const std::int64_t all_packs = at.bytes / (elements * at.size);
   const int threads_per_unit = at.is_heavy ? 256 : 128;
@@ -67,6 +71,13 @@ void choose_lanes(const Situation& at, Schedule& s) {
   }
   s.loads = pow2_within({s.loads, ceil_pow2(ceil_div(packs(at, s), s.lanes))});
   while (at.must_share && s.loads > 1 && at.chunks(s) < 2) s.loads /= 2;
+}
+
+int usual_threads(const Situation& at) {
+  if (!at.may_split) return 1024;
+  // Every plane repeats the join of a block's planes, which for heavy states is worth halving.
+  const bool has_few_pieces = at.layout.length * at.size <= (64 << 20);
+  return at.is_heavy && at.passes == 1 && !at.is_small && has_few_pieces ? 128 : 256;
 }
 
 /// Gives a row one team with one chunk per worker, if that pays and fits: the row then stays in
@@ -102,11 +113,7 @@ Schedule schedule_along(const Situation& at, Shape shape) {
   s.loads = choose_loads(at, s);
   choose_lanes(at, s);
 
-  const int threads =
-      std::max(at.block_threads(!at.may_split                                   ? 1024
-                                : at.is_heavy && at.passes == 1 && !at.is_small ? 128
-                                                                                : 256),
-               at.plane);
+  const int threads = std::max(at.block_threads(usual_threads(at)), at.plane);
   s.workers = at.may_share ? threads / s.lanes : 1;
   if (!at.may_share || !hold_on_chip(at, s)) {
     // Memory is fastest when blocks take one step each, and so sweep through it in order. But
@@ -115,7 +122,7 @@ Schedule schedule_along(const Situation& at, Shape shape) {
         s.groups(at.layout) >= 4 * at.units && (at.bytes < (128 << 20) || at.passes > 1);
     const bool stays_whole = is_enough || at.layout.length * at.size <= (32 << 10);
     const std::int64_t step_bytes = s.chunk_positions() * s.width * s.workers * at.size;
-    const std::int64_t least_steps = at.bytes >= (16 << 20) ? ceil_div(16 << 10, step_bytes) : 1;
+    const std::int64_t least_steps = at.bytes >= (16 << 20) ? ceil_div(12 << 10, step_bytes) : 1;
     at.spread(s, stays_whole ? 1 : std::numeric_limits<std::int64_t>::max(), least_steps);
   }
 

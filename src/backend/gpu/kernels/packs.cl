@@ -31,8 +31,18 @@ TF_FN int offset_in_words(Access a, int element) {
 }
 
 TF_FN TF_GLOBAL char* address(const Thread* t, Access a, Index first, int element) {
-  return t->rows[a.operand] + position_offset(t->p, a.operand, a.position_step, first) +
-         row_of(a, element) * a.row_step + position_of(a, element) * a.position_step;
+  TF_GLOBAL char* row = t->rows[a.operand];
+  TF_GLOBAL char* pack = row + position_offset(t->p, a.operand, a.position_step, first);
+  if (TF_STRADDLES) {
+    // Past the end of the last axis, elements are found by counting back from the pack's last one.
+    Index index = first + (Index)t->p->first;
+    const Divisor axis = t->p->reduced[TF_REDUCED_RANK - 1];
+    const Index left = (Index)axis.value - take_digit(&index, axis);
+    TF_GLOBAL char* last =
+        row + position_offset(t->p, a.operand, a.position_step, first + a.depth - 1);
+    if (position_of(a, element) >= left) pack = last - (a.depth - 1) * a.position_step;
+  }
+  return pack + row_of(a, element) * a.row_step + position_of(a, element) * a.position_step;
 }
 
 TF_FN u64 get_element(Access a, const u32* words, int row, int position) {

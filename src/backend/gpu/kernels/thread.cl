@@ -1,4 +1,5 @@
 // Where a thread stands in the work. The TF_ macros come from its `Schedule`: see schedule.hpp.
+// `Index` and `Stride` have 32 bits if that is enough, since one instruction then makes an address.
 
 #define TF_THREADS (TF_LANES * TF_TEAMS * TF_WORKERS)
 #define TF_CHUNK_PACKS (TF_LANES * TF_LOADS)
@@ -8,6 +9,11 @@ typedef struct {
   i64 multiplier;  // With `shift`, divides a 31-bit number by `value`.
   i64 shift;
 } Divisor;
+
+typedef union {
+  Stride bytes;
+  i64 word;  // Every parameter is a little-endian word.
+} Step;
 
 // parameters.cpp writes these fields in this order.
 typedef struct {
@@ -23,8 +29,8 @@ typedef struct {
   Divisor reduced[TF_REDUCED_RANK];
   struct {
     i64 piece;
-    i64 kept[TF_KEPT_RANK];
-    i64 reduced[TF_REDUCED_RANK];
+    Step kept[TF_KEPT_RANK];
+    Step reduced[TF_REDUCED_RANK];
   } strides[TF_OPERANDS];
 } Parameters;
 
@@ -69,7 +75,7 @@ TF_FN i64 group_offset(const Parameters* p, int operand, Index group) {
     if (axis == TF_KEPT_RANK - 1 && TF_WIDTH > 1) {
       coordinate = least(coordinate * TF_WIDTH, (Index)p->last_start);
     }
-    offset += coordinate * p->strides[operand].kept[axis];
+    offset += (i64)coordinate * p->strides[operand].kept[axis].bytes;
   }
   return offset;
 }
@@ -81,7 +87,7 @@ TF_FN i64 position_offset(const Parameters* p, int operand, i64 step, Index posi
   i64 offset = take_digit(&position, p->reduced[TF_REDUCED_RANK - 1]) * step;
   TF_UNROLL for (int axis = TF_REDUCED_RANK - 2; axis >= 0; --axis) {
     const Index coordinate = axis > 0 ? take_digit(&position, p->reduced[axis]) : position;
-    offset += coordinate * p->strides[operand].reduced[axis];
+    offset += (i64)coordinate * p->strides[operand].reduced[axis].bytes;
   }
   return offset;
 }
