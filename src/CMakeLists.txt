@@ -18,17 +18,12 @@ add_subdirectory(core)
 add_subdirectory(numerics)
 add_subdirectory(serial)
 add_subdirectory(ir)
-#
 add_subdirectory(io)
-#
 add_subdirectory(plan)
 add_subdirectory(backend)
 add_subdirectory(tune)
-#
 add_subdirectory(runtime)
 add_subdirectory(collective)
 add_subdirectory(windowed)
-# collective
-#
 add_subdirectory(parallel)
 add_subdirectory(program)

@@ -1,7 +1,5 @@
 add_subdirectory(cpu)
-#
 add_subdirectory(gpu)
-#
 add_subdirectory(cuda)
 add_subdirectory(opencl)
 add_subdirectory(blas)
