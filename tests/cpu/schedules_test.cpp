@@ -1,9 +1,11 @@
 // Shapes that reach each named schedule, at sizes that the conformance suite's small cases do not.
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <vector>
 
 #include "backend/cpu/cpu.hpp"
+#include "core/memory.hpp"
 #include "reference/reference.hpp"
 #include "runtime/prepared_task.hpp"
 #include "support/compare.hpp"
@@ -68,6 +70,27 @@ TEST(Schedules, EachGivesTheReferenceBits) {
             << to_string(op) << ' ' << name;
       }
       use(instruction_sets().front());
+    }
+  }
+}
+
+// One row is too small to stream, so it shows what every row of the large result must be.
+TEST(Schedules, StreamedResultsHaveTheSameBitsAtAnyAlignment) {
+  for (const DType type : {DType::Float32, DType::BFloat16, DType::Float16}) {
+    const Tensor row = test::random_tensor({type, {1, 4096}}, 3);
+    const Tensor x = Tensor::empty({type, {2048, 4096}});
+    const std::size_t bytes = row.view().spec().bytes();
+    for (std::int64_t i = 0; i < 2048; ++i)
+      std::memcpy(x.view().slice(0, i, 1).data, row.view().data, bytes);
+    const Tensor expected = rms_norm(row);
+    for (const int offset : {0, 16}) {
+      const Tensor block = Tensor::empty({DType::UInt8, {x.view().spec().bytes() + offset}});
+      const TensorView out =
+          TensorView::contiguous(advance(block.view().data, offset), type, x.view().shape);
+      rms_norm(x, {.out = {out}, .threads = 3});
+      for (std::int64_t i = 0; i < out.shape[0]; ++i) {
+        ASSERT_EQ(std::memcmp(out.slice(0, i, 1).data, expected.view().data, bytes), 0) << i;
+      }
     }
   }
 }

@@ -132,6 +132,9 @@ Access::Access(const plan::Layout& layout, int operand, DType type, const Instru
       kept_(layout.kept, layout.operands[operand].kept_strides),
       reduced_(layout.reduced, layout.operands[operand].reduced_strides),
       copy_(isa.copy(size_)) {
+  for (const FlatAxes* flat : {&kept_, &reduced_}) {
+    for (const auto& axis : flat->axes()) outer_strides_ |= axis.stride == size_ ? 0 : axis.stride;
+  }
   // The axes of a window reach beyond the memory that the caller vouches for.
   if (layout.length == element_count(layout.reduced)) {
     dense_end_ = end_if_dense(kept_, reduced_, size_);

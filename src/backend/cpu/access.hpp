@@ -86,6 +86,11 @@ class Access {
     return (along ? reduced_ : kept_).last().stride == size_;
   }
 
+  /// Whether every run of neighbouring elements starts on a cache line.
+  bool is_aligned(const std::byte* base) const {
+    return (reinterpret_cast<std::intptr_t>(base + offset_) | outer_strides_) % cache_line == 0;
+  }
+
   /// The bytes of all its distinct elements.
   std::int64_t footprint() const { return kept_.distinct() * reduced_.distinct() * size_; }
 
@@ -114,6 +119,7 @@ class Access {
   FlatAxes reduced_;
   /// If the operand has no holes, the offset of its end: kernels may read past a line up to there.
   std::optional<std::int64_t> dense_end_;
+  std::int64_t outer_strides_ = 0;  ///< The bits of every stride but that of one element.
   CopyKernel copy_;
 };
 

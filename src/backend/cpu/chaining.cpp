@@ -19,11 +19,10 @@ std::optional<Form> form_of(DType type) {
 
 class Chainer {
  public:
-  explicit Chainer(Program& program) : slots_(program.slots), readers_(slots_.size()) {
-    for (const Pass& pass : program.passes) {
-      for (const Step& step : pass.tile_steps) {
-        for (const int slot : step.in) ++readers_[slot];
-      }
+  explicit Chainer(Program& program)
+      : program_(program), slots_(program.slots), readers_(slots_.size()) {
+    for (const Step* step : program.steps()) {
+      for (const int slot : step->in) ++readers_[slot];
     }
   }
 
@@ -37,24 +36,36 @@ class Chainer {
     std::erase_if(steps, [&](const Step& step) {
       return step.action == Step::Action::Map && readers_[step.out] == 0;
     });
-    for (Step& step : steps) {
-      if (step.action != Step::Action::Map) continue;
-      if (is_worth_chaining(step)) {
-        step.action = Step::Action::Chain;
-        step.in = {};
+    for (auto step = steps.begin(); step != steps.end(); ++step) {
+      if (step->links.empty()) continue;
+      const auto next = std::next(step);
+      const bool streams = next != steps.end() && is_worth_streaming(*next);
+      if (streams) program_.bypasses_cache[next->index] = true;
+      if (streams || has_taken_over(*step)) {
+        step->action = Step::Action::Chain;
+        step->in = {};
       } else {
-        step.links.clear();
+        step->links.clear();
       }
     }
   }
 
  private:
-  /// A step that took over no other is faster as a plain map.
-  bool is_worth_chaining(const Step& step) const {
+  /// An output that would not stay in cache need not be read before it is written.
+  bool is_worth_streaming(const Step& step) const {
+    if (step.action != Step::Action::Store) return false;
+    const Access& output = program_.operands[step.index];
+    const bool along = program_.tiling.along && slots_[step.in[0]].place == Slot::Place::Tile;
+    const std::int64_t width = along ? program_.tiling.positions : program_.tiling.rows;
+    return output.has_dense_lines(along) && width % chunk == 0 && output.footprint() >= 4 << 20 &&
+           output.footprint() + program_.operands[program_.main].footprint() >= 32 << 20;
+  }
+
+  /// A step that does no other's work is faster as a plain map.
+  static bool has_taken_over(const Step& step) {
     const std::size_t own_links = step.op == Op::Cast ? 2 : 3;
     return step.links.size() > own_links || std::ranges::any_of(step.links, [&](const Link& link) {
-             return link.slot != 0 && link.slot != step.out &&
-                    std::ranges::count(step.in, link.slot) == 0;
+             return link.action < Link::Action::Exp && std::ranges::count(step.in, link.slot) == 0;
            });
   }
 
@@ -68,7 +79,7 @@ class Chainer {
     const Step* maker = makers_[slot];
     return maker != nullptr && !maker->links.empty() && maker->links.size() < Link::most &&
            readers_[slot] == 1 && slots_[slot].type == DType::Float32 &&
-           slots_[slot].place == Slot::Place::Tile;
+           slots_[slot].place != Slot::Place::Kept;
   }
 
   /// Reads past a widening cast. The cast goes once nothing else reads it.
@@ -124,16 +135,21 @@ class Chainer {
     return links;
   }
 
+  Program& program_;
   const std::vector<Slot>& slots_;
   std::vector<int> readers_;
-  std::vector<const Step*> makers_;  ///< Of each slot, among this pass's maps so far.
+  std::vector<const Step*> makers_;  ///< Of each slot, among the maps being joined.
 };
 
 }  // namespace
 
 void join_chains(Program& program) {
+  program.bypasses_cache.resize(program.operands.size());
   Chainer chainer(program);
-  for (Pass& pass : program.passes) chainer.join(pass.tile_steps);
+  for (Pass& pass : program.passes) {
+    chainer.join(pass.row_steps);
+    chainer.join(pass.tile_steps);
+  }
 }
 
 }  // namespace treefold::cpu

@@ -20,13 +20,28 @@ Value before_widening(const Graph& graph, Value value) {
   return numerics::working_type(graph[source].type) != graph[source].type ? source : value;
 }
 
+/// The integers whose 64-bit sum is that of `fold`, if there are any. A float64 sum of integers is
+/// one while no partial sum can round.
+Value summed_integers(const plan::Task& task, const Node& fold) {
+  const Graph& graph = task.graph;
+  const Node& leaf = graph[fold.args[0]];
+  if (size_of(fold.type) < 8) return plan::no_value;
+  if (leaf.op != Op::Cast || is_float(graph[leaf.args[0]].type)) {
+    return is_float(fold.type) ? plan::no_value : fold.args[0];
+  }
+  const Value source = before_widening(graph, leaf.args[0]);
+  const bool is_exact = 8 * size_of(graph[source].type) + ceil_log2(task.layout.length) <= 53;
+  return !is_float(fold.type) || is_exact ? source : plan::no_value;
+}
+
 bool is_constant(const Node& node, std::uint64_t bits) {
   return node.op == Op::Constant && node.immediate == bits;
 }
 
 }  // namespace
 
-FoldChoice choose_fold(const Graph& graph, Value fold, const InstructionSet& isa, bool along) {
+FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet& isa, bool along) {
+  const Graph& graph = task.graph;
   const Node& node = graph[fold];
   const Combiner combiner = node.combiner();
   const Node& leaf = graph[node.args[0]];
@@ -57,16 +72,16 @@ FoldChoice choose_fold(const Graph& graph, Value fold, const InstructionSet& isa
 
   switch (combiner) {
     case Combiner::Add:
+      if (const Value source = summed_integers(task, node); source != plan::no_value) {
+        fields[0] = is_float(node.type) ? DType::Int64 : node.type;
+        return {"integer sum", isa.integer_sum(graph[source].type, along), {source}, fields};
+      }
       if (is_float(node.type)) {
         const bool squares = leaf.op == Op::Mul && leaf.args[0] == leaf.args[1];
         return squares ? tree("sum of squares", Tree::SumOfSquares, leaf.args[0])
                        : tree("sum", Tree::Sum, args[0]);
       }
-      if (size_of(node.type) == 8) {
-        const bool widens = leaf.op == Op::Cast && !is_float(graph[leaf.args[0]].type);
-        const Value source = widens ? before_widening(graph, leaf.args[0]) : args[0];
-        return {"integer sum", isa.integer_sum(graph[source].type, along), {source}, fields};
-      }
+
       break;
     case Combiner::Mul:
       if (is_float(node.type)) return tree("product", Tree::Product, args[0]);

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backend/cpu/kernels/kernels.hpp"
-#include "plan/graph.hpp"
+#include "plan/task.hpp"
 
 namespace treefold::cpu {
 
@@ -17,7 +17,7 @@ struct FoldChoice {
   Ranking ranking{};
 };
 
-FoldChoice choose_fold(const plan::Graph& graph, plan::Value fold, const InstructionSet& isa,
+FoldChoice choose_fold(const plan::Task& task, plan::Value fold, const InstructionSet& isa,
                        bool along);
 
 /// Roughly the cycles that an op takes on a chunk.

@@ -1,5 +1,7 @@
 #include "backend/cpu/machine.hpp"
 
+#include <hwy/cache_control.h>
+
 #include <algorithm>
 
 #include <cstring>
@@ -24,6 +26,20 @@ Machine::Machine(const Program& program, std::span<void* const> operands, void* 
   if (tiling_.along) std::memset(scratch_ + program.stack_area.first, 0, program.stack_area.count);
 }
 
+// Only this fence orders streaming stores before whatever tells another thread of them.
+Machine::~Machine() {
+  if (has_streamed_) hwy::FlushStream();
+}
+
+bool Machine::bypasses_cache(int operand) const {
+  return program_.bypasses_cache[operand] && program_.operands[operand].is_aligned(base(operand));
+}
+
+void Machine::prefetch(int operand, const Tile& tile) {
+  if (!bypasses_cache(operand))
+    program_.operands[operand].prefetch(base(operand), tile, prefetcher_);
+}
+
 Strip Machine::home(int slot) const {
   const Slot& found = program_.slots[slot];
   // No step writes to a constant.
@@ -42,8 +58,7 @@ void Machine::run_blocks(Range blocks) {
     if (tiling_.prefetches && program_.is_one_tile()) {
       prefetcher_.clear();
       for (const int operand : program_.streams) {
-        program_.operands[operand].prefetch(base(operand), {next_rows_, {0, program_.length}},
-                                            prefetcher_);
+        prefetch(operand, {next_rows_, {0, program_.length}});
       }
     }
     for (const Pass& pass : program_.passes) {
@@ -114,9 +129,7 @@ void Machine::run_tiles(const Pass& pass, Range positions) {
 /// queues a part of the next block instead, so that memory is busy during all of them.
 void Machine::look_ahead(const Pass& pass, const Tile& tile, std::int64_t end) {
   prefetcher_.clear();
-  const auto queue = [&](int operand, const Tile& part) {
-    program_.operands[operand].prefetch(base(operand), part, prefetcher_);
-  };
+
   const bool by_block = tiling_.stays_in_cache && pass.weight < 1;
   if (by_block) {
     const auto due = [&](std::int64_t position) {
@@ -126,7 +139,7 @@ void Machine::look_ahead(const Pass& pass, const Tile& tile, std::int64_t end) {
     };
     const std::int64_t first = due(tile.positions.first);
     const Tile part{next_rows_, {first, due(tile.positions.end()) - first}};
-    for (const int operand : program_.passes.front().streams) queue(operand, part);
+    for (const int operand : program_.passes.front().streams) prefetch(operand, part);
   }
   const bool is_last = tile.positions.end() == end;
   const std::int64_t first = is_last ? 0 : tile.positions.end();
@@ -134,7 +147,7 @@ void Machine::look_ahead(const Pass& pass, const Tile& tile, std::int64_t end) {
   for (const int operand : pass.streams) {
     const bool is_queued =
         by_block && std::ranges::count(program_.passes.front().streams, operand) > 0;
-    if (!is_queued) queue(operand, next);
+    if (!is_queued) prefetch(operand, next);
   }
 }
 
@@ -162,15 +175,10 @@ inline void Machine::execute(const Step& step, const Tile& tile) {
         return program_.isa->chain(step.links, strips_, extent, prefetcher_);
       return step.kernel(out, strips_[a], strips_[b], strips_[c], extent, prefetcher_);
     }
-    case Action::Aim:
+    case Action::Aim: return aim(step, tile);
     case Action::Store:
-      if (!stores_rows_ && program_.slots[std::max(step.out, a)].place == Slot::Place::Rows) return;
-      if (const Access& access = program_.operands[step.index]; step.action == Action::Aim) {
-        out = access.in_place(base(step.index), tile, true).value_or(home(step.out));
-      } else if (strips_[a].data == home(a).data) {
-        access.store(base(step.index), tile, strips_[a], prefetcher_);
-      }
-      return;
+      if (strips_[a].data != home(a).data || !stores(a)) return;
+      return program_.operands[step.index].store(base(step.index), tile, strips_[a], prefetcher_);
     case Action::Spread: {
       const int size = size_of(program_.slots[a].type);
       return program_.isa->copy(size)(out.data, strips_[a].data, {chunk, size, 0},
@@ -198,6 +206,17 @@ void Machine::load(const Step& step, Tile tile) {
   strip = access.in_place(base(step.index), tile, false).value_or(buffer);
   if (strip.data == buffer.data) access.load(base(step.index), tile, buffer, prefetcher_);
   if (buffer.line == 0) strip.line = 0;
+}
+
+void Machine::aim(const Step& step, const Tile& tile) {
+  std::optional<Strip> strip;
+  if (stores(step.out))
+    strip = program_.operands[step.index].in_place(base(step.index), tile, true);
+  if (strip && program_.bypasses_cache[step.index]) {
+    strip->streams = (reinterpret_cast<std::intptr_t>(strip->data) | strip->line) % cache_line == 0;
+    has_streamed_ |= strip->streams;
+  }
+  strips_[step.out] = strip.value_or(home(step.out));
 }
 
 void Machine::fold(const Step& step, const Tile& tile) {

@@ -13,6 +13,9 @@ namespace treefold::cpu {
 class Machine {
  public:
   Machine(const Program& program, std::span<void* const> operands, void* workspace);
+  Machine(const Machine&) = delete;
+  Machine& operator=(const Machine&) = delete;
+  ~Machine();
 
   /// Runs every pass over whole rows.
   void run_blocks(Range blocks);
@@ -27,6 +30,10 @@ class Machine {
  private:
   std::byte* base(int operand) const { return static_cast<std::byte*>(operands_[operand]); }
   Strip home(int slot) const;
+  bool stores(int slot) const {
+    return stores_rows_ || program_.slots[slot].place != Slot::Place::Rows;
+  }
+  bool bypasses_cache(int operand) const;
 
   void run_piece(const Pass& pass, std::int64_t piece);
   void run_row_steps(const Pass& pass);
@@ -34,6 +41,8 @@ class Machine {
   void run(const std::vector<Step>& steps, const Tile& tile);
   void execute(const Step& step, const Tile& tile);
   void load(const Step& step, Tile tile);
+  void aim(const Step& step, const Tile& tile);
+  void prefetch(int operand, const Tile& tile);
   void fold(const Step& step, const Tile& tile);
   void look_ahead(const Pass& pass, const Tile& tile, std::int64_t end);
 
@@ -54,6 +63,7 @@ class Machine {
   int* depths_;                  ///< Of each stack.
   std::byte* staged_ = nullptr;  ///< This piece of the main input, if it lies in a panel.
   bool stores_rows_ = true;      ///< Every part computes the outputs of row scope; one stores them.
+  bool has_streamed_ = false;
   Range rows_;
   Range next_rows_;               ///< Empty unless this thread runs them next.
   std::int64_t piece_first_ = 0;  ///< The position at which the stacks were empty.

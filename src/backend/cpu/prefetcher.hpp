@@ -25,8 +25,8 @@ class Prefetcher {
     const auto address = reinterpret_cast<std::intptr_t>(start);
     if (segments == 1) {
       // Two streams in one page would confuse the processor's own prefetcher.
-      segments = std::min(streams, floor_pow2((bytes + page / 2) / page));
-      stride = bytes = round_up(((bytes - 1) >> ceil_log2(segments)) + 1, cache_line);
+      segments = std::clamp<std::int64_t>((bytes + page / 2) / page, 1, streams);
+      stride = bytes = round_up(ceil_div(bytes + address % cache_line, segments), cache_line);
     } else if ((address | stride) % cache_line != 0) {
       bytes += cache_line - 1;
     }
@@ -87,9 +87,10 @@ class Prefetcher {
     return bytes_;
   }
 
-  /// A round takes a burst from each stream.
+  /// A round takes a burst from each stream of one region. The regions take turns.
   [[gnu::always_inline]] bool start_round() {
-    if (current_ == count_) return false;
+    if (count_ == 0) return false;
+    if (++current_ >= count_) current_ = 0;
     Region& region = regions_[current_];
     at_ = region.start + region.column;
     stride_ = region.stride;
@@ -100,7 +101,7 @@ class Prefetcher {
       region.column = 0;
       region.start += streams * region.stride;
       region.segments -= streams;
-      if (region.segments <= 0) ++current_;
+      if (region.segments <= 0) region = regions_[--count_];
     }
     return true;
   }

@@ -50,11 +50,7 @@ std::vector<int> slots_read(const Step& step) {
 /// A buffer is free again after its last reader. Only a slot of the same shape takes it over, which
 /// makes it safe for a map to write over its own argument.
 void lay_out_buffers(Program& program) {
-  std::vector<const Step*> steps;
-  for (const Pass& pass : program.passes) {
-    for (const Step& step : pass.row_steps) steps.push_back(&step);
-    for (const Step& step : pass.tile_steps) steps.push_back(&step);
-  }
+  const std::vector<const Step*> steps = program.steps();
   std::vector<const Step*> last_reader(program.slots.size());
   for (const Step* step : steps) {
     for (const int slot : slots_read(*step)) last_reader[slot] = step;
@@ -141,6 +137,15 @@ std::string to_string(const Step& step, const Program& program) {
 }
 
 }  // namespace
+
+std::vector<const Step*> Program::steps() const {
+  std::vector<const Step*> all;
+  for (const Pass& pass : passes) {
+    for (const Step& step : pass.row_steps) all.push_back(&step);
+    for (const Step& step : pass.tile_steps) all.push_back(&step);
+  }
+  return all;
+}
 
 void lay_out_scratch(Program& program) {
   take_scratch(program, std::ssize(program.slots) * std::int64_t{sizeof(Strip)});

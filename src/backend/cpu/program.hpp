@@ -87,6 +87,7 @@ struct Program {
   std::vector<Constant> constants;
   std::vector<Stack> stacks;
   std::vector<Pass> passes;
+  std::vector<bool> bypasses_cache;  ///< For each operand: whether it does so if it is aligned.
   std::vector<int> kept_slots;
   std::vector<int> streams;        ///< Every large operand, where a block is one tile.
   Range stack_area;                ///< In the scratch, which starts with one `Strip` for each slot.
@@ -95,11 +96,15 @@ struct Program {
   std::int64_t scratch_bytes = 0;
   std::int64_t state_bytes = 0;  ///< Of one row, over all folds.
 
+  /// In the order in which they first run.
+  std::vector<const Step*> steps() const;
+
   bool is_one_tile() const { return tiling.positions == length; }
 };
 
 Program make_program(const plan::Task& task, Tiling tiling, const InstructionSet& isa);
 
+/// Also marks the outputs that chains write past the caches.
 void join_chains(Program& program);
 
 /// Gives the slots and stacks their places in the scratch.

@@ -39,7 +39,7 @@ class Builder {
     constant(DType::Int64, 0);
     for (const Value fold : graph_.folds()) {
       stack_of_[fold] = static_cast<int>(program_.stacks.size());
-      program_.stacks.push_back({choose_fold(graph_, fold, isa, tiling_.along)});
+      program_.stacks.push_back({choose_fold(task, fold, isa, tiling_.along)});
     }
   }
 

@@ -164,7 +164,7 @@ std::optional<Regrouping> regroup(const plan::Task& task, const backend::Tactic&
     regrouping.array_offsets.push_back(regrouping.array_bytes);
     regrouping.array_bytes += round_up(layout.rows * subtrees * size_of(field), max_alignment);
   }
-  const std::int64_t affordable = std::max<std::int64_t>(plan::bytes_moved(task) / 64, 512 << 10);
+  const std::int64_t affordable = plan::bytes_moved(task) / 64 + (640 << 10);
   if (cut.subtree < chunk || regrouping.array_bytes > affordable) return std::nullopt;
 
   const auto inputs = static_cast<int>(graph.inputs().size());

@@ -45,7 +45,7 @@ Work measure(const plan::Task& task, const InstructionSet& isa) {
     work.cycles += static_cast<double>(count) * cost_of(node.op, node.type) / chunk;
     if (node.scope == plan::Scope::Element) work.widest = std::max(work.widest, size_of(node.type));
     if (!is_fold) continue;
-    const FoldChoice choice = choose_fold(graph, value, isa, true);
+    const FoldChoice choice = choose_fold(task, value, isa, true);
     const int blocks = choice.kernel.blocks == Blocks::Full
                            ? std::popcount(static_cast<std::uint64_t>(layout.length))
                            : 1;
@@ -94,9 +94,11 @@ class Planner {
     if (layout_.kind == LayoutClass::Elementwise) return false;
     if (tactic_.strategy) return tactic_.strategy->use_planes;
     if (is_columns()) return main_.kept().last().length < narrowest && layout_.length >= 2 * chunk;
-    // Results for every position would have to be transposed back.
-    const std::int64_t shortest =
-        std::max(chunk, work_.line_overhead / (task_.graph.has_element_output() ? 2 : 1));
+    std::int64_t shortest = std::max(chunk, work_.line_overhead);
+    // Results for every position would have to be transposed back, but padding is work too.
+    if (task_.graph.has_element_output()) {
+      shortest = layout_.length % chunk == 0 ? chunk : std::max(3 * chunk, shortest / 2);
+    }
     return layout_.length >= std::min(shortest, 4 * layout_.rows);
   }
 

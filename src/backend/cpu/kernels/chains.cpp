@@ -50,7 +50,7 @@ constexpr i64 step_of(Form form) {
 template <i64 count>
 class Registers {
  public:
-  HWY_INLINE void run(std::span<const Link> links, Cursor* cursors) {
+  HWY_INLINE void run(std::span<const Link> links, Cursor* cursors, bool streaming) {
     for (const Link& link : links) {
       std::byte* line = cursors->data;
       cursors->data += count * cursors->step;
@@ -61,7 +61,8 @@ class Registers {
         case Action::Sub: apply<Action::Sub>(link.form, line); break;
         case Action::Mul: apply<Action::Mul>(link.form, line); break;
         case Action::Exp: exponentiate(); break;
-        case Action::Store: return write(link.form, line);
+        case Action::Store:
+          return streaming ? write<true>(link.form, line) : write<false>(link.form, line);
       }
     }
   }
@@ -104,6 +105,18 @@ class Registers {
     for (i64 k = 0; k < count; ++k) v_[k] = each_lane<tf_exp_non_positive_f32>(v_[k]);
   }
 
+  template <bool streaming, typename Vector>
+  static HWY_INLINE void put_vector(std::byte* line, i64 index, Vector vector) {
+    if constexpr (streaming && HWY_TARGET != HWY_SCALAR) {
+      using Unsigned = hn::RebindToUnsigned<hn::DFromV<Vector>>;
+      auto* to = reinterpret_cast<hn::TFromD<Unsigned>*>(line) + index;
+      hn::Stream(hn::BitCast(Unsigned(), vector), Unsigned(), to);
+    } else {
+      store(line, index, vector);
+    }
+  }
+
+  template <bool streaming>
   HWY_INLINE void write(Form form, std::byte* line) const {
     if (form == Form::BFloat16) {
       TREEFOLD_UNROLL
@@ -115,44 +128,51 @@ class Registers {
         put(line, k + 1, static_cast<u16>(hn::GetLane(high) >> 16));
 #else
         const Tag<u16> d;
-        store(line, k * lanes, hn::ConcatOdd(d, hn::BitCast(d, high), hn::BitCast(d, low)));
+        put_vector<streaming>(line, k * lanes,
+                              hn::ConcatOdd(d, hn::BitCast(d, high), hn::BitCast(d, low)));
 #endif
       }
     } else if (form == Form::Float16) {
       TREEFOLD_UNROLL
-      for (i64 k = 0; k < count; ++k) store_halves(line, k * lanes, v_[k]);
+      for (i64 k = 0; k < count; ++k) put_vector<streaming>(line, k * lanes, to_halves(v_[k]));
     } else if (form == Form::Canonical) {
       TREEFOLD_UNROLL
-      for (i64 k = 0; k < count; ++k) store(line, k * lanes, canonical(v_[k]));
+      for (i64 k = 0; k < count; ++k) put_vector<streaming>(line, k * lanes, canonical(v_[k]));
     } else {
       TREEFOLD_UNROLL
       for (i64 k = 0; k < count; ++k) store(line, k * lanes, v_[k]);
     }
   }
 
-  std::array<V, count> v_{};
+  std::array<V, count> v_;
 };
+
+/// Takes `count` vectors at a time from the `left` of a line, and returns how many remain.
+template <i64 count>
+HWY_INLINE i64 run_vectors(std::span<const Link> links, Cursor* cursors, bool streaming, i64 left,
+                           Prefetcher& prefetcher) {
+  for (; left >= count; left -= count) {
+    prefetcher.pace(count * lanes);
+    Registers<count>{}.run(links, cursors, streaming);
+  }
+  return left;
+}
 
 }  // namespace
 
 HWY_FLATTEN void run_chain(std::span<const Link> links, const Strip* strips, Extent extent,
                            Prefetcher& prefetcher) {
-  constexpr i64 many = 8;
+  const bool streaming = strips[links.back().slot].streams;
   std::array<Cursor, Link::most> cursors;
+  for (std::size_t i = 0; i < links.size(); ++i) cursors[i].step = step_of(links[i].form);
   for (i64 line = 0; line < extent.lines; ++line) {
     for (std::size_t i = 0; i < links.size(); ++i) {
-      const Strip& strip = strips[links[i].slot];
-      cursors[i] = {strip.data + line * strip.line, step_of(links[i].form)};
+      cursors[i].data = strips[links[i].slot].data + line * strips[links[i].slot].line;
     }
-    i64 first = 0;
-    for (; first + many * lanes <= round_up(extent.width, chunk); first += many * lanes) {
-      prefetcher.pace(many * lanes);
-      Registers<many>().run(links, cursors.data());
-    }
-    for (; first < extent.width; first += 2 * lanes) {
-      prefetcher.pace(2 * lanes);
-      Registers<2>().run(links, cursors.data());
-    }
+    i64 left = round_up(extent.width, 2 * lanes) / lanes;
+    left = run_vectors<8>(links, cursors.data(), streaming, left, prefetcher);
+    left = run_vectors<4>(links, cursors.data(), streaming, left, prefetcher);
+    run_vectors<2>(links, cursors.data(), streaming, left, prefetcher);
   }
 }
 

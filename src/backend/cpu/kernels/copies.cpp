@@ -16,6 +16,7 @@ class Copies {
   static void copy(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
                    Prefetcher& prefetcher) {
     if (a.to == size) {
+      if (a.from == 0 && a.count >= lanes_of<Wide>) return fill(to, from, a, b);
 #if HWY_TARGET != HWY_SCALAR
       if (b.from == size && a.from != size) {
         const i64 done = transpose(to, from, a, b, prefetcher);
@@ -27,7 +28,6 @@ class Copies {
 #endif
       if (a.from == size && a.count >= lanes_of<Narrow>) return lines(to, from, a, b, prefetcher);
       if (a.count >= 16) {
-        if (a.from == 0) return by_element<0>(to, from, a, b, prefetcher);
         if (a.from == -size) return by_element<-size>(to, from, a, b, prefetcher);
         if (a.from == 2 * size) return by_element<2 * size>(to, from, a, b, prefetcher);
       }
@@ -73,6 +73,15 @@ class Copies {
       } else {
         line(Narrow(), to, from, a.count, prefetcher);
       }
+    }
+  }
+
+  static void fill(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b) {
+    const i64 last = a.count - lanes_of<Wide>;
+    for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
+      const auto value = hn::Set(Wide(), get<T>(from));
+      for (i64 i = 0; i < last; i += lanes_of<Wide>) store(to, i, value);
+      store(to, last, value);
     }
   }
 

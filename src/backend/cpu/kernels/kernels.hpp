@@ -21,8 +21,9 @@ inline constexpr std::int64_t chunk = 32;
 /// One value over a tile. Its elements need not be aligned, and a bool is true if it is not 0.
 struct Strip {
   std::byte* data;
-  std::int64_t line;  ///< Bytes between lines.
-  bool repeats;       ///< Whether each line is one chunk, over and over.
+  std::int64_t line;     ///< Bytes between lines.
+  bool repeats;          ///< Whether each line is one chunk, over and over.
+  bool streams = false;  ///< Whether chains write it past the caches. Its lines are then aligned.
 };
 
 struct Extent {

@@ -59,6 +59,11 @@ T same(T x) {
 }
 
 template <typename T>
+T choose(bool condition, T a, T b) {
+  return b ^ ((a ^ b) & (T{0} - condition));
+}
+
+template <typename T>
 T swapped(T x) {
   if constexpr (sizeof(T) == 2) return __builtin_bswap16(x);
   if constexpr (sizeof(T) == 4) return __builtin_bswap32(x);
@@ -66,8 +71,9 @@ T swapped(T x) {
   return x;
 }
 
-// Compilers do not find the float16 instructions from the portable casts.
-template <bool widening>
+/// Compilers do not find the float16 instructions from the portable casts.
+/// From float32 to float16, or from a narrower `source` to float32.
+template <DType source>
 void convert_halves(const Strip& out, const Strip& a, const Strip& /*b*/, const Strip& /*c*/,
                     const Extent& extent, Prefetcher& /*prefetcher*/) {
   const Tag<f32> d;
@@ -77,10 +83,10 @@ void convert_halves(const Strip& out, const Strip& a, const Strip& /*b*/, const 
     std::byte* to = out.data + line * out.line;
     const std::byte* from = a.data + line * a.line;
     for (i64 i = 0; i < width; i += lanes_of<Tag<f32>>) {
-      if constexpr (widening) {
-        store(to, i, load_widened<DType::Float16>(d, from + (i & wrap) * 2));
+      if constexpr (source != DType::Float32) {
+        store(to, i, load_widened<source>(d, from + (i & wrap) * size_of(source)));
       } else {
-        store_halves(to, i, load(d, from, i & wrap));
+        store(to, i, to_halves(load(d, from, i & wrap)));
       }
     }
   }
@@ -120,7 +126,7 @@ constexpr DType pred = DType::Bool;
 #define TF_CASTS(A, B) TF_CAST(A, B), TF_CAST(B, A)
 #define TF_ORDERED(T) \
   TF_MAP(Min, min, T), TF_MAP(Max, max, T), TF_MAP(Equal, equal, T), TF_MAP(Less, less, T), \
-  TF_MAP(LessEqual, less_equal, T), TF_MAP(Select, select, T)
+  TF_MAP(LessEqual, less_equal, T)
 #define TF_NUMBER(T) \
   TF_ORDERED(T), TF_MAP(Neg, neg, T), TF_MAP(Abs, abs, T), TF_MAP(Add, add, T), \
   TF_MAP(Sub, sub, T), TF_MAP(Mul, mul, T), TF_MAP(Div, div, T, true), TF_CASTS(T, pred)
@@ -133,9 +139,11 @@ constexpr Entry entries[] = {  // NOLINT(modernize-avoid-c-arrays): the compiler
     TF_FLOAT(f32), TF_FLOAT(f64),
     TF_NUMBER(i32), TF_NUMBER(u32), TF_NUMBER(i64), TF_NUMBER(u64),
     TF_ORDERED(pred), TF_MAP(Not, not, pred),
-    TF_CASTS(f32, f64), TF_CASTS(f32, bf16), TF_CAST(e4m3, f32), TF_CAST(e5m2, f32),
-    {Op::Cast, types::f16, types::f32, convert_halves<true>},
-    {Op::Cast, types::f32, types::f16, convert_halves<false>},
+    TF_CASTS(f32, f64), TF_CASTS(f32, bf16),
+    {Op::Cast, types::f16, types::f32, convert_halves<types::f16>},
+    {Op::Cast, types::e4m3, types::f32, convert_halves<types::e4m3>},
+    {Op::Cast, types::e5m2, types::f32, convert_halves<types::e5m2>},
+    {Op::Cast, types::f32, types::f16, convert_halves<types::f32>},
     TF_CASTS(i32, i8), TF_CASTS(i32, u8), TF_CASTS(i32, i16), TF_CASTS(i32, u16),
     TF_CASTS(i32, u32), TF_CASTS(i32, i64), TF_CASTS(i32, u64),
     TF_CASTS(u32, i64), TF_CASTS(u32, u64), TF_CASTS(i64, u64),
@@ -154,7 +162,10 @@ MapKernel find_entry(Op op, DType from, DType to) {
 
 }  // namespace
 
-MapKernel find_map(Op op, DType type) { return find_entry(op, type, type); }
+MapKernel find_map(Op op, DType type) {
+  if (op != Op::Select) return find_entry(op, type, type);
+  return with_size(size_of(type), []<typename T>(T) -> MapKernel { return map<choose<T>>; });
+}
 
 MapKernel find_convert(Op op, DType from, DType to) {
   return from == to ? find_copy_of(to) : find_entry(op, from, to);

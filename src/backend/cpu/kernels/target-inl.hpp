@@ -95,36 +95,51 @@ HWY_INLINE void store(std::byte* data, i64 index, V vector) {
   hn::StoreU(vector, hn::DFromV<V>(), reinterpret_cast<T*>(data + index * bytes_of<T>));
 }
 
-/// Loads floats of type `source` into a vector of that type or the next wider.
-template <DType source, typename D>
-HWY_INLINE hn::Vec<D> load_widened(D d, const std::byte* data) {
-  if constexpr (source == DType::BFloat16) {
-    const auto bits = hn::PromoteTo(hn::Rebind<u32, D>(), load(hn::Rebind<u16, D>(), data));
-    return hn::BitCast(d, hn::ShiftLeft<16>(bits));
-  } else if constexpr (source == DType::Float16) {
-#if HWY_TARGET == HWY_SCALAR  // Highway's emulation mistakes infinities and NaNs.
-    return hn::Set(d, tf_cast_f16_f32(get<u16>(data)));
-#else
-    return hn::PromoteTo(d, load(hn::Rebind<hwy::float16_t, D>(), data));
-#endif
-  } else if constexpr (source == DType::Float32 && sizeof(hn::TFromD<D>) == 8) {
-    return hn::PromoteTo(d, load(hn::Rebind<f32, D>(), data));
-  } else {
-    return load(d, data);
-  }
-}
-
 HWY_INLINE hn::Vec<Tag<f32>> canonical(hn::Vec<Tag<f32>> x) {
   return hn::IfThenElse(hn::Eq(x, x), x, hn::Set(Tag<f32>(), tf_from_bits_f32(0x7fc00000)));
 }
 
 /// The vector form of `tf_cast_f32_f16`.
-HWY_INLINE void store_halves(std::byte* data, i64 index, hn::Vec<Tag<f32>> x) {
+HWY_INLINE auto to_halves(hn::Vec<Tag<f32>> x) {
+  const hn::Rebind<u16, Tag<f32>> d;
 #if HWY_TARGET == HWY_SCALAR
-  put(data, index, tf_cast_f32_f16(hn::GetLane(x)));
+  return hn::Set(d, tf_cast_f32_f16(hn::GetLane(x)));
 #else
-  store(data, index, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<f32>>(), canonical(x)));
+  return hn::BitCast(d, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<f32>>(), canonical(x)));
 #endif
+}
+
+/// The vector form of `tf_cast_f16_f32`.
+HWY_INLINE hn::Vec<Tag<f32>> from_halves(hn::Vec<hn::Rebind<u16, Tag<f32>>> bits) {
+#if HWY_TARGET == HWY_SCALAR  // Highway's emulation mistakes infinities and NaNs.
+  return hn::Set(Tag<f32>(), tf_cast_f16_f32(hn::GetLane(bits)));
+#else
+  return hn::PromoteTo(Tag<f32>(), hn::BitCast(hn::Rebind<hwy::float16_t, Tag<f32>>(), bits));
+#endif
+}
+
+/// Loads floats of type `source` into a vector of float32 or float64.
+template <DType source, typename D>
+HWY_INLINE hn::Vec<D> load_widened(D d, const std::byte* data) {
+  [[maybe_unused]] const hn::Rebind<u16, D> d16;
+  if constexpr (size_of(source) == sizeof(hn::TFromD<D>)) {
+    return load(d, data);
+  } else if constexpr (source == DType::Float32) {
+    return hn::PromoteTo(d, load(hn::Rebind<f32, D>(), data));
+  } else if constexpr (source == DType::BFloat16) {
+    return hn::BitCast(d, hn::ShiftLeft<16>(hn::PromoteTo(hn::Rebind<u32, D>(), load(d16, data))));
+  } else if constexpr (source == DType::Float16) {
+    return from_halves(load(d16, data));
+  } else {
+    // Float8 goes by way of float16: the portable casts multiply subnormals, which is slow.
+    const auto bits = hn::PromoteTo(d16, load(hn::Rebind<u8, D>(), data));
+    if constexpr (source == DType::Float8E5M2) return from_halves(hn::ShiftLeft<8>(bits));
+    const auto magnitude = hn::And(bits, hn::Set(d16, 0x7f));
+    const auto half =
+        hn::Or(hn::ShiftLeft<8>(hn::Xor(bits, magnitude)), hn::ShiftLeft<7>(magnitude));
+    const auto nan = hn::VecFromMask(d16, hn::Eq(magnitude, hn::Set(d16, 0x7f)));
+    return hn::Mul(from_halves(hn::Or(half, nan)), hn::Set(d, 256));
+  }
 }
 
 /// Calls `visit` with a zero of the unsigned type of `size` bytes.

@@ -147,9 +147,10 @@ class Trees {
     if constexpr (count == 1) {
       return load_leaves(data);
     } else {
-      constexpr i64 half = count / 2;
-      return combine(columns<half>(data, stride), columns<half>(data + half * stride, stride),
-                     half);
+      constexpr i64 left = floor_pow2(count - 1);
+      return combine(columns<left>(data, stride),
+                     columns<count - left>(data + left * stride, stride), left,
+                     share_of(left, count - left));
     }
   }
 
@@ -190,16 +191,37 @@ class Trees {
     }
   }
 
-  static T share_of(i64 left_count, i64 right_count) {
+  static HWY_INLINE T share_of(i64 left_count, i64 right_count) {
     if constexpr (sizeof(T) == 8) return tf_moments_share_f64(left_count, right_count);
     return tf_moments_share_f32(left_count, right_count);
   }
 
-  /// The lines make one full subtree for each bit of their count, which join from the last.
-  static void fold_across(const States& states, const Block& block, Prefetcher& prefetcher) {
+  template <i64 count>
+  static void fold_few_lines(States out, Strip in, i64 width, Prefetcher& prefetcher) {
+    for (i64 start = 0; start < width; start += chunk) {
+      prefetcher.pace(count * chunk);
+      TREEFOLD_KEEP_LOOP
+      for (i64 row = start; row < start + chunk; row += lanes) {
+        store_nodes(out, row, columns<count>(in.data + row * size, in.line), count);
+      }
+    }
+  }
+
+  static void fold_across(const States& out, const Block& block, Prefetcher& prefetcher) {
     const auto [lines, width] = block.extent;
-    const Strip in = block.in[0];
-    const States out = states;
+    switch (lines) {
+      case 1: return fold_few_lines<1>(out, block.in[0], width, prefetcher);
+      case 2: return fold_few_lines<2>(out, block.in[0], width, prefetcher);
+      case 3: return fold_few_lines<3>(out, block.in[0], width, prefetcher);
+      case 4: return fold_few_lines<4>(out, block.in[0], width, prefetcher);
+      case 8: return fold_few_lines<8>(out, block.in[0], width, prefetcher);
+      default: return fold_lines(out, block.in[0], block.extent, prefetcher);
+    }
+  }
+
+  /// The lines make one full subtree for each bit of their count, which join from the last.
+  static void fold_lines(States out, Strip in, Extent extent, Prefetcher& prefetcher) {
+    const auto [lines, width] = extent;
     std::array<T, ceil_log2(max_lines) + 1> shares{};
     for (i64 rest = lines, k = 0; moments && rest > 0; rest &= rest - 1) {
       shares[k++] = share_of(rest & -rest, lines - rest);
