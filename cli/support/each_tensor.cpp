@@ -4,6 +4,7 @@
 #include <atomic>
 #include <future>
 #include <mutex>
+#include <numeric>
 
 #include "support/input.hpp"
 #include "support/progress.hpp"
@@ -36,25 +37,29 @@ std::vector<std::optional<Error>> for_each_tensor(std::span<const io::StoredTens
     }
   };
 
+  // The largest go first, so that the threads end together.
+  std::vector<std::size_t> order(tensors.size());
+  std::iota(order.begin(), order.end(), 0);
+  const auto bytes_of = [&](std::size_t i) { return tensors[i].spec().bytes(); };
+  std::ranges::sort(order, std::greater{}, bytes_of);
+
   const std::int64_t window_bytes = WindowOptions{}.bytes;
-  const auto is_large = [&](std::size_t i) { return tensors[i].spec().bytes() > total / team / 4; };
   std::atomic<std::size_t> next = 0;
+  while (next < order.size() && bytes_of(order[next]) > total / team) {
+    visit(order[next++], window_bytes);
+  }
+
   const auto visit_small = [&] {
-    for (std::size_t i = next++; i < tensors.size(); i = next++) {
-      if (!is_large(i)) visit(i, window_bytes / team);
-    }
+    for (std::size_t i = next++; i < order.size(); i = next++) visit(order[i], window_bytes / team);
   };
   set_num_threads(1);
-  std::vector<std::future<void>> helpers(std::min<std::size_t>(team - 1, tensors.size() / 2));
+  std::vector<std::future<void>> helpers(
+      std::min<std::size_t>(team - 1, (order.size() - next) / 2));
   for (auto& helper : helpers)
     helper = std::async(std::launch::async | std::launch::deferred, visit_small);
   visit_small();
   for (auto& helper : helpers) helper.get();
-
   set_num_threads(threads);
-  for (std::size_t i = 0; i < tensors.size(); ++i) {
-    if (is_large(i)) visit(i, window_bytes);
-  }
   return errors;
 }
 

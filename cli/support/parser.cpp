@@ -2,6 +2,7 @@
 #include "support/parser.hpp"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 
 #include "treefold/error.hpp"
 #include "treefold/version.hpp"
@@ -45,6 +46,8 @@ std::optional<std::size_t> parse_command_line(std::span<const Syntax> syntaxes, 
   app.require_subcommand(0, 1);
   for (const Syntax& syntax : syntaxes) {
     CLI::App* command = app.add_subcommand(syntax.command, syntax.summary);
+    // The options of all the other commands would add a third to the time it takes to start.
+    if (std::find(argv, argv + argc, syntax.command) == argv + argc) continue;
     for (const Argument& argument : syntax.arguments.list()) add(*command, argument);
   }
 

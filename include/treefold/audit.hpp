@@ -15,8 +15,7 @@ namespace treefold {
 using Scalar = std::variant<double, std::int64_t, std::uint64_t>;
 
 struct Statistics {
-  /// `mean`, `std` and `norm` have the bits of those reductions with `dtype` float64, and `where`
-  /// true at the finite elements.
+  /// `mean`, `std` and `norm` are accumulated in float64, along the canonical tree.
   struct Finite {
     Scalar min;
     Scalar max;

@@ -34,9 +34,13 @@ struct State {
 constexpr std::array combiners{Combiner::Min,     Combiner::Max, Combiner::Add, Combiner::Add,
                                Combiner::Moments, Combiner::Add, Combiner::Add, Combiner::Min};
 
+/// The moments imply the sum and the sum of squares to within rounding, and folding those as well
+/// takes half as long again. It is done where they might be exact, and a user would notice.
+bool folds_sums(const TensorView& x) { return !is_float(x.dtype) || x.size() < 1 << 16; }
+
 /// A run's `State`. Skipping elements costs several times more than folding them all, so it is done
 /// only if `masked`; on finite elements both graphs give the same bits.
-Graph run_graph_of(DType type, bool masked) {
+Graph run_graph_of(DType type, bool with_sums, bool masked) {
   Graph graph;
   const Value input = graph.input(type);
   const Value x = type == DType::Bool ? graph.cast(input, DType::Int32) : graph.widen(input);
@@ -58,8 +62,9 @@ Graph run_graph_of(DType type, bool masked) {
   const Value real = graph.cast(x, DType::Float64);
   graph.output(graph.cast(fold_finite(Combiner::Min, x), windowed::widest_type(type)));
   graph.output(graph.cast(fold_finite(Combiner::Max, x), windowed::widest_type(type)));
-  graph.output(fold_finite(Combiner::Add, real));
-  graph.output(fold_finite(Combiner::Add, graph.map(Op::Mul, real, real)));
+  for (const Value term : {real, graph.map(Op::Mul, real, real)}) {
+    graph.output(with_sums ? fold_finite(Combiner::Add, term) : like(real, 0));
+  }
   const std::array leaf{
       masked ? graph.select(finite, real, like(real, 0)) : real, like(real, 0),
       masked ? graph.cast(finite, DType::Int64) : graph.constant(DType::Int64, 1)};
@@ -72,13 +77,13 @@ Graph run_graph_of(DType type, bool masked) {
   return graph;
 }
 
-State fold_run(const TensorView& run) {
-  const auto state = windowed::fold_into<State>(run_graph_of(run.dtype, false), {run});
+State fold_run(const TensorView& run, bool with_sums) {
+  const auto state = windowed::fold_into<State>(run_graph_of(run.dtype, with_sums, false), {run});
   const auto is_finite = [](std::uint64_t bits) {
     return std::isfinite(std::bit_cast<double>(bits));
   };
   if (!is_float(run.dtype) || (is_finite(state.min) && is_finite(state.max))) return state;
-  return windowed::fold_into<State>(run_graph_of(run.dtype, true), {run});
+  return windowed::fold_into<State>(run_graph_of(run.dtype, with_sums, true), {run});
 }
 
 /// Continues the tree above the states of the runs.
@@ -114,16 +119,17 @@ Scalar magnitude(const Scalar& value) {
   return integer != nullptr && *integer < 0 ? Scalar(-static_cast<std::uint64_t>(*integer)) : value;
 }
 
-Statistics::Finite finish(const State& state, DType wide_type) {
+Statistics::Finite finish(const State& state, DType wide_type, bool with_sums) {
   const Scalar min = windowed::scalar_of(wide_type, state.min);
   const Scalar max = windowed::scalar_of(wide_type, state.max);
   const auto count = static_cast<double>(state.finite);
+  const double implied_squares = state.deviations + count * (state.center * state.center);
   return {.min = min,
           .max = max,
           .absmax = std::max(magnitude(max), magnitude(min), less),
-          .mean = state.sum / count,
+          .mean = with_sums ? state.sum / count : state.center,
           .std = std::isfinite(state.center) ? std::sqrt(state.deviations / count) : std::nan(""),
-          .norm = std::sqrt(state.squares)};
+          .norm = std::sqrt(with_sums ? state.squares : implied_squares)};
 }
 
 Statistics::Finite join(const Statistics::Finite& a, double a_count, const Statistics::Finite& b,
@@ -151,7 +157,7 @@ Statistics statistics(const TensorView& x, const WindowOptions& windows) {
   Statistics result{.elements = x.size()};
   std::vector<State> states;
   for (windowed::Runs runs(x, windows); runs.next();) {
-    const State& state = states.emplace_back(fold_run(runs.run()));
+    const State& state = states.emplace_back(fold_run(runs.run(), folds_sums(x)));
     if (!result.first_bad && state.finite < runs.run().size()) {
       result.first_bad = runs.coordinates(state.first_bad);
     }
@@ -163,7 +169,8 @@ Statistics statistics(const TensorView& x, const WindowOptions& windows) {
   result.nans = whole.nans;
   result.infinities = result.elements - whole.finite - whole.nans;
   result.zeros = whole.zeros;
-  if (whole.finite > 0) result.finite = finish(whole, windowed::widest_type(x.dtype));
+  if (whole.finite > 0)
+    result.finite = finish(whole, windowed::widest_type(x.dtype), folds_sums(x));
   return result;
 }
 

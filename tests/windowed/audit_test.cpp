@@ -1,6 +1,7 @@
 #include "treefold/audit.hpp"
 
 #include <cmath>
+#include <numeric>
 
 #include "reference/reference.hpp"
 #include "support/compare.hpp"
@@ -56,6 +57,21 @@ TEST(Statistics, MatchTheReferenceInEveryTypeWindowAndLayout) {
         expect_statistics_of(x, statistics(turned, {.bytes = bytes}));
       }
     }
+  }
+}
+
+TEST(Statistics, OfALargeTensorAreAccurateWhateverTheWindow) {
+  for (const Values values : {Values::Mixed, Values::NearOne, Values::Special}) {
+    const Tensor x = random_tensor({Float32, {70001}}, 1, values, 9000);
+    std::vector<Number> kept = read_numbers(x);
+    std::erase_if(kept, [](Number value) { return !std::isfinite(value); });
+    const Number mean = std::accumulate(kept.begin(), kept.end(), 0.0L) / kept.size();
+    const Number norm = std::sqrt(std::inner_product(kept.begin(), kept.end(), kept.begin(), 0.0L));
+
+    const Statistics found = statistics(x);
+    EXPECT_NEAR(found.finite.value().mean, mean, 1e-15 * norm / std::sqrt(kept.size()));
+    EXPECT_NEAR(found.finite.value().norm, norm, 1e-15 * norm);
+    EXPECT_EQ(statistics(x, {.bytes = 5000}), found);
   }
 }
 
