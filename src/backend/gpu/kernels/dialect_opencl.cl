@@ -25,7 +25,8 @@ typedef bool pred;
 #define TF_GLOBAL __global
 #define TF_LOCAL __local
 #define TF_SHARED __local
-#define TF_UNROLL _Pragma("unroll")
+// Plain `unroll` makes Clang unroll a helper's loop in part, before inlining has fixed its count.
+#define TF_UNROLL _Pragma("clang loop unroll(full)")
 #define TF_NO_UNROLL _Pragma("unroll 1")
 
 TF_FN int tf_thread(void) { return (int)get_local_id(0); }
