@@ -142,7 +142,7 @@ void switch_instruction_set(const std::string& name) {
 
 /// Returns the number of failures.
 int run_all(const std::vector<Trial>& trials, bool on_cpu) {
-  const bool announces = !setting("TREEFOLD_TEST_TRIAL", "").empty();
+  const bool announces = setting("TREEFOLD_TEST_VERBOSE", "0") != "0";
   std::atomic<int> failures = 0;
   const auto attempt = [&](const Trial& trial) {
     if (announces) fmt::print(stderr, "{}\n", to_string(trial));
@@ -151,7 +151,11 @@ int run_all(const std::vector<Trial>& trials, bool on_cpu) {
       ADD_FAILURE() << to_string(trial) << "\n  " << *failure;
   };
   if (!on_cpu) {
-    parallel_for(trials.size(), [&](std::size_t i) { attempt(trials[i]); });
+    if (announces) {
+      std::ranges::for_each(trials, attempt);
+    } else {
+      parallel_for(trials.size(), [&](std::size_t i) { attempt(trials[i]); });
+    }
     return failures;
   }
   // One at a time, so that each has the thread pool to itself.
