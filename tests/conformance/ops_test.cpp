@@ -31,12 +31,13 @@ class Rotation {
 };
 
 TEST(Ops, EveryOpAndType) {
+  const std::vector<Geometry> tiny{{{7, 19}, 0}, {{2, 37, 2}, 1}, {{1, 141}, 1}, {{37, 4}, 1}};
   std::vector<Case> cases;
   for (const Reduction op : all_reductions()) {
     for (const DType type : all_dtypes) {
       for (const Geometry& geometry : small_geometries)
         cases.push_back(case_in(geometry, op, type));
-      cases.push_back(case_in({{7, 21}, 0}, op, type));
+      for (const Geometry& geometry : tiny) cases.push_back(case_in(geometry, op, type));
       const std::size_t turn = static_cast<int>(op) + static_cast<int>(type);
       if (turn % 3 != 0) continue;
       // Rows are split by their bytes.

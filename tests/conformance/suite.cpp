@@ -91,16 +91,14 @@ std::array<Pair, 3> pairs_of(const Trial& trial) {
 
 /// Takes the trials that add three new pairs, then two, then one, until none is left uncovered.
 std::vector<Trial> cover_pairs(std::vector<Trial> trials) {
+  // PoCL takes from 0.3 to 10 s a kernel, and small problems have small kernels.
+  if (trials.front().target->device.kind == DeviceKind::OpenCl) {
+    std::ranges::stable_sort(trials, {},
+                             [](const Trial& trial) { return trial.problem->x.view().size(); });
+  }
   std::set<Pair> covered;
   std::vector<Trial> chosen;
   for (int gain = 3; gain >= 1; --gain) {
-    // What is left by then goes to the smallest problems, whose kernels compile fastest.
-    if (gain == 1) {
-      std::ranges::stable_sort(trials, {}, [](const Trial& trial) {
-        return std::pair(trial.problem->x.view().size(),
-                         trial.target->tactic.strategy != ReduceStrategy{});
-      });
-    }
     for (const Trial& trial : trials) {
       const std::array<Pair, 3> pairs = pairs_of(trial);
       const auto is_new = [&](const Pair& pair) { return !covered.contains(pair); };
