@@ -6,6 +6,7 @@ No library is imported here until one of its arrays has been passed in.
 import functools
 import importlib
 import math
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -161,12 +162,18 @@ class CuPy(Library):
         stream = self.cupy.cuda.get_current_stream(device).ptr
         return x, x.data.ptr, x.dtype, x.shape, x.strides, device, stream
 
+    @functools.lru_cache(maxsize=256)  # noqa: B019 - a Library lives as long as the process.
     def allocator(self, device: int, shape: Shape, dtype: str) -> Allocator:
-        def empty() -> Array:
-            with self.cupy.cuda.Device(device):
-                return self.cupy.ndarray(shape, numpy_dtype(dtype))
+        on_current = functools.partial(self.cupy.ndarray, shape, numpy_dtype(dtype))
+        current = self.cupy.cuda.runtime.getDevice
 
-        return empty, lambda array: array.data.ptr
+        def empty() -> Array:
+            if current() == device:
+                return on_current()
+            with self.cupy.cuda.Device(device):
+                return on_current()
+
+        return empty, operator.attrgetter("data.ptr")
 
     def adopt(self, like: Array, result: Any, dtype: str) -> Array:
         with like.device:
