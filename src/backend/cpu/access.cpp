@@ -66,8 +66,9 @@ bool prefetch_box(const std::byte* start, const std::array<CopyAxis, 4>& axes, s
   const FlatAxes::Axis segments = next < count ? sorted[next] : FlatAxes::Axis{1, 0};
   const FlatAxes::Axis outer = next + 1 < count ? sorted[next + 1] : FlatAxes::Axis{1, 0};
   for (std::int64_t i = 0; i < outer.length; ++i) {
-    if (!prefetcher.add(start + i * outer.stride, bytes, segments.length, segments.stride))
+    if (!prefetcher.add(start + i * outer.stride, bytes, segments.length, segments.stride)) {
       return false;
+    }
   }
   return true;
 }
@@ -188,8 +189,9 @@ void Access::load(std::byte* base, const Tile& tile, const Strip& to,
   if (const auto [lines, width] = tile.extent(); width % chunk != 0) {
     std::byte* last_chunk = to.data + width / chunk * chunk * size_;
     for (std::int64_t line = 0; line < lines; ++line) {
-      for (int i = 0; i < size_; ++i)
+      for (int i = 0; i < size_; ++i) {
         std::memset(last_chunk + line * to.line + i * chunk, 0, chunk);
+      }
     }
   }
   gather(base, tile, to, prefetcher);

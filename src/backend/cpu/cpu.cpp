@@ -16,7 +16,7 @@ namespace {
 
 using backend::Tactic;
 
-constexpr int largest_tile_kib = 128;
+constexpr int largest_tile_kib = 256;
 
 std::atomic<int> chosen_limit = 0;
 std::atomic<std::size_t> chosen_set = 0;
@@ -40,10 +40,11 @@ std::vector<Tactic> list_tactics() {
   for (const bool shared : {false, true}) {
     for (const bool planes : {false, true}) tactics.push_back({.strategy = {{planes, shared}}});
   }
-  for (const int kib : {8, 16, 32, 64, largest_tile_kib}) tactics.push_back({.loads = kib});
+  for (const int kib : {8, 16, 32, 64, 128, largest_tile_kib}) tactics.push_back({.loads = kib});
   for (const int batches : {1, 32}) tactics.push_back({.oversubscribe = batches});
-  for (int threads = 1; threads < usable_cores(); threads *= 2)
+  for (int threads = 1; threads < usable_cores(); threads *= 2) {
     tactics.push_back({.threads = threads});
+  }
   return tactics;
 }
 
@@ -74,8 +75,9 @@ class CpuBackend final : public backend::Backend {
   std::unique_ptr<backend::Executable> compile(const plan::Task& task,
                                                const Tactic& tactic) override {
     const InstructionSet& isa = current_set();
-    if (const auto regrouping = regroup(task, tactic))
+    if (const auto regrouping = regroup(task, tactic)) {
       return make_executable(*regrouping, tactic, isa);
+    }
     return make_executable(task, choose_tiling(task, tactic, isa), isa);
   }
 

@@ -27,8 +27,9 @@ class TileExecutable final : public backend::Executable {
   void run(std::span<void* const> operands, void* workspace, Stream /*stream*/) const override {
     const DefaultFloatEnvironment environment;
     if (tiling_.pieces > 1) return run_split(operands, workspace);
-    if (tiling_.threads == 1)
+    if (tiling_.threads == 1) {
       return Machine(program_, operands, nullptr).run_blocks({0, tiling_.blocks});
+    }
     parallel_for(tiling_.batches, tiling_.threads, [&](std::int64_t batch) {
       Machine(program_, operands, nullptr)
           .run_blocks(part_of(tiling_.blocks, tiling_.batches, batch));

@@ -88,8 +88,8 @@ FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet&
       break;
     case Combiner::Min:
     case Combiner::Max:
-      if (leaf.op == Op::Abs && is_float(node.type)) {
-        FoldChoice choice = extremum("extreme magnitude", leaf.args[0]);
+      if (combiner == Combiner::Max && leaf.op == Op::Abs && is_float(node.type)) {
+        FoldChoice choice = extremum("greatest magnitude", leaf.args[0]);
         choice.ranking.keep =
             std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(fields[0]));
         return choice;

@@ -3,7 +3,6 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
-
 #include <cstring>
 
 #include "backend/cpu/memory.hpp"
@@ -36,8 +35,9 @@ bool Machine::bypasses_cache(int operand) const {
 }
 
 void Machine::prefetch(int operand, const Tile& tile) {
-  if (!bypasses_cache(operand))
+  if (!bypasses_cache(operand)) {
     program_.operands[operand].prefetch(base(operand), tile, prefetcher_);
+  }
 }
 
 Strip Machine::home(int slot) const {
@@ -129,7 +129,6 @@ void Machine::run_tiles(const Pass& pass, Range positions) {
 /// queues a part of the next block instead, so that memory is busy during all of them.
 void Machine::look_ahead(const Pass& pass, const Tile& tile, std::int64_t end) {
   prefetcher_.clear();
-
   const bool by_block = tiling_.stays_in_cache && pass.weight < 1;
   if (by_block) {
     const auto due = [&](std::int64_t position) {
@@ -171,8 +170,9 @@ inline void Machine::execute(const Step& step, const Tile& tile) {
     case Action::Chain: {
       const auto [lines, width] = tile.extent();
       const Extent extent{out.line == 0 ? 1 : lines, width};
-      if (step.action == Action::Chain)
+      if (step.action == Action::Chain) {
         return program_.isa->chain(step.links, strips_, extent, prefetcher_);
+      }
       return step.kernel(out, strips_[a], strips_[b], strips_[c], extent, prefetcher_);
     }
     case Action::Aim: return aim(step, tile);
@@ -210,8 +210,9 @@ void Machine::load(const Step& step, Tile tile) {
 
 void Machine::aim(const Step& step, const Tile& tile) {
   std::optional<Strip> strip;
-  if (stores(step.out))
+  if (stores(step.out)) {
     strip = program_.operands[step.index].in_place(base(step.index), tile, true);
+  }
   if (strip && program_.bypasses_cache[step.index]) {
     strip->streams = (reinterpret_cast<std::intptr_t>(strip->data) | strip->line) % cache_line == 0;
     has_streamed_ |= strip->streams;

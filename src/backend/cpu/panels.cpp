@@ -37,8 +37,9 @@ int densest_axis(const Dims& strides) {
   int densest = strides.size() - 1;
   for (int axis = 0; axis < strides.size(); ++axis) {
     if (strides[axis] == 0) continue;
-    if (strides[densest] == 0 || std::abs(strides[axis]) < std::abs(strides[densest]))
+    if (strides[densest] == 0 || std::abs(strides[axis]) < std::abs(strides[densest])) {
       densest = axis;
+    }
   }
   return densest;
 }

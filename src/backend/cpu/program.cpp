@@ -151,8 +151,9 @@ void lay_out_scratch(Program& program) {
   take_scratch(program, std::ssize(program.slots) * std::int64_t{sizeof(Strip)});
   program.depths_offset =
       take_scratch(program, std::ssize(program.stacks) * std::int64_t{sizeof(int)});
-  if (const auto& panels = program.tiling.panels)
+  if (const auto& panels = program.tiling.panels) {
     program.panel_offset = take_scratch(program, panels->buffer_bytes());
+  }
   lay_out_stacks(program);
   lay_out_buffers(program);
   const std::int64_t tiles = ceil_div(program.length, program.tiling.positions);

@@ -21,8 +21,9 @@ bool has_movable_positions(const Graph& graph) {
   for (Value value = 0; value < graph.size(); ++value) {
     const plan::Node& node = graph[value];
     const bool is_arg_fold = node.op == Op::Fold && is_arg(node.combiner());
-    if (is_arg_fold ? is_position(node.args[0]) : std::ranges::any_of(node.args, is_position))
+    if (is_arg_fold ? is_position(node.args[0]) : std::ranges::any_of(node.args, is_position)) {
       return false;
+    }
   }
   return true;
 }
@@ -32,8 +33,9 @@ Graph rest_of(const Graph& graph, std::int64_t length, std::int64_t subtree) {
   const Graph stage = plan::merge_and_finish_stage(graph, length);
   Graph rest;
   std::vector<Value> copies(stage.size(), plan::no_value);
-  for (const Value input : stage.inputs())
+  for (const Value input : stage.inputs()) {
     copies[input] = rest.input(stage[input].type, stage[input].scope);
+  }
   std::size_t field = graph.inputs().size();
   for (const Value fold : graph.folds()) {
     const plan::Node& node = graph[fold];
@@ -45,8 +47,9 @@ Graph rest_of(const Graph& graph, std::int64_t length, std::int64_t subtree) {
     }
     field += numerics::field_count(node.combiner());
   }
-  for (const Graph::Output& output : stage.outputs())
+  for (const Graph::Output& output : stage.outputs()) {
     rest.output(rest.import(stage, output.value, copies));
+  }
   return rest;
 }
 

@@ -16,7 +16,7 @@ using plan::LayoutClass;
 
 constexpr std::int64_t kib = 1024;
 /// Sharing less than this costs more than it saves.
-constexpr double cycles_per_thread = 16'000;
+constexpr double cycles_per_thread = 12'000;
 /// Lines of a tile that one pass across them can fold in registers.
 constexpr std::int64_t lines_at_once = 8;
 
@@ -84,6 +84,9 @@ class Planner {
 
  private:
   bool is_forced_to_share() const { return tactic_.strategy && tactic_.strategy->shared; }
+  bool has_several_passes() const {
+    return task_.graph.rounds() + (task_.graph.has_element_output() ? 1 : 0) > 1;
+  }
   bool is_columns() const { return layout_.kind == LayoutClass::Columns; }
   std::int64_t batches_per_thread() const {
     return tactic_.oversubscribe > 0 ? tactic_.oversubscribe : 8;
@@ -102,13 +105,17 @@ class Planner {
     return layout_.length >= std::min(shortest, 4 * layout_.rows);
   }
 
-  /// A tile that is folded where it lies is only a unit of prefetching. Others must fit, with the
-  /// values made from them, in the first-level cache.
+  /// A tile that is folded where it lies is only a unit of prefetching. Others should fit, with the
+  /// values made from them, in the first-level cache, unless several passes have so many steps to
+  /// start that fewer tiles matter more.
   std::int64_t tile_elements() const {
     const std::int64_t run = (tiling_.along ? main_.reduced() : main_.kept()).last().length;
     const bool one_run = !tiling_.along || run == layout_.length || run * main_.size() >= 256 * kib;
     const bool in_place = work_.folds_inputs && main_.has_dense_lines(tiling_.along) && one_run;
     std::int64_t tile_kib = in_place ? 32 : 16;
+    if (has_several_passes() && tiling_.along && main_.has_dense_lines(true) && one_run) {
+      tile_kib = std::clamp<std::int64_t>(scratch_allowance() / kib / 4, tile_kib, 64);
+    }
     if (tactic_.loads > 0) tile_kib = tactic_.loads;
     return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
   }
@@ -146,7 +153,8 @@ class Planner {
     const std::int64_t together = std::min(neighbouring_rows(main_), elements / chunk);
     const std::int64_t longest = std::max(chunk, floor_pow2(elements / together));
     tiling_.positions = std::min(layout_.length, longest);
-    set_blocks(std::max(together, elements / round_up(tiling_.positions, chunk)), 1);
+    const std::int64_t fitting = elements / round_up(tiling_.positions, chunk);
+    set_blocks(std::max(together, std::min(fitting, ceil_div(layout_.rows, tiling_.threads))), 1);
   }
 
   void shape_across() {
@@ -180,15 +188,15 @@ class Planner {
   void split() {
     const std::int64_t threads = tiling_.threads;
     // Split rows leave the cache between passes, so graphs with several avoid it for longer.
-    const bool one_pass = task_.graph.rounds() + (task_.graph.has_element_output() ? 1 : 0) <= 1;
-    const bool too_few = threads > 1 && tiling_.blocks < (one_pass ? 4 : 1) * threads;
+
+    const bool too_few = threads > 1 && tiling_.blocks < (has_several_passes() ? 1 : 4) * threads;
     tiling_.piece = layout_.length;
     if (tactic_.strategy ? !tactic_.strategy->shared : !too_few) return;
 
     const std::int64_t wanted =
         std::max(2L, ceil_div(threads * batches_per_thread(), tiling_.blocks));
     std::int64_t piece = std::max(floor_pow2(layout_.length / wanted), shortest_piece());
-    if (!is_forced_to_share()) piece = std::max(piece, ceil_pow2(4 * tiling_.positions));
+    if (!is_forced_to_share()) piece = std::max(piece, ceil_pow2(2 * tiling_.positions));
     if (piece >= layout_.length) return;
     tiling_.piece = piece;
     tiling_.pieces = ceil_div(layout_.length, piece);
@@ -200,13 +208,17 @@ class Planner {
     const std::int64_t threads =
         std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.parts());
     tiling_.threads = static_cast<int>(threads);
-    // The first block of a batch is not prefetched, so a batch should have several.
-    tiling_.batches =
-        threads == 1 ? 1 : std::clamp(tiling_.blocks / 4, threads, threads * batches_per_thread());
+
     tiling_.prefetches = work_.bytes > 192 * kib && !tiling_.panels;
     tiling_.stays_in_cache =
         tiling_.pieces == 1 && tiling_.rows * layout_.length <= 512 * kib / main_.size();
     if (tiling_.pieces == 1) tiling_.spare_bytes = scratch_allowance();
+    // What a batch starts with is not prefetched: a tile, or a block if it has several passes.
+    const std::int64_t tiles =
+        has_several_passes() ? 1 : ceil_div(layout_.length, tiling_.positions);
+    const std::int64_t most = std::min(tiling_.blocks * std::min<std::int64_t>(tiles, 4) / 4,
+                                       threads * batches_per_thread());
+    tiling_.batches = threads == 1 ? 1 : std::max(most, threads);
   }
 
   std::string_view name() const {

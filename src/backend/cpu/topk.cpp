@@ -94,8 +94,9 @@ class TopKExecutable final : public backend::Executable {
     ranking_.nan_wins = task.largest;
     if (task.layout.operands[0].byte_swapped) decode_ = isa.swap_bytes(input_.size());
     if (task.type == DType::Bool) decode_ = canonical_;
-    if (task.type != task.value_type)
+    if (task.type != task.value_type) {
       widen_ = isa.convert(plan::Op::Cast, task.type, task.value_type);
+    }
 
     const std::int64_t rows = task.layout.rows;
     const std::int64_t length = task.layout.length;
@@ -167,8 +168,9 @@ class TopKExecutable final : public backend::Executable {
     std::array<Selection, chunk> selections;
     for (std::int64_t first = rows.first; first < rows.end(); first += together_) {
       const Range block{first, std::min(together_, rows.end() - first)};
-      for (std::int64_t i = 0; i < block.count; ++i)
+      for (std::int64_t i = 0; i < block.count; ++i) {
         selections[i] = {storage + i * capacity_, task_.k};
+      }
       for (std::int64_t start = positions.first; start < positions.end(); start += positions_) {
         const Tile tile{block, {start, std::min(positions_, positions.end() - start)}, true};
         scan(bytes(operands[0]), tile, scratch, selections);

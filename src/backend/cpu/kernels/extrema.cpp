@@ -14,10 +14,12 @@ template <typename I, bool floats>
 class Extrema {
  public:
   static FoldKernel kernel(bool with_index, bool along) {
-    if (!with_index)
+    if (!with_index) {
       return {along ? best_along : best_across, merge<false>, Blocks::Any, 1 << 20, 256 / size};
-    if (along)
+    }
+    if (along) {
       return {locate_along, merge<true>, Blocks::Any, max_count * group, size == 8 ? 128 : 384};
+    }
     return {locate_across, merge<true>, Blocks::Any, max_count};
   }
 
@@ -117,13 +119,34 @@ class Extrema {
     return best;
   }
 
+  /// The same for whole groups, with fewer instructions. The extremes of floats' bits as integers
+  /// take in the greatest magnitude of each sign and the value that is nearest to the other sign.
+  static HWY_INLINE V greatest_float_keys(const Keys<false>& key, const std::byte* data, i64 count,
+                                          Prefetcher& prefetcher) {
+    const hn::RebindToUnsigned<D> du;
+    V signed_max = load(D(), data);
+    auto unsigned_max = load(du, data);
+    auto unsigned_min = unsigned_max;
+    for (i64 start = 0; start < count; start += group) {
+      prefetcher.pace(group);
+      for (i64 i = start; i < start + group; i += lanes) {
+        signed_max = hn::Max(signed_max, load(D(), data, i));
+        unsigned_max = hn::Max(unsigned_max, load(du, data, i));
+        unsigned_min = hn::Min(unsigned_min, load(du, data, i));
+      }
+    }
+    return hn::Max(key(signed_max), hn::Max(key(hn::BitCast(D(), unsigned_max)),
+                                            key(hn::BitCast(D(), unsigned_min))));
+  }
+
   static void best_along(const States& out, const Block& block, Prefetcher& prefetcher) {
     const Keys<false> key(block.ranking);
     const auto [lines, width] = block.extent;
     for (i64 line = 0; line < lines; ++line) {
       const std::byte* data = block.in[0].data + line * block.in[0].line;
-      V best = splat(lowest);
-      for (i64 start = 0; start < width; start += group) {
+      const i64 whole = floats ? width / group * group : 0;
+      V best = whole > 0 ? greatest_float_keys(key, data, whole, prefetcher) : splat(lowest);
+      for (i64 start = whole; start < width; start += group) {
         prefetcher.pace(std::min(group, width - start));
         best = hn::Max(best, greatest_keys(key, data + start * size, width - start));
       }
