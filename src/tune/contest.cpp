@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <random>
 #include <vector>
 
 #include "core/warn.hpp"
@@ -27,7 +28,9 @@ class Contest {
     first_round();
     for (std::size_t round = 0; round < drop_ratios.size() && running_.size() > 1; ++round) {
       if (!options_.exhaustive) drop_slower_than(drop_ratios[round]);
-      // Taking turns lets a drift in the device's speed fall on all alike.
+      // Taking turns in a changing order lets a drift in the device's speed, and whatever one
+      // candidate leaves behind for the next, fall on all alike.
+      std::ranges::shuffle(running_, random_);
       for (const std::size_t index : running_) sample(index);
       report_progress(0.5 + 0.5 * static_cast<double>(round) / drop_ratios.size());
     }
@@ -121,6 +124,7 @@ class Contest {
   const TuneOptions& options_;
   std::vector<std::vector<double>> samples_;  ///< Sorted.
   std::vector<std::size_t> running_{0};       ///< The default is never dropped.
+  std::minstd_rand random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): any fixed order will do.
 };
 
 }  // namespace

@@ -150,10 +150,13 @@ double Scratch::time(const backend::Executable& executable, int repeats) {
   const std::shared_ptr<void> workspace = workspace_for(executable);
   std::vector<std::vector<void*>> pointers;
   for (std::int64_t copy = 0; copy < copies_; ++copy) pointers.push_back(operands(copy));
+  const auto run_next = [&] {
+    executable.run(pointers[++turn_ % copies_], workspace.get(), stream_);
+  };
+  // Threads wake, and a GPU's queue fills, before the timer starts.
+  for (int i = 0; i <= repeats / 2; ++i) run_next();
   const auto work = [&] {
-    for (int i = 0; i < repeats; ++i) {
-      executable.run(pointers[++turn_ % copies_], workspace.get(), stream_);
-    }
+    for (int i = 0; i < repeats; ++i) run_next();
   };
   return backend_.memory().time(work, stream_) / repeats;
 }
