@@ -7,8 +7,8 @@
 //   block    `teams` teams, or one `cluster`th of a team
 //   piece    what a team folds of its rows; a second launch merges the `pieces`
 //
-// Each of these is an aligned power of two of positions wherever a row holds more than one of it,
-// and so a subtree of the canonical tree. That is why no knob can change a result.
+// Each of these but the block is an aligned power of two of positions wherever a row holds more
+// than one of it, and so a subtree of the canonical tree. That is why no knob can change a result.
 #pragma once
 
 #include <cstdint>

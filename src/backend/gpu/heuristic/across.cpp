@@ -42,15 +42,17 @@ Schedule schedule_across(const Situation& at) {
   s.loads = choose_loads(at, s);
   while (at.must_share && s.loads > 1 && at.chunks(s) < 2) s.loads /= 2;
 
-  // Pieces cost writes, and joins cost instructions, so there are only as many threads as keep
-  // memory busy. They then all run at once, and no block is left over for a second wave.
+  // Pieces cost writes, and joins cost instructions, so a modest task has only as many threads as
+  // keep memory busy. A large one has several waves of them, so that the last matters little.
+  const bool is_large = at.bytes >= (128 << 20) && at.passes == 1;
   const int pack_bytes = s.width * s.depth * at.size;
   const bool needs_more = at.is_heavy || pack_bytes * s.loads < 128;
   const std::int64_t enough = std::int64_t{at.units} * (needs_more ? 960 : 480);
   const std::int64_t groups = s.groups(layout);
   const int threads = at.block_threads(256);
-  s.workers = pow2_within({threads, ceil_pow2(at.chunks(s)),
-                           at.passes > 1 ? threads : ceil_pow2(ceil_div(enough, groups))});
+  s.workers = pow2_within(
+      {threads, ceil_pow2(at.chunks(s)),
+       at.passes > 1 ? threads : ceil_pow2(ceil_div(enough * (is_large ? 4 : 1), groups))});
   s.workers = at.may_share ? std::max(s.workers, at.must_share ? 2 : 1) : 1;
 
   // Teams side by side read at least a cache line, and two where that needs no more pieces.
@@ -66,7 +68,11 @@ Schedule schedule_across(const Situation& at) {
   if (groups < 8 * s.teams) s.teams = static_cast<int>(ceil_div(groups, ceil_div(groups, s.teams)));
 
   const bool is_quick = at.is_small && at.chunks(s) <= 2 * s.workers;
-  at.spread(s, is_quick ? 1 : enough / s.threads(), 1);
+  const std::int64_t one_wave = enough / s.threads();
+  Schedule waves = s;
+  at.spread(waves, 16 * at.units, ceil_div(128 * at.state_bytes, s.chunk_positions() * s.workers));
+  at.spread(s, is_quick ? 1 : one_wave, 1);
+  if (is_large && waves.blocks(layout) >= 3 * one_wave) s = waves;
   at.shed_teams(s);
   return s;
 }

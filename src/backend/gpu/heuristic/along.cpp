@@ -32,16 +32,13 @@ int choose_depth(const Situation& at, int width) {
 /// About 128 bytes a thread, as far as registers and the amount of work allow.
 int choose_loads(const Situation& at, const Schedule& s) {
   if (at.tactic.loads > 0) return pow2_within({at.tactic.loads});
-  const plan::Graph& graph = at.task.graph;
+
   const int elements = s.width * s.depth;
   const Access access = access_of(at.task, at.layout.main, s);
   int words = access.words();
   if (access.run > 1 && access.alignment < 4) words += 2;  // Shifting takes words on both sides.
   if (s.straddles(at.layout)) words += 4;                  // Two addresses.
-  int most_elements = 96;
-  if (graph.has_element_output()) {
-    most_elements = graph.inputs().size() > 2 && at.layout.length <= 4096 ? 16 : 32;
-  }
+  const int most_elements = at.task.graph.has_element_output() ? 32 : 96;
   int loads = pow2_within({elements * at.size <= 4 ? 16 : 8,
                            (s.width > 1 || words > 8 ? 48 : 32) / words, most_elements / elements});
 
@@ -96,12 +93,22 @@ bool hold_on_chip(const Situation& at, Schedule& s) {
       pow2_within({s.workers * (grows ? 2 : 1), at.limits.max_block_threads / s.lanes});
   if (chunks > std::int64_t{max_cluster} * workers) return false;
 
+  // The tree is over all the cluster's chunks, so a block may take any number of them.
+  std::int64_t cluster = ceil_div(chunks, workers);
+  if (cluster > 1 && s.groups(at.layout) * max_cluster <= at.units) cluster = max_cluster;
   Schedule held = s;
-  held.cluster = static_cast<int>(ceil_div(chunks, workers));
-  held.workers = static_cast<int>(std::min<std::int64_t>(workers, chunks));
+  held.workers = static_cast<int>(ceil_div(chunks, cluster));
+  held.cluster = static_cast<int>(ceil_div(chunks, held.workers));
   if (!at.fits_shared_memory(held)) return false;
   s = held;
   return true;
+}
+
+/// How many threads a compute unit should have room for: as many as leave enough registers.
+int resident_threads(const Situation& at, const Schedule& s) {
+  if (at.task.graph.operand_count() > 4 || at.size > 4 || at.state_bytes > 8) return 0;
+  const bool is_shifted = access_of(at.task, at.layout.main, s).alignment < 4;
+  return is_shifted || (at.size < 4 && at.layout.length % s.depth != 0) ? 768 : 1024;
 }
 
 }  // namespace
@@ -130,9 +137,9 @@ Schedule schedule_along(const Situation& at, Shape shape) {
   if (s.lanes > 1) s.teams = std::max(s.teams, std::min(at.plane, max_lanes) / s.lanes);
   at.shed_teams(s);
   // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
-  const bool is_simple = at.task.graph.operand_count() <= 4 && at.size <= 4 && at.state_bytes <= 8;
-  if (at.passes > 1 && is_simple && !at.is_small)
-    s.resident_blocks = std::clamp(1024 / s.threads(), 1, 16);
+  if (at.passes > 1 && !at.is_small) {
+    s.resident_blocks = std::clamp(resident_threads(at, s) / s.threads(), 1, 16);
+  }
   return s;
 }
 

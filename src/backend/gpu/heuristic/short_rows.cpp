@@ -32,10 +32,15 @@ std::optional<Schedule> schedule_short_rows(const Situation& at) {
   // With few rows, a thread's long chain of combines would be all that there is to wait for.
   if (at.is_small && at.is_heavy && at.plane > 1 && layout.length > 8) return {};
 
+  // Loads a few sectors apart are gathered by the cache, but stores are not.
+  const bool emits = at.task.graph.has_element_output();
+  if (emits && is_dense && at.plane > 1 && layout.length * at.size > 2 * vector_bytes) return {};
+
   Schedule s{
       .shape = Shape::ShortRows, .depth = static_cast<int>(layout.length), .row_major = is_dense};
   const int row_bytes = s.depth * at.size;
-  const int wanted = at.tactic.loads > 0 ? at.tactic.loads * vector_bytes : max_direct_bytes;
+  const int wanted =
+      at.tactic.loads > 0 ? at.tactic.loads * vector_bytes : max_direct_bytes / (emits ? 2 : 1);
   s.width = is_dense ? pow2_within({wanted / row_bytes, layout.kept.back(), at.max_stored})
                      : static_cast<int>(layout.kept.back());
   s.teams = at.block_threads(256);
@@ -43,8 +48,7 @@ std::optional<Schedule> schedule_short_rows(const Situation& at) {
   const bool is_direct = bytes <= max_direct_bytes;
   if (is_direct && bytes % 8 == 0 && access_of(at.task, layout.main, s).alignment >= 8) return s;
 
-  // Stores are not staged, so long rows of element outputs are better shared among lanes.
-  if (!can_stage(at, s) || (!is_direct && at.task.graph.has_element_output())) {
+  if (!can_stage(at, s) || (emits && !is_direct)) {
     return is_direct ? std::optional(s) : std::nullopt;
   }
   s.shape = Shape::StagedRows;

@@ -70,9 +70,28 @@ TF_FN u64 swap_bytes(u64 bits, int size) {
   return swapped;
 }
 
+// Writes words to an even address: as aligned words, with a half word at each end if need be.
+TF_FN void store_shifted(TF_GLOBAL char* to, const u32* words, int count) {
+  const int shift = (int)((size_t)to & 2);
+  TF_GLOBAL u32* aligned = (TF_GLOBAL u32*)(to + shift);
+  TF_UNROLL for (int k = 0; k < count - 1; ++k) {
+    aligned[k] = tf_funnel_right(words[k], words[k + 1], 8 * shift);
+  }
+  if (shift == 0) {
+    aligned[count - 1] = words[count - 1];
+  } else {
+    ((TF_GLOBAL u16*)to)[0] = (u16)words[0];
+    ((TF_GLOBAL u16*)to)[2 * count - 1] = (u16)(words[count - 1] >> 16);
+  }
+}
+
 // Writes the `bytes` bytes that start `offset` bytes into `words`.
 TF_FN void store_run(TF_GLOBAL char* to, const u32* words, int offset, int bytes, int alignment) {
   const int unit = access_bytes(bytes, alignment);
+  if (unit == 2 && bytes >= 8 && (bytes | offset) % 4 == 0) {
+    store_shifted(to, words + offset / 4, bytes / 4);
+    return;
+  }
   TF_UNROLL for (int k = 0; k < bytes / unit; ++k) {
     const u32* word = words + (offset + k * unit) / 4;
     if (unit == 16) {

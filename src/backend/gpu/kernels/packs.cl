@@ -81,7 +81,7 @@ TF_FN void store(const Thread* t, Access a, const u32* words, Index first, int c
     if (position_of(a, e) >= count) continue;
     TF_GLOBAL char* to = address(t, a, first, e);
     // Narrow stores are slow, and often only a row's last group needs them.
-    if (a.alignment < widest && (size_t)to % widest == 0) {
+    if (TF_WIDTH > 1 && a.alignment < widest && (size_t)to % widest == 0) {
       store_run(to, words, offset_in_words(a, e), run * a.size, widest);
     } else {
       store_run(to, words, offset_in_words(a, e), run * a.size, a.alignment);
