@@ -27,7 +27,8 @@ struct Case {
 const std::vector<Case> cases{
     {"elementwise", {70001, 1}, {1}},
     {"rows", {50, 2100}, {1}},
-    {"rows", {4, 29, 30, 31}, {0, 2, 3}},
+    {"split-rows", {4, 29, 30, 31}, {0, 2, 3}},
+    {"rows", {40, 29, 10, 11}, {0, 2, 3}},
     {"split-rows", {150001}, {0}},
     {"short-rows", {20011, 3}, {1}},
     {"short-rows", {1500, 45}, {1}},

@@ -105,13 +105,27 @@ class Planner {
     return layout_.length >= std::min(shortest, 4 * layout_.rows);
   }
 
+  /// A tile that crosses the end of a run of memory must be copied. These many rows make a tile of
+  /// `elements` so short that few do.
+  std::int64_t rows_within_runs(std::int64_t elements) const {
+    const std::int64_t run = main_.reduced().last().length;
+    const std::int64_t shortest = kib / main_.size();
+    const std::int64_t part = std::max(run & -run, floor_pow2(run / 6));
+    if (run == layout_.length || has_several_passes() || !main_.has_dense_lines(true)) return 1;
+    if (part < shortest && run < 3 * shortest) return 1;
+    return std::min({ceil_div(elements, std::max(part, shortest)), main_.kept().last().length,
+                     ceil_div(layout_.rows, tiling_.threads)});
+  }
+
   /// A tile that is folded where it lies is only a unit of prefetching. Others should fit, with the
   /// values made from them, in the first-level cache, unless several passes have so many steps to
   /// start that fewer tiles matter more.
   std::int64_t tile_elements() const {
     const std::int64_t run = (tiling_.along ? main_.reduced() : main_.kept()).last().length;
-    const bool one_run = !tiling_.along || run == layout_.length || run * main_.size() >= 256 * kib;
-    const bool in_place = work_.folds_inputs && main_.has_dense_lines(tiling_.along) && one_run;
+    const bool one_run = !tiling_.along || run == layout_.length ||
+                         (run & -run) * main_.size() >= 32 * kib || run * main_.size() >= 256 * kib;
+    const bool in_place = work_.folds_inputs && main_.has_dense_lines(tiling_.along) &&
+                          (one_run || rows_within_runs(32 * kib / main_.size()) > 1);
     std::int64_t tile_kib = in_place ? 32 : 16;
     if (has_several_passes() && tiling_.along && main_.has_dense_lines(true) && one_run) {
       tile_kib = std::clamp<std::int64_t>(scratch_allowance() / kib / 4, tile_kib, 64);
@@ -151,7 +165,8 @@ class Planner {
   void shape_along() {
     const std::int64_t elements = tile_elements();
     const std::int64_t together = std::min(neighbouring_rows(main_), elements / chunk);
-    const std::int64_t longest = std::max(chunk, floor_pow2(elements / together));
+    const std::int64_t longest =
+        std::max(chunk, floor_pow2(elements / std::max(together, rows_within_runs(elements))));
     tiling_.positions = std::min(layout_.length, longest);
     const std::int64_t fitting = elements / round_up(tiling_.positions, chunk);
     set_blocks(std::max(together, std::min(fitting, ceil_div(layout_.rows, tiling_.threads))), 1);
