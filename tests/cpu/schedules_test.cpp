@@ -33,6 +33,7 @@ const std::vector<Case> cases{
     {"short-rows", {20011, 3}, {1}},
     {"short-rows", {1500, 45}, {1}},
     {"columns", {21, 5003}, {0}},
+    {"columns", {5, 260, 30}, {0}, {.order = {0, 2, 1}}},
     {"split-columns", {2500, 45}, {0}},
     {"split-narrow-columns", {30001, 3}, {0}},
     {"regrouped-columns", {2, 150, 384}, {1, 2}, {.order = {0, 2, 1}, .steps = {-1, 1, 1}}},

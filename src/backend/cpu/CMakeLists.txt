@@ -1,6 +1,6 @@
 set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/states.cpp kernels/trees.cpp)
-set(engine access.cpp chaining.cpp executable.cpp folds.cpp machine.cpp panels.cpp pool.cpp program.cpp program_builder.cpp
+set(engine access.cpp chaining.cpp executable.cpp folds.cpp interleaving.cpp machine.cpp panels.cpp pool.cpp program.cpp program_builder.cpp
            regrouping.cpp tiling.cpp)
 target_sources(treefold PRIVATE ${kernels} ${engine} cpu.cpp host.cpp memory.cpp topk.cpp)
 

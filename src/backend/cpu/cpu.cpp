@@ -65,11 +65,12 @@ class CpuBackend final : public backend::Backend {
   std::optional<backend::Schedule> schedule(const plan::Task& task,
                                             const Tactic& tactic) const override {
     if (tactic.lanes != 0 || tactic.loads > largest_tile_kib) return std::nullopt;
-    if (const auto regrouping = regroup(task, tactic)) {
+    if (auto regrouping = regroup(task, tactic)) {
       return regrouped_schedule(
           choose_tiling(regrouping->subtrees, tactic, current_set()).schedule);
     }
-    return choose_tiling(task, tactic, current_set()).schedule;
+    plan::Task reordered = task;
+    return choose_tiling(reordered, tactic, current_set()).schedule;
   }
 
   std::unique_ptr<backend::Executable> compile(const plan::Task& task,
@@ -78,7 +79,7 @@ class CpuBackend final : public backend::Backend {
     if (const auto regrouping = regroup(task, tactic)) {
       return make_executable(*regrouping, tactic, isa);
     }
-    return make_executable(task, choose_tiling(task, tactic, isa), isa);
+    return make_executable(task, tactic, isa);
   }
 
   std::unique_ptr<backend::Executable> compile(const plan::TopKTask& task,

@@ -64,8 +64,9 @@ class TileExecutable final : public backend::Executable {
 
 }  // namespace
 
-std::unique_ptr<backend::Executable> make_executable(const plan::Task& task, Tiling tiling,
+std::unique_ptr<backend::Executable> make_executable(plan::Task task, const backend::Tactic& tactic,
                                                      const InstructionSet& isa) {
+  Tiling tiling = choose_tiling(task, tactic, isa);
   return std::make_unique<TileExecutable>(task, std::move(tiling), isa);
 }
 

@@ -7,7 +7,7 @@
 
 namespace treefold::cpu {
 
-std::unique_ptr<backend::Executable> make_executable(const plan::Task& task, Tiling tiling,
+std::unique_ptr<backend::Executable> make_executable(plan::Task task, const backend::Tactic& tactic,
                                                      const InstructionSet& isa);
 
 std::unique_ptr<backend::Executable> make_executable(const plan::TopKTask& task,

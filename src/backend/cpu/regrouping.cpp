@@ -113,8 +113,8 @@ class RegroupedExecutable final : public backend::Executable {
  public:
   RegroupedExecutable(const Regrouping& regrouping, const backend::Tactic& tactic,
                       const InstructionSet& isa)
-      : subtrees_(compile(regrouping.subtrees, tactic, isa)),
-        rest_(compile(regrouping.rest, {.threads = tactic.threads}, isa)),
+      : subtrees_(make_executable(regrouping.subtrees, tactic, isa)),
+        rest_(make_executable(regrouping.rest, {.threads = tactic.threads}, isa)),
         input_count_(regrouping.subtrees.graph.inputs().size()),
         array_offsets_(regrouping.array_offsets),
         array_bytes_(regrouping.array_bytes) {}
@@ -136,12 +136,6 @@ class RegroupedExecutable final : public backend::Executable {
   }
 
  private:
-  static std::unique_ptr<backend::Executable> compile(const plan::Task& task,
-                                                      const backend::Tactic& tactic,
-                                                      const InstructionSet& isa) {
-    return make_executable(task, choose_tiling(task, tactic, isa), isa);
-  }
-
   std::unique_ptr<backend::Executable> subtrees_;
   std::unique_ptr<backend::Executable> rest_;
   std::size_t input_count_;

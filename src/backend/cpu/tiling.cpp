@@ -6,6 +6,7 @@
 
 #include "backend/cpu/cpu.hpp"
 #include "backend/cpu/folds.hpp"
+#include "backend/cpu/interleaving.hpp"
 #include "backend/cpu/pool.hpp"
 #include "core/fail.hpp"
 
@@ -68,12 +69,16 @@ class Planner {
         main_(layout_, layout_.main, task.graph.operand_type(layout_.main), isa),
         work_(measure(task, isa)) {}
 
-  Tiling plan() {
+  /// Blocks have `fixed_rows` unless that is 0.
+  Tiling plan(std::int64_t fixed_rows) {
     tiling_.along = runs_along();
     tiling_.threads =
         team_size(tactic_, is_forced_to_share() ? std::max(work_.cycles, 2 * cycles_per_thread)
                                                 : work_.cycles);
-    if (!use_panels()) {
+    if (fixed_rows > 0) {
+      shape_blocks_of(fixed_rows);
+      split();
+    } else if (!use_panels()) {
       tiling_.along ? shape_along() : shape_across();
       split();
     }
@@ -160,6 +165,13 @@ class Planner {
     tiling_.pieces = ceil_div(layout_.length, tiling_.piece);
     tiling_.blocks = tiling_.period = layout_.rows;
     return true;
+  }
+
+  void shape_blocks_of(std::int64_t rows) {
+    tiling_.rows = rows;
+    tiling_.period = layout_.rows;
+    tiling_.blocks = layout_.rows / rows;
+    tiling_.positions = std::min(layout_.length, std::max(4L, floor_pow2(tile_elements() / rows)));
   }
 
   void shape_along() {
@@ -284,9 +296,9 @@ std::int64_t neighbouring_rows(const Access& access) {
   return std::min({length, chunk, ceil_div(4 * cache_line, std::abs(stride))});
 }
 
-Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
-                     const InstructionSet& isa) {
-  return Planner(task, tactic, isa).plan();
+Tiling choose_tiling(plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa) {
+  const std::int64_t interleaved_rows = tactic.strategy ? 0 : interleave_rows(task);
+  return Planner(task, tactic, isa).plan(interleaved_rows);
 }
 
 }  // namespace treefold::cpu

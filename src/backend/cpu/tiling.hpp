@@ -40,8 +40,8 @@ struct Tiling {
   }
 };
 
-Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
-                     const InstructionSet& isa);
+/// It may reorder the rows of `task`.
+Tiling choose_tiling(plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa);
 
 /// The threads that a tactic allows and that `cycles` of work can keep busy.
 int team_size(const backend::Tactic& tactic, double cycles);
