@@ -110,6 +110,14 @@ class Planner {
     return layout_.length >= std::min(shortest, 4 * layout_.rows);
   }
 
+  /// In the main input, or in a result that has every position.
+  std::int64_t rows_that_share_lines() const {
+    const int last = task_.graph.operand_count() - 1;
+    if (task_.graph.operand_scope(last) == plan::Scope::Row) return neighbouring_rows(main_);
+    const Access result(layout_, last, task_.graph.operand_type(last), isa_);
+    return std::max(neighbouring_rows(main_), neighbouring_rows(result));
+  }
+
   /// A tile that crosses the end of a run of memory must be copied. These many rows make a tile of
   /// `elements` so short that few do.
   std::int64_t rows_within_runs(std::int64_t elements) const {
@@ -176,7 +184,7 @@ class Planner {
 
   void shape_along() {
     const std::int64_t elements = tile_elements();
-    const std::int64_t together = std::min(neighbouring_rows(main_), elements / chunk);
+    const std::int64_t together = std::min(rows_that_share_lines(), elements / chunk);
     const std::int64_t longest =
         std::max(chunk, floor_pow2(elements / std::max(together, rows_within_runs(elements))));
     tiling_.positions = std::min(layout_.length, longest);
