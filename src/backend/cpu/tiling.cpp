@@ -243,8 +243,9 @@ class Planner {
     const std::int64_t threads =
         std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.parts());
     tiling_.threads = static_cast<int>(threads);
-
-    tiling_.prefetches = work_.bytes > 192 * kib && !tiling_.panels;
+    // A map is bound by its stores while it fits the second-level cache, and prefetches slow them.
+    const std::int64_t small = layout_.kind == LayoutClass::Elementwise ? 1024 * kib : 192 * kib;
+    tiling_.prefetches = work_.bytes > small && !tiling_.panels;
     tiling_.stays_in_cache =
         tiling_.pieces == 1 && tiling_.rows * layout_.length <= 512 * kib / main_.size();
     if (tiling_.pieces == 1) tiling_.spare_bytes = scratch_allowance();
