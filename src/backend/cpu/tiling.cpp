@@ -200,7 +200,12 @@ class Planner {
     const std::int64_t lines = layout_.length <= whole ? layout_.length
                                : is_columns()          ? lines_at_once
                                                        : 2 * chunk;
-    const std::int64_t widest = lines < lines_at_once ? 1024 : 2048;
+    std::int64_t widest = lines < lines_at_once ? 1024 : 2048;
+    // Each tile waits for the stores of the last, so a map with few values takes longer ones.
+    if (layout_.kind == LayoutClass::Elementwise) {
+      const std::int64_t values = task_.graph.size() - std::ssize(task_.graph.inputs());
+      widest = std::max(widest, floor_pow2(elements / std::max<std::int64_t>(values, 1)));
+    }
     std::int64_t width = std::clamp(elements / lines / chunk * chunk, chunk, widest);
     // Narrower blocks feed more threads where rows cannot be split.
     if (layout_.length < 2 * shortest_piece()) {
