@@ -19,6 +19,10 @@ constexpr std::array drop_ratios{2.0, 1.3, 1.15, 1.1, 1.07, 1.05, 1.05, 1.05, 1.
 constexpr double near_floor_ratio = 1.01;
 constexpr double least_gain_ratio = 1.015;
 
+/// An equal candidate wins so many by chance about one time in thirty.
+constexpr int play_off_rounds = 24;
+constexpr int play_off_wins = 17;
+
 class Contest {
  public:
   Contest(std::span<TuneTrial> trials, const Contestants& contestants, const TuneOptions& options)
@@ -98,16 +102,28 @@ class Contest {
     });
   }
 
-  /// The gain must be worth having, and the middle halves of the two sets of timings must not meet.
-  bool beats_default(std::size_t index) const {
-    return median(index) * least_gain_ratio < median(0) && quartile(index, 3) < quartile(0, 1);
+  /// The gain must be worth having, and above the noise: either the middle halves of the two sets
+  /// of timings do not meet, or the candidate wins a play-off on fresh ones.
+  bool beats_default(std::size_t index) {
+    const auto gains = [&] { return median(index) * least_gain_ratio < median(0); };
+    if (!gains()) return false;
+    if (quartile(index, 3) < quartile(0, 1)) return true;
+    int wins = 0;
+    for (int round = 0; round < play_off_rounds; ++round) {
+      const bool leads = round % 2 == 0;
+      const double first = sample(leads ? index : 0);
+      const double second = sample(leads ? 0 : index);
+      if (leads ? first < second : second < first) ++wins;
+    }
+    return wins >= play_off_wins && gains();
   }
 
-  void sample(std::size_t index) {
+  double sample(std::size_t index) {
     std::vector<double>& sorted = samples_[index];
     const double seconds = contestants_.time(index);
     sorted.insert(std::ranges::lower_bound(sorted, seconds), seconds);
     trials_[index].seconds = median(index);
+    return seconds;
   }
 
   double quartile(std::size_t index, std::size_t which) const {

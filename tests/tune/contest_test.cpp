@@ -55,7 +55,11 @@ TEST_F(Contest, ATinyGainKeepsTheDefault) {
 }
 
 TEST_F(Contest, AGainWithinTheNoiseKeepsTheDefault) {
-  EXPECT_EQ(hold({{90, 100, 110}, {85, 95, 105}}), (std::vector{Won, Lost}));
+  EXPECT_EQ(hold({{90, 100, 110}, {105, 115, 85, 95, 95}}), (std::vector{Won, Lost}));
+}
+
+TEST_F(Contest, ASteadyGainShowsThroughADriftingClock) {
+  EXPECT_EQ(hold({{90, 100, 110}, {85, 95, 105}}), (std::vector{Lost, Won}));
 }
 
 TEST_F(Contest, OneLuckyTimingDoesNotWinOrEndTheSearch) {
