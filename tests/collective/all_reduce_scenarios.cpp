@@ -200,6 +200,18 @@ void scatters_and_gathers(Group& group) {
   }
 }
 
+// Each part is longer than a block of shared memory.
+void scatters_and_gathers_in_several_steps(Group& group) {
+  const Tensor whole = random_tensor({Int32, {group.size(), 200'000 / group.size() + 1}}, 7);
+  const Tensor x = place(whole, group.device());
+  const Tensor part = poisoned(row(whole, 0).spec(), group.device());
+  group.reduce_scatter(x, part, {.op = Max});
+  EXPECT_TRUE(same_bits(row(whole, group.rank()), part));
+  const Tensor joined = poisoned(whole.view().spec(), group.device());
+  group.all_gather(part, joined);
+  EXPECT_TRUE(same_bits(whole, joined));
+}
+
 void runs_ops_in_the_order_of_their_devices(Group& group) {
   const Tensor stacked = random_tensor({Float32, {group.size(), 2, 30}}, 6);
   const std::vector<ir::DeviceIdIr> reversed(group.device_ids().rbegin(),
@@ -224,6 +236,7 @@ void check_all_reduce(Group& group) {
   takes_any_layout(group);
   takes_several_tensors(group);
   scatters_and_gathers(group);
+  scatters_and_gathers_in_several_steps(group);
   runs_ops_in_the_order_of_their_devices(group);
 }
 
