@@ -128,7 +128,12 @@ def shape_sweep(shrink: int) -> Iterator[Case]:
             Case(f"axis {axis}, odd", "", "", odd, (axis,)),
             Case(f"axis {axis}, unaligned", "", "", even, (axis,), offset=1),
         ]
-    return _for_swept_ops(layouts)
+    # The argmax of one element reads nothing, so its "bandwidth" would be no standard for the rest.
+    return (
+        case
+        for case in _for_swept_ops(layouts)
+        if case.op != "argmax" or case.axes is None or case.shape[case.axes[0]] > 1
+    )
 
 
 def view_sweep(shrink: int) -> Iterator[Case]:

@@ -13,7 +13,7 @@ using plan::LayoutClass;
 
 /// Heavy states of many rows take more shuffles than the denser loads are worth.
 bool is_narrow(const Situation& at) {
-  return at.is_interleaved() && at.plane > 1 && at.layout.kept.back() <= (at.is_heavy ? 3 : 7) &&
+  return at.is_interleaved() && at.plane > 1 && at.layout.kept.back() <= (at.is_heavy ? 4 : 7) &&
          at.position_step < 64 && at.layout.length >= 16;
 }
 

@@ -34,7 +34,9 @@ std::optional<Schedule> schedule_short_rows(const Situation& at) {
 
   // Loads a few sectors apart are gathered by the cache, but stores are not.
   const bool emits = at.task.graph.has_element_output();
-  if (emits && is_dense && at.plane > 1 && layout.length * at.size > 2 * vector_bytes) return {};
+  const bool is_compact =
+      layout.length * at.size <= vector_bytes || layout.length * at.size == 2 * vector_bytes;
+  if (emits && is_dense && at.plane > 1 && !is_compact) return {};
 
   Schedule s{
       .shape = Shape::ShortRows, .depth = static_cast<int>(layout.length), .row_major = is_dense};

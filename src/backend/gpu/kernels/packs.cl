@@ -30,19 +30,31 @@ TF_FN int offset_in_words(Access a, int element) {
   return element / a.run * 4 * TF_WORDS(a.run * a.size) + element % a.run * a.size;
 }
 
-TF_FN TF_GLOBAL char* address(const Thread* t, Access a, Index first, int element) {
+// Where a pack lies. If it straddles the end of the last reduced axis, the positions from `left`
+// on count from `wrapped` instead.
+typedef struct {
+  TF_GLOBAL char* start;
+  TF_GLOBAL char* wrapped;
+  Index left;
+} Place;
+
+TF_FN Place place_of(const Thread* t, Access a, Index first) {
   TF_GLOBAL char* row = t->rows[a.operand];
-  TF_GLOBAL char* pack = row + position_offset(t->p, a.operand, a.position_step, first);
-  if (TF_STRADDLES) {
-    // Past the end of the last axis, elements are found by counting back from the pack's last one.
-    Index index = first + (Index)t->p->first;
-    const Divisor axis = t->p->reduced[TF_REDUCED_RANK - 1];
-    const Index left = (Index)axis.value - take_digit(&index, axis);
-    TF_GLOBAL char* last =
-        row + position_offset(t->p, a.operand, a.position_step, first + a.depth - 1);
-    if (position_of(a, element) >= left) pack = last - (a.depth - 1) * a.position_step;
-  }
-  return pack + row_of(a, element) * a.row_step + position_of(a, element) * a.position_step;
+  const Index last = first + a.depth - 1;
+  const Divisor axis = t->p->reduced[TF_REDUCED_RANK - 1];
+  Index index = first + (Index)t->p->first;
+  Place place;
+  place.start = row + position_offset(t->p, a.operand, a.position_step, first);
+  place.wrapped = row + (position_offset(t->p, a.operand, a.position_step, last) -
+                         (a.depth - 1) * a.position_step);
+  place.left = (Index)axis.value - take_digit(&index, axis);
+  return place;
+}
+
+TF_FN TF_GLOBAL char* address(Place place, Access a, int element) {
+  const int position = position_of(a, element);
+  return (TF_STRADDLES && position >= place.left ? place.wrapped : place.start) +
+         row_of(a, element) * a.row_step + position * a.position_step;
 }
 
 TF_FN u64 get_element(Access a, const u32* words, int row, int position) {
@@ -57,29 +69,31 @@ TF_FN void put_element(Access a, u32* words, int element, u64 bits) {
 
 // Loads `count` positions from `first`: all of a pack, or the tail of a row.
 TF_FN void load(const Thread* t, Access a, u32* words, Index first, int count, bool wanted) {
+  const Place place = place_of(t, a, first);
   if (a.staged) {
     load_shared_run(words, t->stage, t->stage_offset, a.run * a.size, a.alignment);
   } else if (count < a.depth) {
     TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; ++e) {
       u32 one[2];
-      load_run(one, address(t, a, first, e), a.size, access_bytes(a.size, a.alignment),
+      load_run(one, address(place, a, e), a.size, access_bytes(a.size, a.alignment),
                position_of(a, e) < count);
       put_element(a, words, e, get_bits(one, 0, a.size));
     }
   } else {
     TF_UNROLL for (int r = 0; r < TF_WIDTH * a.depth / a.run; ++r) {
-      load_run(words + offset_in_words(a, r * a.run) / 4, address(t, a, first, r * a.run),
+      load_run(words + offset_in_words(a, r * a.run) / 4, address(place, a, r * a.run),
                a.run * a.size, a.alignment, wanted);
     }
   }
 }
 
 TF_FN void store(const Thread* t, Access a, const u32* words, Index first, int count) {
+  const Place place = place_of(t, a, first);
   const int run = count < a.depth ? 1 : a.run;
   const int widest = access_bytes(run * a.size, 16);
   TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; e += run) {
     if (position_of(a, e) >= count) continue;
-    TF_GLOBAL char* to = address(t, a, first, e);
+    TF_GLOBAL char* to = address(place, a, e);
     // Narrow stores are slow, and often only a row's last group needs them.
     if (TF_WIDTH > 1 && a.alignment < widest && (size_t)to % widest == 0) {
       store_run(to, words, offset_in_words(a, e), run * a.size, widest);

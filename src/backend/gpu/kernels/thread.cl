@@ -44,7 +44,7 @@ typedef struct {
   Index first_group;  // Of the block.
   bool has_rows;      // A team past the last group repeats that group's work, and stores nothing.
   Index first_pack;
-  Index steps;                        // The same throughout a block.
+  Index steps;
   TF_GLOBAL char* rows[TF_OPERANDS];  // Position 0 of the team's first row.
   TF_LOCAL u32* scratch;              // For emulated shuffles.
   TF_LOCAL u32* stage;                // The block's copy of a staged input.
@@ -128,8 +128,11 @@ TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operand
   const Index block_chunk = (t->piece * TF_CLUSTER + t->rank) * TF_WORKERS * steps;
   const Index chunk_positions = TF_CHUNK_PACKS * TF_DEPTH;
   const Index chunks = (row_positions(p) + chunk_positions - 1) / chunk_positions;
-  t->first_pack = (block_chunk + t->worker * steps) * TF_CHUNK_PACKS + t->lane;
-  t->steps = TF_ONE_STEP || TF_EVEN ? steps : least(steps, chunks - least(block_chunk, chunks));
+  const Index own_chunk = block_chunk + t->worker * steps;
+  t->first_pack = own_chunk * TF_CHUNK_PACKS + t->lane;
+  // An emulated shuffle is a barrier, so there every worker takes as many steps as the first.
+  const Index first_chunk = TF_EMULATES_PLANES ? block_chunk : own_chunk;
+  t->steps = TF_ONE_STEP || TF_EVEN ? steps : least(steps, chunks - least(first_chunk, chunks));
 
   TF_UNROLL for (int i = 0; i < TF_OPERANDS; ++i) {
     t->rows[i] = operands[i] + group_offset(p, i, group);
