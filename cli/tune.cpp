@@ -165,10 +165,19 @@ class Tune final : public Command {
   }
 
  private:
+  static std::int64_t import_bundle(const std::string& path) {
+    const std::string text = read_text(path);
+    try {
+      return import_tunings(text);
+    } catch (const Error& error) {
+      refuse("{}: {}", path, error.what());
+    }
+  }
+
   void manage_store(bool json) const {
     if (list_) list_store(json);
     if (clear_) print_count("removed", clear_tunings(), json);
-    if (import_) print_count("imported", import_tunings(read_text(*import_)), json);
+    if (import_) print_count("imported", import_bundle(*import_), json);
     if (export_) {
       write_text(*export_, export_tunings());
       print_count("exported", std::ssize(stored_tunings()), json);

@@ -2,6 +2,7 @@
 
 #include "support/console.hpp"
 #include "support/input.hpp"
+#include "treefold/tuning.hpp"
 
 namespace treefold::cli {
 namespace {
@@ -74,6 +75,11 @@ void CallArguments::declare_placement(Arguments& arguments) {
 }
 
 ReduceOptions CallArguments::load_options(const io::ReadOptions& read_options) {
+  // Settings that are wrong fail here, where no input can be blamed for them.
+  if (options_.threads < 0) refuse("--threads must be at least 0, not {}", options_.threads);
+  num_threads();
+  tune_mode();
+
   ReduceOptions options = options_;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (const std::optional<std::string>& source = operand_sources_[i]) {

@@ -73,7 +73,7 @@ constexpr std::array plain_keywords = std::to_array<Keyword>({
     {"strategy", [](auto& to, auto value) { to.strategy = to_strategy(value); }},
     {"device", [](auto& to, auto value) { to.device = to_device(value); }},
     {"threads", [](auto& to, auto value) { to.threads = to_int("threads", value); }},
-    {"tune", [](auto& to, auto value) { to.tune = parse_tune_mode(nb::str(value).c_str()); }},
+    {"tune", [](auto& to, auto value) { to.tune = to_tune_mode(value); }},
     {"numerics", [](auto& to, auto value) { to.numerics = to_int("numerics", value); }},
 });
 
@@ -100,35 +100,39 @@ bool set_keyword(CallArguments& call, std::string_view name, nb::handle value) {
 
 }  // namespace
 
+std::string_view to_text(std::string_view name, nb::handle value) {
+  if (!nb::isinstance<nb::str>(value)) wrong_type(name, "a string", value);
+  Py_ssize_t size = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(value.ptr(), &size);
+  if (text == nullptr) nb::raise_python_error();
+  return {text, static_cast<std::size_t>(size)};
+}
+
 DType to_dtype(nb::handle value) {
-  if (nb::isinstance<nb::str>(value)) return parse_dtype(nb::cast<std::string_view>(value));
+  if (nb::isinstance<nb::str>(value)) return parse_dtype(to_text("dtype", value));
   static constinit LibraryHelper name_of("dtype_name");
   return parse_dtype(nb::cast<std::string_view>(name_of(value)));
 }
 
 Device to_device(nb::handle value) {
   if (nb::isinstance<DeviceInfo>(value)) return nb::cast<const DeviceInfo&>(value).device;
-  return parse_device(nb::str(value).c_str());
+  return parse_device(to_text("device", nb::str(value)));
 }
 
 ReduceStrategy to_strategy(nb::handle value) {
   if (nb::isinstance<ReduceStrategy>(value)) return nb::cast<ReduceStrategy>(value);
   if (!nb::isinstance<nb::str>(value)) wrong_type("strategy", "a ReduceStrategy or a name", value);
-  return parse_strategy(nb::cast<std::string_view>(value));
+  return parse_strategy(to_text("strategy", value));
 }
 
-TuneMode to_tune_mode(nb::handle value) {
-  const std::string name = nb::str(value).c_str();
-  if (name == "off") return TuneMode::Off;
-  if (name == "cached") return TuneMode::Cached;
-  if (name == "on") return TuneMode::On;
-  throw Error(ErrorKind::InvalidArgument, "tune is '" + name + "'; use 'off', 'cached' or 'on'");
-}
+TuneMode to_tune_mode(nb::handle value) { return parse_tune_mode(to_text("tune", value)); }
 
 Axes to_axes(nb::handle value) {
   if (value.is_none()) return {};
   const bool is_list =
-      PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()) || PyRange_Check(value.ptr());
+      !PyLong_Check(value.ptr()) &&
+      (PyTuple_Check(value.ptr()) || PyList_Check(value.ptr()) || PyRange_Check(value.ptr()) ||
+       nb::getattr(value, "ndim", nb::none()).equal(nb::int_(1)));
   if (!is_list) return to_integer("an axis", value);
   Dims axes;
   for (const nb::handle axis : value) axes.push_back(to_integer("an axis", axis));
@@ -158,7 +162,7 @@ CallArguments::CallArguments(Reduction op, nb::handle input, nb::handle axis,
   options.axes = to_axes(axis);
   options.stream = x.stream();
   for (const auto [key, value] : keywords) {
-    const auto name = nb::cast<std::string_view>(key);
+    const auto name = to_text("a keyword", key);
     if (!set_keyword(*this, name, value)) {
       throw Error(ErrorKind::InvalidType, std::string(to_string(op)) +
                                               "() got an unexpected keyword argument '" +

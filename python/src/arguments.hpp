@@ -2,12 +2,16 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "array.hpp"
 #include "treefold/options.hpp"
 
 namespace treefold::python {
+
+/// The UTF-8 of a `str`, for as long as that lives. `name` is what an error calls it.
+std::string_view to_text(std::string_view name, nb::handle value);
 
 /// A name, a dtype of any array library, or `bool`, `int` or `float`.
 DType to_dtype(nb::handle value);

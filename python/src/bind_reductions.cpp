@@ -88,9 +88,8 @@ nb::object run(std::string_view name, nb::handle x, nb::handle axis, const nb::d
   return finish(call.out);
 }
 
-Explanation explain(std::string_view name, nb::handle x, nb::handle axis,
-                    const nb::dict& keywords) {
-  const Reduction op = parse_reduction(name);
+Explanation explain(nb::handle name, nb::handle x, nb::handle axis, const nb::dict& keywords) {
+  const Reduction op = parse_reduction(to_text("op", name));
   const CallArguments call(op, x, axis, keywords);
   return without_gil([&] { return prepare(op, call.x.view(), call.options).explain(); });
 }
@@ -121,7 +120,7 @@ void bind_reductions(nb::module_ module) {
       .def_ro("source", &Explanation::source, "The kernel source, or the CPU's tile program.")
       .def("__repr__", describe);
   module.def("reduce", run, "op"_a, "x"_a.none(), "axis"_a.none(), "keywords"_a);
-  module.def("explain", explain, "op"_a, "x"_a.none(), "axis"_a.none(), "keywords"_a);
+  module.def("explain", explain, "op"_a.none(), "x"_a.none(), "axis"_a.none(), "keywords"_a);
 }
 
 }  // namespace treefold::python

@@ -83,15 +83,16 @@ void check_index_type(DType type, std::int64_t length, bool may_be_negative) {
 void check_tensor_types(const Graph& graph, const Sources& sources) {
   const auto require = [&](Value value, std::string_view name, std::string_view wanted, auto fits) {
     if (value == no_value || fits(graph[value].type)) return;
-    fail(ErrorKind::InvalidType, "`{}` must be {}, not {}; cast it", name, wanted,
+    fail(ErrorKind::InvalidType, "{} must be {}, not {}; cast it", name, wanted,
          to_string(graph[value].type));
   };
   const DType input = graph[sources.x].type;
-  require(sources.where, "where", "bool", [](DType type) { return type == DType::Bool; });
-  require(sources.other, "other", to_string(input), [&](DType type) { return type == input; });
-  require(sources.ids, "ids", "integers", is_integer);
-  require(sources.weight, "weight", "floats", is_float);
-  require(sources.bias, "bias", "floats", is_float);
+  require(sources.where, "`where`", "bool", [](DType type) { return type == DType::Bool; });
+  require(sources.other, "the second factor", to_string(input),
+          [&](DType type) { return type == input; });
+  require(sources.ids, "`ids`", "integers", is_integer);
+  require(sources.weight, "`weight`", "floats", is_float);
+  require(sources.bias, "`bias`", "floats", is_float);
 }
 
 }  // namespace

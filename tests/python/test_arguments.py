@@ -201,3 +201,21 @@ def test_explain():
     forced = treefold.explain("var", x, 0, correction=1, strategy="unit")
     assert (forced.layout_class, forced.origin) == ("columns", "forced")
     assert forced.schedule in repr(forced)
+
+
+@pytest.mark.parametrize("keyword", ["device", "tune", "dtype", "strategy"])
+@pytest.mark.parametrize("text", ["\udc80", "cpu\0junk"])
+def test_a_name_that_is_not_plain_text_is_refused(keyword, text):
+    with pytest.raises((ValueError, TypeError)):
+        treefold.sum([1.0], **{keyword: text})
+
+
+def test_an_array_of_axes():
+    x = np.ones((2, 3, 4))
+    assert treefold.sum(x, np.array([0, 2])).tolist() == [8, 8, 8]
+    assert treefold.sum(x, np.array(2)).shape == (2, 3)
+
+
+def test_explain_takes_the_name_of_an_op():
+    with pytest.raises(TypeError, match="op must be a string, not function"):
+        treefold.explain(treefold.sum, [1.0])
