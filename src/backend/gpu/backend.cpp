@@ -1,6 +1,7 @@
 // The back end that CUDA and OpenCL share.
 #include <algorithm>
 #include <array>
+#include <future>
 #include <utility>
 
 #include "backend/gpu/kernel_source.hpp"
@@ -53,8 +54,8 @@ class Reduce final : public backend::Executable {
                                    spec.task.layout.operands[i].offset);
       }
       check_limits(step, driver);
-      step.kernel = driver.compile(prelude_ + step.source, std::string(kernel_entry));
     }
+    compile(driver);
   }
 
   backend::Schedule schedule() const override { return schedule_; }
@@ -94,6 +95,17 @@ class Reduce final : public backend::Executable {
     std::vector<std::pair<int, std::int64_t>> operands;  ///< A `LaunchSpec` pointer, and an offset.
     std::shared_ptr<const Kernel> kernel;
   };
+
+  /// The first kernel on this thread and the others beside it, so that a cold call waits for one.
+  void compile(Driver& driver) {
+    const auto build = [&](Step* step) {
+      step->kernel = driver.compile(prelude_ + step->source, std::string(kernel_entry));
+    };
+    std::vector<std::future<void>> others;
+    for (Step& step : std::span(steps_).subspan(1)) others.push_back(std::async(build, &step));
+    build(steps_.data());
+    for (std::future<void>& other : others) other.get();
+  }
 
   static void check_limits(const Step& step, const Driver& driver) {
     const auto bytes = 8 * (std::ssize(step.parameters) + 2 * std::ssize(step.operands));
