@@ -88,7 +88,7 @@ TF_FLOAT_CASTS(f32)
 // Turns the nearest float32 into the truncated one with its last bit set, if it was inexact.
 TF_FN f32 tf_make_odd(f32 nearest, pred rounded_out, pred rounded_in) {
   const u32 truncated = tf_bits_f32(nearest) - (rounded_out ? 1U : 0U);
-  return tf_from_bits_f32(truncated | (rounded_out | rounded_in ? 1U : 0U));
+  return tf_from_bits_f32(truncated | (u32)(rounded_out | rounded_in));
 }
 
 TF_FN f32 tf_round_to_odd_u64(u64 x) {
