@@ -71,11 +71,14 @@ Accumulator to_accumulator(nb::handle value, std::span<const TensorView> tensors
 /// `how` is a `treefold._group.How`.
 CollectiveOptions to_options(const nb::tuple& how, std::span<const TensorView> tensors,
                              Stream stream) {
-  const auto name = [&](int index) { return std::string(nb::str(how[index]).c_str()); };
-  return {.op = parse_reduction(name(0)),
-          .order = parse_fold_order(name(1)),
+  if (!nb::isinstance<nb::int_>(how[4])) throw nb::type_error("numerics must be an integer");
+  const nb::object op = how[0];
+  return {.op = nb::isinstance<ir::ReduceOperation>(op)
+                    ? to_reduction(nb::cast<ir::ReduceOperation>(op))
+                    : parse_reduction(to_text("op", op)),
+          .order = parse_fold_order(to_text("order", how[1])),
           .accumulator = to_accumulator(how[2], tensors),
-          .algorithm = parse_algorithm(name(3)),
+          .algorithm = parse_algorithm(to_text("algorithm", how[3])),
           .stream = stream,
           .numerics = nb::cast<int>(how[4])};
 }
@@ -134,9 +137,9 @@ nb::object all_gather(Group& group, nb::handle input, nb::handle given) {
   return out.finish();
 }
 
-nb::object reduce_sharded(Group& group, std::string_view name, nb::handle shard, nb::handle axis,
+nb::object reduce_sharded(Group& group, nb::handle name, nb::handle shard, nb::handle axis,
                           const nb::dict& keywords) {
-  const Reduction op = parse_reduction(name);
+  const Reduction op = parse_reduction(to_text("op", name));
   const CallArguments call(op, shard, axis, keywords);
   return wrap_results(
       call.x, without_gil([&] { return group.reduce_sharded(op, call.x.view(), call.options); }));
@@ -160,7 +163,7 @@ void bind_group(nb::module_ module) {
       .def("run", run, "op"_a, "x"_a.none(), "out"_a.none(), "how"_a)
       .def("reduce_scatter", reduce_scatter, "x"_a.none(), "out"_a.none(), "how"_a)
       .def("all_gather", all_gather, "x"_a.none(), "out"_a.none())
-      .def("reduce_sharded", reduce_sharded, "op"_a, "shard"_a.none(), "axis"_a.none(),
+      .def("reduce_sharded", reduce_sharded, "op"_a.none(), "shard"_a.none(), "axis"_a.none(),
            "keywords"_a);
   module.def("threads", threads, "devices"_a, "timeout"_a);
   module.def("from_transport", from_transport, "transport"_a, "timeout"_a, "shared_memory"_a);

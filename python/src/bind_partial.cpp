@@ -21,9 +21,9 @@ State state_of(const Partial& partial, const Array& array) {
   return {partial, array.empty({DType::UInt8, {0}})};
 }
 
-State make(std::string_view name, nb::handle piece, nb::handle axis, std::int64_t offset,
+State make(nb::handle name, nb::handle piece, nb::handle axis, std::int64_t offset,
            nb::handle shift, const nb::dict& keywords) {
-  const Reduction op = parse_reduction(name);
+  const Reduction op = parse_reduction(to_text("op", name));
   const CallArguments call(op, piece, axis, keywords);
   const auto peak = shift.is_none() ? std::nullopt : std::optional(call.x.operand(shift));
   const auto peak_view = peak ? std::optional(peak->view()) : std::nullopt;
@@ -84,7 +84,7 @@ void bind_partial(nb::module_ module) {
         return nb::str("Partial({!r}, offset={}, length={})")
             .format(to_string(state.partial.op()), state.partial.offset(), state.partial.length());
       });
-  module.def("partial", make, "op"_a, "piece"_a.none(), "axis"_a.none(), "offset"_a,
+  module.def("partial", make, "op"_a.none(), "piece"_a.none(), "axis"_a.none(), "offset"_a,
              "shift"_a.none(), "keywords"_a);
   module.def("merge", join, "states"_a);
 }

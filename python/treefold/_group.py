@@ -12,7 +12,7 @@ Order: TypeAlias = Literal["tree", "chain"]
 Algorithm: TypeAlias = Literal["auto", "gather", "exchange"]
 
 # The op, order, accumulator, algorithm and numerics version.
-How: TypeAlias = tuple[str, Order, DTypeLike, Algorithm, int]
+How: TypeAlias = tuple[str | ir.ReduceOperation, Order, DTypeLike, Algorithm, int]
 
 _TIMEOUT = 300.0
 
@@ -136,7 +136,7 @@ class Group:
     def all_reduce(
         self,
         x: Array | Sequence[Array],
-        op: str = "sum",
+        op: str | ir.ReduceOperation = "sum",
         order: Order = "tree",
         accumulate: DTypeLike = None,
         *,
@@ -178,7 +178,7 @@ class Group:
     def reduce_scatter(
         self,
         x: Array,
-        op: str = "sum",
+        op: str | ir.ReduceOperation = "sum",
         order: Order = "tree",
         accumulate: DTypeLike = None,
         *,

@@ -10,7 +10,7 @@ namespace {
 
 // A step of FNV-1a over words: sequences that differ in one place never collide.
 std::uint64_t mix(std::uint64_t digest, std::int64_t value) {
-  return (digest ^ static_cast<std::uint64_t>(value + 1)) * 0x100000001b3;
+  return (digest ^ (static_cast<std::uint64_t>(value) + 1)) * 0x100000001b3;
 }
 
 }  // namespace
@@ -23,9 +23,9 @@ std::string_view to_string(Collective collective) {
 
 void Announcement::add(const TensorView& tensor) {
   if (tensors++ == 0) type = tensor.dtype;
-  const std::int64_t count = tensor.size();
-  size += count;
-  sizes_digest = mix(sizes_digest, count);
+  size += tensor.size();
+  shapes_digest = mix(shapes_digest, tensor.rank());
+  for (const std::int64_t length : tensor.shape) shapes_digest = mix(shapes_digest, length);
   types_digest = mix(types_digest, static_cast<std::int64_t>(tensor.dtype));
 }
 
@@ -43,7 +43,7 @@ std::vector<runtime::Field> fields_of(const Announcement& announcement) {
           {"order", name(announcement.order)},
           {"accumulator", name(announcement.accumulator)},
           {"algorithm", name(announcement.algorithm)},
-          {"the size of some tensor", digest(announcement.sizes_digest)},
+          {"the shape of some tensor", digest(announcement.shapes_digest)},
           {"the type of some tensor", digest(announcement.types_digest)},
           {"the order of device_ids", digest(announcement.ranks_digest)}};
 }

@@ -26,7 +26,7 @@ struct Announcement {
   std::int32_t numerics = 1;
   std::int32_t tensors = 0;
   std::int64_t size = 0;  ///< Elements in all tensors.
-  std::uint64_t sizes_digest = 0;
+  std::uint64_t shapes_digest = 0;
   std::uint64_t types_digest = 0;
   std::uint64_t ranks_digest = 0;  ///< Of the order in which the ranks are folded.
 

@@ -55,6 +55,25 @@ Value combine(plan::Graph& graph, Op step, FoldOrder order, std::span<const Valu
   return graph.map(step, first, combine(graph, step, order, terms.subspan(left)));
 }
 
+Value remainder(plan::Graph& graph, Value value, Value divisor) {
+  const Value quotient = graph.map(Op::Div, value, divisor);
+  return graph.map(Op::Sub, value, graph.map(Op::Mul, quotient, divisor));
+}
+
+// `quotients` + `remainders` / `ranks`, truncated toward zero.
+Value join(plan::Graph& graph, Value quotients, Value remainders, Value ranks) {
+  const DType type = graph[ranks].type;
+  const Value mean = graph.map(Op::Add, quotients, graph.map(Op::Div, remainders, ranks));
+  const Value rest = remainder(graph, remainders, ranks);
+  const auto opposed = [&](Value positive, Value negative) {
+    const Value zero = graph.constant(type, 0);
+    const Value above = graph.map(Op::Less, zero, positive);
+    return graph.cast(graph.map(Op::Min, above, graph.map(Op::Less, negative, zero)), type);
+  };
+  const Value lowered = graph.map(Op::Sub, mean, opposed(mean, rest));
+  return graph.map(Op::Add, lowered, opposed(rest, mean));
+}
+
 }  // namespace
 
 Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveOptions& options) {
@@ -78,26 +97,39 @@ Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveO
   if (options.accumulator == Accumulator::Float64 && !is_float(type)) {
     fail(ErrorKind::InvalidType, "{}: {} cannot accumulate in float64", caller, to_string(type));
   }
-  return {options.op, options.order, type, accumulator_type(type, options)};
+  const bool divides_first = options.op == Reduction::Mean && is_integer(type) &&
+                             size_of(type) == 8 && options.accumulator == Accumulator::Wide;
+  return {options.op, options.order, type, accumulator_type(type, options), divides_first};
 }
 
 void RankFolder::fold(const Arithmetic& arithmetic, std::span<void*> terms, void* out,
                       std::int64_t count, Stream stream) {
   if (count == 0) return;
-  const int ranks = static_cast<int>(terms.size());
-  int folded = 0;
+  const auto pass = [&](Stage stage) {
+    return Pass{count, arithmetic, static_cast<int>(terms.size()), stage};
+  };
+  if (!arithmetic.divides_first) return run_passes(pass(Stage::Whole), terms, out, stream);
+
+  const Tensor quotients = Tensor::empty({arithmetic.type, {count}}, device_, stream);
+  const Tensor remainders = Tensor::empty({arithmetic.type, {count}}, device_, stream);
+  std::vector<void*> same_terms(terms.begin(), terms.end());
+  run_passes(pass(Stage::Quotients), terms, quotients.data(), stream);
+  run_passes(pass(Stage::Remainders), same_terms, remainders.data(), stream);
+  run(pass(Stage::Join), std::array{quotients.data(), remainders.data()}, out, stream);
+}
+
+void RankFolder::run_passes(Pass pass, std::span<void*> terms, void* out, Stream stream) {
   std::vector<Tensor> scratch;
   const auto fold_some = [&](std::span<void* const> some) {
-    const int size = static_cast<int>(some.size());
-    scratch.push_back(Tensor::empty({arithmetic.accumulator, {count}}, device_, stream));
-    run({count, arithmetic, size, std::min(folded, size), 0}, some, scratch.back().data(), stream);
+    scratch.push_back(Tensor::empty({pass.arithmetic.accumulator, {pass.count}}, device_, stream));
+    run(pass, some, scratch.back().data(), stream);
     return scratch.back().data();
   };
   while (terms.size() > max_terms) {
-    if (arithmetic.order == FoldOrder::Chain) {
+    if (pass.arithmetic.order == FoldOrder::Chain) {
       terms[max_terms - 1] = fold_some(terms.first(max_terms));
       terms = terms.subspan(max_terms - 1);
-      folded = 1;
+      pass.folded_terms = 1;
     } else {
       std::size_t parents = 0;
       for (std::size_t first = 0; first < terms.size(); first += max_terms) {
@@ -105,28 +137,35 @@ void RankFolder::fold(const Arithmetic& arithmetic, std::span<void*> terms, void
         terms[parents++] = fold_some(terms.subspan(first, size));
       }
       terms = terms.first(parents);
-      folded = max_terms;
+      pass.folded_terms = max_terms;
     }
   }
-  const int size = static_cast<int>(terms.size());
-  run({count, arithmetic, size, std::min(folded, size), ranks}, terms, out, stream);
+  pass.is_last = true;
+  run(pass, terms, out, stream);
 }
 
 plan::Graph RankFolder::graph_of(const Pass& pass) {
-  const auto [op, order, type, accumulator] = pass.arithmetic;
+  const auto [op, order, type, accumulator, divides_first] = pass.arithmetic;
   plan::Graph graph;
-  std::vector<Value> terms(pass.terms);
-  for (int term = 0; term < pass.terms; ++term) {
-    terms[term] =
-        graph.cast(graph.input(term < pass.folded_terms ? accumulator : type), accumulator);
+  // The tensor's own type may be too narrow for the count.
+  const auto ranks = [&] {
+    return graph.constant(wide_type(pass.arithmetic.accumulator), pass.ranks);
+  };
+  std::vector<Value> terms;
+  while (std::ssize(terms) < pass.terms) {
+    const bool is_folded = std::ssize(terms) < pass.folded_terms;
+    Value term = graph.cast(graph.input(is_folded ? accumulator : type), accumulator);
+    if (!is_folded && pass.stage == Stage::Quotients) term = graph.map(Op::Div, term, ranks());
+    if (!is_folded && pass.stage == Stage::Remainders) term = remainder(graph, term, ranks());
+    terms.push_back(term);
   }
-  Value total = combine(graph, step_of(op), order, terms);
-  if (pass.ranks > 0 && op == Reduction::Mean) {
-    // The tensor's own type may be too narrow for the count.
-    const DType wide = wide_type(accumulator);
-    total = graph.map(Op::Div, graph.cast(total, wide), graph.constant(wide, pass.ranks));
+  Value total = pass.stage == Stage::Join ? join(graph, terms[0], terms[1], ranks())
+                                          : combine(graph, step_of(op), order, terms);
+  if (pass.is_last && op == Reduction::Mean && !divides_first) {
+    const Value sum = graph.cast(total, wide_type(accumulator));
+    total = graph.map(Op::Div, sum, ranks());
   }
-  graph.output(pass.ranks > 0 ? graph.cast(total, type) : total, plan::Scope::Element);
+  graph.output(pass.is_last ? graph.cast(total, type) : total, plan::Scope::Element);
   return graph;
 }
 
@@ -134,6 +173,7 @@ void RankFolder::run(Pass pass, std::span<void* const> terms, void* out, Stream 
   std::array<void*, max_terms + 1> storage{};
   *std::ranges::copy(terms, storage.begin()).out = out;
   const auto operands = std::span(storage).first(terms.size() + 1);
+  pass.terms = static_cast<int>(terms.size());
   pass.alignment = max_alignment;
   for (void* operand : operands) pass.alignment = std::min(pass.alignment, alignment_of(operand));
   prepared(pass, stream).run(operands, stream);

@@ -17,6 +17,7 @@ struct Arithmetic {
   FoldOrder order = FoldOrder::Tree;
   DType type = DType::Float32;
   DType accumulator = DType::Float32;
+  bool divides_first = false;  ///< For a mean whose sum would overflow every integer type.
 
   friend auto operator<=>(const Arithmetic&, const Arithmetic&) = default;
 };
@@ -34,18 +35,24 @@ class RankFolder {
             Stream stream);
 
  private:
+  /// A mean that divides first sums the terms' quotients, then their remainders, and joins the two.
+  enum class Stage : std::uint8_t { Whole, Quotients, Remainders, Join };
+
   /// One kernel. A group with more ranks than a kernel has operands takes several.
   struct Pass {
     std::int64_t count;
     Arithmetic arithmetic;
-    int terms;
-    int folded_terms;  ///< How many terms, from the first, are results of earlier passes.
-    int ranks;         ///< The ranks in all, if this is the last pass; otherwise 0.
+    int ranks;
+    Stage stage = Stage::Whole;
+    bool is_last = false;
+    int folded_terms = 0;  ///< How many terms, from the first, are results of earlier passes.
+    int terms = 0;
     int alignment = 0;
 
     friend auto operator<=>(const Pass&, const Pass&) = default;
   };
 
+  void run_passes(Pass pass, std::span<void*> terms, void* out, Stream stream);
   static plan::Graph graph_of(const Pass& pass);
   void run(Pass pass, std::span<void* const> terms, void* out, Stream stream);
   const runtime::PreparedTask& prepared(const Pass& pass, Stream stream);

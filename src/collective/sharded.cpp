@@ -3,6 +3,7 @@
 #include <iterator>
 
 #include "collective/algorithms.hpp"
+#include "core/hash.hpp"
 #include "treefold/reduce.hpp"
 
 namespace treefold::collective {
@@ -13,7 +14,23 @@ using runtime::PartialFold;
 struct Shard {
   runtime::Signature signature;
   std::int64_t length = 0;
+  std::uint64_t ids_digest = 0;
 };
+
+Shard describe(const runtime::Piece& piece) {
+  if (piece.call.op != Reduction::LogProb) return {piece.signature, piece.length};
+  const TensorView& given = piece.call.inputs.back();
+  const Dims rows = reduced_shape(piece.call.shape, piece.call.reduced, /*keepdims=*/true);
+  const Tensor ids = copy_to(given.broadcast_to(rows), {}, piece.placement.stream);
+  const std::string_view bytes(ids.data<char>(), ids.view().spec().bytes());
+  return {piece.signature, piece.length, stable_hash(bytes)};
+}
+
+std::vector<runtime::Field> fields_of(const Shard& shard) {
+  std::vector<runtime::Field> fields = fields_of(shard.signature);
+  fields.push_back({"ids", "digest " + std::to_string(shard.ids_digest)});
+  return fields;
+}
 
 std::vector<Shard> gather_shards(Meeting& meeting, const Shard& own) {
   std::vector<Shard> shards(meeting.info().size);
@@ -25,10 +42,10 @@ std::vector<Shard> gather_shards(Meeting& meeting, const Shard& own) {
 }
 
 void require_one_signature(Meeting& meeting, std::span<const Shard> shards) {
-  const std::vector<runtime::Field> first = fields_of(shards[0].signature);
+  const std::vector<runtime::Field> first = fields_of(shards[0]);
   try {
     for (int rank = 1; rank < meeting.info().size; ++rank) {
-      require_same_as_first("reduce_sharded", first, rank, fields_of(shards[rank].signature));
+      require_same_as_first("reduce_sharded", first, rank, fields_of(shards[rank]));
     }
   } catch (const Error&) {
     meeting.finish();
@@ -84,7 +101,7 @@ std::vector<Tensor> reduce_sharded(Meeting& meeting, Reduction op, const TensorV
     announcement.numerics = options.numerics;
     return runtime::check_piece(op, shard, options);
   });
-  const std::vector<Shard> shards = gather_shards(meeting, {piece.signature, piece.length});
+  const std::vector<Shard> shards = gather_shards(meeting, describe(piece));
   require_one_signature(meeting, shards);
 
   const std::vector<plan::Window> ranges = ranges_of(shards);

@@ -103,6 +103,28 @@ void keeps_integer_types(Group& group) {
   EXPECT_EQ(all_reduced(group, Bool, is_first, {.op = Min}), size == 1);
 }
 
+void takes_exact_means_of_the_widest_integers(Group& group) {
+  for (const DType type : {Int64, UInt64}) {
+    if (has_gpu(group) && type != Int64) continue;
+    for (const Values values : {Values::Mixed, Values::Special, Values::Ties}) {
+      const Tensor stacked = random_tensor({type, {group.size(), 70}}, 8, values, 2);
+      std::vector<std::uint64_t> expected;
+      for (int i = 0; i < 70; ++i) {
+        __extension__ __int128 sum = 0;
+        for (const Number term : read_numbers(stacked.view().slice(1, i, 1))) {
+          sum += static_cast<decltype(sum)>(term);
+        }
+        expected.push_back(static_cast<std::uint64_t>(sum / group.size()));
+      }
+      for (const FoldOrder order : {FoldOrder::Tree, FoldOrder::Chain}) {
+        EXPECT_TRUE(same_bits(from_bits({type, {70}}, expected),
+                              all_reduced(group, row(stacked, group.rank()), {Mean, order})));
+      }
+    }
+  }
+  EXPECT_EQ(all_reduced(group, Int64, 0x1p62L, {Mean}), 0x1p62L);
+}
+
 void avoids_the_known_faults(Group& group) {
   if (group.size() == 3) {
     const Number value = group.rank() == 0 ? 256 : 1;
@@ -231,6 +253,7 @@ void check_all_reduce(Group& group) {
   equals_the_local_reduction(group);
   keeps_order_and_accumulator_apart(group);
   keeps_integer_types(group);
+  takes_exact_means_of_the_widest_integers(group);
   avoids_the_known_faults(group);
   ignores_the_size_of_the_message(group);
   takes_any_layout(group);

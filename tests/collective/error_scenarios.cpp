@@ -27,6 +27,8 @@ void names_what_ranks_disagree_on(Group& group) {
   EXPECT_TRUE(disagrees("on size: rank 0 has 5", [&] { group.all_reduce(four, four); }));
   EXPECT_TRUE(
       disagrees("on type: rank 0 has float32", [&] { group.all_reduce(integers, integers); }));
+  const TensorView column = x.view().reshape({5, 1});
+  EXPECT_TRUE(disagrees("on the shape", [&] { group.all_reduce(column, column); }));
   EXPECT_TRUE(disagrees("on op: rank 0 has sum", with({.op = Max})));
   EXPECT_TRUE(disagrees("on numerics version", with({.numerics = 2})));
   EXPECT_TRUE(disagrees("on order", with({.order = FoldOrder::Chain})));
@@ -40,7 +42,7 @@ void names_what_ranks_disagree_on(Group& group) {
 
   const int cut = is_odd ? 2 : 3;
   const std::array halves{x.view().slice(0, 0, cut), x.view().slice(0, cut, 5 - cut)};
-  EXPECT_TRUE(fails_with(ErrorKind::Mismatch, "size of some tensor",
+  EXPECT_TRUE(fails_with(ErrorKind::Mismatch, "shape of some tensor",
                          [&] { group.all_reduce(halves, halves); }));
 
   group.all_reduce(x, out, {.op = Max});

@@ -94,6 +94,9 @@ void refuses_other_cuts(Group& group) {
   EXPECT_TRUE(fails_with(ErrorKind::Mismatch, "on correction", [&] {
     group.reduce_sharded(Var, x, {.axes = 1, .correction = is_odd ? 1.0 : 0.0});
   }));
+  const Tensor ids = vector_of(Int64, {0, is_odd ? 2.0 : 1.0});
+  EXPECT_TRUE(fails_with(ErrorKind::Mismatch, "on ids",
+                         [&] { group.reduce_sharded(LogProb, x, {.ids = ids}); }));
   EXPECT_EQ(sharded(group, Sum, Float32, {{1}, {2}}), 3);
 }
 

@@ -91,6 +91,13 @@ def test_wrong_arguments_name_their_cause():
         group.all_reduce(x, order="ring")
     with pytest.raises(TypeError, match="cannot accumulate in float16"):
         group.all_reduce(x, accumulate="float16")
+    for name, value in [("op", None), ("order", None), ("algorithm", 1), ("numerics", "1")]:
+        with pytest.raises(TypeError, match=name):
+            group.all_reduce(x, **{name: value})
+    for call in (group.reduce_sharded, treefold.partial):
+        with pytest.raises(TypeError, match=r"^op .*string"):
+            call(None, x)
+    assert_same_bits(group.all_reduce(x, treefold.ir.ReduceOperation.Max), x)
     with pytest.raises(ValueError, match="list of 2"):
         group.all_reduce([x, x], out=[x])
     assert_same_bits(group.all_gather(np.float32(2)), np.array([2], "float32"))
