@@ -79,7 +79,7 @@ void refuses_wrong_arguments(Group& group) {
 void refuses_wrong_ops(Group& group) {
   const Tensor x = poisoned({Float32, {4}}, group.device());
   const std::vector<ir::DeviceIdIr> all(group.device_ids().begin(), group.device_ids().end());
-  const auto run = [&](std::vector<ir::DeviceIdIr> devices, const Dims& shape = {4}) {
+  const auto run = [&](const std::vector<ir::DeviceIdIr>& devices, const Dims& shape = {4}) {
     return [&, devices, shape] {
       group.all_reduce({.tensor = {.id = {1}, .shape = shape},
                         .out = {.id = {2}, .shape = shape, .status = ir::TensorStatus::NotInit},

@@ -129,7 +129,8 @@ TEST(Partial, TakesEmptyPieces) {
 
 TEST(Partial, RefusesPiecesThatDoNotMakeAWhole) {
   const Tensor x = random_tensor({Float32, {8, 4}}, 8);
-  const auto rows = [&](int first, int count, Reduction op = Sum, ReduceOptions options = {}) {
+  const auto rows = [&](int first, int count, Reduction op = Sum,
+                        const ReduceOptions& options = {}) {
     return partial(op, x.view().slice(0, first, count), first, options);
   };
   const auto refuses = [](std::string_view words, const std::function<void()>& call) {
