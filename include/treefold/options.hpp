@@ -69,7 +69,7 @@ class Axes {
 /// The newest numerics version that this build knows.
 inline constexpr int latest_numerics = 1;
 
-/// Everything about a call but its op and main input. Setting an option that the op does not take
+/// Everything about a call but its op and main input. Setting an option that belongs to another op
 /// is an error.
 struct ReduceOptions {
   Axes axes{};
