@@ -134,7 +134,8 @@ TEST(TensorParallel, EveryChipJoinsACollectiveThatOnlyOneReads) {
 TEST(TensorParallel, AChipThatFailsStopsTheOthers) {
   const Program program =
       with_partials(3, "input w: bf16[1] on 1\nq = p1 * w on 1\ny = p0 + q + p2");
-  const NamedViews inputs{{"x", random_tensor({DType::BFloat16, {3}}, 1)}};
+  const Tensor x = random_tensor({DType::BFloat16, {3}}, 1);
+  const NamedViews inputs{{"x", x}};
   EXPECT_TRUE(fails_with(refused, "input 'w' is missing",
                          [&] { run_on_chips(program, inputs, {&cpu, 1}); }));
   EXPECT_TRUE(fails_with(refused, "3 chips, but 2 devices",

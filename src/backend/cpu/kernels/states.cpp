@@ -46,7 +46,9 @@ struct Moments {
     i64 count;
   };
   static HWY_INLINE State read(const States& from, i64 i) {
-    return {get<T>(from[0], i), get<T>(from[1], i), get<i64>(from[2], i)};
+    // Padding lanes hold any bits. The mask keeps the sum of their counts from overflowing.
+    constexpr i64 count_mask = (i64{1} << 62) - 1;
+    return {get<T>(from[0], i), get<T>(from[1], i), get<i64>(from[2], i) & count_mask};
   }
   static HWY_INLINE void write(const States& to, i64 i, State state) {
     put(to[0], i, state.mean);
