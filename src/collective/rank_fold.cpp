@@ -86,7 +86,7 @@ Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveO
          "{}: ranks cannot combine with {}; use sum, mean, prod, min or max, or reduce_sharded",
          caller, to_string(options.op));
   }
-  if (is_float(type) && size_of(type) == 1) {
+  if (numerics::is_float8(type)) {
     fail(ErrorKind::InvalidType, "{}: {} is for input only; cast it first", caller,
          to_string(type));
   }

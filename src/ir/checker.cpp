@@ -4,15 +4,16 @@
 
 #include "core/axes.hpp"
 #include "core/memory.hpp"
+#include "numerics/types.hpp"
 #include "treefold/plan.hpp"
 
 namespace treefold::ir {
 namespace {
 
+using numerics::is_float8;
+
 constexpr ErrorKind bad_argument = ErrorKind::InvalidArgument;
 constexpr ErrorKind bad_type = ErrorKind::InvalidType;
-
-bool is_float8(DType type) { return is_float(type) && size_of(type) == 1; }
 
 std::string title(const Function& function) {
   if (function.verb == Verb::Alias) return "an assignment";

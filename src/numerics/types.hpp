@@ -7,6 +7,8 @@
 
 namespace treefold::numerics {
 
+constexpr bool is_float8(DType type) { return is_float(type) && size_of(type) == 1; }
+
 /// The type that holds `type` exactly during arithmetic: float32 for narrower floats, int32 for
 /// narrower integers (unsigned ones too), and otherwise the type itself.
 constexpr DType working_type(DType type) {

@@ -4,7 +4,7 @@
 
 #include "core/fail.hpp"
 #include "core/memory.hpp"
-
+#include "numerics/types.hpp"
 #include "plan/option_checks.hpp"
 #include "plan/recipes.hpp"
 #include "treefold/plan.hpp"
@@ -61,7 +61,7 @@ void check_topk(Call& call, const Sources& sources, const ReduceOptions& options
   Dims shape = call.shape;
   shape[axis] = options.k;
   const DType type = call.inputs[0].dtype;
-  call.results = {{is_float(type) && size_of(type) == 1 ? DType::Float32 : type, shape},
+  call.results = {{numerics::is_float8(type) ? DType::Float32 : type, shape},
                   {options.index_dtype.value_or(DType::Int64), shape}};
   call.graph = {};
 }

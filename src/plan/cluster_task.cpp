@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/checker.hpp"
+#include "numerics/types.hpp"
 #include "plan/recipes.hpp"
 
 namespace treefold::plan {
@@ -166,7 +167,7 @@ Task make_task(const ir::Listing& listing, const Cluster& cluster,
 Task make_copy_task(const TensorView& from, const TensorView& to) {
   std::array operands{from, to};
   // No graph can store a float8, so those move as bytes.
-  if (is_float(from.dtype) && size_of(from.dtype) == 1) {
+  if (numerics::is_float8(from.dtype)) {
     operands[0].dtype = operands[1].dtype = DType::UInt8;
   }
   Graph graph;

@@ -9,9 +9,9 @@
 namespace treefold::plan {
 namespace {
 
+using numerics::is_float8;
 using numerics::working_type;
 
-bool is_float8(DType type) { return is_float(type) && size_of(type) == 1; }
 bool is_comparison(Op op) { return op == Op::Equal || op == Op::Less || op == Op::LessEqual; }
 
 void check_operand(Op op, DType type) {

@@ -86,9 +86,7 @@ class Recipe {
   }
 
   /// The input's type, as far as it can be a result.
-  DType own_type() const {
-    return is_float(input_type_) && size_of(input_type_) == 1 ? DType::Float32 : input_type_;
-  }
+  DType own_type() const { return numerics::is_float8(input_type_) ? DType::Float32 : input_type_; }
 
   Value result(Value value, DType usual) {
     return graph_.cast(value, options_.dtype.value_or(usual));

@@ -94,10 +94,9 @@ LayoutClass classify(const Layout& layout) {
   if (layout.length == 1 && layout.reduced.size() == 1) return LayoutClass::Elementwise;
   const Operand& main = layout.operands[layout.main];
   const Dims& along = main.reduced_strides;
-  const std::int64_t* densest = std::min_element(
-      along.begin(), along.end(), [](auto a, auto b) { return spacing(a) < spacing(b); });
-  if (spacing(main.kept_strides.back()) < spacing(*densest)) return LayoutClass::Columns;
-  return spacing(*densest) < spacing(along.back()) ? LayoutClass::Transposed : LayoutClass::Rows;
+  const int densest = densest_axis(along);
+  if (spacing(main.kept_strides.back()) < spacing(along[densest])) return LayoutClass::Columns;
+  return densest == along.size() - 1 ? LayoutClass::Rows : LayoutClass::Transposed;
 }
 
 /// `operands` all have the domain's shape, which is not empty.
@@ -157,6 +156,14 @@ Task make_task_without_positions(const Graph& graph, const Dims& rows, AxisSet r
 }
 
 }  // namespace
+
+int densest_axis(const Dims& strides) {
+  int densest = strides.size() - 1;
+  for (int axis = 0; axis < strides.size(); ++axis) {
+    if (spacing(strides[axis]) < spacing(strides[densest])) densest = axis;
+  }
+  return densest;
+}
 
 std::vector<bool> used_operands(const Graph& graph) {
   std::vector<Value> roots;

@@ -68,6 +68,10 @@ struct Window {
 Task make_task(const Graph& graph, const Dims& shape, AxisSet reduced,
                std::span<const TensorView> operands, std::optional<Window> window = {});
 
+/// The axis whose stride is the shortest other than 0. The last axis wins a tie, and then the
+/// first.
+int densest_axis(const Dims& strides);
+
 /// For each operand, whether the graph touches it: an input may feed no output.
 std::vector<bool> used_operands(const Graph& graph);
 

@@ -4,6 +4,7 @@
 
 #include "core/fail.hpp"
 #include "ir/op_checks.hpp"
+#include "numerics/types.hpp"
 #include "plan/call.hpp"
 #include "runtime/prepared_task.hpp"
 #include "runtime/transfer.hpp"
@@ -120,7 +121,7 @@ bool has_ops(const plan::Call& call, const ReduceOptions& options) {
   const DType result = call.results[0].dtype;
   const bool logical = call.op == Reduction::Any || call.op == Reduction::All;
   return call.inputs.size() == 1 && !options.skip_nan && !options.accumulate && options.largest &&
-         !(is_float(input) && size_of(input) == 1) && !is_integer_mean(call.op, input, result) &&
+         !numerics::is_float8(input) && !is_integer_mean(call.op, input, result) &&
          (logical || (input != DType::Bool && result != DType::Bool));
 }
 

@@ -1,7 +1,6 @@
 #include "backend/cpu/panels.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 #include <numeric>
 
@@ -33,16 +32,7 @@ plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
 
 }  // namespace
 
-int densest_axis(const Dims& strides) {
-  int densest = strides.size() - 1;
-  for (int axis = 0; axis < strides.size(); ++axis) {
-    if (strides[axis] == 0) continue;
-    if (strides[densest] == 0 || std::abs(strides[axis]) < std::abs(strides[densest])) {
-      densest = axis;
-    }
-  }
-  return densest;
-}
+int densest_axis(const Dims& strides) { return plan::densest_axis(strides); }
 
 std::optional<Panels> Panels::plan(const plan::Layout& layout, DType type,
                                    const InstructionSet& isa, std::int64_t tile_elements,

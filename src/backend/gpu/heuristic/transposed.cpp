@@ -2,7 +2,6 @@
 // *stretch* of positions, so threads read neighbouring memory if they take the same part of
 // neighbouring stretches. Those parts must be subtrees: a power of two that divides the stretch.
 #include <algorithm>
-#include <cstdlib>
 
 #include "backend/gpu/heuristic/situation.hpp"
 
@@ -11,13 +10,6 @@ namespace {
 
 constexpr int max_lane_stretch = 64;
 constexpr int max_worker_stretch = 128;
-
-int densest_axis(const Dims& strides) {
-  const auto spacing = [](std::int64_t stride) {
-    return static_cast<std::uint64_t>(std::abs(stride)) - 1;
-  };
-  return static_cast<int>(std::ranges::min_element(strides, {}, spacing) - strides.begin());
-}
 
 /// Makes a lone thread's run `positions` long.
 void set_run(const Situation& at, Schedule& s, std::int64_t positions) {
@@ -51,7 +43,7 @@ std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretc
 std::optional<Schedule> schedule_transposed(const Situation& at) {
   const plan::Layout& layout = at.layout;
   if (layout.kind != plan::LayoutClass::Transposed || !at.may_share) return {};
-  const int axis = densest_axis(layout.operands[layout.main].reduced_strides);
+  const int axis = plan::densest_axis(layout.operands[layout.main].reduced_strides);
   std::int64_t stretch = 1;
   for (int later = axis + 1; later < layout.reduced.size(); ++later)
     stretch *= layout.reduced[later];
