@@ -79,8 +79,8 @@ Json describe(const Pair& pair) {
                        {"status", outcome_names[static_cast<int>(pair.outcome)]},
                        {"a", side(pair.a)},
                        {"b", side(pair.b)},
-                       {"differing", if_compared(found.elements)},
-                       {"with_nan", if_compared(found.nans)},
+                       {"differing", if_compared(found.differing)},
+                       {"with_nan", if_compared(found.with_nan)},
                        {"max_abs", if_compared(scalar_json(found.max_abs))},
                        {"max_ulp", if_compared(found.max_ulp)},
                        {"first", found.first}});
@@ -93,9 +93,9 @@ std::vector<std::string> cells_of(const Pair& pair) {
   }
   std::vector<std::string> cells{pair.name(), spec, outcome_text(static_cast<int>(pair.outcome))};
   if (const auto& found = pair.difference; found && found->first) {
-    const bool has_numbers = found->elements > found->nans;
+    const bool has_numbers = found->differing > found->with_nan;
     cells.insert(cells.end(),
-                 {std::to_string(found->elements), std::to_string(found->nans),
+                 {std::to_string(found->differing), std::to_string(found->with_nan),
                   has_numbers ? scalar_text(found->max_abs) : "-",
                   has_numbers ? std::to_string(found->max_ulp) : "-", to_string(*found->first)});
   }
@@ -154,7 +154,7 @@ class Diff final : public Command {
     if (pair.a->spec().dtype != pair.b->spec().dtype) return Outcome::Type;
     const Difference& found =
         pair.difference.emplace(difference(pair.a->map(), pair.b->map(), windows));
-    return found.elements == 0 ? Outcome::Equal : Outcome::Differs;
+    return found.differing == 0 ? Outcome::Equal : Outcome::Differs;
   }
 
   bool all_equal() const {

@@ -44,9 +44,9 @@ Statistics statistics(const TensorView& x, const WindowOptions& windows = {});
 Statistics total_of(std::span<const Statistics> parts);
 
 struct Difference {
-  std::int64_t elements = 0;  ///< Those whose bits differ.
-  std::optional<Dims> first;  ///< The first of them in row-major order.
-  std::int64_t nans = 0;      ///< Those of them with a NaN on either side.
+  std::int64_t differing = 0;  ///< The elements whose bits differ.
+  std::optional<Dims> first;   ///< The first of them in row-major order.
+  std::int64_t with_nan = 0;   ///< Those of them with a NaN on either side.
 
   /// The largest distances among the rest: absolute, and in steps from one value of the type to the
   /// next. -0 and +0 are no step apart.

@@ -37,10 +37,11 @@ enum class Algorithm : std::uint8_t {
   Exchange,  ///< Two steps: every rank folds one slice, and the slices are gathered.
 };
 
-/// The enumerator's name in lower case, and its inverse.
+/// The enumerator's name in lower case.
 std::string_view to_string(FoldOrder order);
 std::string_view to_string(Accumulator accumulator);
 std::string_view to_string(Algorithm algorithm);
+
 FoldOrder parse_fold_order(std::string_view name);
 Algorithm parse_algorithm(std::string_view name);
 

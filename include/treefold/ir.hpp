@@ -60,8 +60,7 @@ struct TensorIr {
   friend bool operator==(const TensorIr&, const TensorIr&) = default;
 };
 
-// ---- The fields of ops. Each `create` makes the outputs, and throws if the op would be wrong.
-// ----
+// ---- The fields of ops. Each `create` makes the outputs, and throws on a wrong op. ----
 
 struct UnaryOpIr {
   TensorIr input;
@@ -217,13 +216,15 @@ std::vector<Op> ops_of(Reduction op, const TensorView& x, const ReduceOptions& o
 
 // ---- Stored forms, of each `Serializable` type ----
 
+namespace detail {
 template <typename T, typename... Types>
 concept OneOf = (std::same_as<T, Types> || ...);
+}  // namespace detail
 
 template <typename T>
 concept Serializable =
-    OneOf<T, Op, TensorIr, UnaryOpIr, ReduceOpIr, ReduceDimOpIr, ReduceDimWithIndicesOpIr,
-          AllReduceOpIr, DeviceIdIr, ReduceOperation, TpCollective, ReduceStrategy>;
+    detail::OneOf<T, Op, TensorIr, UnaryOpIr, ReduceOpIr, ReduceDimOpIr, ReduceDimWithIndicesOpIr,
+                  AllReduceOpIr, DeviceIdIr, ReduceOperation, TpCollective, ReduceStrategy>;
 
 /// Longer or deeper documents are refused.
 inline constexpr std::size_t max_document_bytes = std::size_t{1} << 20;

@@ -12,9 +12,9 @@ namespace treefold {
 /// views, which may overlap an input. On a GPU the work is queued on `options.stream`.
 std::vector<Tensor> reduce(Reduction op, const TensorView& x, const ReduceOptions& options = {});
 
-/// Whether a `Plan` can run the call as it is. If not, `reduce` makes copies: a tensor is on
+/// Whether `reduce` would make copies, as a `Plan` cannot run the call as it is: a tensor is on
 /// another device than `options.device`, or an `out` may overlap another tensor.
-bool runs_in_place(const TensorView& x, const ReduceOptions& options);
+bool needs_copies(const TensorView& x, const ReduceOptions& options);
 
 // `reduce`, by name. `stddev` is `Reduction::Std`, since `std` is taken.
 Tensor sum(const TensorView& x, const ReduceOptions& options = {});

@@ -84,7 +84,7 @@ struct TuneReport {
 struct TuneOptions {
   bool exhaustive = false;  ///< Times every candidate that should run to the end.
   bool store = true;        ///< Keeps the winner for later calls, in any process.
-  std::function<void(double fraction)> on_progress;
+  std::function<void(double fraction)> on_progress{};
 };
 
 /// The candidates for one reduction on one device. It keeps the call's views, not their memory, and

@@ -39,7 +39,7 @@ bool is_brief(const CallArguments& call) {
 }
 
 /// Runs a call where its arrays are, with results and workspace from their library.
-void run_in_place(Reduction op, CallArguments& call) {
+void run_directly(Reduction op, CallArguments& call) {
   const ReduceOptions& options = call.options;
   const auto outside_python = [brief = is_brief(call)](const auto& work) {
     return brief ? work() : without_gil(work);
@@ -84,7 +84,7 @@ nb::object run(std::string_view name, nb::handle x, nb::handle axis, const nb::d
   CallArguments call(op, x, axis, keywords);
   // In Python `None` always means every axis, while these ops default to the last.
   if (axis.is_none() && op >= Reduction::TopK) call.options.axes = every_axis(call);
-  (runs_in_place(call.x.view(), call.options) ? run_in_place : run_with_copies)(op, call);
+  (needs_copies(call.x.view(), call.options) ? run_with_copies : run_directly)(op, call);
   return finish(call.out);
 }
 

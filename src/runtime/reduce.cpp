@@ -10,7 +10,7 @@
 namespace treefold {
 namespace {
 
-std::vector<Tensor> run_in_place(Reduction op, const TensorView& x, const ReduceOptions& options) {
+std::vector<Tensor> run_directly(Reduction op, const TensorView& x, const ReduceOptions& options) {
   const Plan plan = prepare(op, x, options);
   std::array<const void*, runtime::max_call_inputs> inputs{};
   std::size_t input_count = 0;
@@ -46,7 +46,7 @@ std::vector<Tensor> run_through_copies(Reduction op, const TensorView& x,
       view = inputs.emplace_back(runtime::bring_to(*view, device, options.stream)).view();
     }
   }
-  std::vector<Tensor> results = run_in_place(op, inputs[0], there);
+  std::vector<Tensor> results = run_directly(op, inputs[0], there);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (!options.out.empty()) {
       copy(results[i], options.out[i], options.stream);
@@ -60,7 +60,7 @@ std::vector<Tensor> run_through_copies(Reduction op, const TensorView& x,
 
 }  // namespace
 
-bool runs_in_place(const TensorView& x, const ReduceOptions& options) {
+bool needs_copies(const TensorView& x, const ReduceOptions& options) {
   bool direct = true;
   runtime::for_each_input(x, options, [&](const TensorView& input) {
     direct &= input.device == options.device.value_or(input.device);
@@ -68,11 +68,11 @@ bool runs_in_place(const TensorView& x, const ReduceOptions& options) {
   });
   for (const TensorView& out : options.out)
     direct &= out.device == options.device.value_or(out.device);
-  return direct && !(options.out.size() == 2 && may_overlap(options.out[0], options.out[1]));
+  return !direct || (options.out.size() == 2 && may_overlap(options.out[0], options.out[1]));
 }
 
 std::vector<Tensor> reduce(Reduction op, const TensorView& x, const ReduceOptions& options) {
-  return (runs_in_place(x, options) ? run_in_place : run_through_copies)(op, x, options);
+  return (needs_copies(x, options) ? run_through_copies : run_directly)(op, x, options);
 }
 
 }  // namespace treefold

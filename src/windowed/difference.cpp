@@ -17,11 +17,11 @@ using plan::Value;
 
 /// The outputs of `difference_graph`. Those of an integer type end with `max_ulp`.
 struct RunDifference {
-  std::int64_t elements;
+  std::int64_t differing;
   std::int64_t first;
   std::uint64_t max_ulp;
   std::uint64_t max_abs;  ///< The bits of a float64 that is not negative, which sort as it does.
-  std::int64_t nans;
+  std::int64_t with_nan;
 };
 
 /// Numbers the values of a float type in rising order, from their sign and magnitude.
@@ -92,9 +92,9 @@ Difference difference(const TensorView& a, const TensorView& b, const WindowOpti
   std::uint64_t max_abs = 0;
   for (windowed::Runs left(a, windows), right(b, windows); left.next() && right.next();) {
     const RunDifference run = compare_runs(left.run(), right.run());
-    if (!result.first && run.elements > 0) result.first = left.coordinates(run.first);
-    result.elements += run.elements;
-    result.nans += run.nans;
+    if (!result.first && run.differing > 0) result.first = left.coordinates(run.first);
+    result.differing += run.differing;
+    result.with_nan += run.with_nan;
     result.max_ulp = std::max(result.max_ulp, run.max_ulp);
     max_abs = std::max(max_abs, run.max_abs);
     if (windows.on_progress) windows.on_progress(left.run().spec().bytes());

@@ -143,7 +143,7 @@ TEST(Difference, IgnoresLayoutAndWindows) {
   bits.back() ^= 2;
   const Tensor b = from_bits(a.view().spec(), bits);
   const Difference whole = difference(a, b);
-  EXPECT_EQ(whole.elements, 2);
+  EXPECT_EQ(whole.differing, 2);
   EXPECT_EQ(whole.first, (Dims{4, 2, 20}));
   EXPECT_EQ(difference(store(a, turned), b, {.bytes = 64}), whole);
 }
