@@ -9,8 +9,10 @@ target_link_libraries(treefold
   PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(treefold PRIVATE -fno-semantic-interposition)
 target_link_options(treefold PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+# A minor release may add fields to public structs, so an older program must not load it.
+set(abi_version ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 set_target_properties(treefold PROPERTIES VERSION ${PROJECT_VERSION}
-                                          SOVERSION ${PROJECT_VERSION_MAJOR}
+                                          SOVERSION ${abi_version}
                                           VISIBILITY_INLINES_HIDDEN ON)
 
 # A folder includes only those above it.

@@ -4,7 +4,7 @@ target_sources(treefold PRIVATE
   host/host.cpp mpi/load.cpp nccl/nccl.cpp threads/threads.cpp)
 
 set_source_files_properties(mpi/load.cpp TARGET_DIRECTORY treefold PROPERTIES COMPILE_DEFINITIONS
-  "TREEFOLD_MPI_LIBRARY=\"libtreefold_mpi.so.${PROJECT_VERSION_MAJOR}\"")
+  "TREEFOLD_MPI_LIBRARY=\"libtreefold_mpi.so.${abi_version}\"")
 
 # A library of its own, so that nothing else depends on MPI.
 if(MPI_CXX_FOUND)
@@ -13,6 +13,6 @@ if(MPI_CXX_FOUND)
   target_include_directories(treefold_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(treefold_mpi PUBLIC treefold MPI::MPI_CXX PRIVATE fmt::fmt)
   set_target_properties(treefold_mpi PROPERTIES VERSION ${PROJECT_VERSION}
-                                                SOVERSION ${PROJECT_VERSION_MAJOR}
+                                                SOVERSION ${abi_version}
                                                 EXPORT_NAME mpi)
 endif()
