@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -64,6 +65,10 @@ struct GroupOptions {
   /// Only NCCL heeds false. Calls then never wait for the stream and can be captured in a graph,
   /// but they neither compare the ranks' arguments nor keep the deadline.
   bool check = true;
+
+  /// Called about 20 times a second by a thread that waits for other ranks, unless it waits inside
+  /// a `Transport` of your own. If it throws, so does the call, and the group has failed.
+  std::function<void()> on_wait{};
 };
 
 /// An `ncclUniqueId`.

@@ -20,17 +20,28 @@ using Seconds = std::chrono::duration<double>;
 
 // ---- Making groups ----
 
+/// Lets Ctrl-C end a wait. Only the main thread handles signals, so no other takes the GIL.
+GroupOptions interruptible(double timeout) {
+  const nb::object main_thread = nb::module_::import_("threading").attr("main_thread")();
+  const auto check_signals = [main = nb::cast<std::uint64_t>(main_thread.attr("ident"))] {
+    if (PyThread_get_thread_ident() != main) return;
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) nb::raise_python_error();
+  };
+  return {.timeout = Seconds(timeout), .on_wait = check_signals};
+}
+
 std::vector<Group> threads(const std::vector<nb::object>& names, double timeout) {
   std::vector<Device> devices(names.size());
   std::ranges::transform(names, devices.begin(), to_device);
-  return without_gil([&] { return Group::threads(devices, {.timeout = Seconds(timeout)}); });
+  const GroupOptions options = interruptible(timeout);
+  return without_gil([&] { return Group::threads(devices, options); });
 }
 
 Group from_transport(nb::object object, double timeout, bool shared_memory) {
   auto transport = std::make_unique<PythonTransport>(std::move(object));
-  return without_gil([&] {
-    return Group::from_transport(std::move(transport), {Seconds(timeout), shared_memory});
-  });
+  const GroupOptions options{.timeout = Seconds(timeout), .shared_memory = shared_memory};
+  return without_gil([&] { return Group::from_transport(std::move(transport), options); });
 }
 
 nb::bytes nccl_id() {
@@ -44,9 +55,9 @@ Group from_nccl(const nb::bytes& bytes, int rank, int size, nb::handle name, dou
   if (bytes.size() != id.size()) throw nb::value_error("the id must come from Group.nccl_id()");
   std::memcpy(id.data(), bytes.data(), id.size());
   const Device device = to_device(name);
-  return without_gil([&] {
-    return Group::from_nccl(id, rank, size, device, {.timeout = Seconds(timeout), .check = check});
-  });
+  GroupOptions options = interruptible(timeout);
+  options.check = check;
+  return without_gil([&] { return Group::from_nccl(id, rank, size, device, options); });
 }
 
 // ---- Arguments ----

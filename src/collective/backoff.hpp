@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "core/fail.hpp"
+#include "treefold/group.hpp"
 
 namespace treefold::collective {
 
@@ -19,7 +20,7 @@ inline void check_timeout(Seconds timeout) {
 /// which outnumber the cores do not starve the one that they wait for.
 class Backoff {
  public:
-  explicit Backoff(Seconds timeout) : timeout_(timeout) {}
+  explicit Backoff(const GroupOptions& options) : options_(options) {}
 
   /// Waits a little. False once the timeout has passed.
   bool wait() {
@@ -34,7 +35,11 @@ class Backoff {
     } else {
       std::this_thread::sleep_for(std::min<Seconds>(waited / 16, longest_sleep));
     }
-    return waited < timeout_;
+    if (options_.on_wait && waited >= next_report_) {
+      next_report_ = waited + report_interval;
+      options_.on_wait();
+    }
+    return waited < options_.timeout;
   }
 
   bool is_spinning() const { return polls_ < spins; }
@@ -45,6 +50,7 @@ class Backoff {
   static constexpr int spins = 512;
   static constexpr std::chrono::milliseconds yielding{1};
   static constexpr std::chrono::milliseconds longest_sleep{2};
+  static constexpr std::chrono::milliseconds report_interval{50};
 
   static void relax() {
 #if defined(__x86_64__)
@@ -54,7 +60,8 @@ class Backoff {
 #endif
   }
 
-  Seconds timeout_;
+  const GroupOptions& options_;
+  Seconds next_report_ = report_interval;
   int polls_ = 0;
   Clock::time_point start_;
 };

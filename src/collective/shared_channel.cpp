@@ -48,14 +48,14 @@ std::size_t SharedChannel::memory_bytes(int size) {
 }
 
 SharedChannel::SharedChannel(std::string_view name, int rank, int size,
-                             std::shared_ptr<void> memory, Seconds timeout)
+                             std::shared_ptr<void> memory, GroupOptions options)
     : Channel({.name = name,
                .rank = rank,
                .size = size,
                .block_bytes = block_bytes_for(outbox_budget, size)}),
       memory_(std::move(memory)),
       controls_(static_cast<Control*>(aligned(memory_.get()))),
-      timeout_(timeout) {
+      options_(std::move(options)) {
   new (&controls_[rank]) Control;
 }
 
@@ -104,9 +104,10 @@ void SharedChannel::wait_for(int rank) {
   const auto has_arrived = [&] {
     return peer.posts[step_ % 2].step.load(std::memory_order_acquire) == step_;
   };
-  for (Backoff backoff(timeout_); !has_arrived();) {
+  for (Backoff backoff(options_); !has_arrived();) {
     if (!backoff.wait() && !has_arrived()) {
-      fail(ErrorKind::Timeout, "rank {} did not arrive within {} s", rank, timeout_.count());
+      fail(ErrorKind::Timeout, "rank {} did not arrive within {} s", rank,
+           options_.timeout.count());
     }
     if (backoff.is_spinning()) continue;
     // A rank may leave as soon as it has taken its last step.

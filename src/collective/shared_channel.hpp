@@ -23,7 +23,7 @@ class SharedChannel : public Channel {
 
   /// Sets up this rank's part of `memory`. No rank may take a step until all have done so.
   SharedChannel(std::string_view name, int rank, int size, std::shared_ptr<void> memory,
-                Seconds timeout);
+                GroupOptions options);
 
   Blocks outbox(Pattern pattern, std::int64_t bytes, Stream stream) override;
   Blocks announce(const Announcement& announcement, Stream stream) override;
@@ -42,7 +42,7 @@ class SharedChannel : public Channel {
 
   std::shared_ptr<void> memory_;
   Control* controls_;  ///< One for each rank. The squares follow them.
-  Seconds timeout_;
+  GroupOptions options_;
   std::uint64_t step_ = 0;
   bool outbox_is_published_ = false;
 };

@@ -87,6 +87,15 @@ TEST(ThreadFailure, AnAbsentRankEndsInATimeout) {
   EXPECT_TRUE(fails_with(ErrorKind::Backend, "failed", [&] { sum_ones(groups[0]); }));
 }
 
+TEST(ThreadFailure, AWaitCanBeCutShort) {
+  const auto give_up = [calls = 0]() mutable {
+    if (++calls == 2) throw Error(ErrorKind::Io, "enough");
+  };
+  std::vector<Group> groups = Group::threads(2, {.timeout = 30s, .on_wait = give_up});
+  EXPECT_TRUE(fails_with(ErrorKind::Io, "enough", [&] { sum_ones(groups[0]); }));
+  EXPECT_TRUE(fails_with(ErrorKind::Backend, "failed", [&] { sum_ones(groups[0]); }));
+}
+
 TEST(ThreadFailure, ARankThatLeavesOrAbortsWakesTheOthers) {
   for (const bool aborts : {false, true}) {
     std::latch woken(2);

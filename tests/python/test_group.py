@@ -1,7 +1,9 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -57,6 +59,18 @@ def on_each(groups, work):
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_threads(size):
     on_each(treefold.Group.threads(size), ranks.check_values)
+
+
+def test_ctrl_c_ends_a_wait():
+    groups = treefold.Group.threads(2, timeout=30)
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        threading.Timer(0.2, os.kill, [os.getpid(), signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt) as caught:
+            groups[0].all_reduce(np.ones(1))
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert caught.value.__context__ is None  # Not a TimeoutError that the signal then overtook.
 
 
 def test_threads_take_torch_tensors():

@@ -114,8 +114,8 @@ class MessageChannel final : public Channel {
 // Its destructor leaves the memory alone, since MPI may have been finalised and unmapped it.
 class WindowChannel final : public SharedChannel {
  public:
-  WindowChannel(const std::shared_ptr<Link>& link, void* memory, Seconds timeout)
-      : SharedChannel("shared memory", link->rank(), link->size(), {link, memory}, timeout),
+  WindowChannel(const std::shared_ptr<Link>& link, void* memory, const GroupOptions& options)
+      : SharedChannel("shared memory", link->rank(), link->size(), {link, memory}, options),
         link_(*link) {}
 
   void abort() noexcept override {
@@ -154,7 +154,7 @@ std::unique_ptr<Channel> open_channel(std::unique_ptr<Transport> transport,
           ? link->transport().share_memory(SharedChannel::memory_bytes(link->size()))
           : nullptr;
   if (memory == nullptr) return std::make_unique<MessageChannel>(link);
-  auto channel = std::make_unique<WindowChannel>(link, memory, options.timeout);
+  auto channel = std::make_unique<WindowChannel>(link, memory, options);
   link->gather(greeting);  // Once this returns, every rank has set up its part of the memory.
   return channel;
 }

@@ -11,8 +11,6 @@
 namespace treefold {
 namespace {
 
-using collective::Seconds;
-
 // Transports that are open or were given up on. Finalising with one would wait for ranks that may
 // be waiting for this one, whereas exiting without it makes the launcher end the job.
 std::atomic<int> unclosed{0};
@@ -54,8 +52,8 @@ void check_communicator(MPI_Comm communicator) {
 // Freeing a communicator or a window is collective, so `close` does it and the destructor cannot.
 class MpiTransport final : public Transport {
  public:
-  MpiTransport(MPI_Comm communicator, Seconds timeout) : timeout_(timeout) {
-    collective::check_timeout(timeout);
+  MpiTransport(MPI_Comm communicator, const GroupOptions& options) : options_(options) {
+    collective::check_timeout(options.timeout);
     check_communicator(communicator);
     MPI_Comm_rank(communicator, &rank_);
     MPI_Comm_size(communicator, &size_);
@@ -106,7 +104,7 @@ class MpiTransport final : public Transport {
     if (ask(MPI_Finalized)) return;
     try {
       complete("MPI_Ibarrier", MPI_Ibarrier, communicator_);
-    } catch (const Error&) {
+    } catch (...) {
       return;  // A rank is missing, so the handles can never be freed.
     }
     if (window_ != MPI_WIN_NULL) MPI_Win_free(&window_);
@@ -119,12 +117,13 @@ class MpiTransport final : public Transport {
   void complete(const char* call, Start start, Args... args) const {
     MPI_Request request = MPI_REQUEST_NULL;
     check(start(args..., &request), call);
-    collective::Backoff backoff(timeout_);
+    collective::Backoff backoff(options_);
     for (int done = 0;;) {
       check(MPI_Test(&request, &done, MPI_STATUS_IGNORE), call);
       if (done != 0) return;
       if (!backoff.wait()) {
-        fail(ErrorKind::Timeout, "a rank did not arrive at {} within {} s", call, timeout_.count());
+        fail(ErrorKind::Timeout, "a rank did not arrive at {} within {} s", call,
+             options_.timeout.count());
       }
     }
   }
@@ -139,7 +138,7 @@ class MpiTransport final : public Transport {
     return size;
   }
 
-  Seconds timeout_;
+  GroupOptions options_;
   int rank_ = 0;
   int size_ = 0;
   MPI_Comm communicator_ = MPI_COMM_NULL;
@@ -149,13 +148,12 @@ class MpiTransport final : public Transport {
 }  // namespace
 
 Group group_from_mpi(MPI_Comm communicator, const GroupOptions& options) {
-  return Group::from_transport(std::make_unique<MpiTransport>(communicator, options.timeout),
-                               options);
+  return Group::from_transport(std::make_unique<MpiTransport>(communicator, options), options);
 }
 
 }  // namespace treefold
 
 treefold::Transport* treefold_mpi_world(const treefold::GroupOptions& options) {
   treefold::initialize_once();
-  return new treefold::MpiTransport(MPI_COMM_WORLD, options.timeout);
+  return new treefold::MpiTransport(MPI_COMM_WORLD, options);
 }

@@ -53,7 +53,7 @@ class NcclChannel final : public collective::Channel {
                  .announces = options.check}),
         memory_(runtime::backend_for(device).memory()),
         context_(device.index),
-        timeout_(options.timeout),
+        options_(options),
         announcements_(size) {
     const cuda::ContextScope scope(context_);
     check(api().create(&communicator_, size, id, rank), "join the group");
@@ -140,19 +140,19 @@ class NcclChannel final : public collective::Channel {
 
   void wait(Stream stream) {
     const cuda::ContextScope scope(context_);
-    for (collective::Backoff backoff(timeout_); !is_idle(stream);) {
+    for (collective::Backoff backoff(options_); !is_idle(stream);) {
       Status status = success;
       check(api().async_error(communicator_, &status), "report its state");
       check(status, "reach a rank");
       if (!backoff.wait()) {
-        fail(ErrorKind::Timeout, "a rank did not arrive within {} s", timeout_.count());
+        fail(ErrorKind::Timeout, "a rank did not arrive within {} s", options_.timeout.count());
       }
     }
   }
 
   backend::Memory& memory_;
   cuda::Context context_;
-  collective::Seconds timeout_;
+  GroupOptions options_;
   Communicator communicator_ = nullptr;
   std::vector<Announcement> announcements_;
   std::shared_ptr<void> outbox_;
@@ -185,7 +185,7 @@ Group Group::from_nccl(const NcclId& id, int rank, int size, Device device,
   });
   auto joined = join.get_future();
   std::thread(std::move(join)).detach();
-  for (collective::Backoff backoff(options.timeout);
+  for (collective::Backoff backoff(options);
        joined.wait_for(std::chrono::seconds(0)) != std::future_status::ready;) {
     if (!backoff.wait()) {
       fail(ErrorKind::Timeout, "a rank did not join the NCCL group within {} s",

@@ -120,8 +120,7 @@ std::vector<Group> Group::threads(std::span<const Device> devices, const GroupOp
   std::vector<Group> groups;
   for (int rank = 0; rank < size; ++rank) {
     std::unique_ptr<collective::Channel> channel = std::make_unique<collective::ThreadChannel>(
-        "threads", rank, size, std::shared_ptr<void>(memory.owner(), memory.data()),
-        options.timeout);
+        "threads", rank, size, std::shared_ptr<void>(memory.owner(), memory.data()), options);
     if (has_gpu) {
       channel =
           std::make_unique<collective::DeviceChannel>(std::move(channel), devices[rank], boxes);
