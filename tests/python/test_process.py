@@ -93,13 +93,31 @@ def test_the_thread_count_changes_no_bits():
     assert treefold.get_num_threads() == default
 
 
-def test_a_forked_child_can_reduce():
-    x = normal(1_000_003)
-    expected = treefold.sum(x, threads=2)
-    child = multiprocessing.get_context("fork").Process(
-        target=lambda: assert_same_bits(treefold.sum(x, threads=2), expected), daemon=True
-    )
+def assert_passes_in_a_fork(check):
+    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
     with warnings.catch_warnings(action="ignore"):  # Python warns of forking with threads.
         child.start()
     child.join(60)
     assert child.exitcode == 0
+
+
+def test_a_forked_child_can_reduce():
+    x = normal(1_000_003)
+    expected = treefold.sum(x, threads=2)
+    assert_passes_in_a_fork(lambda: assert_same_bits(treefold.sum(x, threads=2), expected))
+
+
+def test_a_forked_child_is_refused_the_drivers_of_its_parent():
+    others = [info for info in treefold.devices()[1:] if not info.refusal]
+    if not others:
+        pytest.skip("no CUDA or OpenCL device")
+    x = normal(8)
+    treefold.sum(x, device=others[0])
+
+    def check():
+        assert [info.device for info in treefold.devices()] == ["cpu"]
+        for device in others:
+            with pytest.raises(RuntimeError, match="forked"):
+                treefold.sum(x, device=device)
+
+    assert_passes_in_a_fork(check)
