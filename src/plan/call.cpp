@@ -78,6 +78,13 @@ void check_folds(Call& call, const Sources& sources, const ReduceOptions& option
   }
 }
 
+/// Tensors with gaps may interleave, as the columns of one matrix do.
+bool surely_overlap(const TensorView& a, const TensorView& b) {
+  const auto has_gaps = [](const TensorView& x) { return byte_range(x).size() > x.spec().bytes(); };
+  return a.data != nullptr && may_overlap(a, b) &&
+         (a.data == b.data || !(has_gaps(a) || has_gaps(b)));
+}
+
 void check_out(const Call& call, std::span<const TensorView> out) {
   if (out.size() != call.results.size()) {
     fail(ErrorKind::InvalidArgument, "`out` has {} tensors, but there are {} results", out.size(),
@@ -95,9 +102,9 @@ void check_out(const Call& call, std::span<const TensorView> out) {
       fail(ErrorKind::InvalidArgument, "`out` has elements that share memory (byte strides {})",
            to_string(out[i].byte_strides));
     }
-    if (i > 0 && out[i].data != nullptr && out[i].data == out[0].data && out[i].size() > 0) {
-      fail(ErrorKind::InvalidArgument, "the two tensors of `out` share memory; give each its own");
-    }
+  }
+  if (out.size() == 2 && surely_overlap(out[0], out[1])) {
+    fail(ErrorKind::InvalidArgument, "the two tensors of `out` share memory; give each its own");
   }
 }
 

@@ -138,6 +138,10 @@ TEST_F(Errors, AWrongOutIsLeftUntouched) {
   EXPECT_TRUE(refuses(Sum, x, {.axes = 1, .out = {out.view().slice(0, 0, 1).broadcast_to({4})}},
                       InvalidArgument, "share memory"));
   EXPECT_TRUE(refuses(MinMax, x, {.axes = 1, .out = {out, out}}, InvalidArgument, "share memory"));
+  const TensorView shifted = x.view().reshape({32});
+  EXPECT_TRUE(refuses(MinMax, x,
+                      {.axes = 1, .out = {shifted.slice(0, 0, 4), shifted.slice(0, 3, 4)}},
+                      InvalidArgument, "share memory"));
   EXPECT_TRUE(same_bits(poisoned({Float32, {4}}), out));
 }
 
