@@ -81,13 +81,7 @@ RunDifference compare_runs(const TensorView& a, const TensorView& b) {
   return windowed::fold_into<RunDifference>(difference_graph(inputs[0].dtype), inputs);
 }
 
-}  // namespace
-
-Difference difference(const TensorView& a, const TensorView& b, const WindowOptions& windows) {
-  if (a.spec() != b.spec()) {
-    fail(ErrorKind::InvalidArgument, "difference: cannot compare {} {} with {} {}",
-         to_string(a.dtype), to_string(a.shape), to_string(b.dtype), to_string(b.shape));
-  }
+Difference compare(const TensorView& a, const TensorView& b, const WindowOptions& windows) {
   Difference result;
   std::uint64_t max_abs = 0;
   for (windowed::Runs left(a, windows), right(b, windows); left.next() && right.next();) {
@@ -100,6 +94,32 @@ Difference difference(const TensorView& a, const TensorView& b, const WindowOpti
     if (windows.on_progress) windows.on_progress(left.run().spec().bytes());
   }
   result.max_abs = is_float(a.dtype) ? Scalar(std::bit_cast<double>(max_abs)) : result.max_ulp;
+  return result;
+}
+
+std::optional<Dims> first_difference(const TensorView& a, const TensorView& b,
+                                     const WindowOptions& windows) {
+  for (windowed::Runs left(a, windows), right(b, windows); left.next() && right.next();) {
+    const RunDifference run = compare_runs(left.run(), right.run());
+    if (run.differing > 0) return left.coordinates(run.first);
+  }
+  return {};
+}
+
+}  // namespace
+
+Difference difference(const TensorView& a, const TensorView& b, const WindowOptions& windows) {
+  if (a.spec() != b.spec()) {
+    fail(ErrorKind::InvalidArgument, "difference: cannot compare {} {} with {} {}",
+         to_string(a.dtype), to_string(a.shape), to_string(b.dtype), to_string(b.shape));
+  }
+  windowed::check_input(a, windows);
+  windowed::check_input(b, windows);
+  if (a.is_contiguous() || b.is_contiguous()) return compare(a, b, windows);
+  // Only `first` depends on the order, and reading against that of memory is slow.
+  const Dims order = windowed::axes_in_memory_order(a);
+  Difference result = compare(a.permute(order), b.permute(order), windows);
+  if (result.first) result.first = first_difference(a, b, windows);
   return result;
 }
 

@@ -1,7 +1,6 @@
 #include "treefold/reduce.hpp"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "core/fail.hpp"
 #include "plan/call.hpp"
@@ -23,9 +22,7 @@ constexpr std::int64_t state_bytes_per_row = 512;
 
 /// A dense copy on `device` whose axes lie in the same order in memory.
 Tensor upload(const TensorView& x, Device device, std::int64_t window_bytes) {
-  Dims order = windowed::axes_in_order(x.rank());
-  std::ranges::stable_sort(order, std::greater{},
-                           [&](int axis) { return std::abs(x.byte_strides[axis]); });
+  const Dims order = windowed::axes_in_memory_order(x);
   Dims back = order;
   for (int i = 0; i < x.rank(); ++i) back[static_cast<int>(order[i])] = i;
 

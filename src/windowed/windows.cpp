@@ -13,10 +13,16 @@ namespace treefold::windowed {
 namespace {
 
 /// Copies `count` elements, from number `first` in row-major order, to dense memory. The axes of
-/// `x` before `axis` have one index.
+/// `x` before `axis` have one index. Each `gather` may cross the whole file, so short slabs are
+/// taken whole, which writes up to `margin` more elements on either side.
 void gather_range(const TensorView& x, int axis, std::int64_t first, std::int64_t count, void* to,
-                  std::int64_t window_bytes) {
+                  std::int64_t margin, std::int64_t window_bytes) {
   const std::int64_t slab = x.size() / x.shape[axis];
+  if (count > 0 && slab <= margin) {
+    to = advance(to, -(first % slab) * size_of(x.dtype));
+    count = round_up(first % slab + count, slab);
+    first -= first % slab;
+  }
   while (count > 0) {
     const std::int64_t whole_slabs = first % slab == 0 ? count / slab : 0;
     const TensorView part = x.slice(axis, first / slab, std::max<std::int64_t>(whole_slabs, 1));
@@ -24,7 +30,7 @@ void gather_range(const TensorView& x, int axis, std::int64_t first, std::int64_
     if (whole_slabs > 0) {
       gather(part, TensorView::contiguous(to, x.dtype, part.shape), window_bytes);
     } else {
-      gather_range(part, axis + 1, first % slab, taken, to, window_bytes);
+      gather_range(part, axis + 1, first % slab, taken, to, margin, window_bytes);
     }
     first += taken;
     count -= taken;
@@ -49,6 +55,13 @@ Dims axes_in_order(int rank) {
   Dims axes = Dims::filled(rank, 0);
   std::iota(axes.begin(), axes.end(), 0);
   return axes;
+}
+
+Dims axes_in_memory_order(const TensorView& view) {
+  Dims order = axes_in_order(view.rank());
+  std::ranges::stable_sort(order, std::greater{},
+                           [&](int axis) { return std::abs(view.byte_strides[axis]); });
+  return order;
 }
 
 int widest_axis(const TensorView& view) {
@@ -80,8 +93,11 @@ Runs::Runs(const TensorView& x, const WindowOptions& windows)
       run_length_(floor_pow2(windows.bytes / size_of(x.dtype))),
       run_(TensorView::contiguous(nullptr, x.dtype, {0})) {
   check_input(x, windows);
-  if (!x.is_contiguous()) buffer_ = Tensor::empty({x.dtype, {std::min(run_length_, x.size())}});
+  if (x.is_contiguous()) return;
+  buffer_ = Tensor::empty({x.dtype, {std::min(run_length_, x.size()) + 2 * margin()}});
 }
+
+std::int64_t Runs::margin() const { return std::min(run_length_, x_.size()) / 16; }
 
 Runs::~Runs() { io::release(run_); }
 
@@ -92,8 +108,8 @@ bool Runs::next() {
   if (buffer_.data() == nullptr) {
     run_ = x_.reshape({x_.size()}).slice(0, first_, length);
   } else {
-    run_ = buffer_.view().slice(0, 0, length);
-    gather_range(x_, 0, first_, length, run_.data, window_bytes_);
+    run_ = buffer_.view().slice(0, margin(), length);
+    gather_range(x_, 0, first_, length, run_.data, margin(), window_bytes_);
   }
   return length > 0;
 }

@@ -13,6 +13,9 @@ void check_input(const TensorView& x, const WindowOptions& windows);
 /// The permutation that changes nothing.
 Dims axes_in_order(int rank);
 
+/// The permutation that puts longer strides first.
+Dims axes_in_memory_order(const TensorView& view);
+
 /// The axis with the longest stride among those of more than one index, or -1 if there is none.
 int widest_axis(const TensorView& view);
 
@@ -37,6 +40,9 @@ class Runs {
   Dims coordinates(std::int64_t index) const;
 
  private:
+  /// The elements that `buffer_` has to spare on either side of the run.
+  std::int64_t margin() const;
+
   TensorView x_;
   std::int64_t window_bytes_;
   std::int64_t run_length_;

@@ -51,7 +51,7 @@ TEST(Statistics, MatchTheReferenceInEveryTypeWindowAndLayout) {
     for (const Values values : {Values::Mixed, Values::Special}) {
       const Tensor x = random_tensor({type, {37, 53}}, 7, values, 200);
       const Tensor turned = store(x, {.order = {1, 0}, .offset = 1, .byte_swapped = true});
-      for (const std::int64_t bytes : {300, 1 << 20}) {
+      for (const std::int64_t bytes : {300, 4096, 1 << 20}) {
         SCOPED_TRACE(std::string(to_string(type)) + " in windows of " + std::to_string(bytes));
         expect_statistics_of(x, statistics(x, {.bytes = bytes}));
         expect_statistics_of(x, statistics(turned, {.bytes = bytes}));
@@ -146,6 +146,12 @@ TEST(Difference, IgnoresLayoutAndWindows) {
   EXPECT_EQ(whole.differing, 2);
   EXPECT_EQ(whole.first, (Dims{4, 2, 20}));
   EXPECT_EQ(difference(store(a, turned), b, {.bytes = 64}), whole);
+  // In memory, the first to differ is now another element.
+  bits[5 * 105] ^= 1;
+  const Tensor c = from_bits(a.view().spec(), bits);
+  for (const std::int64_t bytes : {64, 2048}) {
+    EXPECT_EQ(difference(store(a, turned), store(c, turned), {.bytes = bytes}), difference(a, c));
+  }
 }
 
 }  // namespace
