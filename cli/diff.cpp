@@ -112,8 +112,9 @@ class Diff final : public Command {
   }
 
   Status run(bool json) override {
-    a_ = list_inputs(source_a_, read_options_, false);
-    b_ = list_inputs(source_b_, read_options_, a_.tensors.empty() && a_.problems.empty());
+    std::vector<io::Listing> both = list_inputs(std::array{source_a_, source_b_}, read_options_);
+    a_ = std::move(both[0]);
+    b_ = std::move(both[1]);
     problems_ = a_.problems;
     problems_.insert(problems_.end(), b_.problems.begin(), b_.problems.end());
     pairs_ = pair_up(

@@ -26,7 +26,7 @@ class Reduce final : public Command {
   Status run(bool json) override {
     const ReduceOptions options = call_.load_options(read_options_);
     if (options.device) device_info(*options.device);  // Fails once, not for each tensor.
-    io::Listing listing = list_inputs(source_, read_options_);
+    io::Listing listing = std::move(list_inputs({&source_, 1}, read_options_)[0]);
     if (listing.tensors.empty() && listing.problems.empty()) refuse("there is nothing to reduce");
     if (!outputs_.empty()) {
       if (!listing.problems.empty()) return Status::BadInput;

@@ -87,12 +87,9 @@ class Stats final : public Command {
     }
   }
 
-  /// A pattern need not match in every path, as long as it does in one.
   std::vector<io::StoredTensor> list_all() {
     std::vector<io::StoredTensor> all;
-    for (const std::string& path : paths_) {
-      const bool last_chance = &path == &paths_.back() && all.empty() && problems_.empty();
-      io::Listing listing = list_inputs(path, read_options_, last_chance);
+    for (io::Listing& listing : list_inputs(paths_, read_options_)) {
       std::ranges::move(listing.tensors, std::back_inserter(all));
       std::ranges::move(listing.problems, std::back_inserter(problems_));
     }

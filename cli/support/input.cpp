@@ -1,5 +1,7 @@
 #include "support/input.hpp"
 
+#include <algorithm>
+
 #include "support/console.hpp"
 
 namespace treefold::cli {
@@ -17,6 +19,27 @@ std::string take_pattern(const std::string& source, io::ReadOptions& options) {
   return source;
 }
 
+std::string nothing_in(const std::string& path, std::span<const std::string> patterns) {
+  return path + ": it has no tensor" +
+         (patterns.empty() ? "" : " that matches '" + patterns[0] + "'");
+}
+
+void add_unmatched(io::Listing& listing, const std::string& path,
+                   std::span<const std::string> patterns) {
+  for (const std::string& pattern : patterns) {
+    const Error error(ErrorKind::InvalidArgument, nothing_in(path, {&pattern, 1}));
+    listing.problems.push_back({path, std::nullopt, error});
+  }
+}
+
+void report_listing(const io::Listing& listing, const std::string& source) {
+  for (const std::string& note : listing.notes) report("note: " + note);
+  if (listing.tensors.empty() && listing.problems.empty()) {
+    report("note: " + nothing_in(source, listing.unmatched));
+  }
+  for (const io::Problem& problem : listing.problems) report(problem.error.what());
+}
+
 }  // namespace
 
 void declare_read_options(Arguments& arguments, io::ReadOptions& options) {
@@ -26,22 +49,29 @@ void declare_read_options(Arguments& arguments, io::ReadOptions& options) {
                    options.void_dtype);
 }
 
-io::Listing list_inputs(const std::string& source, io::ReadOptions options, bool must_match) {
-  const std::string path = take_pattern(source, options);
-  io::Listing listing = io::list_tensors(path, options);
-  if (listing.tensors.empty() && listing.problems.empty()) {
-    const bool has_pattern = !options.match.empty();
-    const std::string message = path + ": it has no tensor" +
-                                (has_pattern ? " that matches '" + options.match[0] + "'" : "");
-    if (has_pattern && (must_match || path != source)) {
-      listing.problems.push_back({path, std::nullopt, {ErrorKind::InvalidArgument, message}});
-    } else {
-      listing.notes.push_back(message);
+std::vector<io::Listing> list_inputs(std::span<const std::string> sources,
+                                     const io::ReadOptions& options) {
+  std::vector<io::Listing> listings;
+  std::vector<std::string> unmatched = options.match;
+  std::optional<std::size_t> last_to_use_match;
+  for (const std::string& source : sources) {
+    io::ReadOptions own = options;
+    const std::string path = take_pattern(source, own);
+    io::Listing& listing = listings.emplace_back(io::list_tensors(path, own));
+    if (!listing.problems.empty()) listing.unmatched.clear();  // What is unreadable may match.
+    if (path != source) {
+      add_unmatched(listing, path, listing.unmatched);
+      continue;
     }
+    std::erase_if(unmatched, [&](const std::string& pattern) {
+      return std::ranges::count(listing.unmatched, pattern) == 0;
+    });
+    last_to_use_match = listings.size() - 1;
   }
-  for (const std::string& note : listing.notes) report("note: " + note);
-  for (const io::Problem& problem : listing.problems) report(problem.error.what());
-  return listing;
+  if (const auto last = last_to_use_match)
+    add_unmatched(listings[*last], sources[*last], unmatched);
+  for (std::size_t i = 0; i < listings.size(); ++i) report_listing(listings[i], sources[i]);
+  return listings;
 }
 
 io::StoredTensor find_input(const std::string& source, io::ReadOptions options) {

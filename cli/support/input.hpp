@@ -1,7 +1,9 @@
 // Tensors that are named on the command line.
 #pragma once
 
+#include <span>
 #include <string>
+#include <vector>
 
 #include "support/arguments.hpp"
 #include "support/json.hpp"
@@ -12,10 +14,10 @@ namespace treefold::cli {
 /// Adds --match and --void-dtype.
 void declare_read_options(Arguments& arguments, io::ReadOptions& options);
 
-/// `source` is PATH, or PATH:GLOB, whose pattern then replaces those of `options`. Notes and
-/// problems are reported. A pattern that matches nothing is a problem, unless it is one of
-/// `options` and `must_match` is false.
-io::Listing list_inputs(const std::string& source, io::ReadOptions options, bool must_match = true);
+/// Each source is PATH, or PATH:GLOB, whose pattern then replaces those of `options`. Notes and
+/// problems are reported. A pattern is a problem if it matches in none of the sources that use it.
+std::vector<io::Listing> list_inputs(std::span<const std::string> sources,
+                                     const io::ReadOptions& options);
 
 /// The one tensor of such a source. Throws on any problem.
 io::StoredTensor find_input(const std::string& source, io::ReadOptions options = {});

@@ -53,7 +53,8 @@ struct Problem {
 struct Listing {
   std::vector<StoredTensor> tensors;  ///< Sorted by name, with numbers in numeric order.
   std::vector<Problem> problems;
-  std::vector<std::string> notes;  ///< What was passed over without being an error.
+  std::vector<std::string> notes;      ///< What was passed over without being an error.
+  std::vector<std::string> unmatched;  ///< The patterns of `ReadOptions::match` that fit no name.
 };
 
 struct ReadOptions {

@@ -73,9 +73,15 @@ bool is_folder(const fs::path& path) {
   return fs::is_directory(path, ignored);
 }
 
+bool fits(const std::string& pattern, const std::string& name) {
+  return pattern == name || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+}
+
 class Lister {
  public:
-  explicit Lister(const ReadOptions& options) : options_(options) {}
+  explicit Lister(const ReadOptions& options) : options_(options) {
+    listing_.unmatched = options.match;
+  }
 
   Listing list(const fs::path& path) && {
     guarded(path, [&] { is_folder(path) ? add_folder(path) : add_file(path); });
@@ -88,7 +94,11 @@ class Lister {
       const std::string unique =
           uses[name] == 1 ? name
                           : tensor->file->path.lexically_proximate(folder).string() + ":" + name;
-      if (wanted(name) || wanted(unique)) listing_.tensors.emplace_back(unique, tensor);
+      if (!wanted(name) && !wanted(unique)) continue;
+      listing_.tensors.emplace_back(unique, tensor);
+      std::erase_if(listing_.unmatched, [&](const std::string& pattern) {
+        return fits(pattern, name) || fits(pattern, unique);
+      });
     }
     std::ranges::stable_sort(listing_.tensors, [](const StoredTensor& a, const StoredTensor& b) {
       return ::strverscmp(a.name().c_str(), b.name().c_str()) < 0;
@@ -108,9 +118,8 @@ class Lister {
   }
 
   bool wanted(const std::string& name) const {
-    return options_.match.empty() || std::ranges::any_of(options_.match, [&](auto& pattern) {
-             return pattern == name || ::fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
-           });
+    const auto fits_name = [&](const std::string& pattern) { return fits(pattern, name); };
+    return options_.match.empty() || std::ranges::any_of(options_.match, fits_name);
   }
 
   void note(const fs::path& file, std::string_view text) {

@@ -45,6 +45,8 @@ TEST_F(Audit, StatsFailsOnlyOnWhatIsAsked) {
             "treefold: m/zero.npy: tensor 'zero' fails on all-zero\n");
   EXPECT_TRUE(refuses("stats m --fail-on nans", "unknown condition 'nans'"));
   EXPECT_TRUE(refuses("stats m --match typo", "no tensor that matches 'typo'"));
+  EXPECT_TRUE(refuses("stats m --match nan --match typo", "no tensor that matches 'typo'"));
+  EXPECT_EQ(treefold("stats m/nan.npy m/zero.npy --match zero --match nan").status, 0);
 
   const auto tensors = json_of("stats m --fail-on nan", 1)["tensors"].items(3);
   EXPECT_TRUE(tensors[1]["mean"].is<std::monostate>());
