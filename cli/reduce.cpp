@@ -68,6 +68,7 @@ class Reduce final : public Command {
           names.size() == 1 ? "once" : fmt::format("twice: for {}, then {}", names[0], names[1]));
     }
     for (const std::string& output : outputs_) {
+      if (output == "-") refuse("-o takes a file; for standard output, name /dev/stdout");
       if (output.ends_with(".npz") || output.ends_with(".safetensors")) {
         refuse("{}: results are written in the .npy format; name the file so", output);
       }

@@ -46,7 +46,10 @@ void parse_into(std::string_view text, Dims& value) {
 }
 
 void parse_into(std::string_view text, TuneMode& value) { value = parse_tune_mode(text); }
-void parse_into(std::string_view text, std::string& value) { value = text; }
+void parse_into(std::string_view text, std::string& value) {
+  if (text.empty()) refuse("the value is empty");
+  value = text;
+}
 void parse_into(std::string_view text, int& value) { parse_number(text, value, "an integer"); }
 void parse_into(std::string_view text, std::int64_t& value) {
   parse_number(text, value, "an integer");

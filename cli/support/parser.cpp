@@ -51,6 +51,15 @@ std::optional<std::size_t> parse_command_line(std::span<const Syntax> syntaxes, 
     for (const Argument& argument : syntax.arguments.list()) add(*command, argument);
   }
 
+  std::string choices;
+  for (const Syntax& syntax : syntaxes) choices += syntax.command + ", ";
+  choices += "or --help";
+  if (argc > 1 && argv[1][0] != '-' &&
+      std::ranges::count(syntaxes, argv[1], &Syntax::command) == 0) {
+    throw Error(ErrorKind::InvalidArgument,
+                "unknown command '" + std::string(argv[1]) + "'; use " + choices);
+  }
+
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {
@@ -62,12 +71,10 @@ std::optional<std::size_t> parse_command_line(std::span<const Syntax> syntaxes, 
     throw Error(ErrorKind::InvalidArgument,
                 error.what() + ("; see `treefold" + command + " --help`"));
   }
-  std::string names;
   for (std::size_t i = 0; i < syntaxes.size(); ++i) {
     if (app.got_subcommand(syntaxes[i].command)) return i;
-    names += syntaxes[i].command + ", ";
   }
-  throw Error(ErrorKind::InvalidArgument, "give a command: " + names + "or --help");
+  throw Error(ErrorKind::InvalidArgument, "give a command: " + choices);
 }
 
 }  // namespace treefold::cli

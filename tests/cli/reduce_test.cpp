@@ -129,6 +129,7 @@ TEST_F(Reduce, NamesTheCauseAndLeavesTheOutputAlone) {
       {"minmax x.npy", "give -o twice"},
       {"minmax x.npy -o out.npy", "one file"},
       {"minmax x.npy -o absent/min.npy", "absent/min.npy: cannot create it"},
+      {"minmax x.npy -o -", "name /dev/stdout"},
       {"sum", "FILE is required"}};
   for (const auto& [command, words] : cases) {
     EXPECT_TRUE(refuses("reduce -o out.npy " + command, words)) << command;
@@ -149,7 +150,7 @@ TEST_F(Program, GivesHelpAndVersion) {
   EXPECT_TRUE(contains(output_of("reduce --help"), "logsumexp"));
   EXPECT_EQ(output_of("--version"), "treefold " + std::string(version()) + "\n");
   EXPECT_TRUE(refuses("", "give a command"));
-  EXPECT_TRUE(refuses("frobnicate", "frobnicate"));
+  EXPECT_TRUE(refuses("frobnicate", "unknown command 'frobnicate'; use reduce, "));
 }
 
 TEST_F(Program, ListsDevices) {
