@@ -21,7 +21,8 @@ class Explain final : public Command {
 
   Status run(bool json) override {
     const Tensor input = input_.load();
-    const ReduceOptions options = call_.load_options(input_.read_options());
+    const ReduceOptions options =
+        with_stand_ins(call_.op(), input, call_.load_options(input_.read_options()));
     const Plan plan = prepare(call_.op(), input, options);
     const std::vector<ir::Op> ops = ir::ops_of(call_.op(), input, options);
     if (json) {

@@ -153,7 +153,10 @@ class Tune final : public Command {
       refuse("give one of: an OP, --workloads, --list, --clear, --export or --import");
     }
     const ReduceOptions options = call_.load_options(input_.read_options());
-    if (has_op) return tune({{call_.op(), input_.load(), options}}, json);
+    if (has_op) {
+      const Tensor input = input_.load();
+      return tune({{call_.op(), input, with_stand_ins(call_.op(), input, options)}}, json);
+    }
     for (const std::string& name : given_) {
       if (!workloads_ || (name != "--device" && name != "--threads"))
         refuse("{} needs an OP", name);

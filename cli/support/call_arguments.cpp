@@ -2,6 +2,7 @@
 
 #include "support/console.hpp"
 #include "support/input.hpp"
+#include "treefold/plan.hpp"
 #include "treefold/tuning.hpp"
 
 namespace treefold::cli {
@@ -102,6 +103,16 @@ Tensor LayoutArguments::load() const {
   if (source_) return find_input(*source_, read_options_).map();
   if (!shape_) refuse("give a file, or --shape");
   return {nullptr, TensorView::contiguous(nullptr, dtype_.value_or(DType::Float32), *shape_)};
+}
+
+ReduceOptions with_stand_ins(Reduction op, const TensorView& x, ReduceOptions options) {
+  if (op == Reduction::Dot && !options.other) options.other = x;
+  if (op == Reduction::LogProb && !options.ids) {
+    options.ids = TensorView::contiguous(nullptr, DType::Int64, {});
+    options.ids =
+        TensorView::contiguous(nullptr, DType::Int64, infer_results(op, x, options)[0].shape);
+  }
+  return options;
 }
 
 std::vector<std::string> result_names(Reduction op) {

@@ -50,6 +50,10 @@ class LayoutArguments {
   io::ReadOptions read_options_;
 };
 
+/// For a command that reads no elements: gives `dot` a second factor like `x`, and `log_prob` dense
+/// int64 ids, unless they have them.
+ReduceOptions with_stand_ins(Reduction op, const TensorView& x, ReduceOptions options);
+
 /// What each result of an op is called: "values" and "indices" for top-k, "sum" for a sum.
 std::vector<std::string> result_names(Reduction op);
 

@@ -178,6 +178,10 @@ TEST_F(Program, ExplainsAFileOrAShape) {
   EXPECT_TRUE(contains(text, "columns")) << text;
   EXPECT_TRUE(contains(text, R"({"NumericFloat":["BF16",{"MeanDim":)")) << text;
   EXPECT_TRUE(json_of("explain var --shape 8")["ir"].items().empty());
+  for (const std::string op : {"dot", "log_prob"}) {
+    EXPECT_EQ(json_of("explain " + op + " --shape 4,8")["results"].items(1)[0]["shape"].shape(),
+              Dims{4});
+  }
   EXPECT_TRUE(refuses("explain sum", "give a file, or --shape"));
 }
 

@@ -36,10 +36,21 @@ TEST_F(TuneCommand, TunesEachLineOfAFile) {
   EXPECT_EQ(stored(), 3);
 }
 
+TEST_F(TuneCommand, TunesALineWithItsOptions) {
+  write_file(path("calls"), R"({"op": "norm", "shape": [70], "ord": "inf", "skip_nan": true}
+{"op": "var", "shape": [70], "correction": 1, "accumulate": "float64"})");
+  output_of("tune --workloads calls");
+  for (const std::string call :
+       {"norm --ord inf --skip-nan", "var --correction 1 --accumulate float64"}) {
+    EXPECT_EQ(json_of("explain " + call + " --shape 70")["origin"].string(), "tuned") << call;
+  }
+}
+
 TEST_F(TuneCommand, RefusesBadInputBeforeItStoresAnything) {
   for (const char* line :
        {R"({"op": "sum", "shape": [4], "axes": [1]})", R"({"op": "sum"})",
-        R"({"op": "sum", "shape": [1.5]})", R"({"op": "mode", "shape": [4]})", "[1]", "{"}) {
+        R"({"op": "sum", "shape": [4], "axis": 0})", R"({"op": "sum", "shape": [1.5]})",
+        R"({"op": "mode", "shape": [4]})", "[1]", "{"}) {
     write_file(path("calls"), std::string(R"({"op": "sum", "shape": [4]})") + "\n" + line);
     EXPECT_TRUE(refuses("tune --workloads calls", "calls, line 2")) << line;
   }
