@@ -171,6 +171,10 @@ TensorSpec infer_reshape(const Listing& listing, const Statement& statement) {
   const TensorSpec& x = spec_of(listing, statement, "x");
   const Dims asked = statement.integers("shape").value();
   const std::int64_t count = element_count(x.shape);
+  if (std::ranges::count_if(asked, [](std::int64_t length) { return length < 0; }) > 1) {
+    fail(bad_argument, "shape {} has several negative lengths; only one may be -1",
+         to_string(asked));
+  }
   Dims shape = asked;
   if (auto* open = std::ranges::find(shape, -1); open != shape.end()) {
     *open = 1;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace treefold::ir {
 namespace {
@@ -37,6 +38,25 @@ std::size_t symbol_length(std::string_view text) {
   return std::string_view("+-*/<>=&|~()[],:").find(text[0]) != std::string_view::npos ? 1 : 0;
 }
 
+/// What other languages write, and no program can hold.
+void refuse_foreign_syntax(std::string_view text, Place place) {
+  constexpr std::array<std::pair<std::string_view, std::string_view>, 6> advice{{
+      {"**", "write x * x, or use exp and log"},
+      {"@", "write matmul(x, y)"},
+      {"//", "'/' divides, and '#' starts a comment"},
+      {"&&", "write '&'"},
+      {"||", "write '|'"},
+      {";", "a statement ends with its line"},
+  }};
+  for (const auto& [symbol, instead] : advice) {
+    if (!text.starts_with(symbol)) continue;
+    fail_at(place, ErrorKind::InvalidFormat, "there is no '{}'; {}", symbol, instead);
+  }
+  if (text.size() > 1 && text[0] == '.' && is_letter(text[1])) {
+    fail_at(place, ErrorKind::InvalidFormat, "there are no methods; write sum(x), not x.sum()");
+  }
+}
+
 }  // namespace
 
 Lexer::Lexer(std::string_view text) : rest_(text) {
@@ -56,6 +76,7 @@ Token Lexer::next() {
     const bool literal = is_literal_word(rest_.substr(0, length));
     return take(literal ? TokenKind::Literal : TokenKind::Name, length);
   }
+  refuse_foreign_syntax(rest_, place_);
   if (is_digit(first) || first == '.') {
     const Token token = take(TokenKind::Literal, number_length(rest_));
     if (Literal{std::string(token.text)}.real()) return token;

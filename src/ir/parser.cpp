@@ -205,6 +205,7 @@ class Parser {
     }
     if (accept("(")) {
       Argument inner = parse_expression();
+      if (token_.is(",")) fail_at(place, ErrorKind::InvalidFormat, "write a list as [a, b]");
       expect(")");
       return inner;
     }
