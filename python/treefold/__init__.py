@@ -18,6 +18,7 @@ from treefold._core.partial import Partial
 from treefold._core.programs import Program
 from treefold._core.reductions import Explanation
 from treefold._group import Group
+from treefold._modules import publish as _publish
 from treefold._partial import merge, partial
 from treefold._program import Expr, ProgramBuilder
 from treefold._reductions import (
@@ -105,3 +106,5 @@ __all__ = [
     "var",
     "var_mean",
 ]
+
+_publish(globals())

@@ -20,6 +20,7 @@ from treefold._core.ir import (
     UnaryOpIr,
     ops_of,
 )
+from treefold._modules import publish as _publish
 
 __all__ = [
     "AllReduceOpIr",
@@ -37,3 +38,5 @@ __all__ = [
     "UnaryOpIr",
     "ops_of",
 ]
+
+_publish(globals())

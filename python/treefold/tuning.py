@@ -18,6 +18,7 @@ from treefold._core.tuning import (
     records,
     set_mode,
 )
+from treefold._modules import publish as _publish
 
 __all__ = [
     "Autotunable",
@@ -33,3 +34,5 @@ __all__ = [
     "records",
     "set_mode",
 ]
+
+_publish(globals())

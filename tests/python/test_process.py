@@ -34,6 +34,13 @@ def test_everything_public_is_documented():
     assert not [name for name in treefold.__all__ if not getattr(treefold, name).__doc__]
 
 
+def test_no_class_names_the_extension_as_its_module():
+    for module in treefold, treefold.ir, treefold.tuning:
+        for name in module.__all__:
+            value = getattr(module, name)
+            assert not (isinstance(value, type) and "_core" in value.__module__), name
+
+
 def test_inputs_are_not_copied():
     x = normal(1000, 1000).T[::-1, ::2]
     x.flags.writeable = False
