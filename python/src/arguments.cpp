@@ -98,6 +98,14 @@ bool set_keyword(CallArguments& call, std::string_view name, nb::handle value) {
   return true;
 }
 
+/// Advice for a keyword of NumPy or PyTorch.
+std::string counterpart_of(std::string_view name) {
+  if (name == "dim" || name == "axes") return "; use 'axis'";
+  if (name == "keepdim") return "; use 'keepdims'";
+  if (name == "ddof" || name == "unbiased") return "; use 'correction'";
+  return name == "p" ? "; use 'ord'" : "";
+}
+
 }  // namespace
 
 std::string_view to_text(std::string_view name, nb::handle value) {
@@ -166,7 +174,7 @@ CallArguments::CallArguments(Reduction op, nb::handle input, nb::handle axis,
     if (!set_keyword(*this, name, value)) {
       throw Error(ErrorKind::InvalidType, std::string(to_string(op)) +
                                               "() got an unexpected keyword argument '" +
-                                              std::string(name) + "'");
+                                              std::string(name) + "'" + counterpart_of(name));
     }
   }
 }

@@ -208,6 +208,11 @@ void bind_program(nb::module_ module) {
           "parse", [parse](const nb::bytes& text) { return parse({text.c_str(), text.size()}); },
           "text"_a)
       .def("__str__", text_of)
+      .def("__repr__",
+           [](const Program& self) {
+             return nb::str("<Program from {} to {}>")
+                 .format(nb::list(to_dict(self.inputs())), nb::list(to_dict(self.outputs())));
+           })
       .def("__getstate__", text_of)
       .def("__setstate__",
            [parse](Program& self, std::string_view text) { new (&self) Program(parse(text)); })

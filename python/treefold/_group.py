@@ -38,6 +38,8 @@ class Group:
         """The ranks of a group in this process: so many on the CPU, or one per device named."""
         if isinstance(devices, str):
             raise TypeError(f"give a number of ranks or a list of devices, such as [{devices!r}]")
+        if not isinstance(devices, Sequence) and devices < 1:
+            raise ValueError(f"a group of threads needs at least 1 rank, not {devices}")
         names = devices if isinstance(devices, Sequence) else ["cpu"] * devices
         return [cls(handle) for handle in native.threads(list(names), timeout)]
 

@@ -195,6 +195,8 @@ class Jax(DLPack):
     def source(self, x: Array, write: bool) -> object:
         if write:
             raise TypeError("a JAX array is immutable, so it cannot be an output")
+        if x.is_deleted():
+            raise RuntimeError("this JAX array has been deleted, or donated to a jitted function")
         if len(x.sharding.device_set) > 1:
             raise ValueError(
                 f"this JAX array is spread over {len(x.sharding.device_set)} devices: move it to "

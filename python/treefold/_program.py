@@ -48,6 +48,9 @@ class ProgramBuilder:
 
     def call(self, function: str, *arguments: object, **keywords: object) -> Any:
         """Applies a function by its name in program text. It gives an `Expr`, or a pair of them."""
+        if "axis" in keywords and keywords["axis"] is None:  # Every axis, whatever the default.
+            ranks = [len(x.shape) for x in (*arguments, *keywords.values()) if isinstance(x, Expr)]
+            keywords["axis"] = range(max(ranks, default=0))
         results = self._native.call(
             function,
             [_plain(argument) for argument in arguments],

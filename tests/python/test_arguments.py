@@ -84,6 +84,7 @@ def test_refused_inputs(x, message):
         ({"axis": 1.0}, TypeError, "axis must be an integer, not float"),
         ({"axis": True}, TypeError, "axis must be an integer, not bool"),
         ({"keepdim": True}, TypeError, r"sum\(\) got an unexpected keyword argument 'keepdim'"),
+        ({"dim": 1}, TypeError, "'dim'; use 'axis'"),
         ({"keepdims": "no"}, TypeError, "keepdims must be a bool"),
         ({"dtype": "float31"}, TypeError, "float31"),
         ({"strategy": "fast"}, ValueError, "fast"),

@@ -66,3 +66,10 @@ def test_sharded_arrays_and_outputs_are_refused():
         treefold.sum(x)
     with pytest.raises(TypeError, match="immutable"):
         treefold.softmax(jnp.ones(2), out=jnp.ones(2))
+
+
+def test_a_deleted_array_is_refused():
+    x = jnp.ones(3)
+    x.delete()
+    with pytest.raises(RuntimeError, match="deleted"):
+        treefold.sum(x)

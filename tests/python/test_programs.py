@@ -72,6 +72,14 @@ def test_methods_take_the_keywords_of_the_functions():
     assert_same_bits(outputs["i"], treefold.topk(view.astype("float16"), 3, largest=False)[1])
 
 
+def test_an_axis_of_none_is_every_axis():
+    builder = ProgramBuilder()
+    builder.output("y", builder.input("x", "float32", (4, 5)).softmax(axis=None))
+    program, x = builder.build(), normal(4, 5)
+    assert repr(program) == "<Program from ['x'] to ['y']>"
+    assert_same_bits(program.run({"x": x})["y"], treefold.softmax(x, axis=None))
+
+
 def test_mistakes_name_their_cause():
     with pytest.raises(ValueError, match="line 2, column 9: 'z' is not defined"):
         Program.parse("input x: f32[2]\ny = x + z")
