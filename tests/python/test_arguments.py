@@ -220,3 +220,10 @@ def test_an_array_of_axes():
 def test_explain_takes_the_name_of_an_op():
     with pytest.raises(TypeError, match="op must be a string, not function"):
         treefold.explain(treefold.sum, [1.0])
+
+
+def test_keywords_that_an_op_meets_anyway_change_nothing():
+    x = normal(3, 9)
+    assert_same_bits(treefold.softmax(x, keepdims=True), treefold.softmax(x))
+    assert_same_bits(treefold.topk(x, 2, keepdims=True), treefold.topk(x, 2))
+    assert_same_bits(treefold.minmax(x, 1, accumulate="float64"), treefold.minmax(x, 1))
