@@ -13,6 +13,7 @@ add_executable(treefold_cli
   support/table.cpp
   support/tensor_text.cpp
   support/text.cpp
+  support/text_file.cpp
   support/workloads.cpp
   # One file for each command.
   devices.cpp

@@ -1,10 +1,5 @@
 // treefold tune OP [FILE] | --workloads FILE | --list | --clear | --export FILE | --import FILE
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <filesystem>
-#include <fstream>
 
 #include "command.hpp"
 #include "support/call_arguments.hpp"
@@ -13,43 +8,15 @@
 #include "support/progress.hpp"
 #include "support/table.hpp"
 #include "support/text.hpp"
+#include "support/text_file.hpp"
 #include "support/workloads.hpp"
 #include "treefold/tuning.hpp"
 
 namespace treefold::cli {
 namespace {
 
-constexpr std::int64_t max_file_bytes = 16 << 20;
+constexpr std::size_t max_file_bytes = 16 << 20;
 constexpr int steps_per_workload = 100;
-
-std::string last_error() { return std::generic_category().message(errno); }
-
-std::string read_text(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string text(max_file_bytes + 1, '\0');
-  file.read(text.data(), std::ssize(text));
-  if (file) refuse("{} is longer than {}", path, bytes_text(max_file_bytes));
-  if (!file.eof() || file.bad()) refuse("cannot read {}: {}", path, last_error());
-  text.resize(file.gcount());
-  return text;
-}
-
-/// A failure leaves what was there.
-void write_text(const std::string& path, const std::string& text) {
-  std::error_code error;
-  const std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
-  if (exists(target, error) && !is_regular_file(target, error)) {
-    refuse("cannot write {}: it is not a regular file", path);
-  }
-  const std::string draft = fmt::format("{}.{}.part", target.string(), getpid());
-  std::ofstream file(draft, std::ios::binary);
-  file << text;
-  file.close();
-  if (file && std::rename(draft.c_str(), target.c_str()) == 0) return;
-  const std::string cause = last_error();
-  std::filesystem::remove(draft, error);
-  refuse("cannot write {}: {}", path, cause);
-}
 
 std::string time_text(double seconds) { return fmt::format("{:.2f} us", seconds * 1e6); }
 
@@ -162,14 +129,15 @@ class Tune final : public Command {
         refuse("{} needs an OP", name);
     }
     if (workloads_)
-      return tune(parse_workloads(read_text(*workloads_), *workloads_, options), json);
+      return tune(parse_workloads(read_text(*workloads_, max_file_bytes), *workloads_, options),
+                  json);
     manage_store(json);
     return Status::Done;
   }
 
  private:
   static std::int64_t import_bundle(const std::string& path) {
-    const std::string text = read_text(path);
+    const std::string text = read_text(path, max_file_bytes);
     try {
       return import_tunings(text);
     } catch (const Error& error) {
