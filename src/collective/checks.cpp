@@ -10,10 +10,6 @@
 namespace treefold::collective {
 namespace {
 
-bool has_no_gaps(const TensorView& view) {
-  return view.size() > 0 && byte_range(view).size() == view.spec().bytes();
-}
-
 // The same tensor given twice would be reduced twice. Views with gaps are let through, since they
 // may interleave without meeting.
 void check_tensors_are_apart(std::span<const TensorView> xs, std::span<const TensorView> outs) {

@@ -38,6 +38,10 @@ bool may_overlap(const TensorView& a, const TensorView& b) {
          advance(b.data, second.begin) < advance(a.data, first.end);
 }
 
+bool has_no_gaps(const TensorView& view) {
+  return view.size() > 0 && byte_range(view).size() == view.spec().bytes();
+}
+
 bool may_overlap_itself(const TensorView& view) {
   if (byte_range(view).size() == 0) return false;
   std::array<std::pair<std::int64_t, std::int64_t>, max_rank> axes{};

@@ -43,4 +43,7 @@ bool may_overlap(const TensorView& a, const TensorView& b);
 /// Whether two coordinates might name the same bytes, which makes a view unfit to write to.
 bool may_overlap_itself(const TensorView& view);
 
+/// Whether the elements, of which there are some, fill their range of bytes in any order.
+bool has_no_gaps(const TensorView& view);
+
 }  // namespace treefold

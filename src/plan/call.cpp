@@ -80,9 +80,8 @@ void check_folds(Call& call, const Sources& sources, const ReduceOptions& option
 
 /// Tensors with gaps may interleave, as the columns of one matrix do.
 bool surely_overlap(const TensorView& a, const TensorView& b) {
-  const auto has_gaps = [](const TensorView& x) { return byte_range(x).size() > x.spec().bytes(); };
   return a.data != nullptr && may_overlap(a, b) &&
-         (a.data == b.data || !(has_gaps(a) || has_gaps(b)));
+         (a.data == b.data || (has_no_gaps(a) && has_no_gaps(b)));
 }
 
 void check_out(const Call& call, std::span<const TensorView> out) {
