@@ -105,3 +105,7 @@ def test_output_goes_to_a_pipe_and_lost_output_is_an_error(tmp_path):
     with Path("/dev/full").open("wb") as full:
         done = subprocess.run([COMMAND, "stats", tmp_path], stdout=full, check=False)
     assert done.returncode == 2
+
+
+def test_an_unset_variable_is_no_path():
+    assert b"--output: the value is empty" in run("reduce", "sum", "x", "-o", "", status=2).stderr

@@ -99,6 +99,8 @@ def test_an_op_folds_in_the_order_of_its_devices():
 
 
 def test_wrong_arguments_name_their_cause():
+    with pytest.raises(ValueError, match="not -1"):
+        treefold.Group.threads(-1)
     (group,) = treefold.Group.threads(["cpu"])
     x = np.ones(3, "float32")
     with pytest.raises(ValueError, match="tree or chain"):
