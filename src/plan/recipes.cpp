@@ -164,12 +164,13 @@ class Recipe {
     const auto [center, squares, counted] = graph_.fold(Combiner::Moments, leaf);
     const Value n = mask_ == no_value ? count(type(x)) : graph_.cast(counted, type(x));
     const Value divisor = graph_.map(Op::Sub, n, like(x, options_.correction));
-    // A lone infinity has no deviation to spoil the squares, but it always spoils the mean.
-    Value valid = is_finite(center);
-    valid = graph_.map(Op::Min, valid, graph_.map(Op::Less, zero, divisor));
-    valid = graph_.map(Op::Min, valid, graph_.map(Op::Less, zero, n));
-    const Value quotient = graph_.map(Op::Div, squares, divisor);
-    return graph_.select(valid, quotient, like(x, nan));
+    const Value valid =
+        graph_.map(Op::Min, graph_.map(Op::Less, zero, divisor), graph_.map(Op::Less, zero, n));
+    const Value quotient =
+        graph_.map(Op::Div, squares, graph_.select(valid, divisor, like(x, nan)));
+    // A lone infinity has no deviation to spoil the squares, but it always spoils the mean. The
+    // mean less itself is then NaN, and otherwise +0, which changes no bit.
+    return graph_.map(Op::Sub, quotient, graph_.map(Op::Sub, center, center));
   }
 
   Value is_finite(Value value) {
