@@ -27,20 +27,33 @@ struct Case {
 const std::vector<Case> cases{
     {"elementwise", {70001, 1}, {1}},
     {"rows", {50, 2100}, {1}},
-    {"split-rows", {4, 29, 30, 31}, {0, 2, 3}},
-    {"rows", {40, 29, 10, 11}, {0, 2, 3}},
+    {"rows", {333, 253}, {1}},
+    {"rows", {5003, 8}, {1}},
+    {"rows", {4, 29, 30, 31}, {0, 2, 3}},
+    {"split-rows", {40, 29, 10, 11}, {0, 2, 3}},
+    {"split-rows", {37, 70, 32}, {0, 2}},
     {"split-rows", {150001}, {0}},
     {"short-rows", {20011, 3}, {1}},
     {"short-rows", {1500, 45}, {1}},
     {"columns", {21, 5003}, {0}},
     {"columns", {5, 260, 30}, {0}, {.order = {0, 2, 1}}},
+    {"columns", {300, 9, 20}, {1}},
     {"split-columns", {2500, 45}, {0}},
+    {"split-columns", {15001, 7}, {0}},
     {"split-narrow-columns", {30001, 3}, {0}},
+    {"patched-elementwise", {1, 263, 301}, {0}, {.order = {0, 2, 1}}},
+    {"patched-columns", {3, 139, 5, 71}, {0}, {.order = {0, 3, 2, 1}, .steps = {1, -1, 1, 2}}},
+    {"patched-short-rows", {131, 150, 5}, {2}, {.order = {1, 0, 2}}},
     {"regrouped-columns", {2, 150, 384}, {1, 2}, {.order = {0, 2, 1}, .steps = {-1, 1, 1}}},
     {"regrouped-columns", {9, 50, 4, 32}, {0, 1, 2, 3}, {.order = {3, 0, 2, 1}}},
+    {"regrouped-split-rows", {41, 128, 32}, {0, 1, 2}, {.order = {1, 0, 2}}},
+    {"sliced-regrouped-columns", {5, 50001, 8}, {1, 2}, {.order = {0, 2, 1}}},
+    {"regrouped-sliced-regrouped-columns", {3, 81920, 8}, {0, 1, 2}, {.order = {0, 2, 1}}},
     {"transposed", {2, 211, 173}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true}},
     {"transposed", {35, 2503}, {0, 1}, {.order = {1, 0}, .steps = {-1, 1}}},
+    {"transposed", {128, 301}, {0, 1}, {.order = {1, 0}}},
     {"transposed", {3, 3, 17001}, {0, 1, 2}, {.order = {0, 2, 1}}},
+    {"transposed", {30, 1401, 5}, {0, 1, 2}, {.order = {1, 0, 2}}},
 };
 
 std::string schedule_name(const TensorView& x, const ReduceOptions& options) {
@@ -54,11 +67,10 @@ void use(const std::string& instruction_set) {
 }
 
 TEST(Schedules, EachGivesTheReferenceBits) {
-  const std::vector<std::pair<Reduction, DType>> calls{{Sum, DType::Float32},
-                                                       {VarMean, DType::BFloat16},
-                                                       {MaxWithIndex, DType::Int8},
-                                                       {Softmax, DType::Float16},
-                                                       {LogSumExp, DType::Float64}};
+  const std::vector<std::pair<Reduction, DType>> calls{
+      {Sum, DType::Float32},      {VarMean, DType::BFloat16},  {Var, DType::Float64},
+      {ArgMin, DType::Float32},   {MaxWithIndex, DType::Int8}, {Softmax, DType::Float16},
+      {LogSumExp, DType::Float64}};
   for (const auto& [schedule, shape, axes, storage] : cases) {
     SCOPED_TRACE(to_string(shape) + to_string(storage));
     const ReduceOptions options{.axes = axes, .threads = 3, .tune = TuneMode::Off};

@@ -1,7 +1,7 @@
 set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/states.cpp kernels/trees.cpp)
-set(engine access.cpp chaining.cpp executable.cpp folds.cpp interleaving.cpp machine.cpp panels.cpp pool.cpp program.cpp program_builder.cpp
-           regrouping.cpp tiling.cpp)
+set(engine access.cpp boxes.cpp chaining.cpp cuts.cpp executable.cpp folds.cpp machine.cpp panels.cpp patches.cpp
+           pool.cpp prefetcher.cpp program.cpp program_builder.cpp regrouping.cpp tiling.cpp)
 target_sources(treefold PRIVATE ${kernels} ${engine} cpu.cpp host.cpp memory.cpp topk.cpp)
 
 # Each target costs build time, so there are few. The fallback is always Highway's one-lane target.
@@ -22,7 +22,7 @@ target_link_options(treefold PRIVATE LINKER:--as-needed)
 
 # Tuning results are stale once any of this code changes.
 set(checksum)
-foreach(file IN LISTS kernels engine ITEMS prefetcher.hpp)
+foreach(file IN LISTS kernels engine ITEMS prefetcher.hpp kernels/nodes-inl.hpp)
   file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
   string(SHA1 checksum "${checksum}${hash}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})

@@ -1,6 +1,7 @@
 // Moves tiles between an operand's memory and a thread's buffers.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -44,21 +45,22 @@ class FlatAxes {
     std::int64_t stride;
   };
 
-  /// `repeats` runs along the last axis, which are neighbours along the axis before it.
-  struct Runs {
-    std::int64_t offset;
-    std::int64_t count;
-    std::int64_t stride;
-    std::int64_t repeats = 1;
-    std::int64_t repeat_stride = 0;
+  /// Consecutive indices that have fixed strides.
+  struct Box {
+    static constexpr std::size_t max_rank = 3;
+
+    std::int64_t offset = 0;
+    std::int64_t count = 0;
+    int rank = 0;
+    std::array<Axis, max_rank> axes{};  ///< The last one first.
   };
 
   FlatAxes(const Dims& lengths, const Dims& strides);
 
-  /// As much of the start of `range` as one `Runs` can hold.
-  Runs leading(Range range) const {
+  /// As much of the start of `range` as one box can hold.
+  Box leading(Range range) const {
     if (axes_.size() > 1) return leading_of_many(range);
-    return {range.first * last().stride, range.count, last().stride};
+    return {range.first * last().stride, range.count, 1, {{{range.count, last().stride}}}};
   }
 
   const std::vector<Axis>& axes() const { return axes_; }
@@ -67,7 +69,7 @@ class FlatAxes {
   std::int64_t distinct() const;
 
  private:
-  Runs leading_of_many(Range range) const;
+  Box leading_of_many(Range range) const;
 
   std::vector<Axis> axes_;
 };
@@ -103,7 +105,7 @@ class Access {
   std::optional<Strip> in_place(std::byte* base, const Tile& tile, bool writing) const;
 
   void gather(std::byte* base, const Tile& tile, const Strip& to, Prefetcher& prefetcher) const;
-  /// The same, with each line's last chunk padded with zeros.
+  /// The same, with each line's last chunk padded with zeros if there is room.
   void load(std::byte* base, const Tile& tile, const Strip& to, Prefetcher& prefetcher) const;
   void store(std::byte* base, const Tile& tile, const Strip& from, Prefetcher& prefetcher) const;
   void prefetch(std::byte* base, const Tile& tile, Prefetcher& prefetcher) const;
@@ -117,8 +119,8 @@ class Access {
   std::int64_t first_;
   FlatAxes kept_;
   FlatAxes reduced_;
-  /// If the operand has no holes, the offset of its end: kernels may read past a line up to there.
-  std::optional<std::int64_t> dense_end_;
+  /// The offset past its last element. Kernels may read past a line up to there, gaps included.
+  std::optional<std::int64_t> end_;
   std::int64_t outer_strides_ = 0;  ///< The bits of every stride but that of one element.
   CopyKernel copy_;
 };

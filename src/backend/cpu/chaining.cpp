@@ -126,8 +126,9 @@ class Chainer {
         links.push_back(operand(step.op == Op::Add ? Link::Action::Add : Link::Action::Mul, b));
         break;
       case Op::Sub:
+      case Op::Div:
         links = start_from(a);
-        links.push_back(operand(Link::Action::Sub, b));
+        links.push_back(operand(step.op == Op::Sub ? Link::Action::Sub : Link::Action::Div, b));
         break;
       default: return {};
     }

@@ -65,20 +65,14 @@ class CpuBackend final : public backend::Backend {
   std::optional<backend::Schedule> schedule(const plan::Task& task,
                                             const Tactic& tactic) const override {
     if (tactic.lanes != 0 || tactic.loads > largest_tile_kib) return std::nullopt;
-    if (auto regrouping = regroup(task, tactic)) {
-      return regrouped_schedule(
-          choose_tiling(regrouping->subtrees, tactic, current_set()).schedule);
-    }
-    plan::Task reordered = task;
-    return choose_tiling(reordered, tactic, current_set()).schedule;
+    if (const auto regrouped = regroup(task, tactic, current_set())) return regrouped->schedule();
+    return schedule_of(task, tactic, current_set());
   }
 
   std::unique_ptr<backend::Executable> compile(const plan::Task& task,
                                                const Tactic& tactic) override {
     const InstructionSet& isa = current_set();
-    if (const auto regrouping = regroup(task, tactic)) {
-      return make_executable(*regrouping, tactic, isa);
-    }
+    if (auto regrouped = regroup(task, tactic, isa)) return regrouped;
     return make_executable(task, tactic, isa);
   }
 

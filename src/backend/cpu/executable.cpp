@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "backend/cpu/machine.hpp"
+#include "backend/cpu/patches.hpp"
 #include "backend/cpu/pool.hpp"
 #include "core/float_environment.hpp"
 
@@ -64,10 +65,19 @@ class TileExecutable final : public backend::Executable {
 
 }  // namespace
 
-std::unique_ptr<backend::Executable> make_executable(plan::Task task, const backend::Tactic& tactic,
+backend::Schedule schedule_of(const plan::Task& task, const backend::Tactic& tactic,
+                              const InstructionSet& isa) {
+  if (const auto patches = cut_into_patches(task, tactic, isa)) return patches->schedule;
+  return choose_tiling(task, tactic, isa).schedule;
+}
+
+std::unique_ptr<backend::Executable> make_executable(const plan::Task& task,
+                                                     const backend::Tactic& tactic,
                                                      const InstructionSet& isa) {
-  Tiling tiling = choose_tiling(task, tactic, isa);
-  return std::make_unique<TileExecutable>(task, std::move(tiling), isa);
+  if (const auto patches = cut_into_patches(task, tactic, isa)) {
+    return make_executable(task, *patches, isa);
+  }
+  return std::make_unique<TileExecutable>(task, choose_tiling(task, tactic, isa), isa);
 }
 
 }  // namespace treefold::cpu

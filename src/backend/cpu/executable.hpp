@@ -7,7 +7,12 @@
 
 namespace treefold::cpu {
 
-std::unique_ptr<backend::Executable> make_executable(plan::Task task, const backend::Tactic& tactic,
+/// That of the executable, without making it.
+backend::Schedule schedule_of(const plan::Task& task, const backend::Tactic& tactic,
+                              const InstructionSet& isa);
+
+std::unique_ptr<backend::Executable> make_executable(const plan::Task& task,
+                                                     const backend::Tactic& tactic,
                                                      const InstructionSet& isa);
 
 std::unique_ptr<backend::Executable> make_executable(const plan::TopKTask& task,

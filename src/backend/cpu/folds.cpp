@@ -101,6 +101,7 @@ FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet&
       break;
     case Combiner::Moments:
       if (is_constant(graph[args[1]], 0) && is_constant(graph[args[2]], 1)) {
+        fields.pop_back();
         return tree("moments", Tree::Moments, args[0]);
       }
       break;

@@ -13,7 +13,9 @@ struct FoldChoice {
   std::string_view name;
   FoldKernel kernel;
   std::vector<plan::Value> sources;  ///< What the kernel reads.
-  std::vector<DType> fields;         ///< Of its states. An extremum keeps its source's type.
+  /// Of its states. An extremum keeps its source's type, and moments of every position have no
+  /// count.
+  std::vector<DType> fields;
   Ranking ranking{};
 };
 

@@ -18,8 +18,8 @@ Machine::Machine(const Program& program, std::span<void* const> operands, void* 
       workspace_(static_cast<std::byte*>(workspace)),
       scratch_(thread_scratch(program.scratch_bytes)),
       strips_(reinterpret_cast<Strip*>(scratch_)),
-      depths_(reinterpret_cast<int*>(scratch_ + program.depths_offset)) {
-  for (int stack = 0; stack < std::ssize(program.stacks); ++stack) depths_[stack] = 0;
+      levels_(reinterpret_cast<Levels*>(scratch_ + program.levels_offset)) {
+  for (int stack = 0; stack < std::ssize(program.stacks); ++stack) levels_[stack].depth = 0;
   for (int slot = 0; slot < std::ssize(program.slots); ++slot) strips_[slot] = home(slot);
   // Folds along lines leave a chunk's other lanes alone, and stale ones could be slow subnormals.
   if (tiling_.along) std::memset(scratch_ + program.stack_area.first, 0, program.stack_area.count);
@@ -87,9 +87,13 @@ void Machine::run_part(int pass, std::int64_t block, std::int64_t part) {
                                  });
 }
 
+Range Machine::positions_of(std::int64_t piece) const {
+  const std::int64_t first = piece * tiling_.piece;
+  return {first, std::min(tiling_.piece, program_.length - first)};
+}
+
 void Machine::run_piece(const Pass& pass, std::int64_t piece) {
-  piece_first_ = piece * tiling_.piece;
-  run_tiles(pass, {piece_first_, std::min(tiling_.piece, program_.length - piece_first_)});
+  run_tiles(pass, positions_of(piece));
   for (const int stack : pass.stacks) transfer(stack, 0, piece, true);
 }
 
@@ -97,8 +101,8 @@ void Machine::merge_pieces(int pass, std::int64_t block) {
   rows_ = tiling_.block(block);
   for (const int stack : program_.passes[pass].stacks) {
     for (std::int64_t piece = 0; piece < tiling_.pieces; ++piece) {
-      transfer(stack, depths_[stack], piece, false);
-      push(stack, piece, 1);
+      transfer(stack, levels_[stack].depth, piece, false);
+      push(stack, positions_of(piece).count);
     }
     collapse(stack);
     transfer(stack, 0, 0, true);
@@ -230,9 +234,11 @@ void Machine::fold(const Step& step, const Tile& tile) {
   std::int64_t& count = tile.along ? block.extent.width : block.extent.lines;
   for (;;) {
     count = std::min(kernel.max_block, tile.positions.end() - block.position);
-    if (kernel.blocks == Blocks::Full) count = floor_pow2(count);
-    kernel.fold(level(step.index, depths_[step.index]), block, prefetcher_);
-    push(step.index, block.position - piece_first_, count);
+    if (kernel.blocks == Blocks::Subtrees && count > kernel.max_ragged) count = floor_pow2(count);
+    const int depth = levels_[step.index].depth;
+    block.resumes = kernel.blocks == Blocks::Following && depth > 0;
+    kernel.fold(level(step.index, block.resumes ? 0 : depth), block, prefetcher_);
+    if (!block.resumes) push(step.index, count);
     block.position += count;
     if (block.position == tile.positions.end()) return;
     for (std::size_t i = 0; i < stack.fold.sources.size(); ++i) {
@@ -250,22 +256,25 @@ States Machine::level(int stack, int index) const {
   return {data, data + found.field_offsets[1], data + found.field_offsets[2]};
 }
 
-void Machine::push(int stack, std::int64_t done, std::int64_t added) {
-  if (++depths_[stack] == 1) return;
-  if (program_.stacks[stack].fold.kernel.blocks == Blocks::Any) return merge_top(stack);
-  // A ragged subtree comes last, and is shorter than any level: no bit of `done` meets it.
-  for (; (done & added) != 0; added *= 2) merge_top(stack);
+void Machine::push(int stack, std::int64_t length) {
+  auto& [depth, lengths] = levels_[stack];
+  lengths[depth++] = length;
+  const bool any_length = program_.stacks[stack].fold.kernel.blocks != Blocks::Subtrees;
+  while (depth > 1 && (any_length || lengths[depth - 2] == lengths[depth - 1])) merge_top(stack);
 }
 
 void Machine::merge_top(int stack) {
   const FoldChoice& fold = program_.stacks[stack].fold;
-  const int top = --depths_[stack];
-  fold.kernel.merge(level(stack, top - 1), level(stack, top), rows_.count, fold.ranking);
+  auto& [depth, lengths] = levels_[stack];
+  const int top = --depth;
+  fold.kernel.merge(level(stack, top - 1), level(stack, top),
+                    {rows_.count, lengths[top - 1], lengths[top], fold.ranking});
+  lengths[top - 1] += lengths[top];
 }
 
 void Machine::collapse(int stack) {
-  while (depths_[stack] > 1) merge_top(stack);
-  depths_[stack] = 0;
+  while (levels_[stack].depth > 1) merge_top(stack);
+  levels_[stack].depth = 0;
 }
 
 /// The workspace holds blocks, which hold pieces, which hold one array for each field.

@@ -35,6 +35,7 @@ class Machine {
   }
   bool bypasses_cache(int operand) const;
 
+  Range positions_of(std::int64_t piece) const;
   void run_piece(const Pass& pass, std::int64_t piece);
   void run_row_steps(const Pass& pass);
   void run_tiles(const Pass& pass, Range positions);
@@ -47,8 +48,8 @@ class Machine {
   void look_ahead(const Pass& pass, const Tile& tile, std::int64_t end);
 
   States level(int stack, int index) const;
-  /// Takes in the level above a stack's top, which holds `added` leaves that follow `done` others.
-  void push(int stack, std::int64_t done, std::int64_t added);
+  /// Takes in the level above a stack's top, which holds `length` positions.
+  void push(int stack, std::int64_t length);
   void merge_top(int stack);
   /// Leaves the result at level 0, and the stack empty.
   void collapse(int stack);
@@ -60,13 +61,12 @@ class Machine {
   std::byte* workspace_;
   std::byte* scratch_;
   Strip* strips_;                ///< Where each slot's value is now.
-  int* depths_;                  ///< Of each stack.
+  Levels* levels_;               ///< Of each stack.
   std::byte* staged_ = nullptr;  ///< This piece of the main input, if it lies in a panel.
   bool stores_rows_ = true;      ///< Every part computes the outputs of row scope; one stores them.
   bool has_streamed_ = false;
   Range rows_;
-  Range next_rows_;               ///< Empty unless this thread runs them next.
-  std::int64_t piece_first_ = 0;  ///< The position at which the stacks were empty.
+  Range next_rows_;  ///< Empty unless this thread runs them next.
   Prefetcher prefetcher_;
 };
 

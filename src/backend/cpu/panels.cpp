@@ -4,13 +4,31 @@
 #include <cstring>
 #include <numeric>
 
+#include "backend/cpu/cuts.hpp"
+
 namespace treefold::cpu {
 namespace {
 
-/// Positions that are transposed at once, by way of a small buffer.
-constexpr std::int64_t band = chunk;
-constexpr std::int64_t widest_run = 8 * cache_line;
-constexpr std::int64_t band_bytes = band * widest_run;
+/// What is transposed at once, while the next is fetched.
+constexpr std::int64_t band_bytes = 16 << 10;
+constexpr std::int64_t widest_run = band_bytes / chunk;
+
+/// The reduced axis, other than the last, that tiles would have to cross to follow memory.
+std::optional<int> axis_to_cross(const plan::Task& task) {
+  const plan::Layout& layout = task.layout;
+  Dims strides = layout.operands[layout.main].reduced_strides;
+  strides.back() = 0;
+  const int dense = plan::densest_axis(strides);
+  if (strides[dense] == 0) return std::nullopt;
+  if (layout.kind != plan::LayoutClass::Transposed) {
+    const std::int64_t span = span_of_tiles(task, 0);
+    if (span >= cache_line || span_of_tiles(task, dense + 1) < 4 * span) return std::nullopt;
+  }
+  // One tile may hold enough slabs to use whole cache lines.
+  std::int64_t positions = std::min(layout.reduced[dense], ceil_div(256, std::abs(strides[dense])));
+  for (int axis = dense + 1; axis < strides.size(); ++axis) positions *= layout.reduced[axis];
+  return positions > 8192 ? std::optional(dense) : std::nullopt;
+}
 
 /// The main operand alone, with the reduced axes up to `last` as kept ones.
 plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
@@ -32,29 +50,33 @@ plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
 
 }  // namespace
 
-int densest_axis(const Dims& strides) { return plan::densest_axis(strides); }
-
-std::optional<Panels> Panels::plan(const plan::Layout& layout, DType type,
-                                   const InstructionSet& isa, std::int64_t tile_elements,
+std::optional<Panels> Panels::plan(const plan::Task& task, const InstructionSet& isa,
                                    std::int64_t shortest_piece, std::int64_t buffer_bytes) {
-  const int dense = densest_axis(layout.operands[layout.main].reduced_strides);
+  const auto& [graph, layout] = task;
   const bool is_window = layout.length != element_count(layout.reduced);
-  if (dense == layout.reduced.size() - 1 || is_window) return std::nullopt;
-  const plan::Layout slabs = slabs_as_rows(layout, dense);
-  const std::int64_t size = size_of(type);
-  const std::int64_t run = layout.reduced[dense];
-  if (std::min(run, 4 * cache_line / size) * slabs.length <= tile_elements) return std::nullopt;
+  if (is_window || layout.reduced.size() == 1) return std::nullopt;
+  const std::optional<int> dense = axis_to_cross(task);
+  if (!dense) return std::nullopt;
+  const plan::Layout slabs = slabs_as_rows(layout, *dense);
+  const DType type = graph.operand_type(layout.main);
+  const std::int64_t run = layout.reduced[*dense];
+  const std::int64_t stride = std::abs(slabs.operands[0].kept_strides.back());
 
   Panels panels(Access(slabs, 0, type, isa), isa.copy(size_of(type)));
   panels.slab_ = slabs.length;
   panels.slabs_ = layout.length / slabs.length;
-  panels.piece_ = std::max<std::int64_t>(shortest_piece, 1024);
+  panels.all_slabs_ = layout.rows * panels.slabs_;
+  // Long pieces have less overhead, but what they overhang is read twice.
+  const std::int64_t usual = slabs.length < 2048 ? buffer_bytes / 16 / size_of(type) : 0;
+  panels.piece_ = std::max(
+      shortest_piece, std::clamp(floor_pow2(std::min(usual, layout.length / 4)), 1024L, 8192L));
   if (panels.piece_ >= layout.length) return std::nullopt;
   panels.overhang_ = panels.piece_ - std::gcd(panels.slab_, panels.piece_);
   panels.stretch_ = panels.is_packed() ? panels.slab_ : 16 * panels.piece_;
   const std::int64_t fitting = floor_pow2(buffer_bytes / panels.line_bytes());
-  panels.group_ =
-      std::min(panels.slabs_, std::clamp(fitting, cache_line / size, widest_run / size));
+  const std::int64_t widest = panels.is_packed() ? fitting : widest_run / size_of(type);
+  panels.group_ = std::min(
+      panels.slabs_, std::max(ceil_div(cache_line, stride), std::min({fitting, widest, 1024L})));
   // Short slabs of a short axis stay together, or a part would be too small.
   if (!panels.is_packed() && run < panels.group_) panels.group_ = run;
   return panels;
@@ -117,30 +139,36 @@ void Panels::for_each_piece(std::byte* base, std::int64_t row, std::int64_t part
   }
 }
 
-/// Memory is first copied as it lies, since a transpose reads each cache line several times and
-/// lines at a large stride evict one another.
+/// A transpose reads each cache line several times. Lines at a large power of two apart would evict
+/// one another, so those are first copied as they lie.
 void Panels::transpose(std::byte* base, Range slabs, Range columns, std::byte* staging,
                        std::byte* to) const {
   const std::int64_t size = access_.size();
+  const std::int64_t height = std::min(group_, widest_run / size);
   Prefetcher prefetcher;
-  for (std::int64_t done = 0; done < slabs.count; done += group_) {
-    const Range some{slabs.first + done, std::min(group_, slabs.count - done)};
-    const bool is_narrow = some.count * size < cache_line;
-    const std::int64_t step = is_narrow ? 32 * band : band;
+  for (std::int64_t done = 0; done < slabs.count; done += height) {
+    const Range some{slabs.first + done, std::min(height, slabs.count - done)};
     const Strip staged{staging, round_up(some.count, chunk) * size, false};
+    const bool is_staged = access_.has_dense_lines(false) && some.count * size >= cache_line &&
+                           access_.reduced().last().stride % (8 * cache_line) == 0;
+    const std::int64_t step =
+        floor_pow2(band_bytes / (is_staged ? staged.line : some.count * size / 2 + 1));
     for (std::int64_t first = columns.first; first < columns.end(); first += step) {
       const Range positions{first, std::min(step, columns.end() - first)};
       std::byte* target = to + done * line_bytes() + (first - columns.first) * size;
-      if (!is_narrow) access_.gather(base, {some, positions, false}, staged, prefetcher);
+      const Tile next = positions.end() < slab_
+                            ? Tile{some, {positions.end(), std::min(step, slab_ - positions.end())}}
+                            : Tile{{some.end(), std::min(height, all_slabs_ - some.end())},
+                                   {0, std::min(step, slab_)}};
       prefetcher.clear();
-      access_.prefetch(base, {some, {positions.end(), std::min(step, slab_ - positions.end())}},
-                       prefetcher);
-      prefetcher.allow(Prefetcher::whole, some.count * positions.count);
-      if (is_narrow) {
-        access_.gather(base, {some, positions, true}, {target, line_bytes(), false}, prefetcher);
-      } else {
+      access_.prefetch(base, next, prefetcher);
+      prefetcher.allow(Prefetcher::whole, some.count * positions.count * (is_staged ? 2 : 1));
+      if (is_staged) {
+        access_.gather(base, {some, positions, false}, staged, prefetcher);
         copy_(target, staging, {positions.count, size, staged.line},
               {some.count, line_bytes(), size}, prefetcher);
+      } else {
+        access_.gather(base, {some, positions, true}, {target, line_bytes(), false}, prefetcher);
       }
       prefetcher.flush();
     }

@@ -10,18 +10,14 @@
 
 namespace treefold::cpu {
 
-/// The axis with the shortest stride other than 0; the last one if none has any.
-int densest_axis(const Dims& strides);
-
 /// A *slab* is the positions that share an index along the dense axis and those before it, so
 /// neighbouring slabs share cache lines. A *panel* is a part of several, transposed into a buffer
 /// from which the row's pieces are then read in any order.
 class Panels {
  public:
-  /// Nothing if tiles of `tile_elements` would use whole cache lines anyway. Pieces are no shorter
-  /// than `shortest_piece`, and `buffer_bytes` is a wish.
-  static std::optional<Panels> plan(const plan::Layout& layout, DType type,
-                                    const InstructionSet& isa, std::int64_t tile_elements,
+  /// Nothing if plain tiles would follow memory well enough. Pieces are no shorter than
+  /// `shortest_piece`, and `buffer_bytes` is a wish.
+  static std::optional<Panels> plan(const plan::Task& task, const InstructionSet& isa,
                                     std::int64_t shortest_piece, std::int64_t buffer_bytes);
 
   std::int64_t piece() const { return piece_; }
@@ -49,6 +45,7 @@ class Panels {
   CopyKernel copy_;
   std::int64_t slab_ = 0;
   std::int64_t slabs_ = 0;  ///< In a row.
+  std::int64_t all_slabs_ = 0;
   std::int64_t group_ = 0;  ///< Slabs in a panel.
   std::int64_t piece_ = 0;
   std::int64_t overhang_ = 0;  ///< How far a piece may reach past the panel in which it starts.

@@ -30,7 +30,7 @@ void lay_out_stacks(Program& program) {
       stack.level_bytes += round_up(tiling.rows, chunk) * size_of(stack.fold.fields[i]);
       program.state_bytes += size_of(stack.fold.fields[i]);
     }
-    const int depth = stack.fold.kernel.blocks == Blocks::Any
+    const int depth = stack.fold.kernel.blocks != Blocks::Subtrees
                           ? 1
                           : ceil_log2(std::max(tiling.piece, tiling.pieces));
     stack.offset = take_scratch(program, (depth + 1) * stack.level_bytes);
@@ -87,12 +87,17 @@ double cost_of(const Step& step, std::int64_t positions, const Program& program)
   int cost = 0;
   if (step.action == Action::Load || step.action == Action::Store) {
     const bool along = program.tiling.along && positions > 1;
-    cost = program.operands[step.index].has_dense_lines(along) ? 0 : 6;
+    const Access& access = program.operands[step.index];
+    const std::int64_t run = (along ? access.reduced() : access.kept()).last().length;
+    const bool copies = run < (along ? program.tiling.positions : program.tiling.rows);
+    cost = !access.has_dense_lines(along) ? 6 : copies ? access.size() : 0;
   } else if (step.action == Action::Chain) {
-    for (const Link& link : step.links) cost += link.action == Link::Action::Exp ? 16 : 2;
+    for (const Link& link : step.links) {
+      cost += link.action == Link::Action::Exp || link.action == Link::Action::Div ? 16 : 2;
+    }
   } else if (step.action == Action::Fold) {
     const std::vector<DType>& fields = program.stacks[step.index].fold.fields;
-    cost = size_of(fields[0]) * (static_cast<int>(fields.size()) + 1) / 2 + 1;
+    cost = size_of(fields[0]) * static_cast<int>(fields.size()) + 1;
   } else if (step.action != Action::Aim) {
     cost = cpu::cost_of(step.op == plan::Op::Input ? plan::Op::Cast : step.op,
                         program.slots[step.out].type);
@@ -101,7 +106,7 @@ double cost_of(const Step& step, std::int64_t positions, const Program& program)
 }
 
 std::string to_string(const std::vector<Link>& links) {
-  constexpr std::array names{"", ", add ", ", sub ", ", mul ", ", exp_non_positive", ""};
+  constexpr std::array names{"", ", add ", ", sub ", ", mul ", ", div ", ", exp_non_positive", ""};
   std::string text;
   for (const Link& link : links) {
     text += names[static_cast<int>(link.action)];
@@ -149,8 +154,8 @@ std::vector<const Step*> Program::steps() const {
 
 void lay_out_scratch(Program& program) {
   take_scratch(program, std::ssize(program.slots) * std::int64_t{sizeof(Strip)});
-  program.depths_offset =
-      take_scratch(program, std::ssize(program.stacks) * std::int64_t{sizeof(int)});
+  program.levels_offset =
+      take_scratch(program, std::ssize(program.stacks) * std::int64_t{sizeof(Levels)});
   if (const auto& panels = program.tiling.panels) {
     program.panel_offset = take_scratch(program, panels->buffer_bytes());
   }

@@ -62,6 +62,12 @@ struct Stack {
   std::int64_t saved_offset = 0;
 };
 
+/// How much of a stack is in use.
+struct Levels {
+  int depth;
+  std::array<std::int64_t, 64> lengths;  ///< The positions that each has folded.
+};
+
 /// One walk over the positions. The last pass has no folds, and stores the outputs.
 struct Pass {
   std::vector<Step> row_steps;  ///< Run once, first, on one line with an element for each row.
@@ -91,7 +97,7 @@ struct Program {
   std::vector<int> kept_slots;
   std::vector<int> streams;        ///< Every large operand, where a block is one tile.
   Range stack_area;                ///< In the scratch, which starts with one `Strip` for each slot.
-  std::int64_t depths_offset = 0;  ///< Of one `int` for each stack.
+  std::int64_t levels_offset = 0;  ///< Of the `Levels` of each stack.
   std::int64_t panel_offset = 0;
   std::int64_t scratch_bytes = 0;
   std::int64_t state_bytes = 0;  ///< Of one row, over all folds.

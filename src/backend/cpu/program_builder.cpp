@@ -84,8 +84,14 @@ class Builder {
   int buffer(Scope scope, DType type, bool one_line = false) {
     const Tile largest{{0, tiling_.rows}, {0, tiling_.positions}, tiling_.along};
     const auto [lines, width] = scope == Scope::Row ? Extent{1, tiling_.rows} : largest.extent();
-    const std::int64_t line = round_up(width, chunk) * size_of(type);
     one_line |= scope == Scope::Row;
+    std::int64_t line = round_up(width, chunk) * size_of(type);
+    if (!one_line && tiling_.packs_lines) {
+      line = width * size_of(type);
+      return add({Place::Tile, type, 0, lines * line + chunk * size_of(type), line});
+    }
+    // Lines that are a large power of two apart would compete for a few cache sets.
+    if (!one_line && lines > 1 && line % (16 * cache_line) == 0) line += cache_line;
     return add({.place = scope == Scope::Row ? Place::Rows : Place::Tile,
                 .type = type,
                 .bytes = one_line ? line : lines * line,
@@ -171,7 +177,9 @@ class Builder {
 
   int field(const Node& node) {
     const int stack = stack_of_[node.args[0]];
-    const DType type = program_.stacks[stack].fold.fields[node.immediate];
+    const std::vector<DType>& fields = program_.stacks[stack].fold.fields;
+    if (node.immediate == fields.size()) return constant(node.type, layout_.length);
+    const DType type = fields[node.immediate];
     const int state = add({Place::State, type});
     fields_.push_back({state, stack, node.immediate});
     if (type == node.type) return state;

@@ -1,7 +1,11 @@
 #include "backend/cpu/regrouping.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
+#include <vector>
 
+#include "backend/cpu/cuts.hpp"
 #include "backend/cpu/executable.hpp"
 #include "core/memory.hpp"
 #include "plan/stages.hpp"
@@ -9,6 +13,7 @@
 namespace treefold::cpu {
 namespace {
 
+using backend::Executable;
 using plan::Graph;
 using plan::Op;
 using plan::Value;
@@ -53,27 +58,6 @@ Graph rest_of(const Graph& graph, std::int64_t length, std::int64_t subtree) {
   return rest;
 }
 
-/// A subtree is `length` indices of reduced axis `axis`, with all of the axes after it.
-struct Cut {
-  int axis;
-  std::int64_t length;
-  std::int64_t subtree;
-};
-
-Cut longest_cut(const Graph& graph, const plan::Layout& layout) {
-  const bool any_length = std::ranges::all_of(graph.folds(), [&](Value fold) {
-    return is_arg(graph[fold].combiner()) || is_orderless(graph[fold].combiner(), graph[fold].type);
-  });
-  const int dense = densest_axis(layout.operands[layout.main].reduced_strides);
-  Cut cut{layout.reduced.size() - 1, 1, 1};
-  for (;; --cut.axis) {
-    const std::int64_t whole = layout.reduced[cut.axis];
-    cut.length = any_length ? whole : whole & -whole;
-    cut.subtree *= cut.length;
-    if (cut.length < whole || cut.axis <= dense + 1) return cut;
-  }
-}
-
 /// An operand over the kept axes, then the reduced ones with the cut one made two.
 TensorView view_of(const plan::Task& task, int index, Cut cut) {
   const plan::Layout& layout = task.layout;
@@ -109,51 +93,15 @@ plan::Task make_stage(const Graph& graph, const Dims& shape, int first_reduced,
 
 Dims first_of(const Dims& dims, int count) { return Dims(std::span(dims.begin(), count)); }
 
-class RegroupedExecutable final : public backend::Executable {
- public:
-  RegroupedExecutable(const Regrouping& regrouping, const backend::Tactic& tactic,
-                      const InstructionSet& isa)
-      : subtrees_(make_executable(regrouping.subtrees, tactic, isa)),
-        rest_(make_executable(regrouping.rest, {.threads = tactic.threads}, isa)),
-        input_count_(regrouping.subtrees.graph.inputs().size()),
-        array_offsets_(regrouping.array_offsets),
-        array_bytes_(regrouping.array_bytes) {}
-
-  backend::Schedule schedule() const override { return regrouped_schedule(subtrees_->schedule()); }
-  std::string source() const override { return subtrees_->source() + rest_->source(); }
-
-  std::size_t workspace_bytes() const override {
-    return array_bytes_ + std::max(subtrees_->workspace_bytes(), rest_->workspace_bytes());
-  }
-
-  void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
-    const auto outputs = operands.subspan(input_count_);
-    std::vector<void*> pointers(operands.begin(), outputs.begin());
-    for (const std::int64_t offset : array_offsets_) pointers.push_back(advance(workspace, offset));
-    subtrees_->run(pointers, advance(workspace, array_bytes_), stream);
-    pointers.insert(pointers.end(), outputs.begin(), outputs.end());
-    rest_->run(pointers, advance(workspace, array_bytes_), stream);
-  }
-
- private:
-  std::unique_ptr<backend::Executable> subtrees_;
-  std::unique_ptr<backend::Executable> rest_;
-  std::size_t input_count_;
-  std::vector<std::int64_t> array_offsets_;
-  std::int64_t array_bytes_;
+struct Regrouping {
+  plan::Task subtrees;  ///< From the inputs to one array in the workspace for each state field.
+  plan::Task rest;      ///< From the inputs and those arrays to the outputs.
+  std::vector<std::int64_t> array_offsets;
+  std::int64_t array_bytes = 0;  ///< Of all the arrays.
 };
 
-}  // namespace
-
-std::optional<Regrouping> regroup(const plan::Task& task, const backend::Tactic& tactic) {
+Regrouping make_stages(const plan::Task& task, Cut cut) {
   const auto& [graph, layout] = task;
-  if (layout.kind != plan::LayoutClass::Transposed || tactic.strategy || graph.rounds() != 1 ||
-      graph.has_element_output() || !has_movable_positions(graph) ||
-      layout.length != element_count(layout.reduced) ||
-      layout.kept.size() + layout.reduced.size() >= max_rank) {
-    return std::nullopt;
-  }
-  const Cut cut = longest_cut(graph, layout);
   const std::vector<DType> fields = plan::state_types(graph, 1);
   const std::int64_t subtrees = layout.length / cut.subtree;
   Regrouping regrouping;
@@ -161,8 +109,6 @@ std::optional<Regrouping> regroup(const plan::Task& task, const backend::Tactic&
     regrouping.array_offsets.push_back(regrouping.array_bytes);
     regrouping.array_bytes += round_up(layout.rows * subtrees * size_of(field), max_alignment);
   }
-  const std::int64_t affordable = plan::bytes_moved(task) / 64 + (640 << 10);
-  if (cut.subtree < chunk || regrouping.array_bytes > affordable) return std::nullopt;
 
   const auto inputs = static_cast<int>(graph.inputs().size());
   const Dims shape = view_of(task, layout.main, cut).shape;
@@ -194,15 +140,175 @@ std::optional<Regrouping> regroup(const plan::Task& task, const backend::Tactic&
   return regrouping;
 }
 
-backend::Schedule regrouped_schedule(backend::Schedule subtrees) {
-  subtrees.description = "regrouped-" + subtrees.description;
-  return subtrees;
-}
+class RegroupedExecutable final : public Executable {
+ public:
+  RegroupedExecutable(const Regrouping& regrouping, std::unique_ptr<Executable> subtrees,
+                      std::unique_ptr<Executable> rest)
+      : subtrees_(std::move(subtrees)),
+        rest_(std::move(rest)),
+        input_count_(regrouping.subtrees.graph.inputs().size()),
+        array_offsets_(regrouping.array_offsets),
+        array_bytes_(regrouping.array_bytes) {}
 
-std::unique_ptr<backend::Executable> make_executable(const Regrouping& regrouping,
-                                                     const backend::Tactic& tactic,
-                                                     const InstructionSet& isa) {
-  return std::make_unique<RegroupedExecutable>(regrouping, tactic, isa);
+  backend::Schedule schedule() const override {
+    backend::Schedule whole = subtrees_->schedule();
+    whole.description.insert(0, "regrouped-");
+    return whole;
+  }
+
+  std::string source() const override { return subtrees_->source() + rest_->source(); }
+
+  std::size_t workspace_bytes() const override {
+    return array_bytes_ + std::max(subtrees_->workspace_bytes(), rest_->workspace_bytes());
+  }
+
+  void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
+    const auto outputs = operands.subspan(input_count_);
+    std::vector<void*> pointers(operands.begin(), outputs.begin());
+    for (const std::int64_t offset : array_offsets_) pointers.push_back(advance(workspace, offset));
+    subtrees_->run(pointers, advance(workspace, array_bytes_), stream);
+    pointers.insert(pointers.end(), outputs.begin(), outputs.end());
+    rest_->run(pointers, advance(workspace, array_bytes_), stream);
+  }
+
+ private:
+  std::unique_ptr<Executable> subtrees_;
+  std::unique_ptr<Executable> rest_;
+  std::size_t input_count_;
+  std::vector<std::int64_t> array_offsets_;
+  std::int64_t array_bytes_;
+};
+
+/// Takes a task's rows a slice at a time, so that one workspace serves them all.
+class SlicedExecutable final : public Executable {
+ public:
+  struct Slices {
+    std::unique_ptr<Executable> executable;
+    std::int64_t length;  ///< Of each, along the sliced axis.
+    std::int64_t count;
+  };
+
+  SlicedExecutable(const plan::Layout& layout, int axis, std::vector<Slices> slices)
+      : slices_(std::move(slices)) {
+    for (const plan::Operand& operand : layout.operands) {
+      strides_.push_back(operand.kept_strides[axis]);
+    }
+  }
+
+  backend::Schedule schedule() const override {
+    backend::Schedule whole = slices_.front().executable->schedule();
+    whole.description.insert(0, "sliced-");
+    return whole;
+  }
+
+  std::string source() const override { return slices_.front().executable->source(); }
+
+  std::size_t workspace_bytes() const override {
+    return std::max(slices_.front().executable->workspace_bytes(),
+                    slices_.back().executable->workspace_bytes());
+  }
+
+  void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
+    std::vector<void*> pointers(operands.begin(), operands.end());
+    for (const auto& [executable, length, count] : slices_) {
+      for (std::int64_t slice = 0; slice < count; ++slice) {
+        executable->run(pointers, workspace, stream);
+        for (std::size_t i = 0; i < pointers.size(); ++i) {
+          pointers[i] = advance(pointers[i], length * strides_[i]);
+        }
+      }
+    }
+  }
+
+ private:
+  std::vector<Slices> slices_;  ///< The usual ones, and then perhaps a shorter one.
+  std::vector<std::int64_t> strides_;
+};
+
+/// Each function keeps the arrays of states within `budget` bytes, and gives null if it cannot.
+class Regrouper {
+ public:
+  Regrouper(const backend::Tactic& tactic, const InstructionSet& isa)
+      : tactic_(tactic), isa_(isa) {}
+
+  std::unique_ptr<Executable> compile(const plan::Task& task, std::int64_t budget) const {
+    const auto& [graph, layout] = task;
+    if (layout.kept.size() + layout.reduced.size() >= max_rank) return nullptr;
+    std::int64_t state_bytes = 0;
+    for (const DType field : plan::state_types(graph, 1)) state_bytes += size_of(field);
+    const std::int64_t elements = layout.rows * layout.length;
+    // Merging a state costs far more than folding an element, and so does transposing one.
+    const int cost = layout.kind == plan::LayoutClass::Transposed ? 2 : 8;
+    const std::int64_t worthwhile =
+        std::max<std::int64_t>(8, cost * state_bytes / size_of(graph.operand_type(layout.main)));
+    const std::int64_t affordable = ceil_div(elements * state_bytes, budget);
+    if (const auto cut = cut_for_memory(task, std::max(worthwhile, affordable))) {
+      const Regrouping stages = make_stages(task, *cut);
+      return join(stages, make_executable(stages.subtrees, tactic_, isa_));
+    }
+
+    const auto cut = cut_for_memory(task, worthwhile);
+    if (!cut) return nullptr;
+    const std::int64_t parts = ceil_div(affordable, cut->subtree);
+    if (auto sliced = slice(task, parts, budget)) return sliced;
+
+    // Where there are too few rows to slice, long subtrees take their place.
+    const Cut outer = longest_cut(task, layout.length / (2 * parts));
+    if (outer.subtree < 8 * affordable) return nullptr;
+    const Regrouping stages = make_stages(task, outer);
+    auto subtrees = compile(stages.subtrees, budget - stages.array_bytes);
+    return subtrees ? join(stages, std::move(subtrees)) : nullptr;
+  }
+
+ private:
+  std::unique_ptr<Executable> join(const Regrouping& stages,
+                                   std::unique_ptr<Executable> subtrees) const {
+    return std::make_unique<RegroupedExecutable>(
+        stages, std::move(subtrees),
+        make_executable(stages.rest, {.threads = tactic_.threads}, isa_));
+  }
+
+  /// Cuts the outermost kept axis into `parts`, or as near as it can.
+  std::unique_ptr<Executable> slice(const plan::Task& task, std::int64_t parts,
+                                    std::int64_t budget) const {
+    const plan::Layout& layout = task.layout;
+    int axis = 0;
+    while (layout.kept[axis] == 1 && axis + 1 < layout.kept.size()) ++axis;
+    const std::int64_t whole = layout.kept[axis];
+    const std::int64_t usual = std::max<std::int64_t>(whole / parts, 1);
+    if (whole == 1 || usual * layout.operands[layout.main].kept_strides[axis] < long_span) {
+      return nullptr;
+    }
+    std::vector<SlicedExecutable::Slices> slices;
+    for (const auto& [length, count] : {std::pair(usual, whole / usual), {whole % usual, 1}}) {
+      if (length == 0) continue;
+      plan::Task part = task;
+      part.layout.kept[axis] = length;
+      part.layout.rows = element_count(part.layout.kept);
+      slices.push_back({compile(part, budget), length, count});
+      if (!slices.back().executable) return nullptr;
+    }
+    return std::make_unique<SlicedExecutable>(layout, axis, std::move(slices));
+  }
+
+  const backend::Tactic& tactic_;
+  const InstructionSet& isa_;
+};
+
+}  // namespace
+
+std::unique_ptr<Executable> regroup(const plan::Task& task, const backend::Tactic& tactic,
+                                    const InstructionSet& isa) {
+  const auto& [graph, layout] = task;
+  if (layout.reduced.size() == 1 || tactic.strategy || graph.rounds() != 1 ||
+      graph.has_element_output() || !has_movable_positions(graph) ||
+      layout.length != element_count(layout.reduced)) {
+    return nullptr;
+  }
+  const std::int64_t bytes = plan::bytes_moved(task);
+  // The order of reading hardly matters to an input that fits a cache, unless it is transposed.
+  if (layout.kind != plan::LayoutClass::Transposed && bytes < 512 << 10) return nullptr;
+  return Regrouper(tactic, isa).compile(task, bytes / 64 + (640 << 10));
 }
 
 }  // namespace treefold::cpu

@@ -6,7 +6,6 @@
 
 #include "backend/cpu/cpu.hpp"
 #include "backend/cpu/folds.hpp"
-#include "backend/cpu/interleaving.hpp"
 #include "backend/cpu/pool.hpp"
 #include "core/fail.hpp"
 
@@ -18,18 +17,17 @@ using plan::LayoutClass;
 constexpr std::int64_t kib = 1024;
 /// Sharing less than this costs more than it saves.
 constexpr double cycles_per_thread = 12'000;
-/// Lines of a tile that one pass across them can fold in registers.
-constexpr std::int64_t lines_at_once = 8;
-
-/// Fewer columns than this waste too much of a vector.
-constexpr std::int64_t narrowest = 12;
+/// Lines of a tile of columns: enough to repay the merging of its states, yet long ones.
+constexpr std::int64_t lines_at_once = 16;
 
 /// What the choice of tiles depends on.
 struct Work {
-  bool folds_inputs = true;  ///< Whether no value but the inputs takes up room in a tile.
-  int widest = 4;            ///< The largest element in a tile, in bytes.
+  bool folds_inputs = true;       ///< Whether no value but the inputs takes up room in a tile.
+  bool folds_packed_rows = true;  ///< Whether its folds take subtrees that lie end to end as one.
+  int widest = 4;                 ///< The largest element in a tile, in bytes.
   std::int64_t state_bytes = 0;
-  std::int64_t line_overhead = 0;  ///< Of folding along a whole row, as in `FoldKernel`.
+  std::int64_t line_overhead = 0;   ///< Of folding along a whole row, as in `FoldKernel`.
+  std::int64_t block_overhead = 0;  ///< The same for a tile whose length is a power of two.
   std::int64_t bytes = 0;
   double cycles = 0;
 };
@@ -47,13 +45,17 @@ Work measure(const plan::Task& task, const InstructionSet& isa) {
     if (node.scope == plan::Scope::Element) work.widest = std::max(work.widest, size_of(node.type));
     if (!is_fold) continue;
     const FoldChoice choice = choose_fold(task, value, isa, true);
-    const int blocks = choice.kernel.blocks == Blocks::Full
-                           ? std::popcount(static_cast<std::uint64_t>(layout.length))
-                           : 1;
-    work.line_overhead = std::max(work.line_overhead, blocks * choice.kernel.overhead);
+    const FoldKernel& kernel = choice.kernel;
+    const auto [whole, rest] = std::div(layout.length, std::max(kernel.max_ragged, 1L));
+    const int subtrees = std::popcount(static_cast<std::uint64_t>(whole)) + (rest > 0 ? 1 : 0);
+    const int blocks = kernel.blocks == Blocks::Subtrees ? subtrees : 1;
+    work.line_overhead = std::max(work.line_overhead, (blocks + 1) * kernel.overhead / 2);
+    work.block_overhead = std::max(work.block_overhead, kernel.overhead);
+    work.folds_packed_rows &= kernel.max_ragged > 0;
     for (const DType field : choice.fields) work.state_bytes += size_of(field);
     for (const plan::Value source : choice.sources) {
-      work.folds_inputs &= graph[source].op == plan::Op::Input;
+      work.folds_inputs &= graph[source].op == plan::Op::Input &&
+                           !layout.operands[graph[source].immediate].byte_swapped;
     }
   }
   return work;
@@ -69,16 +71,12 @@ class Planner {
         main_(layout_, layout_.main, task.graph.operand_type(layout_.main), isa),
         work_(measure(task, isa)) {}
 
-  /// Blocks have `fixed_rows` unless that is 0.
-  Tiling plan(std::int64_t fixed_rows) {
+  Tiling plan() {
     tiling_.along = runs_along();
     tiling_.threads =
         team_size(tactic_, is_forced_to_share() ? std::max(work_.cycles, 2 * cycles_per_thread)
                                                 : work_.cycles);
-    if (fixed_rows > 0) {
-      shape_blocks_of(fixed_rows);
-      split();
-    } else if (!use_panels()) {
+    if (!use_panels()) {
       tiling_.along ? shape_along() : shape_across();
       split();
     }
@@ -97,11 +95,26 @@ class Planner {
     return tactic_.oversubscribe > 0 ? tactic_.oversubscribe : 8;
   }
 
+  /// Whether the neighbouring columns would waste too much of a vector.
+  bool has_narrow_runs() const {
+    const bool in_place = main_.has_dense_lines(false) && main_.reduced().axes().size() == 1;
+    return main_.kept().last().length < (in_place ? std::clamp(18 / main_.size(), 5, 12) : 12);
+  }
+
+  /// Whether rows are whole subtrees that lie end to end, and are folded there.
+  bool has_packed_rows() const {
+    return work_.folds_inputs && work_.folds_packed_rows && main_.has_dense_lines(true) &&
+           layout_.length == floor_pow2(main_.reduced().last().length) &&
+           main_.kept().last().stride == layout_.length * main_.size() &&
+           main_.kept().last().length >= 4 * chunk;
+  }
+
   /// Lines follow memory unless they would be too short; then the tile is transposed on loading.
   bool runs_along() const {
     if (layout_.kind == LayoutClass::Elementwise) return false;
     if (tactic_.strategy) return tactic_.strategy->use_planes;
-    if (is_columns()) return main_.kept().last().length < narrowest && layout_.length >= 2 * chunk;
+    if (is_columns()) return has_narrow_runs() && layout_.length >= 2 * chunk;
+    if (has_packed_rows()) return true;
     std::int64_t shortest = std::max(chunk, work_.line_overhead);
     // Results for every position would have to be transposed back, but padding is work too.
     if (task_.graph.has_element_output()) {
@@ -110,51 +123,69 @@ class Planner {
     return layout_.length >= std::min(shortest, 4 * layout_.rows);
   }
 
-  /// In the main input, or in a result that has every position.
-  std::int64_t rows_that_share_lines() const {
+  /// In the main input, or in a result that has every position. A single pass takes enough of them
+  /// to read whole pages; with several, they would leave the cache.
+  std::int64_t rows_to_read_together(std::int64_t elements) const {
+    if (layout_.kind == LayoutClass::Transposed && !task_.graph.has_element_output()) return 1;
+    std::int64_t rows = neighbouring_rows(main_);
     const int last = task_.graph.operand_count() - 1;
-    if (task_.graph.operand_scope(last) == plan::Scope::Row) return neighbouring_rows(main_);
-    const Access result(layout_, last, task_.graph.operand_type(last), isa_);
-    return std::max(neighbouring_rows(main_), neighbouring_rows(result));
+    if (task_.graph.operand_scope(last) != plan::Scope::Row) {
+      rows =
+          std::max(rows, neighbouring_rows({layout_, last, task_.graph.operand_type(last), isa_}));
+    }
+    const auto [length, stride] = main_.kept().last();
+    if (!has_several_passes() && stride != 0) {
+      rows = std::max(rows, std::min({length, 4 * kib / std::abs(stride), elements / 256}));
+    }
+    return std::min(rows, elements / chunk);
   }
 
-  /// A tile that crosses the end of a run of memory must be copied. These many rows make a tile of
-  /// `elements` so short that few do.
-  std::int64_t rows_within_runs(std::int64_t elements) const {
+  /// A tile that crosses the end of a run of memory must be copied. With these many positions, none
+  /// does or few do. It is 0 if such a tile would be small, or scattered.
+  std::int64_t positions_within_runs() const {
     const std::int64_t run = main_.reduced().last().length;
-    const std::int64_t shortest = kib / main_.size();
+    if (!main_.has_dense_lines(true)) return 0;
+    if (run == layout_.length) return ceil_pow2(run);
     const std::int64_t part = std::max(run & -run, floor_pow2(run / 6));
-    if (run == layout_.length || has_several_passes() || !main_.has_dense_lines(true)) return 1;
-    if (part < shortest && run < 3 * shortest) return 1;
-    return std::min({ceil_div(elements, std::max(part, shortest)), main_.kept().last().length,
-                     ceil_div(layout_.rows, tiling_.threads)});
+    const std::int64_t bytes = part * main_.size();
+    if (bytes >= 32 * kib) return part;
+    if (has_several_passes() || part < std::max(chunk, work_.block_overhead / 2)) return 0;
+    const auto [rows, stride] = main_.kept().last();
+    const bool is_close = part == run && std::abs(stride) <= 2 * bytes;
+    return (is_close || bytes >= kib) && rows * bytes >= 8 * kib ? part : 0;
   }
 
-  /// A tile that is folded where it lies is only a unit of prefetching. Others should fit, with the
-  /// values made from them, in the first-level cache, unless several passes have so many steps to
-  /// start that fewer tiles matter more.
-  std::int64_t tile_elements() const {
-    const std::int64_t run = (tiling_.along ? main_.reduced() : main_.kept()).last().length;
-    const bool one_run = !tiling_.along || run == layout_.length ||
-                         (run & -run) * main_.size() >= 32 * kib || run * main_.size() >= 256 * kib;
-    const bool in_place = work_.folds_inputs && main_.has_dense_lines(tiling_.along) &&
-                          (one_run || rows_within_runs(32 * kib / main_.size()) > 1);
-    std::int64_t tile_kib = in_place ? 32 : 16;
-    if (has_several_passes() && tiling_.along && main_.has_dense_lines(true) && one_run) {
+  /// Tiles are large, since the steps between them are slow while memory is busy. One that is
+  /// folded where it lies is only a unit of prefetching; others have values to hold in the nearest
+  /// caches.
+  std::int64_t tile_elements(bool in_place) const {
+    std::int64_t tile_kib = !work_.folds_inputs ? 16 : in_place ? 64 : 32;
+    if (has_several_passes() && tiling_.along && in_place) {
       tile_kib = std::clamp<std::int64_t>(scratch_allowance() / kib / 4, tile_kib, 64);
     }
     if (tactic_.loads > 0) tile_kib = tactic_.loads;
     return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
   }
 
-  /// Blocks of at most `most` rows, as equal as multiples of `unit` can be.
-  void set_blocks(std::int64_t most, std::int64_t unit) {
+  /// Blocks of at most `most` rows, as equal as multiples of `unit` can be. Those that are read in
+  /// place end where the main input's runs of rows do.
+  void set_blocks(std::int64_t most, std::int64_t unit, bool within_runs) {
     const std::int64_t run = main_.kept().last().length;
-    tiling_.period =
-        run >= std::min(most, narrowest) || (tiling_.along && is_columns()) ? run : layout_.rows;
+    tiling_.period = within_runs || run >= most ? run : layout_.rows;
     const std::int64_t per_period = ceil_div(tiling_.period, round_up(most, unit));
     tiling_.rows = std::min(tiling_.period, round_up(ceil_div(tiling_.period, per_period), unit));
     tiling_.blocks = layout_.rows / tiling_.period * ceil_div(tiling_.period, tiling_.rows);
+  }
+
+  /// Whether a run of rows makes a tile that is not too small.
+  bool has_long_runs(std::int64_t positions) const {
+    return main_.kept().last().length * positions * main_.size() >= 8 * kib;
+  }
+
+  /// Threads take narrower blocks where rows cannot be split.
+  std::int64_t rows_for_each_thread() const {
+    const bool can_split = layout_.length >= 2 * shortest_piece() && !tactic_.strategy;
+    return can_split ? layout_.rows : ceil_div(layout_.rows, tiling_.threads);
   }
 
   std::int64_t scratch_allowance() const {
@@ -162,12 +193,11 @@ class Planner {
   }
 
   bool use_panels() {
-    if (layout_.kind != LayoutClass::Transposed || !tiling_.along) return false;
+    if (is_columns() || !tiling_.along) return false;
     if (layout_.main >= std::ssize(task_.graph.inputs())) return false;
     if (tactic_.strategy && !tactic_.strategy->shared) return false;
     tiling_.panels =
-        Panels::plan(layout_, task_.graph.operand_type(layout_.main), isa_, tile_elements(),
-                     shortest_piece(), std::min(scratch_allowance(), 600 * kib));
+        Panels::plan(task_, isa_, shortest_piece(), std::min(scratch_allowance(), 600 * kib));
     if (!tiling_.panels) return false;
     tiling_.positions = tiling_.piece = tiling_.panels->piece();
     tiling_.pieces = ceil_div(layout_.length, tiling_.piece);
@@ -175,45 +205,70 @@ class Planner {
     return true;
   }
 
-  void shape_blocks_of(std::int64_t rows) {
-    tiling_.rows = rows;
-    tiling_.period = layout_.rows;
-    tiling_.blocks = layout_.rows / rows;
-    tiling_.positions = std::min(layout_.length, std::max(4L, floor_pow2(tile_elements() / rows)));
+  void shape_along() {
+    const std::int64_t within_runs = positions_within_runs();
+    const std::int64_t elements = tile_elements(within_runs > 0);
+    const std::int64_t together = rows_to_read_together(elements);
+    std::int64_t longest = std::max(chunk, floor_pow2(elements / together));
+    if (within_runs > 0) longest = std::min(longest, std::max(chunk, within_runs));
+    tiling_.positions = std::min(layout_.length, longest);
+    const bool is_whole = longest >= layout_.length;
+    tiling_.packs_lines = work_.folds_inputs && is_whole && !is_forced_to_share();
+
+    const std::int64_t line = round_up(tiling_.positions, tiling_.packs_lines ? 1 : chunk);
+    const std::int64_t shared = is_whole || has_several_passes()
+                                    ? ceil_div(layout_.rows, tiling_.threads)
+                                    : rows_for_each_thread();
+    const std::int64_t rows = std::max(together, std::min({elements / line, shared, 4096L}));
+    const std::int64_t unit = rows < 2 * chunk ? 1 : chunk;
+    set_blocks(rows / unit * unit, unit,
+               is_columns() || (within_runs > 0 && has_long_runs(tiling_.positions)));
   }
 
-  void shape_along() {
-    const std::int64_t elements = tile_elements();
-    const std::int64_t together = std::min(rows_that_share_lines(), elements / chunk);
-    const std::int64_t longest =
-        std::max(chunk, floor_pow2(elements / std::max(together, rows_within_runs(elements))));
-    tiling_.positions = std::min(layout_.length, longest);
-    const std::int64_t fitting = elements / round_up(tiling_.positions, chunk);
-    set_blocks(std::max(together, std::min(fitting, ceil_div(layout_.rows, tiling_.threads))), 1);
+  /// Whether a reduced axis lies between one run of columns and the next.
+  bool do_lines_follow_runs() const {
+    const std::vector<FlatAxes::Axis>& kept = main_.kept().axes();
+    return kept.size() > 1 && std::ranges::any_of(main_.reduced().axes(), [&](const auto& axis) {
+             return std::abs(axis.stride) < std::abs(kept[kept.size() - 2].stride);
+           });
+  }
+
+  /// Whether blocks of columns should end with the main input's runs. Short runs are better copied
+  /// side by side.
+  bool keeps_to_runs() const {
+    if (!is_columns() && layout_.kind != LayoutClass::Elementwise) return false;
+    if (main_.kept().axes().size() == 1) return true;
+    if (do_lines_follow_runs()) return !has_narrow_runs() && has_long_runs(layout_.length);
+    const auto [length, stride] = main_.kept().last();
+    return length * stride >= 1000 && has_long_runs(layout_.length);
   }
 
   void shape_across() {
-    const std::int64_t elements = tile_elements();
+    const bool within_runs = keeps_to_runs();
+    const std::int64_t elements = tile_elements(within_runs && main_.has_dense_lines(false));
     // A short row is held whole, so that it is transposed once and later passes find it there.
-    const std::int64_t whole =
-        is_columns() ? (task_.graph.rounds() > 1 ? chunk : lines_at_once) : 8 * chunk;
+    const bool is_gathered = !is_columns() || (!within_runs && do_lines_follow_runs());
+    const std::int64_t whole = is_gathered ? 8 * chunk : task_.graph.rounds() > 1 ? chunk : 24;
+    // Lines this far apart share their cache sets, which must hold this tile and the next.
+    const bool lines_collide = within_runs && main_.reduced().last().stride % (64 * kib) == 0;
+    const std::int64_t usual = lines_at_once / (work_.folds_inputs && !lines_collide ? 1 : 2);
     const std::int64_t lines = layout_.length <= whole ? layout_.length
-                               : is_columns()          ? lines_at_once
-                                                       : 2 * chunk;
-    std::int64_t widest = lines < lines_at_once ? 1024 : 2048;
+                               : is_gathered           ? 2 * chunk
+                                                       : usual;
+    std::int64_t widest = 2048;
     // Each tile waits for the stores of the last, so a map with few values takes longer ones.
     if (layout_.kind == LayoutClass::Elementwise) {
       const std::int64_t values = task_.graph.size() - std::ssize(task_.graph.inputs());
       widest = std::max(widest, floor_pow2(elements / std::max<std::int64_t>(values, 1)));
     }
-    std::int64_t width = std::clamp(elements / lines / chunk * chunk, chunk, widest);
-    // Narrower blocks feed more threads where rows cannot be split.
-    if (layout_.length < 2 * shortest_piece()) {
-      width = std::min(width, round_up(ceil_div(layout_.rows, tiling_.threads), chunk));
-    }
-    set_blocks(width, chunk);
-    const std::int64_t most = floor_pow2(elements / round_up(tiling_.rows, chunk));
-    tiling_.positions = std::min(layout_.length, std::max(lines, most));
+    const std::int64_t width = std::clamp(elements / lines / chunk * chunk, chunk, widest);
+    set_blocks(std::min(width, round_up(rows_for_each_thread(), chunk)), chunk, within_runs);
+    tiling_.packs_lines = work_.folds_inputs && tiling_.rows < chunk;
+    const std::int64_t most =
+        floor_pow2(elements / round_up(tiling_.rows, tiling_.packs_lines ? 1 : chunk));
+    tiling_.positions =
+        std::min(layout_.length,
+                 std::max(lines, lines_collide ? std::min(most / 2, 2 * lines_at_once) : most));
   }
 
   /// Keeps the workspace small, or under 2% of the input: a short last piece may double its 1%.
@@ -310,9 +365,9 @@ std::int64_t neighbouring_rows(const Access& access) {
   return std::min({length, chunk, ceil_div(4 * cache_line, std::abs(stride))});
 }
 
-Tiling choose_tiling(plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa) {
-  const std::int64_t interleaved_rows = tactic.strategy ? 0 : interleave_rows(task);
-  return Planner(task, tactic, isa).plan(interleaved_rows);
+Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
+                     const InstructionSet& isa) {
+  return Planner(task, tactic, isa).plan();
 }
 
 }  // namespace treefold::cpu

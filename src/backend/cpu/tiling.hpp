@@ -22,6 +22,8 @@ struct Tiling {
   std::int64_t blocks = 1;
   int threads = 1;
   std::int64_t batches = 1;  ///< Whole rows go to threads in this many runs of blocks.
+  /// Whether a copy of a tile has no padding between its lines, since only folds read it.
+  bool packs_lines = false;
   bool prefetches = false;
   /// Whether a block stays in cache through all its passes, with room to fetch the next one.
   bool stays_in_cache = false;
@@ -40,8 +42,8 @@ struct Tiling {
   }
 };
 
-/// It may reorder the rows of `task`.
-Tiling choose_tiling(plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa);
+Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
+                     const InstructionSet& isa);
 
 /// The threads that a tactic allows and that `cycles` of work can keep busy.
 int team_size(const backend::Tactic& tactic, double cycles);

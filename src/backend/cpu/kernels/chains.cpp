@@ -60,6 +60,7 @@ class Registers {
         case Action::Add: apply<Action::Add>(link.form, line); break;
         case Action::Sub: apply<Action::Sub>(link.form, line); break;
         case Action::Mul: apply<Action::Mul>(link.form, line); break;
+        case Action::Div: apply<Action::Div>(link.form, line); break;
         case Action::Exp: exponentiate(); break;
         case Action::Store:
           return streaming ? write<true>(link.form, line) : write<false>(link.form, line);
@@ -73,6 +74,7 @@ class Registers {
     if constexpr (action == Action::Add) return hn::Add(value, operand);
     if constexpr (action == Action::Sub) return hn::Sub(value, operand);
     if constexpr (action == Action::Mul) return hn::Mul(value, operand);
+    if constexpr (action == Action::Div) return hn::Div(value, operand);
     return operand;
   }
 

@@ -9,6 +9,51 @@ HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
 namespace {
 
+template <i64 bytes>
+HWY_INLINE void move(std::byte* to, const std::byte* from) {
+  if constexpr (bytes < 32 || HWY_TARGET == HWY_SCALAR) {
+    std::memcpy(to, from, bytes);
+  } else {
+    const hn::CappedTag<u8, bytes> d;
+    for (i64 i = 0; i < bytes; i += lanes_of<decltype(d)>) store(to, i, load(d, from, i));
+  }
+}
+
+/// Lines of from `piece` to twice as many bytes are two moves, which may overlap.
+template <i64 piece>
+void copy_short_lines(std::byte* to, const std::byte* from, i64 bytes, CopyAxis lines, i64 elements,
+                      Prefetcher& prefetcher) {
+  constexpr i64 paced = std::min<i64>(512 / piece, 32);
+  for (i64 left = lines.count; left > 0; left -= paced) {
+    const i64 count = std::min(left, paced);
+    prefetcher.pace(count * elements);
+    for (i64 i = 0; i < count; ++i, to += lines.to, from += lines.from) {
+      move<piece>(to, from);
+      move<piece>(to + bytes - piece, from + bytes - piece);
+    }
+  }
+}
+
+/// Each line has `elements`, which make at least two `bytes`.
+void copy_lines(std::byte* to, const std::byte* from, i64 bytes, CopyAxis lines, i64 elements,
+                Prefetcher& prefetcher) {
+  constexpr std::array kernels{copy_short_lines<1>,  copy_short_lines<2>,  copy_short_lines<4>,
+                               copy_short_lines<8>,  copy_short_lines<16>, copy_short_lines<32>,
+                               copy_short_lines<64>, copy_short_lines<128>};
+  constexpr i64 piece = 256;
+  if (bytes <= piece) {
+    return kernels[ceil_log2(bytes) - 1](to, from, bytes, lines, elements, prefetcher);
+  }
+  const i64 per_piece = elements / ceil_div(bytes, piece);
+  for (i64 j = 0; j < lines.count; ++j, to += lines.to, from += lines.from) {
+    for (i64 next = 0; next < bytes; next += piece) {
+      prefetcher.pace(per_piece);
+      const i64 i = std::min(next, bytes - piece);
+      move<piece>(to + i, from + i);
+    }
+  }
+}
+
 /// `T` is the unsigned integer of the element's size. The destination is denser along `a`.
 template <typename T>
 class Copies {
@@ -26,11 +71,14 @@ class Copies {
         a.count -= done;
       }
 #endif
-      if (a.from == size && a.count >= lanes_of<Narrow>) return lines(to, from, a, b, prefetcher);
-      if (a.count >= 16) {
-        if (a.from == -size) return by_element<-size>(to, from, a, b, prefetcher);
-        if (a.from == 2 * size) return by_element<2 * size>(to, from, a, b, prefetcher);
+      if (a.from == size && a.count > 1) {
+        return copy_lines(to, from, a.count * size, b, a.count, prefetcher);
       }
+#if HWY_TARGET != HWY_SCALAR
+      if ((a.from == -size || a.from == 2 * size) && a.count > side) {
+        return (a.count > lanes_of<Wide> ? pick<Wide> : pick<Narrow>)(to, from, a, b, prefetcher);
+      }
+#endif
     }
     if (a.count < 8 && b.count > a.count) std::swap(a, b);
     for (i64 j = 0; j < b.count; ++j) {
@@ -52,30 +100,6 @@ class Copies {
   /// Elements between calls to the prefetcher.
   static constexpr i64 paced = 512 / size;
 
-  /// The last vector of a line overlaps the one before it.
-  template <typename D>
-  static HWY_INLINE void line(D d, std::byte* to, const std::byte* from, i64 count,
-                              Prefetcher& prefetcher) {
-    const i64 last = count - lanes_of<D>;
-    for (i64 start = 0; start < count; start += paced) {
-      prefetcher.pace(std::min(paced, count - start));
-      const i64 end = std::min(last, start + paced);
-      for (i64 i = start; i < end; i += lanes_of<D>) store(to, i, load(d, from, i));
-    }
-    store(to, last, load(d, from, last));
-  }
-
-  static void lines(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
-                    Prefetcher& prefetcher) {
-    for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
-      if (a.count >= lanes_of<Wide>) {
-        line(Wide(), to, from, a.count, prefetcher);
-      } else {
-        line(Narrow(), to, from, a.count, prefetcher);
-      }
-    }
-  }
-
   static void fill(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b) {
     const i64 last = a.count - lanes_of<Wide>;
     for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
@@ -85,22 +109,46 @@ class Copies {
     }
   }
 
-  /// A constant stride lets the compiler use vectors.
-  template <i64 stride>
-  static void by_element(std::byte* __restrict to, const std::byte* __restrict from, CopyAxis a,
-                         CopyAxis b, Prefetcher& prefetcher) {
-    for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
-      for (i64 start = 0; start < a.count; start += 2 * paced) {
-        const i64 end = std::min(a.count, start + 2 * paced);
-        prefetcher.pace(end - start);
-        for (i64 i = start; i < end; ++i) put(to, i, get<T>(from + i * stride));
-      }
-    }
-  }
-
 #if HWY_TARGET != HWY_SCALAR
   /// The elements in 128 bits, within which shuffles are cheap.
   static constexpr i64 side = lanes_of<Narrow>;
+
+  /// For a source that runs backwards, or skips every other element. Lines are longer than a
+  /// vector, and the last vector of each overlaps the one before.
+  template <typename D>
+  static void pick(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
+                   Prefetcher& prefetcher) {
+    const D d;
+    constexpr i64 lanes = lanes_of<D>;
+    const i64 last = a.count - lanes;
+    for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
+      for (i64 start = 0; start < last; start += paced) {
+        const i64 end = std::min(last, start + paced);
+        prefetcher.pace(end - start + (end == last ? lanes : 0));
+        for (i64 i = start; i < end; i += lanes) {
+          store(to, i,
+                a.from < 0 ? reversed(d, load(d, from, 1 - lanes - i))
+                           : hn::ConcatEven(d, load(d, from, 2 * i + lanes), load(d, from, 2 * i)));
+        }
+      }
+      store(to, last,
+            a.from < 0 ? reversed(d, load(d, from, 1 - a.count))
+                       : hn::ConcatOdd(d, load(d, from, 2 * last + lanes - 1),
+                                       load(d, from, 2 * last - 1)));
+    }
+  }
+
+  /// Highway reverses no lanes narrower than 16 bits.
+  template <typename D>
+  static HWY_INLINE hn::Vec<D> reversed(D d, hn::Vec<D> vector) {
+    if constexpr (size > 1) {
+      return hn::Reverse(d, vector);
+    } else {
+      const hn::Repartition<u16, D> d16;
+      const auto pairs = hn::Reverse(d16, hn::BitCast(d16, vector));
+      return hn::BitCast(d, hn::Or(hn::ShiftLeft<8>(pairs), hn::ShiftRight<8>(pairs)));
+    }
+  }
 
   /// For a source that is dense along `b`. Returns how much of `a` it has copied.
   static i64 transpose(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,

@@ -14,13 +14,12 @@ template <typename I, bool floats>
 class Extrema {
  public:
   static FoldKernel kernel(bool with_index, bool along) {
+    const Blocks blocks = along ? Blocks::Any : Blocks::Following;
     if (!with_index) {
-      return {along ? best_along : best_across, merge<false>, Blocks::Any, 1 << 20, 256 / size};
+      return {along ? best_along : best_across, merge<false>, blocks, 1 << 20, 256 / size};
     }
-    if (along) {
-      return {locate_along, merge<true>, Blocks::Any, max_count * group, size == 8 ? 128 : 384};
-    }
-    return {locate_across, merge<true>, Blocks::Any, max_count};
+    if (along) return {locate_along, merge<true>, blocks, max_count * group, 256 / size};
+    return {locate_across, merge<true>, blocks, max_count};
   }
 
   static i64 filter(const std::byte* data, i64 count, const Ranking& ranking, i64 threshold,
@@ -62,7 +61,7 @@ class Extrema {
   }
 
   template <typename Tag>
-  static HWY_INLINE I greatest_lane(Tag /*d*/, hn::Vec<Tag> vector) {
+  static HWY_INLINE hn::TFromD<Tag> greatest_lane(Tag /*d*/, hn::Vec<Tag> vector) {
     if constexpr (lanes_of<Tag> == 1) {
       return hn::GetLane(vector);
     } else {
@@ -154,10 +153,13 @@ class Extrema {
     }
   }
 
-  /// Each lane notes the first group that held its best, and only that group is searched.
+  /// Each lane notes the first group that held its best, and only that group is searched. The
+  /// search ends in a mispredicted branch, which only a long line repays.
   static void locate_along(const States& out, const Block& block, Prefetcher& prefetcher) {
-    const Keys<true> key(block.ranking);
     const auto [lines, width] = block.extent;
+    if (width <= std::min<i64>(4 * group, highest))
+      return locate_in_short_lines(out, block, prefetcher);
+    const Keys<true> key(block.ranking);
     for (i64 line = 0; line < lines; ++line) {
       const std::byte* data = block.in[0].data + line * block.in[0].line;
       V best = splat(lowest);
@@ -178,51 +180,114 @@ class Extrema {
     }
   }
 
+  /// Each lane notes the *rank* of its best: the complement of its index, so that the first wins.
+  static void locate_in_short_lines(States out, Block block, Prefetcher& prefetcher) {
+    const Keys<true> key(block.ranking);
+    const auto [lines, width] = block.extent;
+    const i64 last = (width - 1) / lanes * lanes;
+    const auto inside = hn::FirstN(D(), width - last);
+    for (i64 line = 0; line < lines; ++line) {
+      prefetcher.pace(width);
+      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      V best = splat(lowest);
+      V here = hn::Not(hn::Iota(D(), 0));
+      V ranks = here;
+      for (i64 i = 0; i < last; i += lanes, here = hn::Sub(here, splat(lanes))) {
+        const V keys = key(load(D(), data, i));
+        ranks = hn::IfThenElse(hn::Gt(keys, best), here, ranks);
+        best = hn::Max(best, keys);
+      }
+      const V keys = hn::IfThenElse(inside, key(load(D(), data, last)), best);
+      ranks = hn::IfThenElse(hn::Gt(keys, best), here, ranks);
+      const i64 index = ~rank_of_best(hn::Max(best, keys), ranks);
+      put(out[0], line, get<I>(data, index));
+      put(out[1], line, block.position + index);
+    }
+  }
+
+  /// Where a key and a rank fit one wider integer, a single search finds both.
+  static HWY_INLINE I rank_of_best(V keys, V ranks) {
+    if constexpr (size == 8 || lanes == 1) {
+      const auto is_best = hn::Eq(keys, splat(greatest_lane(D(), keys)));
+      return greatest_lane(D(), hn::IfThenElse(is_best, ranks, splat(lowest)));
+    } else {
+      const hn::RepartitionToWide<D> d;
+      const auto both = hn::Max(hn::BitCast(d, InterleaveLower(D(), ranks, keys)),
+                                hn::BitCast(d, InterleaveUpper(D(), ranks, keys)));
+      return static_cast<I>(greatest_lane(d, both));
+    }
+  }
+
   static void best_across(const States& states, const Block& block, Prefetcher& prefetcher) {
     const Keys<false> key(block.ranking);
     const auto [lines, width] = block.extent;
     const Strip in = block.in[0];
     std::byte* const out = states[0];
+    const std::byte* const first = block.resumes ? out : in.data;
+    const i64 first_line = block.resumes ? 0 : 1;
     for (i64 row = 0; row < width; row += lanes) {
-      prefetcher.pace(lines * lanes);
-      V best = key(load(D(), in.data, row));
-      for (i64 line = 1; line < lines; ++line) {
+      prefetcher.pace(lines * std::min(lanes, width - row));
+      V best = key(load(D(), first, row));
+      for (i64 line = first_line; line < lines; ++line) {
         best = hn::Max(best, key(load(D(), in.data + line * in.line, row)));
       }
       store(out, row, key.bits(best));
     }
   }
 
+  /// A lane's place is -1 while the state that it resumed from stands.
   static void locate_across(const States& states, const Block& block, Prefetcher& prefetcher) {
     const Keys<true> key(block.ranking);
     const auto [lines, width] = block.extent;
     const Strip in = block.in[0];
     const States out = states;
     const i64 position = block.position;
+    const std::byte* const first = block.resumes ? out[0] : in.data;
+    const i64 first_line = block.resumes ? 0 : 1;
     for (i64 row = 0; row < width; row += lanes) {
-      prefetcher.pace(lines * lanes);
-      V element = load(D(), in.data, row);
+      V element = load(D(), first, row);
       V best = key(element);
-      V where = splat(0);
-      for (i64 line = 1; line < lines; ++line) {
-        const V bits = load(D(), in.data + line * in.line, row);
-        const V keys = key(bits);
-        const auto wins = hn::Gt(keys, best);
-        element = hn::IfThenElse(wins, bits, element);
-        where = hn::IfThenElse(wins, splat(line), where);
-        best = hn::Max(best, keys);
+      V where = splat(first_line - 1);
+      V here = where;
+      for (i64 line = first_line; line < lines;) {
+        const i64 end = std::min(lines, (line | 15) + 1);
+        prefetcher.pace((end - (line & -16)) * std::min(lanes, width - row));
+        for (; line < end; ++line) {
+          const V bits = load(D(), in.data + line * in.line, row);
+          const V keys = key(bits);
+          const auto wins = hn::Gt(keys, best);
+          here = hn::Add(here, splat(1));
+          element = hn::IfThenElse(wins, bits, element);
+          where = hn::IfThenElse(wins, here, where);
+          best = hn::Max(best, keys);
+        }
       }
       store(out[0], row, element);
-      const auto places = to_array(where);
-      TREEFOLD_KEEP_LOOP
-      for (i64 i = 0; i < lanes; ++i) put(out[1], row + i, position + places[i]);
+      store_places(out[1] + row * bytes_of<i64>, position, where);
+    }
+  }
+
+  /// Stores `position` plus each place that is not negative.
+  static HWY_INLINE void store_places(std::byte* indices, i64 position, V where) {
+    const Tag<i64> d;
+    const hn::Rebind<i32, Tag<i64>> d32;
+    const auto places = to_array(where);
+    for (i64 i = 0; i < lanes; i += lanes_of<Tag<i64>>) {
+      const auto narrow = hn::LoadU(hn::Rebind<I, Tag<i64>>(), places.data() + i);
+      hn::Vec<Tag<i64>> place;
+      if constexpr (size == 8) place = narrow;
+      if constexpr (size == 4) place = hn::PromoteTo(d, narrow);
+      if constexpr (size < 4) place = hn::PromoteTo(d, hn::PromoteTo(d32, narrow));
+      store(indices, i,
+            hn::IfThenElse(hn::Lt(place, hn::Zero(d)), load(d, indices, i),
+                           hn::Add(place, hn::Set(d, position))));
     }
   }
 
   template <bool with_index>
-  static void merge(const States& left_states, const States& right_states, i64 rows,
-                    const Ranking& ranking) {
-    const Keys<with_index> key(ranking);
+  static void merge(const States& left_states, const States& right_states, const Pair& pair) {
+    const Keys<with_index> key(pair.ranking);
+    const i64 rows = pair.rows;
     const States left = left_states;
     const States right = right_states;
     for (i64 row = 0; row < rows; row += lanes) {

@@ -37,7 +37,7 @@ using MapKernel = void (*)(const Strip& out, const Strip& a, const Strip& b, con
 
 /// One step of a chain, which loads a float32 value, works on it, and stores it.
 struct Link {
-  enum class Action : std::uint8_t { Load, Add, Sub, Mul, Exp, Store };
+  enum class Action : std::uint8_t { Load, Add, Sub, Mul, Div, Exp, Store };
   enum class Form : std::uint8_t {
     Float32,
     Float16,
@@ -83,26 +83,37 @@ struct Block {
   Extent extent;
   std::int64_t position;  ///< Of its first element. Chunks start at multiples of `chunk`.
   Ranking ranking;
+  bool resumes = false;  ///< Whether the states already hold the positions before it.
+};
+
+/// Two neighbouring subtrees of some rows.
+struct Pair {
+  std::int64_t rows;
+  std::int64_t left_length;
+  std::int64_t right_length;
+  Ranking ranking;
 };
 
 /// The blocks that a kernel can fold.
 enum class Blocks : std::uint8_t {
-  Full,    ///< Subtrees whose length is a power of two.
-  Ragged,  ///< A row's last subtree too, whatever its length.
-  Any,     ///< Any range: the combiner is associative.
+  Subtrees,   ///< Those whose length is a power of two, and a row's last if it is short enough.
+  Any,        ///< Any range: the combiner is associative.
+  Following,  ///< Any range, which it can add to the states of the range before.
 };
 
 struct FoldKernel {
   void (*fold)(const States& out, const Block& block, Prefetcher& prefetcher);
   /// Combines each state of `right` into the one before it, in `left`.
-  void (*merge)(const States& left, const States& right, std::int64_t rows, const Ranking& ranking);
+  void (*merge)(const States& left, const States& right, const Pair& pair);
   Blocks blocks;
   std::int64_t max_block;  ///< In positions; a power of two.
   /// Finishing a block along a line takes about as long as transposing this many elements.
   std::int64_t overhead = 0;
+  std::int64_t max_ragged = 0;  ///< The longest last subtree that need not be a power of two.
 };
 
-/// What the leaves of a tree are, for a source of `x`.
+/// What the leaves of a tree are, for a source of `x`. The states of `Moments` hold no count, since
+/// nothing is skipped.
 enum class Tree : std::uint8_t { Sum, SumOfSquares, Product, Moments };
 
 /// Writes the offsets and keys of the elements whose key is at least `threshold`; returns how many.

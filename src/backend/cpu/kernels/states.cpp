@@ -73,12 +73,12 @@ template <typename C>
 class Levels {
  public:
   static FoldKernel kernel(bool along) {
-    if (along) return {fold_along, merge, Blocks::Full, max_width, 512};
-    return {fold_across, merge, Blocks::Full, 2};
+    if (along) return {fold_along, merge, Blocks::Subtrees, max_width, 512};
+    return {fold_across, merge, Blocks::Subtrees, 2};
   }
 
-  static void merge(const States& left, const States& right, i64 rows, const Ranking& /*ranking*/) {
-    combine(left, left, right, rows);
+  static void merge(const States& left, const States& right, const Pair& pair) {
+    combine(left, left, right, pair.rows);
   }
 
  private:

@@ -3,7 +3,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/trees.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/kernels/target-inl.hpp"
+#include "backend/cpu/kernels/nodes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
@@ -14,63 +14,24 @@ template <Tree tree, DType source, typename T = f32>
 class Trees {
  public:
   static FoldKernel kernel(bool along) {
-    if (along) return {fold_along, merge, Blocks::Full, 1 << 20, moments ? 96 : 32};
-    return {fold_across, merge, Blocks::Ragged, max_lines};
+    if (along)
+      return {fold_along, N::merge, Blocks::Subtrees, 1 << 20, N::moments ? 160 / size : 32, lanes};
+    return {fold_across, N::merge, Blocks::Subtrees, max_lines, 0, max_lines};
   }
 
  private:
+  using N = Nodes<tree == Tree::SumOfSquares ? Tree::Sum : tree, T>;
   using D = Tag<T>;
   using V = hn::Vec<D>;
   static constexpr i64 lanes = lanes_of<D>;
   static constexpr i64 size = size_of(source);
   static constexpr i64 max_lines = 128;
-  static constexpr bool moments = tree == Tree::Moments;
 
-  /// One subtree in each lane, all of one length. Only moments use `squares`.
-  struct Nodes {
-    V value;
-    V squares;
-  };
-
-  static HWY_INLINE V fused(V a, V b, V c) {
-#if HWY_TARGET == HWY_SCALAR  // Where `MulAdd` rounds twice.
-    return hn::Set(D(), std::fma(hn::GetLane(a), hn::GetLane(b), hn::GetLane(c)));
-#else
-    return hn::MulAdd(a, b, c);
-#endif
-  }
-
-  static HWY_INLINE Nodes leaves(V x) {
+  static HWY_INLINE N leaves(V x) {
     return {tree == Tree::SumOfSquares ? hn::Mul(x, x) : x, hn::Zero(D())};
   }
 
-  /// The vector form of `tf_add`, `tf_mul`, or `tf_moments_mean` and `tf_moments_squares`.
-  static HWY_INLINE Nodes combine(Nodes a, Nodes b, T left_count, T share = 0.5) {
-    if constexpr (moments) {
-      const V delta = hn::Sub(b.value, a.value);
-      const V scaled = hn::Mul(delta, hn::Set(D(), left_count * share));
-      return {fused(delta, hn::Set(D(), share), a.value),
-              fused(scaled, delta, hn::Add(a.squares, b.squares))};
-    }
-    return {tree == Tree::Product ? hn::Mul(a.value, b.value) : hn::Add(a.value, b.value),
-            hn::Zero(D())};
-  }
-
-  /// Combines neighbouring lanes, through `first` and on through `second`.
-  static HWY_INLINE Nodes pair_up(Nodes first, Nodes second, T count) {
-#if HWY_TARGET == HWY_SCALAR
-    return combine(first, second, count);
-#else
-    const D d;
-    return combine({hn::ConcatEven(d, second.value, first.value),
-                    hn::ConcatEven(d, second.squares, first.squares)},
-                   {hn::ConcatOdd(d, second.value, first.value),
-                    hn::ConcatOdd(d, second.squares, first.squares)},
-                   count);
-#endif
-  }
-
-  static HWY_INLINE Nodes load_leaves(const std::byte* data) {
+  static HWY_INLINE N load_leaves(const std::byte* data) {
     return leaves(load_widened<source>(D(), data));
   }
 
@@ -78,178 +39,160 @@ class Trees {
 
   /// Folds each `count` neighbours of `count` * `lanes` elements.
   template <i64 count>
-  static HWY_INLINE Nodes subtrees(const std::byte* data) {
+  static HWY_INLINE N subtrees(const std::byte* data) {
     if constexpr (count == 1) {
       return load_leaves(data);
     } else if constexpr (count == 2 && source == DType::BFloat16) {
       // Neighbours share a 32-bit lane, so the lowest level needs no shuffle.
       const auto bits = load(Tag<u32>(), data);
       const auto odd = hn::And(bits, hn::Set(Tag<u32>(), 0xffff0000U));
-      return combine(leaves(hn::BitCast(D(), hn::ShiftLeft<16>(bits))),
-                     leaves(hn::BitCast(D(), odd)), 1);
+      return N::combine(leaves(hn::BitCast(D(), hn::ShiftLeft<16>(bits))),
+                        leaves(hn::BitCast(D(), odd)), 1);
     } else {
       constexpr i64 half = count / 2;
-      return pair_up(subtrees<half>(data), subtrees<half>(data + half * lanes * size), half);
+      return N::pair_up(subtrees<half>(data), subtrees<half>(data + half * lanes * size), half);
     }
   }
 
-  static HWY_INLINE Nodes subtrees(const std::byte* data, i64 count, Prefetcher& prefetcher) {
+  /// `used` is how many of each line's elements count towards the prefetching.
+  template <i64 count>
+  static HWY_INLINE void short_lines_to_vectors(States out, Strip in, i64 lines, i64 used,
+                                                Prefetcher& prefetcher) {
+    for (i64 line = 0; line < lines;) {
+      const i64 end = std::min(lines, line + 16 / count);
+      prefetcher.pace((end - line) * used);
+      TREEFOLD_KEEP_LOOP
+      for (; line < end; ++line) subtrees<count>(in.data + line * in.line).write(out, line * lanes);
+    }
+  }
+
+  /// Folds each line to one vector of subtrees.
+  static HWY_NOINLINE void lines_to_vectors(States out, Strip in, Extent extent,
+                                            Prefetcher& prefetcher) {
     constexpr i64 unrolled = 16;
-    if (count < unrolled) {
-      prefetcher.pace(count * lanes);
-      return count == 8 ? subtrees<8>(data) : count == 4 ? subtrees<4>(data) : subtrees<2>(data);
+    const auto [lines, width] = extent;
+    switch (width / lanes) {
+      case 0:
+      case 1: return short_lines_to_vectors<1>(out, in, lines, width, prefetcher);
+      case 2: return short_lines_to_vectors<2>(out, in, lines, width, prefetcher);
+      case 4: return short_lines_to_vectors<4>(out, in, lines, width, prefetcher);
+      case 8: return short_lines_to_vectors<8>(out, in, lines, width, prefetcher);
+      default: break;
     }
-    std::array<Nodes, 20> stack;
-    std::size_t depth = 0;
-    for (i64 step = 0; step < count / unrolled; ++step, data += unrolled * lanes * size) {
-      prefetcher.pace(unrolled * lanes);
-      Nodes nodes = subtrees<unrolled>(data);
-      T length = unrolled;
-      for (i64 carry = step; carry % 2 == 1; carry /= 2, length *= 2) {
-        nodes = pair_up(stack[--depth], nodes, length);
+    std::array<N, 20> stack;
+    for (i64 line = 0; line < lines; ++line) {
+      const std::byte* data = in.data + line * in.line;
+      std::size_t depth = 0;
+      for (i64 step = 0; step < width / (unrolled * lanes); ++step) {
+        prefetcher.pace(unrolled * lanes);
+        N nodes = subtrees<unrolled>(data + step * unrolled * lanes * size);
+        T length = unrolled;
+        for (i64 carry = step; carry % 2 == 1; carry /= 2, length *= 2) {
+          nodes = N::pair_up(stack[--depth], nodes, length);
+        }
+        stack[depth++] = nodes;
       }
-      stack[depth++] = nodes;
+      stack[0].write(out, line * lanes);
     }
-    return stack[0];
-  }
-
-  static HWY_INLINE T lane(V vector, i64 index) {
-    std::array<std::byte, sizeof vector> bytes;
-    store(bytes.data(), 0, vector);
-    return get<T>(bytes.data(), index);
   }
 
   static void fold_along(const States& out, const Block& block, Prefetcher& prefetcher) {
     const auto [lines, width] = block.extent;
-    // A block that is shorter than a vector is folded along with its neighbours.
-    const i64 skipped = block.position % lanes;
-    const i64 result = skipped >> ceil_log2(width);
-    const i64 per_lane = std::max<i64>(width / lanes, 1);
-    for (i64 line = 0; line < lines; ++line) {
-      const std::byte* data = block.in[0].data + line * block.in[0].line - skipped * size;
-      Nodes nodes = per_lane == 1 ? load_leaves(data) : subtrees(data, per_lane, prefetcher);
-      T length = static_cast<T>(per_lane);
-      for (i64 done = per_lane; done < width; done *= 2, length *= 2) {
-        nodes = pair_up(nodes, nodes, length);
-      }
-      put(out[0], line, lane(nodes.value, result));
-      if constexpr (moments) {
-        put(out[1], line, lane(nodes.squares, result));
-        put(out[2], line, width);
-      }
+    const Strip& in = block.in[0];
+    i64 done = 0;
+    // Whole subtrees that lie end to end fold as one line would, with a lane for each.
+    if (in.line == width * size && width == floor_pow2(width)) {
+      done = lines / lanes * lanes;
+      lines_to_vectors(out, {in.data, in.line * lanes}, {lines / lanes, width * lanes}, prefetcher);
+    }
+    constexpr i64 batch = 64;
+    alignas(cache_line) std::array<std::array<std::byte, batch * sizeof(V)>, 2> buffers;
+    const States vectors{buffers[0].data(), buffers[1].data()};
+    for (; done < lines; done += batch) {
+      const i64 count = std::min(batch, lines - done);
+      lines_to_vectors(vectors, {in.data + done * in.line, in.line}, {count, width}, prefetcher);
+      N::fold_lanes({out[0] + done * bytes_of<T>, out[1] + done * bytes_of<T>}, vectors, count,
+                    width, std::max<i64>(width / lanes, 1));
     }
   }
 
   // ---- Across lines ----
 
   template <i64 count>
-  static HWY_INLINE Nodes columns(const std::byte* data, i64 stride) {
+  static HWY_INLINE N columns(const std::byte* data, i64 stride) {
     if constexpr (count == 1) {
       return load_leaves(data);
     } else {
       constexpr i64 left = floor_pow2(count - 1);
-      return combine(columns<left>(data, stride),
-                     columns<count - left>(data + left * stride, stride), left,
-                     share_of(left, count - left));
+      return N::combine(columns<left>(data, stride),
+                        columns<count - left>(data + left * stride, stride), left,
+                        N::share_of(left, count - left));
     }
   }
 
-  static HWY_INLINE Nodes load_nodes(const States& states, i64 row) {
-    return {load(D(), states[0], row), moments ? load(D(), states[1], row) : hn::Zero(D())};
-  }
-
-  static HWY_INLINE void store_nodes(const States& states, i64 row, Nodes nodes, i64 count) {
-    store(states[0], row, nodes.value);
-    if constexpr (moments) {
-      store(states[1], row, nodes.squares);
-      for (i64 i = 0; i < lanes; i += lanes_of<Tag<i64>>) {
-        store(states[2], row + i, hn::Set(Tag<i64>(), count));
-      }
+  /// The same for fewer than `unrolled_lines`.
+  static HWY_INLINE N few_columns(const std::byte* data, i64 stride, i64 count) {
+    switch (count) {
+      case 1: return columns<1>(data, stride);
+      case 2: return columns<2>(data, stride);
+      case 3: return columns<3>(data, stride);
+      case 4: return columns<4>(data, stride);
+      case 5: return columns<5>(data, stride);
+      case 6: return columns<6>(data, stride);
+      default: return columns<7>(data, stride);
     }
   }
 
-  /// `count` is a power of two.
-  static HWY_INLINE Nodes columns(const std::byte* data, i64 stride, i64 count,
-                                  Prefetcher& prefetcher) {
-    constexpr i64 unrolled = 8;
-    if (count < unrolled) {
-      prefetcher.pace(count * lanes);
-      if (count == 4) return columns<4>(data, stride);
-      return count == 2 ? columns<2>(data, stride) : columns<1>(data, stride);
-    }
-    std::array<Nodes, ceil_log2(max_lines / unrolled)> stack;
-    std::size_t depth = 0;
-    for (i64 step = 0;; ++step, data += unrolled * stride) {
-      prefetcher.pace(unrolled * lanes);
-      Nodes nodes = columns<unrolled>(data, stride);
-      T length = unrolled;
-      for (i64 carry = step; carry % 2 == 1; carry /= 2, length *= 2) {
-        nodes = combine(stack[--depth], nodes, length);
-      }
-      if (step + 1 == count / unrolled) return nodes;
-      stack[depth++] = nodes;
-    }
-  }
+  static constexpr i64 unrolled_lines = 8;
 
-  static HWY_INLINE T share_of(i64 left_count, i64 right_count) {
-    if constexpr (sizeof(T) == 8) return tf_moments_share_f64(left_count, right_count);
-    return tf_moments_share_f32(left_count, right_count);
-  }
-
-  template <i64 count>
-  static void fold_few_lines(States out, Strip in, i64 width, Prefetcher& prefetcher) {
-    for (i64 start = 0; start < width; start += chunk) {
-      prefetcher.pace(count * chunk);
-      TREEFOLD_KEEP_LOOP
-      for (i64 row = start; row < start + chunk; row += lanes) {
-        store_nodes(out, row, columns<count>(in.data + row * size, in.line), count);
-      }
-    }
-  }
-
-  static void fold_across(const States& out, const Block& block, Prefetcher& prefetcher) {
+  /// Each group of lines is merged with those before it as soon as they are as long. What is left
+  /// in the end joins from the last.
+  static void fold_across(const States& states, const Block& block, Prefetcher& prefetcher) {
     const auto [lines, width] = block.extent;
-    switch (lines) {
-      case 1: return fold_few_lines<1>(out, block.in[0], width, prefetcher);
-      case 2: return fold_few_lines<2>(out, block.in[0], width, prefetcher);
-      case 3: return fold_few_lines<3>(out, block.in[0], width, prefetcher);
-      case 4: return fold_few_lines<4>(out, block.in[0], width, prefetcher);
-      case 8: return fold_few_lines<8>(out, block.in[0], width, prefetcher);
-      default: return fold_lines(out, block.in[0], block.extent, prefetcher);
-    }
-  }
-
-  /// The lines make one full subtree for each bit of their count, which join from the last.
-  static void fold_lines(States out, Strip in, Extent extent, Prefetcher& prefetcher) {
-    const auto [lines, width] = extent;
-    std::array<T, ceil_log2(max_lines) + 1> shares{};
-    for (i64 rest = lines, k = 0; moments && rest > 0; rest &= rest - 1) {
-      shares[k++] = share_of(rest & -rest, lines - rest);
-    }
-    for (i64 row = 0; row < width; row += lanes) {
-      Nodes nodes{};
-      for (i64 rest = lines, k = 0; rest > 0; rest &= rest - 1, ++k) {
-        const i64 count = rest & -rest;
-        const std::byte* data = in.data + (rest - count) * in.line + row * size;
-        const Nodes earlier = columns(data, in.line, count, prefetcher);
-        nodes = k == 0 ? earlier : combine(earlier, nodes, static_cast<T>(count), shares[k]);
+    const States out = states;
+    const Strip in = block.in[0];
+    const i64 groups = lines / unrolled_lines;
+    const i64 rest = lines % unrolled_lines;
+    if (groups == 0) {
+      for (i64 row = 0; row < width;) {
+        const i64 end = std::min(width, row + 4 * lanes);
+        prefetcher.pace(rest * (end - row));
+        TREEFOLD_KEEP_LOOP
+        for (; row < end; row += lanes)
+          few_columns(in.data + row * size, in.line, rest).write(out, row);
       }
-      store_nodes(out, row, nodes, lines);
+      return;
     }
-  }
-
-  /// Nothing is skipped, so every row has the same counts.
-  static void merge(const States& left_states, const States& right_states, i64 rows,
-                    const Ranking& /*ranking*/) {
-    const States left = left_states;
-    const States right = right_states;
-    const i64 left_count = moments ? get<i64>(left[2]) : 1;
-    const i64 right_count = moments ? get<i64>(right[2]) : 1;
-    const T share = share_of(left_count, right_count);
-    for (i64 row = 0; row < rows; row += lanes) {
-      const Nodes nodes =
-          combine(load_nodes(left, row), load_nodes(right, row), static_cast<T>(left_count), share);
-      store_nodes(left, row, nodes, left_count + right_count);
+    constexpr i64 levels = ceil_log2(max_lines / unrolled_lines) + 1;
+    std::array<T, levels> counts{};
+    std::array<T, levels> shares{};
+    for (i64 left = lines - rest; N::moments && left > 0; left &= left - 1) {
+      const int level = std::popcount(static_cast<u64>(left)) - 1;
+      counts[level] = static_cast<T>(left & -left);
+      shares[level] = N::share_of(left & -left, lines - left);
+    }
+    std::array<N, levels> stack;
+    for (i64 row = 0; row < width; row += lanes) {
+      const std::byte* data = in.data + row * size;
+      const i64 used = std::min(lanes, width - row);
+      std::size_t depth = 0;
+      N nodes;
+      for (i64 group = 0;;) {
+        prefetcher.pace((group == 0 ? unrolled_lines + rest : unrolled_lines) * used);
+        nodes = columns<unrolled_lines>(data, in.line);
+        data += unrolled_lines * in.line;
+        T length = unrolled_lines;
+        for (i64 carry = group; carry % 2 == 1; carry /= 2, length *= 2) {
+          nodes = N::combine(stack[--depth], nodes, length);
+        }
+        if (++group == groups) break;
+        stack[depth++] = nodes;
+      }
+      if (rest > 0) {
+        nodes = N::combine(nodes, few_columns(data, in.line, rest), counts[depth], shares[depth]);
+      }
+      while (depth-- > 0) nodes = N::combine(stack[depth], nodes, counts[depth], shares[depth]);
+      nodes.write(out, row);
     }
   }
 };

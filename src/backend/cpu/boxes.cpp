@@ -1,0 +1,133 @@
+#include "backend/cpu/boxes.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <utility>
+
+namespace treefold::cpu {
+namespace {
+
+constexpr CopyAxis no_axis{1, 0, 0};
+
+std::int64_t source_stride(const CopyAxis& axis) { return std::abs(axis.from); }
+std::int64_t target_stride(const CopyAxis& axis) { return std::abs(axis.to); }
+
+/// An insertion sort, as there are few.
+void sort(std::span<CopyAxis> axes, std::int64_t key(const CopyAxis&)) {
+  for (std::size_t i = 1; i < axes.size(); ++i) {
+    for (std::size_t j = i; j > 0 && key(axes[j]) < key(axes[j - 1]); --j) {
+      std::swap(axes[j], axes[j - 1]);
+    }
+  }
+}
+
+/// Joins each axis to the one before it if it continues that one on both sides.
+std::span<CopyAxis> merged(std::span<CopyAxis> axes) {
+  std::size_t last = 0;
+  for (const CopyAxis& axis : axes.subspan(1)) {
+    CopyAxis& inner = axes[last];
+    if (axis.to == inner.count * inner.to && axis.from == inner.count * inner.from) {
+      inner.count *= axis.count;
+    } else {
+      axes[++last] = axis;
+    }
+  }
+  return axes.first(last + 1);
+}
+
+template <typename Visit>
+void for_each_plane_in_order(std::byte* to, const std::byte* from, std::span<const CopyAxis> axes,
+                             Visit& visit) {
+  if (axes.size() == 2) return visit(to, from, axes[0], axes[1]);
+  const CopyAxis outer = axes.back();
+  for (std::int64_t i = 0; i < outer.count; ++i) {
+    for_each_plane_in_order(to + i * outer.to, from + i * outer.from, axes.first(axes.size() - 1),
+                            visit);
+  }
+}
+
+/// A plane has the axis that is densest in the destination, and the one that is densest in the
+/// source. If those are the same, or too short to repay a call, its second is the longest.
+template <typename Visit>
+void for_each_plane(std::byte* to, const std::byte* from, std::span<CopyAxis> axes, Visit visit) {
+  if (axes.empty()) return visit(to, from, no_axis, no_axis);
+  sort(axes, target_stride);
+  axes = merged(axes);
+  if (axes.size() == 1) return visit(to, from, axes[0], no_axis);
+  const std::span<CopyAxis> others = axes.subspan(1);
+  auto second = std::ranges::min_element(others, {}, source_stride);
+  if (source_stride(*second) >= source_stride(axes[0]) || second->count * axes[0].count < 64) {
+    second = std::ranges::max_element(others, {}, &CopyAxis::count);
+  }
+  std::rotate(others.begin(), second, second + 1);
+  for_each_plane_in_order(to, from, axes, visit);
+}
+
+/// The first axis steps between segments of `bytes`.
+bool prefetch_segments(const std::byte* from, std::span<const CopyAxis> axes, std::int64_t bytes,
+                       Prefetcher& prefetcher) {
+  const CopyAxis outer = axes.empty() ? no_axis : axes.back();
+  if (axes.size() <= 1) return prefetcher.add(from, bytes, outer.count, outer.from);
+  for (std::int64_t i = 0; i < outer.count; ++i) {
+    if (!prefetch_segments(from + i * outer.from, axes.first(axes.size() - 1), bytes, prefetcher)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+void copy_box(CopyKernel copy, std::byte* to, const std::byte* from, std::span<CopyAxis> axes,
+              Prefetcher& prefetcher) {
+  for_each_plane(to, from, axes, [&](auto... plane) { copy(plane..., prefetcher); });
+}
+
+/// Each band of a plane waits for the next to be known, and is copied while that one is fetched.
+void scatter_box(CopyKernel copy, std::byte* to, const std::byte* from, std::span<CopyAxis> axes,
+                 std::int64_t size) {
+  struct Band {
+    std::byte* to = nullptr;
+    const std::byte* from = nullptr;
+    CopyAxis a{};
+    CopyAxis b{};
+  } waiting;
+  Prefetcher prefetcher;
+  const auto copy_waiting = [&] {
+    prefetcher.allow(Prefetcher::whole, std::max(waiting.a.count * waiting.b.count, 1L));
+    if (waiting.to != nullptr) copy(waiting.to, waiting.from, waiting.a, waiting.b, prefetcher);
+    prefetcher.flush();
+    prefetcher.clear();
+  };
+  for_each_plane(to, from, axes, [&](std::byte* target, auto* source, CopyAxis a, CopyAxis b) {
+    const std::int64_t height = round_up(ceil_div(4096, a.count * size), cache_line / size);
+    for (std::int64_t first = 0, count = 0; first < b.count; first += count) {
+      count = b.count - first < 2 * height ? b.count - first : height;
+      std::array<CopyAxis, 2> reversed{{{a.count, 0, a.to}, {count, 0, b.to}}};
+      prefetch_box(target + first * b.to, reversed, size, prefetcher);
+      copy_waiting();
+      waiting = {target + first * b.to, source + first * b.from, a, {count, b.to, b.from}};
+    }
+  });
+  copy_waiting();
+}
+
+/// Axes that leave no gap of a cache line join the segment.
+bool prefetch_box(const std::byte* from, std::span<CopyAxis> axes, std::int64_t size,
+                  Prefetcher& prefetcher) {
+  for (CopyAxis& axis : axes) {
+    if (axis.from < 0) from += (axis.count - 1) * axis.from;
+    axis.from = source_stride(axis);
+  }
+  sort(axes, source_stride);
+  std::int64_t bytes = size;
+  for (; !axes.empty() && axes[0].from < bytes + cache_line; axes = axes.subspan(1)) {
+    bytes += (axes[0].count - 1) * axes[0].from;
+  }
+  // The queue is short, so the axis that it takes whole is the longest.
+  if (axes.size() > 1) std::swap(axes[0], *std::ranges::max_element(axes, {}, &CopyAxis::count));
+  return prefetch_segments(from, axes, bytes, prefetcher);
+}
+
+}  // namespace treefold::cpu

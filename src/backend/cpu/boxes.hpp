@@ -1,0 +1,24 @@
+// Copies and prefetches of any number of axes with fixed strides.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "backend/cpu/kernels/kernels.hpp"
+
+namespace treefold::cpu {
+
+/// These functions reorder their `axes`, none of which has a count of 1.
+void copy_box(CopyKernel copy, std::byte* to, const std::byte* from, std::span<CopyAxis> axes,
+              Prefetcher& prefetcher);
+
+/// The same for a destination that is in no cache, which it fetches ahead of the copying.
+void scatter_box(CopyKernel copy, std::byte* to, const std::byte* from, std::span<CopyAxis> axes,
+                 std::int64_t size);
+
+/// Queues the source of a copy whose elements have `size` bytes. False if the queue is full.
+bool prefetch_box(const std::byte* from, std::span<CopyAxis> axes, std::int64_t size,
+                  Prefetcher& prefetcher);
+
+}  // namespace treefold::cpu

@@ -1,0 +1,91 @@
+#include "backend/cpu/cuts.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "backend/cpu/access.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+/// The longest cut of each axis that has one, from the last axis on.
+std::vector<Cut> cuts_of(const plan::Task& task) {
+  const plan::Graph& graph = task.graph;
+  const bool any_length = std::ranges::all_of(graph.folds(), [&](plan::Value fold) {
+    return is_arg(graph[fold].combiner()) || is_orderless(graph[fold].combiner(), graph[fold].type);
+  });
+  std::vector<Cut> cuts;
+  std::int64_t subtree = 1;
+  for (int axis = task.layout.reduced.size() - 1; axis >= 0; --axis) {
+    const std::int64_t whole = task.layout.reduced[axis];
+    const std::int64_t length = any_length ? whole : whole & -whole;
+    subtree *= length;
+    cuts.push_back({axis, length, subtree});
+    if (length < whole) break;
+  }
+  return cuts;
+}
+
+}  // namespace
+
+std::int64_t span_of_tiles(const plan::Task& task, int first) {
+  constexpr std::int64_t tile_elements = 16384;
+  struct Axis {
+    std::int64_t length;
+    std::int64_t stride;
+    std::int64_t later;  ///< The positions that one index spans, or 0 if the axis is not ordered.
+  };
+  const auto& [graph, layout] = task;
+  const plan::Operand& main = layout.operands[layout.main];
+  std::vector<Axis> axes;
+  for (int axis = 0; axis < layout.kept.size(); ++axis) {
+    axes.push_back({layout.kept[axis], main.kept_strides[axis], 0});
+  }
+  std::int64_t later = 1;
+  for (int axis = layout.reduced.size() - 1; axis >= 0; --axis) {
+    axes.push_back(
+        {layout.reduced[axis], std::abs(main.reduced_strides[axis]), axis < first ? 0 : later});
+    later *= layout.reduced[axis];
+  }
+  std::ranges::sort(axes, {}, &Axis::stride);
+
+  std::int64_t span = size_of(graph.operand_type(layout.main));
+  std::int64_t rows = 1;
+  for (const Axis& axis : axes) {
+    if (axis.stride == 0) continue;
+    if (span >= long_span || axis.stride >= span + cache_line) break;
+    const std::int64_t room = axis.later == 0 ? axis.length : tile_elements / rows / axis.later;
+    span += (std::clamp<std::int64_t>(room, 1, axis.length) - 1) * axis.stride;
+    if (axis.later == 0) rows *= axis.length;
+  }
+  return std::min(span, long_span);
+}
+
+std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest) {
+  const plan::Layout& layout = task.layout;
+  const bool is_transposed = layout.kind == plan::LayoutClass::Transposed;
+  const int dense = plan::densest_axis(layout.operands[layout.main].reduced_strides);
+  std::int64_t longest = is_transposed ? 0 : 2 * span_of_tiles(task, 0);
+  std::optional<Cut> best;
+  for (const Cut& cut : cuts_of(task)) {
+    if (cut.axis <= (is_transposed ? dense : 0)) break;
+    const std::int64_t span = span_of_tiles(task, cut.axis);
+    if (cut.subtree < shortest || span < longest) continue;
+    best = cut;
+    longest = span;
+  }
+  return best;
+}
+
+Cut longest_cut(const plan::Task& task, std::int64_t longest) {
+  const std::vector<Cut> cuts = cuts_of(task);
+  const auto too_long = [&](const Cut& cut) { return cut.subtree > longest; };
+  const auto found = std::ranges::find_if(cuts, too_long);
+  if (found == cuts.end()) return cuts.back();
+  const std::int64_t inner = found->subtree / found->length;
+  const std::int64_t length = std::min(floor_pow2(longest / inner), found->length & -found->length);
+  return {found->axis, length, length * inner};
+}
+
+}  // namespace treefold::cpu

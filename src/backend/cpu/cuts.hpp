@@ -1,0 +1,32 @@
+// Finds where to cut rows into subtrees.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "plan/task.hpp"
+
+namespace treefold::cpu {
+
+/// Memory is read at full speed in runs of these many bytes.
+inline constexpr std::int64_t long_span = 2048;
+
+/// A subtree is `length` indices of reduced axis `axis`, with all of the axes after it.
+struct Cut {
+  int axis;
+  std::int64_t length;
+  std::int64_t subtree;
+};
+
+/// The bytes of the main input that a tile can take from one place, if the reduced axes from
+/// `first` on keep their order. It is at most `long_span`.
+std::int64_t span_of_tiles(const plan::Task& task, int first);
+
+/// Of the subtrees of at least `shortest`, the longest whose tiles come closest to long spans.
+/// Nothing if the uncut task does as well.
+std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest);
+
+/// The longest subtrees of at most `longest`.
+Cut longest_cut(const plan::Task& task, std::int64_t longest);
+
+}  // namespace treefold::cpu

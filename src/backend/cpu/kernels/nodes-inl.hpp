@@ -1,0 +1,125 @@
+// Vectors of subtrees, and what is done with them whatever their leaves were.
+#if defined(TREEFOLD_NODES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef TREEFOLD_NODES_INL
+#undef TREEFOLD_NODES_INL
+#else
+#define TREEFOLD_NODES_INL
+#endif
+
+#include "backend/cpu/kernels/target-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace treefold::cpu::HWY_NAMESPACE {
+
+/// One subtree in each lane. `T` is the accumulator, and only moments use `squares`.
+template <Tree tree, typename T>
+struct Nodes {
+  using D = Tag<T>;
+  using V = hn::Vec<D>;
+  static constexpr i64 lanes = lanes_of<D>;
+  static constexpr bool moments = tree == Tree::Moments;
+
+  V value;
+  V squares;
+
+  static HWY_INLINE Nodes read(const States& states, i64 row) {
+    return {load(D(), states[0], row), moments ? load(D(), states[1], row) : hn::Zero(D())};
+  }
+
+  HWY_INLINE void write(const States& states, i64 row) const {
+    store(states[0], row, value);
+    if constexpr (moments) store(states[1], row, squares);
+  }
+
+  static HWY_INLINE T share_of(i64 left_count, i64 right_count) {
+    if constexpr (sizeof(T) == 8) return tf_moments_share_f64(left_count, right_count);
+    return tf_moments_share_f32(left_count, right_count);
+  }
+
+  static HWY_INLINE Nodes combine(Nodes a, Nodes b, T left_count, T share = 0.5) {
+    return combine(a, b, hn::Set(D(), left_count * share), hn::Set(D(), share));
+  }
+
+  /// Combines neighbouring lanes, through `first` and on through `second`.
+  static HWY_INLINE Nodes pair_up(Nodes first, Nodes second, T count) {
+    return combine(evens(first, second), odds(first, second), count);
+  }
+
+  static void merge(const States& left_states, const States& right_states, const Pair& pair) {
+    const States left = left_states;
+    const States right = right_states;
+    const auto count = static_cast<T>(pair.left_length);
+    const T share = share_of(pair.left_length, pair.right_length);
+    for (i64 row = 0, rows = pair.rows; row < rows; row += lanes) {
+      combine(read(left, row), read(right, row), count, share).write(left, row);
+    }
+  }
+
+  /// Each of `lines` vectors of `in` holds a line of `width` leaves, `per_lane` to a lane, and any
+  /// lanes beyond those hold anything. This pairs up the lanes of all the lines together, until
+  /// `out` has one lane for each. It overwrites `in`.
+  static HWY_NOINLINE void fold_lanes(States out, States in, i64 lines, i64 width, i64 per_lane) {
+    if constexpr (lanes == 1) {
+      for (i64 line = 0; line < lines; ++line) read(in, line).write(out, line);
+    }
+    const hn::RebindToSigned<D> di;
+    for (i64 pairs = lanes / 2; pairs > 0; pairs /= 2, per_lane *= 2) {
+      const auto pair = hn::And(hn::Iota(di, 0), hn::Set(di, pairs - 1));
+      const V left = hn::Set(D(), static_cast<T>(per_lane));
+      const V after_left = hn::Sub(hn::Set(D(), static_cast<T>(width - per_lane)),
+                                   hn::Mul(hn::ConvertTo(D(), pair), hn::Add(left, left)));
+      const V right = hn::Min(hn::Max(after_left, hn::Zero(D())), left);
+      const auto is_paired = hn::Gt(right, hn::Zero(D()));
+      const V share = moments ? hn::Div(right, hn::Add(left, right)) : right;
+      const V weight = hn::Mul(left, share);
+      const States to = pairs == 1 ? out : in;
+      for (i64 i = 0; i < lines; i += 2) {
+        const Nodes first = read(in, i * lanes);
+        const Nodes second = read(in, std::min(i + 1, lines - 1) * lanes);
+        const Nodes a = evens(first, second);
+        const Nodes both = combine(a, odds(first, second), weight, share);
+        Nodes{hn::IfThenElse(is_paired, both.value, a.value),
+              hn::IfThenElse(is_paired, both.squares, a.squares)}
+            .write(to, i / 2 * lanes);
+      }
+      lines = (lines + 1) / 2;
+    }
+  }
+
+ private:
+  /// The vector form of `tf_add`, `tf_mul`, or `tf_moments_mean` and `tf_moments_squares`. `weight`
+  /// is the left count times `share`.
+  static HWY_INLINE Nodes combine(Nodes a, Nodes b, V weight, V share) {
+    if constexpr (moments) {
+      const V delta = hn::Sub(b.value, a.value);
+      return {fused(delta, share, a.value),
+              fused(hn::Mul(delta, weight), delta, hn::Add(a.squares, b.squares))};
+    }
+    return {tree == Tree::Product ? hn::Mul(a.value, b.value) : hn::Add(a.value, b.value),
+            hn::Zero(D())};
+  }
+
+#if HWY_TARGET == HWY_SCALAR
+  /// Highway's `MulAdd` rounds twice here.
+  static HWY_INLINE V fused(V a, V b, V c) {
+    return hn::Set(D(), std::fma(hn::GetLane(a), hn::GetLane(b), hn::GetLane(c)));
+  }
+  static HWY_INLINE Nodes evens(Nodes first, Nodes /*second*/) { return first; }
+  static HWY_INLINE Nodes odds(Nodes /*first*/, Nodes second) { return second; }
+#else
+  static HWY_INLINE V fused(V a, V b, V c) { return hn::MulAdd(a, b, c); }
+  static HWY_INLINE Nodes evens(Nodes first, Nodes second) {
+    return {hn::ConcatEven(D(), second.value, first.value),
+            hn::ConcatEven(D(), second.squares, first.squares)};
+  }
+  static HWY_INLINE Nodes odds(Nodes first, Nodes second) {
+    return {hn::ConcatOdd(D(), second.value, first.value),
+            hn::ConcatOdd(D(), second.squares, first.squares)};
+  }
+#endif
+};
+
+}  // namespace treefold::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
