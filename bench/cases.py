@@ -137,14 +137,17 @@ def shape_sweep(shrink: int) -> Iterator[Case]:
 
 
 def view_sweep(shrink: int) -> Iterator[Case]:
-    """Permuted and sliced views of 2^24 elements with three and four axes."""
+    """Permuted and sliced views of 2^24 elements with three and four axes, odd ones too."""
     whole: Range = (None, None, None)
     inner: Range = (1, -2, None)
     alternate: Range = (None, None, 2)
     cube = _shrunk((256, 256, 256), shrink)
     images = _shrunk((16, 64, 128, 128), shrink)
+    odd_cube = tuple(length + step for length, step in zip(cube, (-1, 1, -3), strict=True))
+    odd_images = tuple(length + step for length, step in zip(images, (1, -1, 1, -3), strict=True))
     views: list[tuple[Shape, tuple[Range, ...], Shape]] = [
         *((cube, (), order) for order in itertools.permutations(range(3))),
+        *((odd_cube, (), order) for order in ((0, 2, 1), (1, 2, 0), (2, 0, 1), (2, 1, 0))),
         (cube, (inner, inner, inner), ()),
         (cube, (whole, alternate, whole), ()),
         (cube, (whole, whole, alternate), ()),
@@ -153,13 +156,16 @@ def view_sweep(shrink: int) -> Iterator[Case]:
         (images, (), (0, 3, 1, 2)),
         (images, (), (0, 2, 1, 3)),
         (images, (), (3, 2, 1, 0)),
+        (odd_images, (), (0, 2, 3, 1)),
+        (odd_images, (), (0, 3, 1, 2)),
         (images, (whole, whole, inner, inner), ()),
         (images, (whole, alternate, whole, alternate), (1, 0, 3, 2)),
     ]
     layouts = []
     for shape, ranges, order in views:
         several = [(0, 2), (1, 2)] if len(shape) == 3 else [(2, 3), (0, 2, 3)]
-        group = f"{len(shape)} axes, {'sliced' if ranges else 'permuted'}"
+        kind = "sliced" if ranges else "odd, permuted" if shape[-1] % 2 else "permuted"
+        group = f"{len(shape)} axes, {kind}"
         for axes in [*((axis,) for axis in range(len(shape))), *several, None]:
             layouts.append(Case(group, "", "", shape, axes, ranges=ranges, order=order))
     return _for_swept_ops(layouts)
