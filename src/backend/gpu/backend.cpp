@@ -1,7 +1,6 @@
 // The back end that CUDA and OpenCL share.
 #include <algorithm>
 #include <array>
-#include <future>
 #include <utility>
 
 #include "backend/gpu/kernel_source.hpp"
@@ -41,9 +40,9 @@ class Reduce final : public backend::Executable {
         workspace_bytes_(launches.workspace_bytes),
         prelude_(prelude(driver.info(), driver.capabilities())) {
     for (const LaunchSpec& spec : launches.specs) {
+      sources_.push_back(kernel_source(spec));
       Step& step =
-          steps_.emplace_back(Step{.source = kernel_source(spec),
-                                   .launch = {.blocks = spec.schedule.blocks(spec.task.layout),
+          steps_.emplace_back(Step{.launch = {.blocks = spec.schedule.blocks(spec.task.layout),
                                               .threads = spec.schedule.threads(),
                                               .cluster = spec.schedule.cluster,
                                               .overlaps_previous = spec.follows},
@@ -55,7 +54,8 @@ class Reduce final : public backend::Executable {
       }
       check_limits(step, driver);
     }
-    compile(driver);
+    const auto kernels = compile_all(driver, prelude_, sources_, std::string(kernel_entry));
+    for (std::size_t i = 0; i < steps_.size(); ++i) steps_[i].kernel = kernels[i];
   }
 
   backend::Schedule schedule() const override { return schedule_; }
@@ -64,8 +64,8 @@ class Reduce final : public backend::Executable {
   std::string source() const override {
     std::string text = prelude_;
     for (std::size_t i = 0; i < steps_.size(); ++i) {
-      text += fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, steps_.size(),
-                          steps_[i].source);
+      text +=
+          fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, steps_.size(), sources_[i]);
     }
     return text;
   }
@@ -89,23 +89,11 @@ class Reduce final : public backend::Executable {
   static constexpr int unused = -1;
 
   struct Step {
-    std::string source;
     Launch launch;
     std::vector<std::int64_t> parameters;
     std::vector<std::pair<int, std::int64_t>> operands;  ///< A `LaunchSpec` pointer, and an offset.
     std::shared_ptr<const Kernel> kernel;
   };
-
-  /// The first kernel on this thread and the others beside it, so that a cold call waits for one.
-  void compile(Driver& driver) {
-    const auto build = [&](Step* step) {
-      step->kernel = driver.compile(prelude_ + step->source, std::string(kernel_entry));
-    };
-    std::vector<std::future<void>> others;
-    for (Step& step : std::span(steps_).subspan(1)) others.push_back(std::async(build, &step));
-    build(steps_.data());
-    for (std::future<void>& other : others) other.get();
-  }
 
   static void check_limits(const Step& step, const Driver& driver) {
     const auto bytes = 8 * (std::ssize(step.parameters) + 2 * std::ssize(step.operands));
@@ -125,6 +113,7 @@ class Reduce final : public backend::Executable {
   backend::Schedule schedule_;
   std::size_t workspace_bytes_;
   std::string prelude_;
+  std::vector<std::string> sources_;
   std::vector<Step> steps_;
 };
 

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <future>
+
 namespace treefold::gpu {
 namespace {
 
@@ -34,6 +36,17 @@ std::string prelude(const DeviceInfo& device, const Capabilities& capabilities) 
       device.has_float64, ReduceStrategy::for_device(device, false).use_planes,
       capabilities.emulates_planes,
       capabilities.dialect == Dialect::Cuda ? cuda_dialect : opencl_dialect, common);
+}
+
+std::vector<std::shared_ptr<const Kernel>> compile_all(Driver& driver, const std::string& prelude,
+                                                       std::span<const std::string> sources,
+                                                       const std::string& entry) {
+  const auto compile = [&](std::size_t i) { return driver.compile(prelude + sources[i], entry); };
+  std::vector<std::future<std::shared_ptr<const Kernel>>> others;
+  for (std::size_t i = 1; i < sources.size(); ++i) others.push_back(std::async(compile, i));
+  std::vector kernels{compile(0)};
+  for (auto& other : others) kernels.push_back(other.get());
+  return kernels;
 }
 
 std::string_view kernel_type(DType type) {

@@ -14,4 +14,10 @@ std::string prelude(const DeviceInfo& device, const Capabilities& capabilities);
 /// The name of a type in kernel source: "f32", "bf16", "pred".
 std::string_view kernel_type(DType type);
 
+/// Compiles each source after the prelude, all at once, so that a cold call waits only for the
+/// slowest.
+std::vector<std::shared_ptr<const Kernel>> compile_all(Driver& driver, const std::string& prelude,
+                                                       std::span<const std::string> sources,
+                                                       const std::string& entry);
+
 }  // namespace treefold::gpu

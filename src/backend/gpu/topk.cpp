@@ -120,7 +120,13 @@ class TopK final : public backend::Executable {
     const std::vector<TopKPass> passes = plan_topk(task, driver.capabilities());
     schedule_ = {.strategy = {.shared = passes[0].kind != TopKPass::Kind::Merge},
                  .description = "topk"};
-    for (std::size_t i = 0; i < passes.size(); ++i) add_pass(driver, task, passes, i);
+    std::vector<std::string> sources;
+    for (const TopKPass& pass : passes) {
+      sources.push_back(kernel_source(task, pass, &pass == &passes.back()));
+      sources_ += fmt::format("\n// ==== Pass {} ====\n\n{}", sources.size(), sources.back());
+    }
+    const auto kernels = compile_all(driver, prelude_, sources, "topk");
+    for (std::size_t i = 0; i < passes.size(); ++i) add_pass(driver, task, passes, i, kernels[i]);
     schedule_.launches = static_cast<int>(steps_.size());
     if (tactic.strategy.value_or(schedule_.strategy) != schedule_.strategy) {
       schedule_.notes.emplace_back("the strategy goes unused: topk has one schedule");
@@ -149,17 +155,15 @@ class TopK final : public backend::Executable {
     std::size_t half = 0;  ///< Of the workspace, that it writes. It reads the other.
   };
 
-  void add_pass(Driver& driver, const plan::TopKTask& task, std::span<const TopKPass> passes,
-                std::size_t index) {
+  void add_pass(const Driver& driver, const plan::TopKTask& task, std::span<const TopKPass> passes,
+                std::size_t index, const std::shared_ptr<const Kernel>& kernel) {
     const TopKPass& pass = passes[index];
     const bool is_last = index + 1 == passes.size();
-    const std::string source = kernel_source(task, pass, is_last);
-    sources_ += fmt::format("\n// ==== Pass {} ====\n\n{}", index + 1, source);
     schedule_.description +=
         fmt::format(" {}={}", pass_names[static_cast<int>(pass.kind)], pass.span);
 
     const std::int64_t rows = task.layout.rows;
-    Step step{.kernel = driver.compile(prelude_ + source, "topk"),
+    Step step{.kernel = kernel,
               .launch = {.threads = static_cast<int>(pass.threads),
                          .overlaps_previous = index > 0 && driver.capabilities().overlaps_launches},
               .parameters = make_parameters(task, pass),
