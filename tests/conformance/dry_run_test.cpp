@@ -91,7 +91,9 @@ std::vector<Case> spread() {
     if (i % 7 == 6) recipe.storage = {.padding = 1, .byte_swapped = true};
     if (i % 5 == 4 && takes_where(op)) recipe.where = shape;
   }
-  cases.push_back({Reduction::Sum, DType::Float32, {4096, 4096}, {}, {.order = {1, 0}}});
+  for (const Dims& shape : {Dims{4096, 4096}, Dims{4097, 4095}, Dims{65'001, 255}}) {
+    cases.push_back({Reduction::Sum, DType::Float32, shape, {}, {.order = {1, 0}}});
+  }
   cases.push_back({Reduction::VarMean, DType::BFloat16, {64, 256, 56, 56}, {.axes = {0, 2, 3}}});
   return cases;
 }
@@ -161,9 +163,10 @@ TEST(DryRun, TensorsOfAnySizeGetSoundPlans) {
           (random() % 2 == 0 ? 0 : static_cast<std::int64_t>(random() % (1ULL << bits))));
     }
     std::swap(recipe.shape[0], recipe.shape[static_cast<int>(random() % 3)]);
-    const bool has_two_axes = recipe.op != Reduction::TopK && random() % 3 == 0;
-    recipe.options.axes = has_two_axes ? Axes{0, 2} : Axes(static_cast<std::int64_t>(random() % 3));
-    if (random() % 4 == 0) recipe.storage.order = {2, 0, 1};
+    const bool has_two_axes = recipe.op != Reduction::TopK && random() % 2 == 0;
+    recipe.options.axes = has_two_axes ? Axes{static_cast<std::int64_t>(random() % 2), 2}
+                                       : Axes(static_cast<std::int64_t>(random() % 3));
+    if (random() % 3 == 0) recipe.storage.order = random() % 2 == 0 ? Dims{2, 0, 1} : Dims{0, 2, 1};
     if (random() % 3 == 0)
       recipe.options.strategy = ReduceStrategy{random() % 2 == 0, random() % 2 == 0};
     if (takes_where(recipe.op) && random() % 4 == 0) recipe.where = recipe.shape;

@@ -1,6 +1,7 @@
 #include "suite.hpp"
 
 #include <fmt/core.h>
+#include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -39,6 +40,11 @@ std::vector<Target> targets_on(Device device, const Sweep& sweep) {
       sweep.all_tactics ? std::vector(candidates.begin(), candidates.end())
                         : strategy_tactics(device);
   std::vector<Target> targets;
+  if (device != Device{} && sweep.gpu_schedule != nullptr) {
+    if (ReduceStrategy::for_device(device, false).use_planes)
+      targets.push_back({device, "", {}, false});
+    return targets;
+  }
   if (device != Device{}) {
     for (const auto& tactic : tactics) targets.push_back({device, "", tactic, sweep.all_tactics});
     return targets;
@@ -133,6 +139,14 @@ std::vector<Trial> choose(std::vector<Trial> trials, const Sweep& sweep, bool on
   return trials;
 }
 
+void expect_schedules(const std::vector<Trial>& trials, const char* pattern) {
+  for (const Trial& trial : trials) {
+    EXPECT_THAT(schedule_of(trial).value_or(backend::Schedule{}).description,
+                testing::ContainsRegex(pattern))
+        << to_string(trial);
+  }
+}
+
 void switch_instruction_set(const std::string& name) {
   cpu::use_instruction_set(name);
   runtime::forget_plans();
@@ -188,7 +202,9 @@ void check(const std::vector<Problem>& problems, const Sweep& sweep) {
     }
     if (targets.empty()) continue;
     const bool on_cpu = kind == DeviceKind::Cpu;
-    const std::vector<Trial> trials = choose(all_trials(problems, targets), sweep, on_cpu);
+    const std::vector<Trial> all = all_trials(problems, targets);
+    if (!on_cpu && sweep.gpu_schedule != nullptr) expect_schedules(all, sweep.gpu_schedule);
+    const std::vector<Trial> trials = choose(all, sweep, on_cpu);
     const int failures = run_all(trials, on_cpu);
     fmt::print("{} on {}: {} trials, {} failed\n",
                testing::UnitTest::GetInstance()->current_test_info()->name(),

@@ -154,14 +154,18 @@ std::string to_string(const Trial& trial) {
                             tactic.oversubscribe);
 }
 
-std::optional<std::string> schedule_name(const Trial& trial) {
+std::optional<backend::Schedule> schedule_of(const Trial& trial) {
   const Problem& problem = *trial.problem;
   const auto any_task = make_task(problem, problem.x, problem.options);
   const auto* task = std::get_if<plan::Task>(&any_task);
-  if (task == nullptr) return "topk";
-  if (task->layout.kind == plan::LayoutClass::Empty) return "empty";
-  const auto schedule =
-      runtime::backend_for(trial.target->device).schedule(*task, trial.target->tactic);
+  if (task == nullptr) return backend::Schedule{.description = "topk"};
+  if (task->layout.kind == plan::LayoutClass::Empty)
+    return backend::Schedule{.description = "empty"};
+  return runtime::backend_for(trial.target->device).schedule(*task, trial.target->tactic);
+}
+
+std::optional<std::string> schedule_name(const Trial& trial) {
+  const std::optional<backend::Schedule> schedule = schedule_of(trial);
   if (!schedule) return std::nullopt;
   if (schedule->launches > 1) return "split";
   return schedule->description.substr(0, schedule->description.find(' '));

@@ -26,8 +26,10 @@ struct Trial {
 /// The problem's name and the target's.
 std::string to_string(const Trial& trial);
 
-/// The schedule's name without its knobs, or "split" if it takes several launches. Nothing if the
-/// tactic cannot run the problem. It compiles no kernel.
+/// Nothing if the tactic cannot run the problem. It compiles no kernel.
+std::optional<backend::Schedule> schedule_of(const Trial& trial);
+
+/// The schedule's name without its knobs, or "split" if it takes several launches.
 std::optional<std::string> schedule_name(const Trial& trial);
 
 /// Runs the trial on poisoned outputs and workspace. Returns what went wrong, with the schedule, or

@@ -6,14 +6,18 @@ target_sources(treefold PRIVATE
   heuristic/across.cpp
   heuristic/along.cpp
   heuristic/choose.cpp
+  heuristic/gathered.cpp
+  heuristic/patch.cpp
   heuristic/short_rows.cpp
   heuristic/situation.cpp
   heuristic/transposed.cpp
   kernel_source.cpp
   launches.cpp
+  pairs_source.cpp
   parameters.cpp
   prelude.cpp
   schedule.cpp
+  stage.cpp
   topk.cpp
   topk_passes.cpp
 )

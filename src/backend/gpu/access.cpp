@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "backend/gpu/stage.hpp"
 #include "core/memory.hpp"
 
 namespace treefold::gpu {
@@ -12,6 +13,7 @@ namespace {
 struct Side {
   int count;
   std::int64_t stride;
+  bool is_regular = true;  ///< Whether the stride holds throughout every pack.
 };
 
 /// Every pack starts a sum of these distances from the operand's first element.
@@ -34,25 +36,39 @@ Access access_of(const plan::Task& task, int operand, const Schedule& schedule) 
   const plan::Operand& place = task.layout.operands[operand];
   const bool per_row = task.graph.operand_scope(operand) == plan::Scope::Row;
   const Side rows{schedule.width, place.kept_strides.back()};
-  const Side positions{per_row ? 1 : schedule.depth, place.reduced_strides.back()};
+  const Side positions{per_row ? 1 : schedule.depth, place.reduced_strides.back(),
+                       !schedule.straddles(task.layout)};
+  Access access{.size = size_of(task.graph.operand_type(operand)),
+                .depth = positions.count,
+                .is_staged = operand == task.layout.main && stage_of(task, schedule).vectors > 0};
+  if (access.is_staged && schedule.is_gathered()) {
+    access.run = access.depth;
+    access.alignment = access.run * access.size;
+    return access;
+  }
+
   auto [inner, outer] =
       schedule.row_major ? std::pair(positions, rows) : std::pair(rows, positions);
   if (inner.count == 1) std::swap(inner, outer);
-
-  Access access{.size = size_of(task.graph.operand_type(operand)), .depth = positions.count};
   std::int64_t distances = place.alignment | pack_distances(task.layout, place, rows, positions);
-  if (inner.count == 1 || (inner.stride == access.size && !schedule.straddles(task.layout))) {
+  if (inner.count == 1 || (inner.stride == access.size && inner.is_regular)) {
     access.run = inner.count;
   } else {
     distances |= inner.stride;
   }
-  if (access.run == inner.count && outer.stride == std::int64_t{inner.count} * access.size) {
+  if (access.run == inner.count && outer.stride == std::int64_t{inner.count} * access.size &&
+      outer.is_regular) {
     access.run *= outer.count;
   } else if (outer.count > 1) {
     distances |= outer.stride;
   }
   access.runs = inner.count * outer.count / access.run;
   access.alignment = alignment_of(distances);
+  const bool is_output = operand >= std::ssize(task.graph.inputs());
+  access.realigns = is_output && schedule.shape == Shape::Rows && task.layout.reduced.size() == 1 &&
+                    access.runs == 1 && access.run * access.size == vector_bytes &&
+                    access.alignment >= access.size && access.alignment <= 4 &&
+                    schedule.lanes >= std::max(access.run, 4);
   return access;
 }
 

@@ -39,6 +39,20 @@ std::string_view field_type(const Graph& graph, const Node& fold, int field) {
   return type == DType::Bool ? "u32" : kernel_type(type);
 }
 
+/// Whether every leaf holds an element, as its index or count shows.
+bool is_never_empty(const Graph& graph, const Node& fold) {
+  const Node& marker = graph[fold.args[numerics::field_count(fold.combiner()) - 1]];
+  if (numerics::is_arg(fold.combiner())) return marker.op == Op::Position;
+  return marker.op == Op::Constant && marker.immediate == 1;
+}
+
+/// Whether a field is a count that depends on positions alone, and so is the same for all rows.
+bool is_shared(const Graph& graph, const Node& fold, int field) {
+  return fold.combiner() == Combiner::Moments && field == 2 && is_never_empty(graph, fold);
+}
+
+std::string field_name(Value fold, int field) { return fmt::format("v{}_{}", fold, field); }
+
 // In these patterns, {0} is the fold's type, {1} its combiner, {2} to {4} its fields, and {5}
 // whether its leaves are never empty.
 constexpr std::string_view plain_pattern = "    a.{2} = tf_{1}_{0}(a.{2}, b.{2});\n";
@@ -51,58 +65,85 @@ constexpr std::string_view arg_pattern = R"(    {{
     }}
 )";
 
-// Two empty sides have equal counts, and are all zeros before and after.
-constexpr std::string_view moments_pattern = R"(    if (a.{4} == b.{4}) {{
-      a.{3} = tf_moments_squares_{0}(a.{2}, b.{2}, a.{3}, b.{3}, ({0})a.{4}, 0.5F);
-      a.{2} = tf_moments_mean_{0}(a.{2}, b.{2}, 0.5F);
-    }} else if (!{5} && a.{4} == 0) {{
+// Rows that share a count have one opening and one closing between them.
+constexpr std::string_view moments_opening = R"(    if (!{5} && a.{4} == 0) {{
       a.{2} = b.{2}, a.{3} = b.{3};
     }} else if (b.{4} != 0) {{
-      const {0} share = tf_moments_share_{0}(a.{4}, b.{4});
-      a.{3} = tf_moments_squares_{0}(a.{2}, b.{2}, a.{3}, b.{3}, ({0})a.{4}, share);
-      a.{2} = tf_moments_mean_{0}(a.{2}, b.{2}, share);
-    }}
-    a.{4} += b.{4};
+      {0} share = 0.5F;
+      if (b.{4} != a.{4}) share = tf_moments_share_{0}(a.{4}, b.{4});
 )";
+constexpr std::string_view moments_update =
+    R"(      a.{3} = tf_moments_squares_{0}(a.{2}, b.{2}, a.{3}, b.{3}, ({0})a.{4}, share);
+      a.{2} = tf_moments_mean_{0}(a.{2}, b.{2}, share);
+)";
+constexpr std::string_view moments_closing = "    }}\n    a.{4} += b.{4};\n";
 
-std::string combine_fold(const Graph& graph, Value fold) {
+std::string combine_fold(const Graph& graph, Value fold, int width) {
   const Node& node = graph[fold];
   const Combiner combiner = node.combiner();
-  const bool is_arg = numerics::is_arg(combiner);
-  const Node& marker = graph[node.args[numerics::field_count(combiner) - 1]];
-  const bool is_never_empty =
-      is_arg ? marker.op == Op::Position : marker.op == Op::Constant && marker.immediate == 1;
-  const std::string_view pattern = is_arg                          ? arg_pattern
-                                   : combiner == Combiner::Moments ? moments_pattern
-                                                                   : plain_pattern;
-  return fmt::format(fmt::runtime(pattern), kernel_type(node.type), numerics::to_string(combiner),
-                     field_name(fold, 0), field_name(fold, 1), field_name(fold, 2), is_never_empty);
+  std::string text;
+  for (int row = 0; row < width; ++row) {
+    const auto field = [&](int i) { return field_of_row(graph, fold, i, std::to_string(row)); };
+    const auto write = [&](std::string_view pattern) {
+      text +=
+          fmt::format(fmt::runtime(pattern), kernel_type(node.type), numerics::to_string(combiner),
+                      field(0), field(1), field(2), is_never_empty(graph, node));
+    };
+    if (combiner != Combiner::Moments) {
+      write(numerics::is_arg(combiner) ? arg_pattern : plain_pattern);
+      continue;
+    }
+    const bool shares_count = is_shared(graph, node, 2);
+    if (row == 0 || !shares_count) write(moments_opening);
+    write(moments_update);
+    if (row == width - 1 || !shares_count) write(moments_closing);
+  }
+  return text;
 }
 
 }  // namespace
 
-std::string field_name(Value fold, int field) { return fmt::format("v{}_{}", fold, field); }
+std::string field_of_row(const Graph& graph, Value fold, int field, std::string_view row) {
+  return fmt::format("{}[{}]", field_name(fold, field),
+                     is_shared(graph, graph[fold], field) ? "0" : row);
+}
 
-std::string state_fields_source(const Graph& graph) {
-  std::string text = "#define TF_STATE_FIELDS(X)";
+std::string state_fields_source(const Graph& graph, int width) {
+  std::string arrays;
+  std::string fields;
+  std::string counts;
   for (const Value fold : graph.folds()) {
     const Node& node = graph[fold];
     const auto identity = numerics::identity(node.combiner(), node.type);
     for (int field = 0; field < numerics::field_count(node.combiner()); ++field) {
-      text += fmt::format(" X({}, {}, {}, {:#x}UL)", node.round, field_type(graph, node, field),
-                          field_name(fold, field), identity[field]);
+      const std::string_view type = field_type(graph, node, field);
+      const std::string name = field_name(fold, field);
+      const int copies = is_shared(graph, node, field) ? 1 : width;
+      arrays += fmt::format(" X({}, {}, {})", type, name, copies);
+      if (is_shared(graph, node, field)) counts += fmt::format(" X({}[0])", name);
+      for (int i = 0; i < copies; ++i)
+        fields +=
+            fmt::format(" X({}, {}, {}[{}], {:#x}UL)", node.round, type, name, i, identity[field]);
     }
   }
-  return text + "\n";
+  std::string rows;
+  for (int row = 0; row < width; ++row) rows += fmt::format(" X({})", row);
+  return fmt::format(R"(#define TF_STATE_ARRAYS(X){}
+#define TF_STATE_FIELDS(X){}
+#define TF_STATE_COUNTS(X){}
+#define TF_SHARES_COUNTS {:d}
+#define TF_EACH_ROW(X){}
+)",
+                     arrays, fields, counts, !counts.empty(), rows);
 }
 
-std::string combine_source(const Graph& graph) {
+std::string combine_source(const Graph& graph, int width) {
   std::string combine = "TF_FN State combine(int round, State a, State b) {\n";
   std::string commutes = "TF_FN bool commutes(int round) { return true";
   for (const Value fold : graph.folds()) {
     const Node& node = graph[fold];
-    combine +=
-        fmt::format("  if (round == {}) {{\n{}  }}\n", node.round, combine_fold(graph, fold));
+    combine += fmt::format("  if (round == {}) {{\n{}  }}\n", node.round,
+                           combine_fold(graph, fold, width));
     if (numerics::field_count(node.combiner()) > 1)
       commutes += fmt::format(" && round != {}", node.round);
   }

@@ -7,15 +7,16 @@
 
 namespace treefold::gpu {
 
-/// The name of one field of a fold's state, as a member of `State`.
-std::string field_name(plan::Value fold, int field);
+/// The member of a `State` that holds a field for a row, whose number is a kernel expression.
+std::string field_of_row(const plan::Graph& graph, plan::Value fold, int field,
+                         std::string_view row);
 
-/// The definition of `TF_STATE_FIELDS`, which kernels/states.cl explains.
-std::string state_fields_source(const plan::Graph& graph);
+/// The lists that kernels/states.cl explains, and `TF_EACH_ROW(X)`, which calls X(row).
+std::string state_fields_source(const plan::Graph& graph, int width);
 
 /// `combine(round, left, right)` and `commutes(round)`. An empty state is never to the left of one
 /// that is not, unless the graph's own leaves can be empty.
-std::string combine_source(const plan::Graph& graph);
+std::string combine_source(const plan::Graph& graph, int width);
 
 /// The bytes of a `State`, at most.
 int state_bytes(const plan::Graph& graph);

@@ -6,6 +6,7 @@
 
 #include "backend/gpu/access.hpp"
 #include "backend/gpu/fold_source.hpp"
+#include "backend/gpu/pairs_source.hpp"
 #include "backend/gpu/prelude.hpp"
 
 namespace treefold::gpu {
@@ -35,6 +36,7 @@ class GraphWriter {
     write_start_rows();
     if (graph_.rounds() > 0) {
       write_leaf();
+      text_ += fold_words_source(spec_);
       write_settle();
     }
     write_store_rows();
@@ -110,7 +112,8 @@ class GraphWriter {
       case Op::Constant: return fmt::format("value_of_{}({:#x}UL)", type(value), node.immediate);
       case Op::Position: return "position";
       case Op::Length: return "t->p->row_length";
-      case Op::Field: return "s." + field_name(a, static_cast<int>(node.immediate));
+      case Op::Field:
+        return "s->" + field_of_row(graph_, a, static_cast<int>(node.immediate), "row");
       case Op::Cast: return fmt::format("tf_cast_{}_{}({})", type(a), type(value), name(a));
       case Op::Select: return fmt::format("{} ? {} : {}", name(a), name(b), name(c));
       default:
@@ -159,19 +162,21 @@ class GraphWriter {
     const Access a = access(operand);
     const plan::Operand& place = spec_.task.layout.operands[operand];
     const bool is_narrow = spec_.schedule.shape == Shape::Columns && a.run == 1;
-    const auto step = [&](const Dims& strides, std::string_view axes, int count) {
+    const auto is_constant = [&](const Dims& strides, int count) {
       const std::int64_t stride = strides.back();
-      if (stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size ||
-          (is_narrow && std::abs(stride) < 160 * a.size))
-        return std::to_string(stride);
+      return stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size ||
+             (is_narrow && std::abs(stride) < 160 * a.size);
+    };
+    const auto step = [&](const Dims& strides, std::string_view axes, int count) {
+      if (is_constant(strides, count)) return std::to_string(strides.back());
       return fmt::format("p ? p->strides[{}].{}[{}].bytes : 0", operand, axes, strides.size() - 1);
     };
-    const bool staged =
-        spec_.schedule.shape == Shape::StagedRows && operand == spec_.task.layout.main;
+    const int width = spec_.schedule.width;
     line("TF_FN Access access_{}(const Parameters* p) {{", operand);
-    line("  const Access a = {{{}, {}, {}, {}, {}, {}, {}, {}, {}}};", operand, a.size, a.depth,
-         a.run, a.alignment, place.byte_swapped, staged, step(place.kept_strides, "kept", a.depth),
-         step(place.reduced_strides, "reduced", spec_.schedule.width));
+    line("  const Access a = {{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}};", operand, a.size,
+         a.depth, a.run, a.alignment, place.byte_swapped, a.is_staged, a.realigns,
+         step(place.kept_strides, "kept", a.depth), step(place.reduced_strides, "reduced", width),
+         is_constant(place.reduced_strides, width));
     line("  return a;\n}}");
   }
 
@@ -220,8 +225,8 @@ class GraphWriter {
 
   void write_leaf() {
     line(
-        "TF_FN State leaf(int round, const Row* r, Pack* pack, int row, int v, Index position) {{");
-    line("  State s = identity();");
+        "TF_FN void put_leaf(int round, const Row* r, Pack* pack, int row, int v, Index position, "
+        "State* s) {{");
     for (int round = 1; round <= graph_.rounds(); ++round) {
       line("  if (round == {}) {{", round);
       write_element_values(round);
@@ -229,16 +234,16 @@ class GraphWriter {
         const Node& node = graph_[fold];
         for (int field = 0; node.round == round && field < numerics::field_count(node.combiner());
              ++field) {
-          line("    s.{} = {};", field_name(fold, field), name(node.args[field]));
+          line("    s->{} = {};", field_of_row(graph_, fold, field, "row"), name(node.args[field]));
         }
       }
       line("  }}");
     }
-    line("  return s;\n}}");
+    line("}}");
   }
 
   void write_settle() {
-    line("TF_FN void settle(int round, Row* r, State s) {{");
+    line("TF_FN void settle(int round, Row* r, int row, const State* s) {{");
     for (int round = 1; round <= graph_.rounds(); ++round) {
       line("  if (round == {}) {{", round);
       write_row_values(round);

@@ -8,6 +8,7 @@
 #include "backend/gpu/access.hpp"
 #include "backend/gpu/fold_source.hpp"
 #include "backend/gpu/graph_source.hpp"
+#include "backend/gpu/stage.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -16,7 +17,21 @@ namespace {
 // clang-format off
 constexpr std::string_view addressing =
 #include "embedded/backend/gpu/kernels/thread.cl"
+#include "embedded/backend/gpu/kernels/work.cl"
 #include "embedded/backend/gpu/kernels/packs.cl"
+    ;
+
+constexpr std::string_view stage_span =
+#include "embedded/backend/gpu/kernels/stage_span.cl"
+    ;
+
+constexpr std::string_view stage_gather =
+#include "embedded/backend/gpu/kernels/stage_gather.cl"
+    ;
+
+constexpr std::string_view loads_and_stores =
+#include "embedded/backend/gpu/kernels/loads.cl"
+#include "embedded/backend/gpu/kernels/stores.cl"
     ;
 
 constexpr std::string_view states =
@@ -31,16 +46,22 @@ constexpr std::string_view tree =
     ;
 // clang-format on
 
-/// The 16-byte vectors of shared memory that hold a block's rows at any alignment.
-std::int64_t stage_vectors(const LaunchSpec& spec) {
-  if (spec.schedule.shape != Shape::StagedRows) return 0;
-  const Access access = access_of(spec.task, spec.task.layout.main, spec.schedule);
-  return ceil_div(spec.schedule.teams * access.run * access.size, 16) + 2;
+std::string_view stage_source(const Schedule& s) {
+  if (s.is_gathered()) return stage_gather;
+  return s.shape == Shape::StagedRows ? stage_span : "";
+}
+
+bool realigns(const LaunchSpec& spec) {
+  for (int i = 0; i < spec.task.graph.operand_count(); ++i) {
+    if (access_of(spec.task, i, spec.schedule).realigns) return true;
+  }
+  return false;
 }
 
 std::string schedule_macros(const LaunchSpec& spec) {
   const auto& [graph, layout] = spec.task;
   const Schedule& s = spec.schedule;
+  const Stage stage = stage_of(spec.task, s);
   const bool one_chunk = layout.length <= s.chunk_positions();
   const std::initializer_list<std::pair<std::string_view, std::int64_t>> macros{
       {"WIDTH", s.width},
@@ -58,18 +79,33 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"ONE_STEP", s.steps == 1},
       {"SPLIT", s.pieces > 1},
       {"ACROSS", s.shape == Shape::Columns},
+      {"SKEWED", s.shape == Shape::Skewed},
+      {"PATCH_AXIS", s.patch.axis},
+      {"PATCH_WIDTH", s.patch.width},
+      {"PATCH_HEIGHT", s.patch.height},
       {"TRANSPOSED", s.shape == Shape::Transposed},
       {"SPARSE", s.lanes == 1 || layout.length < s.pieces * s.piece_positions() / 8 * 7},
+      {"REPEATS_PACKS", s.repeats_packs},
       {"STRADDLES", s.straddles(layout)},
-      {"STAGE_VECTORS", stage_vectors(spec)},
+      {"REALIGNS", realigns(spec)},
+      {"STAGE_VECTORS", stage.vectors},
+      {"STAGE_PITCH", stage.pitch},
+      {"STAGE_MARGIN", stage.margin},
+      {"STAGE_SWIZZLES", stage.swizzles},
+      {"STAGE_STRETCHES", stage.stretches},
+      {"STRETCH_RANK", stage.stretch_rank},
+      {"STAGE_LOADS", stage.loads},
       {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
       {"EVEN", layout.length == s.pieces * s.piece_positions()},
+      // A launch that overlaps another is short, and runs fastest with the least code.
+      {"TESTS_FULLNESS", layout.length >= s.chunk_positions() && !spec.follows},
       {"TAIL", layout.length % s.depth},
       {"KEPT_RANK", layout.kept.size()},
       {"REDUCED_RANK", layout.reduced.size()},
       {"INPUTS", std::ssize(graph.inputs())},
       {"OPERANDS", graph.operand_count()},
       {"ROUNDS", graph.rounds()},
+      {"PASSES", graph.rounds() + (graph.has_element_output() ? 1 : 0)},
       {"EMITS", graph.has_element_output()},
       {"FOLLOWS", spec.follows},
       {"LEADS", spec.leads}};
@@ -112,16 +148,21 @@ std::string kernel_source(const LaunchSpec& spec) {
   const plan::Graph& graph = spec.task.graph;
   std::string text = schedule_macros(spec) + operand_macros(spec);
   text += addressing;
+  text += stage_source(spec.schedule);
+  text += loads_and_stores;
   if (graph.rounds() > 0) {
-    text += state_fields_source(graph);
+    text += state_fields_source(graph, spec.schedule.width);
     text += states;
-    text += combine_source(graph);
+    text += combine_source(graph, spec.schedule.width);
   }
   text += graph_source(spec);
   text += tree;
   return text;
 }
 
-std::string kernel_templates() { return fmt::format("{}{}{}", addressing, states, tree); }
+std::string kernel_templates() {
+  return fmt::format("{}{}{}{}{}{}", addressing, stage_span, stage_gather, loads_and_stores, states,
+                     tree);
+}
 
 }  // namespace treefold::gpu

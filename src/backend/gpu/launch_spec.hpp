@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -24,7 +25,10 @@ struct LaunchSpec {
   bool needs_wide_indices() const {
     const plan::Layout& layout = task.layout;
     constexpr std::int64_t limit = (std::int64_t{1} << 31) - (1 << 20);  // Room for idle threads.
-    return layout.rows * schedule.pieces > limit ||
+    const std::int64_t stretches = schedule.piece_digits(layout)[0] * schedule.teams + 2;
+    return std::max(layout.rows, schedule.groups(layout) * schedule.width) * schedule.pieces >
+               limit ||
+           (schedule.shape == Shape::Skewed && stretches * stretch_of(layout) > limit) ||
            layout.first + schedule.pieces * schedule.piece_positions() > limit ||
            element_count(layout.reduced) > limit;
   }

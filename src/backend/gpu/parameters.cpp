@@ -15,17 +15,18 @@ void append_divisor(std::vector<std::int64_t>& words, std::int64_t value) {
 std::vector<std::int64_t> make_parameters(const LaunchSpec& spec) {
   const plan::Layout& layout = spec.task.layout;
   const Schedule& schedule = spec.schedule;
-  std::vector<std::int64_t> words{layout.length,           layout.first,
-                                  spec.row_length,         schedule.steps,
-                                  schedule.groups(layout), layout.kept.back() - schedule.width};
+  std::vector<std::int64_t> words{layout.length,
+                                  layout.first,
+                                  spec.row_length,
+                                  schedule.steps,
+                                  schedule.groups(layout),
+                                  layout.kept.back() - schedule.width,
+                                  layout.kept[schedule.patch.axis] - 1};
   append_divisor(words,
                  schedule.shape == Shape::Columns ? schedule.team_blocks(layout) : schedule.pieces);
-  append_divisor(words, schedule.dense_length);
-  append_divisor(words, schedule.stretch_pieces);
-  append_divisor(words, schedule.pieces / schedule.dense_length / schedule.stretch_pieces);
-  Dims groups = layout.kept;
-  groups.back() = ceil_div(groups.back(), schedule.width);
-  for (const std::int64_t count : groups) append_divisor(words, count);
+  for (const std::int64_t count : schedule.piece_digits(layout)) append_divisor(words, count);
+  append_divisor(words, stretch_of(layout));
+  for (const std::int64_t count : schedule.patches(layout)) append_divisor(words, count);
   for (const std::int64_t length : layout.reduced) append_divisor(words, length);
   for (std::size_t i = 0; i < layout.operands.size(); ++i) {
     const plan::Operand& operand = layout.operands[i];

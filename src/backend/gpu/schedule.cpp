@@ -4,13 +4,51 @@
 
 namespace treefold::gpu {
 
+int densest_reduced_axis(const plan::Layout& layout) {
+  return plan::densest_axis(layout.operands[layout.main].reduced_strides);
+}
+
+std::int64_t stretch_of(const plan::Layout& layout) {
+  std::int64_t stretch = 1;
+  for (int later = densest_reduced_axis(layout) + 1; later < layout.reduced.size(); ++later)
+    stretch *= layout.reduced[later];
+  return stretch;
+}
+
+Dims Schedule::patches(const plan::Layout& layout) const {
+  Dims counts = layout.kept;
+  counts.back() = ceil_div(counts.back(), std::int64_t{width} * patch.width);
+  counts[patch.axis] = ceil_div(counts[patch.axis], patch.height);
+  return counts;
+}
+
+std::array<std::int64_t, 3> Schedule::piece_digits(const plan::Layout& layout) const {
+  const std::int64_t stretch = stretch_of(layout);
+  const std::int64_t dense = layout.reduced[densest_reduced_axis(layout)];
+  const std::int64_t after = ceil_div(stretch, piece_positions());
+  if (shape == Shape::Transposed) return {dense, after, pieces / dense / after};
+  if (shape == Shape::Skewed) return {ceil_div(layout.length / stretch, teams), after, 1};
+  return {1, 1, 1};
+}
+
+std::int64_t Schedule::blocks(const plan::Layout& layout) const {
+  if (shape == Shape::Transposed) return ceil_div(groups(layout) * pieces, teams);
+  if (shape == Shape::Skewed) {
+    const std::array digits = piece_digits(layout);
+    return groups(layout) * digits[0] * digits[1];
+  }
+  return team_blocks(layout) * pieces * cluster;
+}
+
 std::string to_string(const Schedule& s) {
-  constexpr std::array names{"rows",    "short-rows",     "staged-rows",
-                             "columns", "narrow-columns", "transposed"};
+  constexpr std::array names{"rows",           "short-rows", "staged-rows", "columns",
+                             "narrow-columns", "transposed", "gathered",    "skewed"};
+  const std::string patch =
+      s.patch.height > 1 ? fmt::format(" patch={}x{}", s.patch.width, s.patch.height) : "";
   return fmt::format(
-      "{} pack={}x{} loads={} lanes={} steps={} workers={} teams={} cluster={} pieces={}",
+      "{} pack={}x{} loads={} lanes={} steps={} workers={} teams={} cluster={} pieces={}{}",
       names[static_cast<int>(s.shape)], s.width, s.depth, s.loads, s.lanes, s.steps, s.workers,
-      s.teams, s.cluster, s.pieces);
+      s.teams, s.cluster, s.pieces, patch);
 }
 
 }  // namespace treefold::gpu

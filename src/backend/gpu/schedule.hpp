@@ -11,6 +11,7 @@
 // than one of it, and so a subtree of the canonical tree. That is why no knob can change a result.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 
@@ -20,6 +21,8 @@
 
 namespace treefold::gpu {
 
+inline constexpr int vector_bytes = 16;  ///< Of the widest load.
+
 enum class Shape : std::uint8_t {
   Rows,           ///< Neighbouring threads take neighbouring packs of one row.
   ShortRows,      ///< A thread's one pack is all of its rows.
@@ -27,6 +30,16 @@ enum class Shape : std::uint8_t {
   Columns,        ///< Neighbouring threads take neighbouring rows.
   NarrowColumns,  ///< As `Rows`, for a few interleaved rows that share each pack.
   Transposed,     ///< Neighbouring threads take pieces of one row that are neighbours in memory.
+  Gathered,  ///< As `Rows`, once a block has put its transposed piece in order in shared memory.
+  Skewed,    ///< The same, for pieces of neighbouring stretches, which start at different places.
+};
+
+/// Neighbouring teams take a patch of groups: `width` along the last kept axis by `height` along
+/// `axis`. Where results are dense along `axis`, loads and stores then both use whole sectors.
+struct Patch {
+  int axis = 0;
+  int width = 1;
+  int height = 1;
 };
 
 struct Schedule {
@@ -41,29 +54,33 @@ struct Schedule {
   int cluster = 1;
   std::int64_t steps = 1;
   std::int64_t pieces = 1;
-  /// For `Shape::Transposed`: the length of the densest axis, and the pieces between its indices.
-  std::int64_t dense_length = 1;
-  std::int64_t stretch_pieces = 1;
-  int resident_blocks = 1;  ///< How many blocks the compiler should leave registers for.
+  Patch patch{};
+  bool repeats_packs = false;  ///< Loads past a row's end are not skipped, but read its last pack.
+  int resident_blocks = 1;     ///< How many blocks the compiler should leave registers for.
 
   int threads() const { return lanes * teams * workers; }
   std::int64_t chunk_positions() const { return std::int64_t{depth} * loads * lanes; }
   std::int64_t piece_positions() const { return chunk_positions() * steps * workers * cluster; }
 
-  /// A group does not cross the end of the last kept axis: the last one there moves back instead.
+  /// How many patches lie along each kept axis. A group does not cross the end of the last axis:
+  /// the last one there moves back instead.
+  Dims patches(const plan::Layout& layout) const;
   std::int64_t groups(const plan::Layout& layout) const {
-    return layout.rows / layout.kept.back() * ceil_div(layout.kept.back(), width);
+    return element_count(patches(layout)) * patch.width * patch.height;
   }
   std::int64_t team_blocks(const plan::Layout& layout) const {
     return ceil_div(groups(layout), teams);
   }
-  std::int64_t blocks(const plan::Layout& layout) const {
-    if (shape == Shape::Transposed) return ceil_div(groups(layout) * pieces, teams);
-    return team_blocks(layout) * pieces * cluster;
-  }
+  std::int64_t blocks(const plan::Layout& layout) const;
 
-  /// Whether a pack may cross the end of the last reduced axis. It then has one row, and is no
-  /// longer than that axis.
+  /// The digits that number a transposed row's work: along the densest axis, then the axes after
+  /// it, then those before. They count pieces, or for `Shape::Skewed` blocks.
+  std::array<std::int64_t, 3> piece_digits(const plan::Layout& layout) const;
+
+  bool is_gathered() const { return shape == Shape::Gathered || shape == Shape::Skewed; }
+
+  /// Whether a pack may cross the end of the last reduced axis. It is then no longer than that
+  /// axis.
   bool straddles(const plan::Layout& layout) const {
     return layout.reduced.size() > 1 && (layout.reduced.back() | layout.first) % depth != 0;
   }
@@ -72,6 +89,12 @@ struct Schedule {
     return {.use_planes = lanes > 1, .shared = workers * cluster * pieces > 1};
   }
 };
+
+/// Of the main operand.
+int densest_reduced_axis(const plan::Layout& layout);
+
+/// The positions from one index of that axis to the next.
+std::int64_t stretch_of(const plan::Layout& layout);
 
 /// The shape's name and the knobs, on one line.
 std::string to_string(const Schedule& schedule);

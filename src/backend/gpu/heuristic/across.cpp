@@ -1,7 +1,9 @@
 // Neighbouring threads read neighbouring rows.
 #include <algorithm>
+#include <limits>
 
 #include "backend/gpu/access.hpp"
+#include "backend/gpu/fold_source.hpp"
 #include "backend/gpu/heuristic/situation.hpp"
 
 namespace treefold::gpu {
@@ -12,12 +14,15 @@ int choose_width(const Situation& at, Schedule s) {
   const plan::Layout& layout = at.layout;
   const int bytes = s.depth * at.size;
   if (at.row_step != bytes) return 1;
+  // With few teams, the join of many workers would take longer than their loads.
+  if (at.is_heavy && layout.kept.back() * at.size <= 32) return 1;
   const int most = pow2_within({vector_bytes / bytes, at.max_width / 2, layout.kept.back(),
                                 layout.length > 32 ? vector_bytes : at.max_stored});
   s.width = most;
   while (s.width > 1 && access_of(at.task, layout.main, s).alignment < s.width * bytes)
     s.width /= 2;
-  if (layout.kept.back() < 160) return s.width;  // Shifting words into place would cost more.
+  // Shifting words into place costs more than it saves in short lines, and beside heavy states.
+  if (layout.kept.back() < 160 || (at.is_heavy && layout.length > 8)) return s.width;
   const int least_bytes = layout.length < 8 ? vector_bytes : s.width * bytes < 4 ? 8 : 4;
   return std::max(s.width, pow2_within({least_bytes / bytes, most}));
 }
@@ -28,6 +33,51 @@ int choose_loads(const Situation& at, const Schedule& s) {
   const int usual = is_light && pack_bytes <= 2 ? 32 : is_light && pack_bytes <= 4 ? 16 : 8;
   return pow2_within({at.tactic.loads > 0 ? at.tactic.loads : usual,
                       ceil_pow2(ceil_div(at.layout.length, s.depth))});
+}
+
+/// Makes one deep pack of a thread's loads. Its positions then share an address, and a row's ragged
+/// end is a tail whose shape the compiler knows.
+void deepen(const Situation& at, Schedule& s) {
+  const plan::Layout& layout = at.layout;
+  const int wanted = s.loads;
+  const bool takes_all =
+      layout.reduced.size() == 1 && !at.must_share && 2 * layout.length < 3 * wanted;
+  s.row_major = false;
+  s.depth = takes_all ? static_cast<int>(layout.length)
+                      : pow2_within({wanted, layout.length, layout.reduced.back()});
+  s.loads = takes_all ? 1 : wanted / s.depth;
+}
+
+/// The threads that keep one compute unit's share of memory busy.
+int busy_threads(const Situation& at, const Schedule& s, bool is_large) {
+  // Wide and heavy, a thread has so many registers that more would not all run at once.
+  if (at.is_heavy && !is_large) return s.width > 1 ? 380 : 700;
+  return at.is_heavy || s.width * s.chunk_positions() * at.size < 128 ? 960 : 480;
+}
+
+/// Divides a block among workers and teams, so that there are about `enough` threads in all.
+void choose_block(const Situation& at, Schedule& s, int load_bytes, std::int64_t enough,
+                  bool is_large) {
+  const std::int64_t groups = s.groups(at.layout);
+  // Small blocks spread a modest task more evenly over the compute units.
+  const bool is_uneven = at.is_heavy && at.passes == 1 && !is_large && !at.is_small && groups > 32;
+  const int threads = at.block_threads(is_uneven ? 128 : 256);
+  s.workers = pow2_within(
+      {threads, ceil_pow2(at.chunks(s)),
+       at.passes > 1 ? threads : ceil_pow2(ceil_div(enough * (is_large ? 4 : 1), groups))});
+  s.workers = at.may_share ? std::max(s.workers, at.must_share ? 2 : 1) : 1;
+
+  // Teams side by side read at least a cache line, and two where that needs no more pieces.
+  const bool stays_whole =
+      groups * std::min(s.workers, threads / std::max(128 / load_bytes, 8)) >= enough;
+  const std::int64_t side_by_side = pow2_within(
+      {at.tactic.lanes > 0 ? at.tactic.lanes : std::max((stays_whole ? 128 : 256) / load_bytes, 8),
+       threads / 2, 32});
+  const std::int64_t least_teams = groups < 2 * side_by_side ? groups : side_by_side;
+  s.workers = pow2_within({s.workers, std::max<std::int64_t>(threads / least_teams, 1)});
+  s.teams = static_cast<int>(least_teams == groups ? groups : threads / s.workers);
+  // Of a few blocks side by side, none should be nearly empty.
+  if (groups < 8 * s.teams) s.teams = even_share(groups, s.teams);
 }
 
 }  // namespace
@@ -41,39 +91,36 @@ Schedule schedule_across(const Situation& at) {
   s.width = choose_width(at, s);
   s.loads = choose_loads(at, s);
   while (at.must_share && s.loads > 1 && at.chunks(s) < 2) s.loads /= 2;
+  const int load_bytes = s.width * s.depth * at.size;
+  if (at.passes == 1 && s.depth == 1 && !at.is_small) deepen(at, s);
 
   // Pieces cost writes, and joins cost instructions, so a modest task has only as many threads as
   // keep memory busy. A large one has several waves of them, so that the last matters little.
   const bool is_large = at.bytes >= (128 << 20) && at.passes == 1;
-  const int pack_bytes = s.width * s.depth * at.size;
-  const bool needs_more = at.is_heavy || pack_bytes * s.loads < 128;
-  const std::int64_t enough = std::int64_t{at.units} * (needs_more ? 960 : 480);
-  const std::int64_t groups = s.groups(layout);
-  const int threads = at.block_threads(256);
-  s.workers = pow2_within(
-      {threads, ceil_pow2(at.chunks(s)),
-       at.passes > 1 ? threads : ceil_pow2(ceil_div(enough * (is_large ? 4 : 1), groups))});
-  s.workers = at.may_share ? std::max(s.workers, at.must_share ? 2 : 1) : 1;
-
-  // Teams side by side read at least a cache line, and two where that needs no more pieces.
-  const bool stays_whole =
-      groups * std::min(s.workers, threads / std::max(128 / pack_bytes, 8)) >= enough;
-  const std::int64_t side_by_side = pow2_within(
-      {at.tactic.lanes > 0 ? at.tactic.lanes : std::max((stays_whole ? 128 : 256) / pack_bytes, 8),
-       threads / 2, 32});
-  const std::int64_t least_teams = groups < 2 * side_by_side ? groups : side_by_side;
-  s.workers = pow2_within({s.workers, std::max<std::int64_t>(threads / least_teams, 1)});
-  s.teams = static_cast<int>(least_teams == groups ? groups : threads / s.workers);
-  // Of a few blocks side by side, none should be nearly empty.
-  if (groups < 8 * s.teams) s.teams = static_cast<int>(ceil_div(groups, ceil_div(groups, s.teams)));
+  const std::int64_t enough = std::int64_t{at.units} * busy_threads(at, s, is_large);
+  choose_block(at, s, load_bytes, enough, is_large);
 
   const bool is_quick = at.is_small && at.chunks(s) <= 2 * s.workers;
+  // Where a plane spans several workers, they touch the fewest cache lines if each takes one step.
+  const bool is_narrow = s.width == 1 && layout.rows * at.size <= 40 && at.passes == 1;
   const std::int64_t one_wave = enough / s.threads();
   Schedule waves = s;
   at.spread(waves, 16 * at.units, ceil_div(128 * at.state_bytes, s.chunk_positions() * s.workers));
-  at.spread(s, is_quick ? 1 : one_wave, 1);
-  if (is_large && waves.blocks(layout) >= 3 * one_wave) s = waves;
+  if (is_narrow && !is_quick) {
+    at.spread(s, std::numeric_limits<std::int64_t>::max(), 1);
+  } else {
+    // A heavy state costs as much to join and merge as hundreds of positions do to fold.
+    const int least_piece = at.is_heavy && !at.is_small ? 512 : 1;
+    at.spread(s, is_quick ? 1 : one_wave, ceil_div(least_piece, s.chunk_positions() * s.workers));
+  }
+  if (is_large && !is_narrow && waves.blocks(layout) >= 3 * one_wave) s = waves;
   at.shed_teams(s);
+  // Left alone, the compiler takes a few registers too many for the blocks of one wave.
+  if (at.is_heavy && at.passes == 1 && s.width > 1 && s.steps > 4 && at.size <= 4 &&
+      at.state_bytes <= 16) {
+    s.resident_blocks =
+        std::clamp((is_associative(at.task.graph) ? 1024 : 512) / s.threads(), 1, 8);
+  }
   return s;
 }
 

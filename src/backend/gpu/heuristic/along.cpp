@@ -25,9 +25,13 @@ int choose_depth(const Situation& at, int width) {
   const int wanted = is_tiny ? pow2_within({vector, ceil_pow2(at.layout.length) / 256}) : vector;
   const int depth = at.depth_up_to(wanted);
   // Packs that straddle the end of an odd axis are read by the element, but still share shuffles.
-  const int straddling = pow2_within({2 * wanted, 8, at.layout.length, at.layout.reduced.back()});
+  const int straddling =
+      pow2_within({std::max(wanted, 4), 8, at.layout.length, at.layout.reduced.back()});
   return width == 1 && depth < std::min(wanted, 4) && straddling > depth ? straddling : depth;
 }
+
+/// Whether a row that is held in registers between passes takes a cluster of many blocks.
+bool is_long_row(const Situation& at) { return at.layout.length > 32 * 1024 && at.passes > 1; }
 
 /// About 128 bytes a thread, as far as registers and the amount of work allow.
 int choose_loads(const Situation& at, const Schedule& s) {
@@ -38,9 +42,11 @@ int choose_loads(const Situation& at, const Schedule& s) {
   int words = access.words();
   if (access.run > 1 && access.alignment < 4) words += 2;  // Shifting takes words on both sides.
   if (s.straddles(at.layout)) words += 4;                  // Two addresses.
-  const int most_elements = at.task.graph.has_element_output() ? 32 : 96;
+  // Element outputs take registers too, but a long row would otherwise need too large a cluster.
+  const int most_elements = !at.task.graph.has_element_output() ? 96 : is_long_row(at) ? 64 : 32;
   int loads = pow2_within({elements * at.size <= 4 ? 16 : 8,
-                           (s.width > 1 || words > 8 ? 48 : 32) / words, most_elements / elements});
+                           (s.width > 1 || words > 8 || is_long_row(at) ? 48 : 32) / words,
+                           most_elements / elements});
 
   const std::int64_t all_packs = at.bytes / (elements * at.size);
   const int threads_per_unit = at.is_heavy ? 256 : 128;
@@ -70,9 +76,10 @@ void choose_lanes(const Situation& at, Schedule& s) {
   while (at.must_share && s.loads > 1 && at.chunks(s) < 2) s.loads /= 2;
 }
 
-int usual_threads(const Situation& at) {
+int usual_threads(const Situation& at, const Schedule& s) {
   if (!at.may_split) return 1024;
-  // Every plane repeats the join of a block's planes, which for heavy states is worth halving.
+  if (s.straddles(at.layout) && at.passes == 1 && !at.is_small) return 128;
+  // A block's planes wait for each other, which with heavy states is worth halving.
   const bool has_few_pieces = at.layout.length * at.size <= (64 << 20);
   return at.is_heavy && at.passes == 1 && !at.is_small && has_few_pieces ? 128 : 256;
 }
@@ -106,9 +113,17 @@ bool hold_on_chip(const Situation& at, Schedule& s) {
 
 /// How many threads a compute unit should have room for: as many as leave enough registers.
 int resident_threads(const Situation& at, const Schedule& s) {
-  if (at.task.graph.operand_count() > 4 || at.size > 4 || at.state_bytes > 8) return 0;
-  const bool is_shifted = access_of(at.task, at.layout.main, s).alignment < 4;
-  return is_shifted || (at.size < 4 && at.layout.length % s.depth != 0) ? 768 : 1024;
+  const int operands = at.task.graph.operand_count();
+  const bool has_weights = operands > 2;
+  if (operands > 4 || at.state_bytes > 16) return 0;
+  if (at.size > 4 || at.state_bytes > 8) return has_weights ? 0 : 640;
+  if (at.task.graph.has_element_output() && s.loads * s.depth * s.width > 32)
+    return has_weights ? 512 : 768;
+  if (!has_weights) return 1024;
+  if (at.size == 4) return s.loads > 4 ? 512 : 768;
+  const bool is_odd =
+      access_of(at.task, at.layout.main, s).alignment < 8 || at.layout.length % s.depth != 0;
+  return is_odd ? 768 : 1024;
 }
 
 }  // namespace
@@ -120,7 +135,7 @@ Schedule schedule_along(const Situation& at, Shape shape) {
   s.loads = choose_loads(at, s);
   choose_lanes(at, s);
 
-  const int threads = std::max(at.block_threads(usual_threads(at)), at.plane);
+  const int threads = std::max(at.block_threads(usual_threads(at, s)), at.plane);
   s.workers = at.may_share ? threads / s.lanes : 1;
   if (!at.may_share || !hold_on_chip(at, s)) {
     // Memory is fastest when blocks take one step each, and so sweep through it in order. But
@@ -129,13 +144,16 @@ Schedule schedule_along(const Situation& at, Shape shape) {
         s.groups(at.layout) >= 4 * at.units && (at.bytes < (128 << 20) || at.passes > 1);
     const bool stays_whole = is_enough || at.layout.length * at.size <= (32 << 10);
     const std::int64_t step_bytes = s.chunk_positions() * s.width * s.workers * at.size;
-    const std::int64_t least_steps = at.bytes >= (16 << 20) ? ceil_div(12 << 10, step_bytes) : 1;
+    const int least_bytes = at.is_heavy && !s.straddles(at.layout) ? 8 << 10 : 12 << 10;
+    const std::int64_t least_steps = at.bytes >= (16 << 20) ? ceil_div(least_bytes, step_bytes) : 1;
     at.spread(s, stays_whole ? 1 : std::numeric_limits<std::int64_t>::max(), least_steps);
   }
 
   if (s.cluster == 1) s.teams = pow2_within({at.block_threads(128) / (s.lanes * s.workers)});
   if (s.lanes > 1) s.teams = std::max(s.teams, std::min(at.plane, max_lanes) / s.lanes);
   at.shed_teams(s);
+  s.repeats_packs =
+      s.straddles(at.layout) || (at.is_heavy && at.size <= 2 && at.passes == 1 && s.lanes > 1);
   // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
   if (at.passes > 1 && !at.is_small) {
     s.resident_blocks = std::clamp(resident_threads(at, s) / s.threads(), 1, 16);

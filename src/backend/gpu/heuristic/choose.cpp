@@ -13,8 +13,9 @@ using plan::LayoutClass;
 
 /// Heavy states of many rows take more shuffles than the denser loads are worth.
 bool is_narrow(const Situation& at) {
-  return at.is_interleaved() && at.plane > 1 && at.layout.kept.back() <= (at.is_heavy ? 4 : 7) &&
-         at.position_step < 64 && at.layout.length >= 16;
+  return at.is_interleaved() && at.plane > 1 &&
+         at.layout.kept.back() <= (at.is_heavy && at.size > 2 ? 4 : 7) && at.position_step < 64 &&
+         at.layout.length >= 16;
 }
 
 /// Whether the next row is nearer in memory than the next stretch of this one.
@@ -27,17 +28,24 @@ bool reads_across(const Situation& at) {
   return has_short_stretches && at.row_step != 0 && at.row_step <= 64 && layout.kept.back() >= 8;
 }
 
-}  // namespace
-
-Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic,
-                         const Target& target, bool may_split) {
-  const Situation at(task, tactic, target, may_split);
-  if (tactic.strategy.value_or(ReduceStrategy{}) == ReduceStrategy{}) {
+Schedule choose_shape(const Situation& at) {
+  if (at.tactic.strategy.value_or(ReduceStrategy{}) == ReduceStrategy{}) {
     if (const std::optional<Schedule> schedule = schedule_short_rows(at)) return *schedule;
   }
   if (const std::optional<Schedule> schedule = schedule_transposed(at)) return *schedule;
   if (is_narrow(at)) return schedule_along(at, Shape::NarrowColumns);
   return reads_across(at) ? schedule_across(at) : schedule_along(at, Shape::Rows);
+}
+
+}  // namespace
+
+Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic,
+                         const Target& target, bool may_split) {
+  const Situation at(task, tactic, target, may_split);
+  Schedule s = choose_shape(at);
+  if (s.shape == Shape::Columns || s.shape == Shape::ShortRows || s.shape == Shape::Rows)
+    patch_results(at, s);
+  return s;
 }
 
 std::span<const backend::Tactic> tuning_tactics() {

@@ -18,8 +18,8 @@ bool can_stage(const Situation& at, const Schedule& s) {
           ? layout.kept.size() == 1 && at.row_step == layout.length * at.size
           : layout.kept.size() == 2 && layout.operands[layout.main].kept_strides[0] == bytes;
   // Threads read the stage a word at a time, so packs of whole sectors would all share banks.
-  return are_adjacent && layout.main < std::ssize(at.task.graph.inputs()) && bytes % 32 != 0 &&
-         bytes <= max_staged_bytes && s.width * s.depth <= max_pack_elements;
+  return are_adjacent && at.is_main_an_input() && bytes % 32 != 0 && bytes <= max_staged_bytes &&
+         s.width * s.depth <= max_pack_elements;
 }
 
 }  // namespace

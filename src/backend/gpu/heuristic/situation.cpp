@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backend/gpu/fold_source.hpp"
+#include "backend/gpu/stage.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -24,6 +25,10 @@ int widest_output(const plan::Graph& graph) {
 
 int pow2_within(std::initializer_list<std::int64_t> bounds) {
   return static_cast<int>(floor_pow2(std::min<std::int64_t>(std::min(bounds), 1 << 30)));
+}
+
+int even_share(std::int64_t count, std::int64_t most) {
+  return static_cast<int>(ceil_div(count, ceil_div(count, std::max<std::int64_t>(most, 1))));
 }
 
 Situation::Situation(const plan::Task& whole, const backend::Tactic& chosen, const Target& target,
@@ -72,11 +77,10 @@ std::int64_t Situation::chunks(const Schedule& s) const {
 }
 
 bool Situation::fits_shared_memory(const Schedule& s) const {
-  const std::int64_t places =
-      s.lanes > 1 ? s.workers * s.cluster * task.graph.rounds() : (s.workers + 1) / 2;
+  const std::int64_t places = s.lanes > 1 ? s.workers * s.cluster : (s.workers + 1) / 2;
   const std::int64_t meeting =
       s.workers * s.cluster > 1 ? places * s.teams * s.width * state_bytes : 0;
-  const std::int64_t stage = s.shape == Shape::StagedRows ? s.teams * s.width * s.depth * size : 0;
+  const std::int64_t stage = stage_of(task, s).vectors * vector_bytes;
   const std::int64_t rest = 4 * s.threads() + 8 * task.graph.rounds() + 64;
   return meeting + stage + rest <= limits.max_shared_bytes;
 }

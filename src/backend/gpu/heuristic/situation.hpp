@@ -9,10 +9,11 @@
 
 namespace treefold::gpu {
 
-inline constexpr int vector_bytes = 16;
-
 /// The greatest power of two that is within every one of the bounds, and at least 1.
 int pow2_within(std::initializer_list<std::int64_t> bounds);
+
+/// The size of each share when `count` is split into the fewest even shares of at most `most`.
+int even_share(std::int64_t count, std::int64_t most);
 
 struct Situation {
   Situation(const plan::Task& whole, const backend::Tactic& chosen, const Target& target,
@@ -41,6 +42,8 @@ struct Situation {
   int max_width;   ///< Rows whose states fit a thread's registers.
   int max_stored;  ///< Rows whose results a thread can store without wasting memory's sectors.
 
+  bool is_main_an_input() const { return layout.main < std::ssize(task.graph.inputs()); }
+
   /// A few rows that are interleaved densely, so that a vector holds several positions of each.
   bool is_interleaved() const;
 
@@ -67,6 +70,12 @@ std::optional<Schedule> schedule_short_rows(const Situation& at);
 
 /// A schedule that reads a transposed layout densely, if its lengths allow one.
 std::optional<Schedule> schedule_transposed(const Situation& at);
+
+/// `Shape::Gathered` or `Shape::Skewed`, for a transposed layout that is aligned to its elements.
+std::optional<Schedule> schedule_gathered(const Situation& at);
+
+/// Sets the patch, if results would otherwise be scattered.
+void patch_results(const Situation& at, Schedule& s);
 
 /// `Shape::Rows` or `Shape::NarrowColumns`.
 Schedule schedule_along(const Situation& at, Shape shape);

@@ -38,18 +38,9 @@ std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretc
   return s;
 }
 
-}  // namespace
-
-std::optional<Schedule> schedule_transposed(const Situation& at) {
+/// A schedule that needs no copy, if the stretch has a large enough power of two as a factor.
+std::optional<Schedule> aligned_stretches(const Situation& at, std::int64_t stretch) {
   const plan::Layout& layout = at.layout;
-  if (layout.kind != plan::LayoutClass::Transposed || !at.may_share) return {};
-  const int axis = plan::densest_axis(layout.operands[layout.main].reduced_strides);
-  std::int64_t stretch = 1;
-  for (int later = axis + 1; later < layout.reduced.size(); ++later)
-    stretch *= layout.reduced[later];
-  const bool is_window = layout.length != element_count(layout.reduced);
-  if (is_window || layout.reduced[axis] < 8 || stretch < 8) return {};
-
   const std::int64_t longest = stretch & -stretch;
   if (longest == stretch && stretch <= max_worker_stretch) return whole_stretches(at, stretch);
   if (layout.length / longest > at.max_pieces()) {
@@ -57,7 +48,7 @@ std::optional<Schedule> schedule_transposed(const Situation& at) {
   }
 
   // As across columns: one wave of threads, then workers before pieces.
-  const std::int64_t enough = std::int64_t{at.units} * 960;
+  const std::int64_t enough = std::int64_t{at.units} * (at.is_heavy ? 480 : 960);
   const std::int64_t run =
       pow2_within({longest, std::max<std::int64_t>(layout.rows * layout.length / enough, 32)});
   Schedule s{.shape = Shape::Transposed};
@@ -68,9 +59,26 @@ std::optional<Schedule> schedule_transposed(const Situation& at) {
   while (s.workers > 1 && !at.fits_shared_memory(s)) s.workers /= 2;
   while (layout.length / s.piece_positions() > at.max_pieces()) s.steps *= 2;
   s.pieces = layout.length / s.piece_positions();
-  s.dense_length = layout.reduced[axis];
-  s.stretch_pieces = stretch / s.piece_positions();
+
   return s;
+}
+
+}  // namespace
+
+std::optional<Schedule> schedule_transposed(const Situation& at) {
+  const plan::Layout& layout = at.layout;
+  if (layout.kind != plan::LayoutClass::Transposed || !at.may_share) return {};
+  const std::int64_t stretch = stretch_of(layout);
+  const bool is_window = layout.length != element_count(layout.reduced);
+  if (is_window || stretch < 8) return {};
+
+  const int axis = densest_reduced_axis(layout);
+  const std::optional<Schedule> aligned =
+      layout.reduced[axis] >= 8 ? aligned_stretches(at, stretch) : std::nullopt;
+  const bool has_long_runs = stretch % 32 == 0 || stretch == floor_pow2(stretch);
+  if (aligned && has_long_runs) return aligned;
+  const std::optional<Schedule> gathered = schedule_gathered(at);
+  return gathered ? gathered : aligned;
 }
 
 }  // namespace treefold::gpu

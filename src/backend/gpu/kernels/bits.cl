@@ -30,25 +30,46 @@ TF_FN void load_run(u32* words, const TF_GLOBAL char* from, int bytes, int align
   } else {
     // Aligned words, shifted into place. Each holds a byte of the run, so none can fault.
     const int shift = alignment >= 4 ? 0 : (int)((size_t)from & 3);
-    const TF_GLOBAL u32* aligned = (const TF_GLOBAL u32*)(from - shift);
+    const TF_GLOBAL u32* aligned = alignment >= 4 ? (const TF_GLOBAL u32*)from : tf_word_at(from);
     u32 low = wanted ? aligned[0] : 0;
     TF_UNROLL for (int k = 0; k < TF_WORDS(bytes); ++k) {
       const bool reaches = 4 * k + 4 < bytes || 4 * k + 4 < bytes + shift;
       const u32 high = wanted && reaches ? aligned[k + 1] : 0;
-      words[k] = alignment >= 4 ? low : tf_funnel_right(low, high, 8 * shift);
+      words[k] = alignment >= 4 ? low : tf_funnel_right(low, high, 8 * (u32)(size_t)from);
       low = high;
     }
   }
 }
 
 // The same from shared memory, where the word after the run may be read too.
-TF_FN void load_shared_run(u32* words, const TF_LOCAL u32* memory, int offset, int bytes,
+TF_FN void load_shared_run(u32* words, const TF_LOCAL uint4* memory, int offset, int bytes,
                            int alignment) {
-  memory += offset >> 2;
-  TF_UNROLL for (int k = 0; k < TF_WORDS(bytes); ++k) {
-    words[k] =
-        alignment >= 4 ? memory[k] : tf_funnel_right(memory[k], memory[k + 1], 8 * (offset & 3));
+  const int unit = access_bytes(bytes, alignment);
+  const TF_LOCAL char* from = (const TF_LOCAL char*)memory + offset;
+  if (unit == 16) {
+    TF_UNROLL for (int k = 0; k < bytes / 16; ++k) {
+      const uint4 four = ((const TF_LOCAL uint4*)from)[k];
+      words[4 * k] = four.x, words[4 * k + 1] = four.y;
+      words[4 * k + 2] = four.z, words[4 * k + 3] = four.w;
+    }
+  } else if (unit == bytes && bytes < 4) {
+    words[0] = bytes == 2 ? *(const TF_LOCAL u16*)from : *(const TF_LOCAL u8*)from;
+  } else {
+    const int shift = alignment >= 4 ? 0 : offset & 3;
+    const TF_LOCAL u32* aligned = (const TF_LOCAL u32*)(from - shift);
+    TF_UNROLL for (int k = 0; k < TF_WORDS(bytes); ++k) {
+      words[k] =
+          alignment >= 4 ? aligned[k] : tf_funnel_right(aligned[k], aligned[k + 1], 8 * shift);
+    }
   }
+}
+
+// Writes one aligned element.
+TF_FN void store_shared(TF_LOCAL char* to, const u32* words, int size) {
+  if (size == 8) *(TF_LOCAL u64*)to = (u64)words[1] << 32 | words[0];
+  if (size == 4) *(TF_LOCAL u32*)to = words[0];
+  if (size == 2) *(TF_LOCAL u16*)to = (u16)words[0];
+  if (size == 1) *(TF_LOCAL u8*)to = (u8)words[0];
 }
 
 // The element of `size` bytes that starts `offset` bytes into `words`.

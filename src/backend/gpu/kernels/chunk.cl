@@ -8,7 +8,6 @@ typedef struct {
   Pack tail;  // The TF_TAIL positions after the last whole pack, in the one lane that it falls to.
 } Chunk;
 
-TF_FN Index whole_packs(const Thread* t) { return row_positions(t->p) / TF_DEPTH; }
 TF_FN Index tail_position(const Thread* t) { return whole_packs(t) * TF_DEPTH; }
 
 TF_FN Index pack_number(const Chunk* c, int u) { return c->first_pack + u * TF_LANES; }
@@ -26,9 +25,17 @@ TF_FN bool has_tail(const Thread* t, const Chunk* c) {
 // Loads what `pass` needs. With TF_ONE_STEP, what earlier passes loaded is still there.
 TF_FN void load_chunk(const Thread* t, int pass, Chunk* c) {
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
-    load_pack(t, pass, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH, is_whole(t, c, u));
+    // The compiler may wait for one conditional load before it issues the next, where registers are
+    // short. A pack past the end then repeats the row's last instead.
+    const Index pack =
+        TF_REPEATS_PACKS ? least(pack_number(c, u), whole_packs(t) - 1) : pack_number(c, u);
+    load_pack(t, pass, &c->packs[u], pack * TF_DEPTH, TF_DEPTH,
+              TF_REPEATS_PACKS || is_whole(t, c, u));
   }
-  if (has_tail(t, c)) load_pack(t, pass, &c->tail, tail_position(t), TF_TAIL, true);
+  // Otherwise the tail's addresses would be worked out early, and fill registers in every step.
+  if (has_tail(t, c))
+    load_pack(t, pass, &c->tail, tail_position(t) + (TF_ONE_STEP ? 0 : (i32)tf_opaque(0)), TF_TAIL,
+              true);
 }
 
 #if TF_ROUNDS > 0
@@ -40,11 +47,16 @@ TF_FN State fold_array(int round, State* states, int count) {
   return states[2 * count - 2];
 }
 
-TF_FN State fold_pack(int round, const Row* rows, int row, Pack* pack, Index first, int count) {
+TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int count) {
+  State whole = identity();
+  if (count == TF_DEPTH && fold_words(round, pack, &whole)) return whole;
   State leaves[2 * TF_DEPTH_SPAN];
   TF_UNROLL for (int v = 0; v < TF_DEPTH_SPAN; ++v) {
     leaves[v] = identity();
-    if (v < count) leaves[v] = leaf(round, &rows[row], pack, row, v, first + v);
+#define TF_LEAF(row) put_leaf(round, &rows[row], pack, row, v, first + v, &leaves[v]);
+    if (v < count) {
+      TF_EACH_ROW(TF_LEAF);
+    }
   }
   return fold_array(round, leaves, TF_DEPTH_SPAN);
 }
@@ -52,57 +64,72 @@ TF_FN State fold_pack(int round, const Row* rows, int row, Pack* pack, Index fir
 #if TF_LANES > 1
 // Two lanes that differ by `bit` hold neighbouring subtrees: the upper lane's `upper` follows the
 // lower lane's `upper`, and likewise `lower`. Each lane returns the pair that is named for it.
-TF_FN State trade(const Thread* t, int round, State lower, State upper, int bit) {
+// `are_full` is a constant, which says that no subtree reaches past the row's end.
+TF_FN State trade(const Thread* t, int round, State lower, State upper, int bit, bool are_full) {
   const bool is_upper = (t->lane & bit) != 0;
-  const State other = shuffle_state(t, round, choose(is_upper, lower, upper), bit);
-  if (commutes(round)) return combine(round, choose(is_upper, upper, lower), other);
-  return combine(round, choose(is_upper, other, lower), choose(is_upper, upper, other));
+  State other = shuffle_state(t, round, choose(round, is_upper, lower, upper), bit);
+  if (are_full) copy_counts(&other, &lower);
+  if (commutes(round)) return combine(round, choose(round, is_upper, upper, lower), other);
+  return combine(round, choose(round, is_upper, other, lower),
+                 choose(round, is_upper, upper, other));
 }
 
 // Folds the lane bits from `first_bit` to below `end_bit`, and leaves the result in all those
 // lanes.
-TF_FN State fold_lanes(const Thread* t, int round, State s, int first_bit, int end_bit) {
+TF_FN State fold_lanes(const Thread* t, int round, State s, int first_bit, int end_bit,
+                       bool are_full) {
   TF_UNROLL for (int level = 0; level < 5; ++level) {
-    if (1 << level >= first_bit && 1 << level < end_bit) s = trade(t, round, s, s, 1 << level);
+    if (1 << level >= first_bit && 1 << level < end_bit)
+      s = trade(t, round, s, s, 1 << level, are_full);
   }
   return s;
 }
 
 // Folds a chunk from its packs' states. Each of the first steps folds one lane bit and halves the
 // states that a lane holds, so that the pack number ends up in the low lane bits.
-TF_FN State fold_packs(const Thread* t, int round, State* states) {
+TF_FN State fold_packs(const Thread* t, int round, State* states, bool are_full) {
   TF_UNROLL for (int level = 0; level < 5; ++level) {
     TF_UNROLL for (int k = 0; k < TF_LOADS / 2; ++k) {
       if (k < TF_LOADS >> (level + 1))
-        states[k] = trade(t, round, states[2 * k], states[2 * k + 1], 1 << level);
+        states[k] = trade(t, round, states[2 * k], states[2 * k + 1], 1 << level, are_full);
     }
   }
-  return fold_lanes(t, round, fold_lanes(t, round, states[0], TF_LOADS, TF_LANES), 1, TF_LOADS);
+  const State own_pack = fold_lanes(t, round, states[0], TF_LOADS, TF_LANES, are_full);
+  return fold_lanes(t, round, own_pack, 1, TF_LOADS, are_full);
 }
 #else
-TF_FN State fold_packs(const Thread* t, int round, State* states) {
+TF_FN State fold_packs(const Thread* t, int round, State* states, bool are_full) {
   return fold_array(round, states, TF_LOADS);
 }
 #endif
 
-// Gives every lane the chunk's state for each row. What lies past a row's end is the identity.
-TF_FN void fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c, State* results) {
+// Gives every lane the chunk's state. What lies past the rows' end is the identity.
+TF_FN State fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c) {
   load_chunk(t, round, c);
-  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
-    State tail = identity();
-    if (has_tail(t, c)) tail = fold_pack(round, rows, row, &c->tail, tail_position(t), TF_TAIL);
-    State states[2 * TF_LOADS];
-    TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
-      const Index pack = pack_number(c, u);
-      states[u] = choose(pack == whole_packs(t), tail, identity());
-      // Work is skipped only for all lanes at once. A branch on a load's own condition would let
-      // the compiler delay that load.
-      if (TF_SPARSE && u > 0 && !c->is_full && pack - t->lane >= whole_packs(t)) continue;
-      const State whole = fold_pack(round, rows, row, &c->packs[u], pack * TF_DEPTH, TF_DEPTH);
-      states[u] = choose(is_whole(t, c, u), whole, states[u]);
-    }
-    results[row] = fold_packs(t, round, states);
+  State states[2 * TF_LOADS];
+  TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
+    const Index pack = pack_number(c, u);
+    states[u] = identity();
+    // Work is skipped only for all lanes at once. A branch on a load's own condition would let
+    // the compiler delay that load.
+    if (TF_SPARSE && u > 0 && !c->is_full && pack - t->lane >= whole_packs(t)) continue;
+    states[u] = fold_pack(round, rows, &c->packs[u], pack * TF_DEPTH, TF_DEPTH);
   }
+  if (c->is_full) return fold_packs(t, round, states, true);
+  // Counts that the compiler knows cost nothing, and halve the work of a trade.
+  if (TF_SHARES_COUNTS && TF_LANES > 1 && TF_TESTS_FULLNESS &&
+      tf_in_all_lanes(is_whole(t, c, TF_LOADS - 1))) {
+    TF_UNROLL for (int u = 1; u < TF_LOADS; ++u) copy_counts(&states[u], &states[0]);
+    return fold_packs(t, round, states, true);
+  }
+
+  State tail = identity();
+  if (has_tail(t, c)) tail = fold_pack(round, rows, &c->tail, tail_position(t), TF_TAIL);
+  TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
+    const State rest = choose(round, pack_number(c, u) == whole_packs(t), tail, identity());
+    states[u] = choose(round, is_whole(t, c, u), states[u], rest);
+  }
+  return fold_packs(t, round, states, false);
 }
 #endif
 
@@ -110,7 +137,11 @@ TF_FN void fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c, Sta
 TF_FN void emit_chunk(const Thread* t, const Row* rows, Chunk* c) {
   load_chunk(t, TF_ROUNDS + 1, c);
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
-    if (is_whole(t, c, u)) emit_pack(t, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH);
+    // A lane without a pack helps to store its neighbours', and an emulated shuffle is a barrier.
+    const bool helps =
+        TF_REALIGNS && (TF_EMULATES_PLANES || pack_number(c, u) - t->lane < whole_packs(t));
+    if (helps || is_whole(t, c, u))
+      emit_pack(t, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH);
   }
   if (has_tail(t, c)) emit_pack(t, rows, &c->tail, tail_position(t), TF_TAIL);
 }

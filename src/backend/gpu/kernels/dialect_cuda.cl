@@ -37,7 +37,12 @@ TF_FN u32 tf_shared_add(u32* counter, u32 amount) { return atomicAdd(counter, am
 // `scratch` is one word per thread where planes are emulated, and otherwise unused.
 TF_FN u32 tf_shuffle_xor(u32 x, int mask, u32* scratch) { return __shfl_xor_sync(~0U, x, mask); }
 
+// Whether a condition holds in every lane of the plane. A dialect may always answer no.
+TF_FN bool tf_in_all_lanes(bool condition) { return __all_sync(~0U, condition); }
+
 TF_FN u32 tf_mul_hi(u32 a, u32 b) { return __umulhi(a, b); }
+// These shift by `bits` modulo 32.
+TF_FN u32 tf_funnel_left(u32 low, u32 high, u32 bits) { return __funnelshift_l(low, high, bits); }
 TF_FN u32 tf_funnel_right(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }
 
 TF_FN f32 tf_fma_f32(f32 a, f32 b, f32 c) { return __fmaf_rn(a, b, c); }
@@ -82,6 +87,32 @@ TF_FN u32 tf_opaque(u32 x) {
   return x;
 }
 
+// A place in global memory as a number, and back.
+TF_FN i64 tf_address_of(const char* pointer) { return __cvta_generic_to_global(pointer); }
+TF_FN char* tf_pointer_to(i64 address) { return (char*)__cvta_global_to_generic(address); }
+
+// Hides an address's history, or the compiler would add it up anew for every load.
+TF_FN char* tf_opaque_pointer(const char* pointer) {
+  i64 address = tf_address_of(pointer);
+  asm("" : "+l"(address));
+  return tf_pointer_to(address);
+}
+
+// Left to itself, the compiler multiplies in 64 bits, or keeps many products in registers.
+TF_FN char* tf_advance(char* pointer, i32 count, i32 stride) {
+  i64 address = tf_address_of(pointer);
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(count), "r"(stride));
+  return tf_pointer_to(address);
+}
+
+// Called by a whole plane, keeps the compiler from waiting for one load before it issues the next.
+TF_FN void tf_end_loads() { __syncwarp(); }
+
+// The aligned word that holds a byte.
+TF_FN const u32* tf_word_at(const char* byte) {
+  return (const u32*)tf_pointer_to(tf_address_of(byte) & ~3LL);
+}
+
 // ---- Instructions that stand in for portable numerics ----
 
 #if __CUDA_ARCH__ >= 800
@@ -94,6 +125,17 @@ TF_FN f32 tf_max_f32(f32 a, f32 b) {
   asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
   return a;
 }
+
+// The extremum of 16-bit floats, compared two at a time where they lie.
+#define TF_PACKED_EXTREMUM(name, T)                            \
+  TF_FN u32 tf_##name##_pairs_##T(u32 a, u32 b) {              \
+    asm(#name ".NaN." #T "x2 %0, %0, %1;" : "+r"(a) : "r"(b)); \
+    return a;                                                  \
+  }
+TF_PACKED_EXTREMUM(min, f16)
+TF_PACKED_EXTREMUM(max, f16)
+TF_PACKED_EXTREMUM(min, bf16)
+TF_PACKED_EXTREMUM(max, bf16)
 
 // The narrowing instructions give the NaN 0x7fff, which is above every other signed 16-bit result.
 #define TF_NATIVE_HALVES

@@ -48,9 +48,17 @@ TF_FN u32 tf_shuffle_xor(u32 x, int mask, __local u32* scratch) {
 #define tf_shuffle_xor(x, mask, scratch) intel_sub_group_shuffle_xor((u32)(x), (u32)(mask))
 #endif
 
+TF_FN bool tf_in_all_lanes(bool condition) { return false; }
+
 TF_FN u32 tf_mul_hi(u32 a, u32 b) { return mul_hi(a, b); }
+TF_FN __global char* tf_advance(__global char* pointer, i32 count, i32 stride) {
+  return pointer + (i64)count * stride;
+}
+TF_FN u32 tf_funnel_left(u32 low, u32 high, u32 bits) {
+  return (u32)(((u64)high << 32 | low) << (bits & 31) >> 32);
+}
 TF_FN u32 tf_funnel_right(u32 low, u32 high, u32 bits) {
-  return (u32)(((u64)high << 32 | low) >> bits);
+  return (u32)(((u64)high << 32 | low) >> (bits & 31));
 }
 
 TF_FN f32 tf_fma_f32(f32 a, f32 b, f32 c) { return fma(a, b, c); }
@@ -73,4 +81,9 @@ TF_FN void tf_copy_to_shared(__local uint4* to, const __global uint4* from) { *t
 TF_FN void tf_finish_copies(void) {}
 TF_FN void tf_await_previous_kernel(void) {}
 TF_FN void tf_admit_next_kernel(void) {}
+TF_FN void tf_end_loads(void) {}
 TF_FN u32 tf_opaque(u32 x) { return x; }
+TF_FN __global char* tf_opaque_pointer(__global char* pointer) { return pointer; }
+TF_FN const __global u32* tf_word_at(const __global char* byte) {
+  return (const __global u32*)(byte - ((size_t)byte & 3));
+}

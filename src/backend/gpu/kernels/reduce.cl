@@ -21,7 +21,8 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   if (TF_LEADS) tf_admit_next_kernel();
 #if TF_STAGE_VECTORS > 0
   TF_SHARED uint4 stage[TF_STAGE_VECTORS];
-  stage_input(&t, TF_MAIN_ACCESS(&parameters), operands, stage);
+  t.stage = stage;
+  open_stage(&t, TF_MAIN_ACCESS(&parameters), operands);
 #endif
 
   Row rows[TF_WIDTH];
@@ -29,16 +30,15 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   Chunk chunk;
 #if TF_ROUNDS > 0
   TF_UNROLL for (int round = 1; round <= TF_ROUNDS; ++round) {
-    State states[TF_WIDTH];
-    fold_run(&t, round, rows, &chunk, states);
+    State state = fold_run(&t, round, rows, &chunk);
 #if TF_JOINS
-    join_workers(&t, round, &meeting, states);
+    state = join_workers(&t, round, &meeting, state);
 #endif
-    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) settle(round, &rows[row], states[row]);
+    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) settle(round, &rows[row], row, &state);
   }
 #endif
 
-  if (!t.has_rows) return;
+  if (!t.has_rows && !TF_REALIGNS) return;  // Shuffles need every lane, so those repeat stores.
   // Without folds, all the pieces of a row have the same row values.
   const bool is_first =
       t.lane == 0 && t.worker == 0 && t.rank == 0 && (TF_ROUNDS > 0 || t.piece == 0);

@@ -1,10 +1,16 @@
-// The states of all the graph's folds, as one struct. TF_STATE_FIELDS(X) calls X(round, type, name,
-// identity's bits) for each field, which has 4 or 8 bytes. Every function that takes a `round`
-// takes it as a constant, and the fields of other rounds cost nothing.
+// The states of all the graph's folds for a group of rows, as one struct. Each field has a copy for
+// every row, or only one if it is a count that all rows share. Generated lists describe them:
+//
+//   TF_STATE_ARRAYS(X)  X(type, name, copies) for each field, whose type has 4 or 8 bytes
+//   TF_STATE_FIELDS(X)  X(round, type, name[copy], identity's bits) for each copy
+//   TF_STATE_COUNTS(X)  X(name[0]) for each count that rows share
+//
+// Loops over the copies would take the compiler seconds. Every function that takes a `round` takes
+// it as a constant, and the fields of other rounds cost nothing.
 
-#define TF_DECLARE(r, T, name, bits) T name;
+#define TF_DECLARE(T, name, copies) T name[copies];
 typedef struct {
-  TF_STATE_FIELDS(TF_DECLARE)
+  TF_STATE_ARRAYS(TF_DECLARE)
 } State;
 
 TF_FN State identity(void) {
@@ -14,21 +20,36 @@ TF_FN State identity(void) {
   return s;
 }
 
-TF_FN State choose(bool condition, State a, State b) {
-#define TF_CHOOSE(r, T, name, bits) a.name = condition ? a.name : b.name;
+TF_FN State choose(int round, bool condition, State a, State b) {
+#define TF_CHOOSE(r, T, name, bits) \
+  if (r == round) a.name = condition ? a.name : b.name;
   TF_STATE_FIELDS(TF_CHOOSE)
   return a;
 }
 
-TF_FN void put_state(int round, TF_LOCAL State* place, State s){
-#define TF_PUT(r, T, name, bits) \
-  if (r == round) place->name = s.name;
-    TF_STATE_FIELDS(TF_PUT)}
+TF_FN void copy_counts(State* to, const State* from) {
+#define TF_COPY(name) to->name = from->name;
+  TF_STATE_COUNTS(TF_COPY);
+}
 
-TF_FN State get_state(int round, const TF_LOCAL State* place) {
+// States in shared memory, where workers meet. Each round has fields, and so places, of its own.
+#define TF_PLACES (TF_TEAMS * (TF_LANES > 1 ? TF_WORKERS * TF_CLUSTER : (TF_WORKERS + 1) / 2))
+#define TF_DECLARE_PLACES(T, name, copies) T name[copies][TF_PLACES];
+typedef struct {
+  TF_STATE_ARRAYS(TF_DECLARE_PLACES)
+  u64 mailboxes[TF_ROUNDS];
+} Meeting;
+
+TF_FN void put_state(int round, TF_LOCAL Meeting* m, int place, State s) {
+#define TF_PUT(r, T, name, bits) \
+  if (r == round) m->name[place] = s.name;
+  TF_STATE_FIELDS(TF_PUT);
+}
+
+TF_FN State get_state(int round, const TF_LOCAL Meeting* m, int place) {
   State s = identity();
 #define TF_GET(r, T, name, bits) \
-  if (r == round) s.name = place->name;
+  if (r == round) s.name = m->name[place];
   TF_STATE_FIELDS(TF_GET)
   return s;
 }
@@ -54,9 +75,10 @@ TF_FN int state_bytes(int round) {
   return 0 TF_STATE_FIELDS(TF_SIZE);
 }
 
-TF_FN void send_state(int round, State* place, State s, u64* mailbox, int rank) {
+TF_FN void send_state(int round, Meeting* m, int place, State s, int rank) {
 #define TF_SEND(r, T, name, bits) \
-  if (r == round) tf_send(&place->name, bits_of_##T(s.name), sizeof(T), mailbox, rank);
+  if (r == round)                 \
+    tf_send(&m->name[place], bits_of_##T(s.name), sizeof(T), &m->mailboxes[r - 1], rank);
   TF_STATE_FIELDS(TF_SEND)
 }
 #endif

@@ -3,6 +3,8 @@
 
 #define TF_THREADS (TF_LANES * TF_TEAMS * TF_WORKERS)
 #define TF_CHUNK_PACKS (TF_LANES * TF_LOADS)
+#define TF_CHUNK_POSITIONS (TF_CHUNK_PACKS * TF_DEPTH)
+#define TF_ONE_STEP_PIECE (TF_CHUNK_POSITIONS * TF_WORKERS)
 
 typedef struct {
   i64 value;
@@ -23,9 +25,11 @@ typedef struct {
   i64 steps;       // Chunks in a worker's run.
   i64 groups;      // Groups of TF_WIDTH rows.
   i64 last_start;  // Of the last group along the last kept axis. It may overlap the one before.
+  i64 patch_last;  // The last index of the axis TF_PATCH_AXIS.
   Divisor inner_blocks;        // The count of whichever varies first: pieces, or blocks of teams.
-  Divisor piece_digits[3];     // Of a transposed row: the densest axis, those after, those before.
-  Divisor kept[TF_KEPT_RANK];  // The last one counts groups.
+  Divisor piece_digits[3];     // Of a transposed row: see `Schedule::piece_digits`.
+  Divisor stretch;             // Positions between two indices of its densest axis.
+  Divisor kept[TF_KEPT_RANK];  // They count patches, which are often single groups.
   Divisor reduced[TF_REDUCED_RANK];
   struct {
     i64 piece;
@@ -41,13 +45,15 @@ typedef struct {
   int worker;
   int rank;  // Of the block, in its cluster.
   Index piece;
-  Index first_group;  // Of the block.
-  bool has_rows;      // A team past the last group repeats that group's work, and stores nothing.
+  Index first_group;    // Of the block.
+  Index first_stretch;  // Of the block, with TF_SKEWED; and which piece of each stretch it takes.
+  Index stretch_piece;
+  bool has_rows;  // A team past the last group repeats that group's work, and stores nothing.
   Index first_pack;
   Index steps;
   TF_GLOBAL char* rows[TF_OPERANDS];  // Position 0 of the team's first row.
   TF_LOCAL u32* scratch;              // For emulated shuffles.
-  TF_LOCAL u32* stage;                // The block's copy of a staged input.
+  TF_LOCAL uint4* stage;              // The block's copy of a staged input.
   int stage_offset;
 } Thread;
 
@@ -61,81 +67,36 @@ TF_FN Index take_digit(Index* number, Divisor divisor) {
   return whole - *number * (Index)divisor.value;
 }
 
+// Moves by `count` strides that are known only at run time.
+TF_FN TF_GLOBAL char* advance(TF_GLOBAL char* from, Index count, Stride stride) {
+  const bool are_narrow = sizeof(Index) == 4 && sizeof(Stride) == 4;
+  return are_narrow ? tf_advance(from, (i32)count, (i32)stride) : from + (i64)count * stride;
+}
+
 TF_FN Index least(Index a, Index b) { return a < b ? a : b; }
 
 TF_FN Index row_positions(const Parameters* p) {
   return TF_FIXED_LENGTH > 0 ? TF_FIXED_LENGTH : (Index)p->length;
 }
 
-TF_FN i64 group_offset(const Parameters* p, int operand, Index group) {
+TF_FN Index whole_packs(const Thread* t) { return row_positions(t->p) / TF_DEPTH; }
+
+// Groups are numbered within a patch first. One that lies past the end of an axis moves back.
+TF_FN TF_GLOBAL char* group_at(const Parameters* p, int operand, TF_GLOBAL char* place,
+                               Index group) {
   group = least(group, (Index)p->groups - 1);
-  i64 offset = 0;
+  const Index in_patch = group % (TF_PATCH_WIDTH * TF_PATCH_HEIGHT);
+  group /= TF_PATCH_WIDTH * TF_PATCH_HEIGHT;
   TF_UNROLL for (int axis = TF_KEPT_RANK - 1; axis >= 0; --axis) {
     Index coordinate = axis > 0 ? take_digit(&group, p->kept[axis]) : group;
-    if (axis == TF_KEPT_RANK - 1 && TF_WIDTH > 1) {
+    if (axis == TF_KEPT_RANK - 1 && TF_WIDTH * TF_PATCH_WIDTH > 1) {
+      coordinate = coordinate * TF_PATCH_WIDTH + in_patch % TF_PATCH_WIDTH;
       coordinate = least(coordinate * TF_WIDTH, (Index)p->last_start);
+    } else if (axis == TF_PATCH_AXIS && TF_PATCH_HEIGHT > 1) {
+      coordinate = coordinate * TF_PATCH_HEIGHT + in_patch / TF_PATCH_WIDTH;
+      coordinate = least(coordinate, (Index)p->patch_last);
     }
-    offset += (i64)coordinate * p->strides[operand].kept[axis].bytes;
+    place = advance(place, coordinate, p->strides[operand].kept[axis].bytes);
   }
-  return offset;
-}
-
-// `step` is the operand's last reduced stride, as a constant where it is one.
-TF_FN i64 position_offset(const Parameters* p, int operand, i64 step, Index position) {
-  if (TF_REDUCED_RANK == 1) return position * step;
-  position += (Index)p->first;
-  i64 offset = take_digit(&position, p->reduced[TF_REDUCED_RANK - 1]) * step;
-  TF_UNROLL for (int axis = TF_REDUCED_RANK - 2; axis >= 0; --axis) {
-    const Index coordinate = axis > 0 ? take_digit(&position, p->reduced[axis]) : position;
-    offset += (i64)coordinate * p->strides[operand].reduced[axis].bytes;
-  }
-  return offset;
-}
-
-// Sets the team's piece and returns its group, so that neighbouring teams and blocks, which run
-// together, read neighbouring memory.
-TF_FN Index take_work(Thread* t, const Parameters* p) {
-  Index number = (u32)tf_block() / TF_CLUSTER;
-  if (TF_TRANSPOSED) {
-    number = number * TF_TEAMS + t->team;
-    const Index dense = take_digit(&number, p->piece_digits[0]);
-    const Index after = take_digit(&number, p->piece_digits[1]);
-    const Index before = take_digit(&number, p->piece_digits[2]);
-    t->piece =
-        (before * (Index)p->piece_digits[0].value + dense) * (Index)p->piece_digits[1].value +
-        after;
-    return number;
-  }
-  const Index inner = TF_SPLIT ? take_digit(&number, p->inner_blocks) : 0;
-  const bool groups_first = TF_SPLIT && TF_ACROSS;
-  t->piece = groups_first ? number : inner;
-  t->first_group = (groups_first ? inner : number) * TF_TEAMS;
-  return t->first_group + t->team;
-}
-
-TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operands) {
-  const u32 thread = tf_thread();
-  t->p = p;
-  t->lane = thread % TF_LANES;
-  t->team = thread / TF_LANES % TF_TEAMS;
-  t->worker = TF_WORKERS > 1 ? thread / (TF_LANES * TF_TEAMS) : 0;
-  t->rank = (u32)tf_block() % TF_CLUSTER;
-
-  const Index group = take_work(t, p);
-  t->has_rows = group < (Index)p->groups;
-
-  const Index steps = TF_ONE_STEP ? 1 : (Index)p->steps;
-  const Index block_chunk = (t->piece * TF_CLUSTER + t->rank) * TF_WORKERS * steps;
-  const Index chunk_positions = TF_CHUNK_PACKS * TF_DEPTH;
-  const Index chunks = (row_positions(p) + chunk_positions - 1) / chunk_positions;
-  const Index own_chunk = block_chunk + t->worker * steps;
-  t->first_pack = own_chunk * TF_CHUNK_PACKS + t->lane;
-  // An emulated shuffle is a barrier, so there every worker takes as many steps as the first.
-  const Index first_chunk = TF_EMULATES_PLANES ? block_chunk : own_chunk;
-  t->steps = TF_ONE_STEP || TF_EVEN ? steps : least(steps, chunks - least(first_chunk, chunks));
-
-  TF_UNROLL for (int i = 0; i < TF_OPERANDS; ++i) {
-    t->rows[i] = operands[i] + group_offset(p, i, group);
-    if (TF_SPLIT && i >= TF_INPUTS) t->rows[i] += t->piece * p->strides[i].piece;
-  }
+  return place;
 }

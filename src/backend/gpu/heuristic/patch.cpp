@@ -1,0 +1,43 @@
+// Results that are dense along one kept axis, where the input is dense along another.
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+
+#include "backend/gpu/heuristic/situation.hpp"
+
+namespace treefold::gpu {
+namespace {
+
+constexpr int max_row_bytes = 192;  // Beyond it, a sector for each row's result costs little.
+
+/// Each line of a patch of columns costs every load a trip to the cache. Memory hides about one for
+/// every two bytes of the load, and further ones are weighed against the stores that they save.
+int useful_height(const Situation& at, const Schedule& s, bool per_row) {
+  if (s.shape != Shape::Columns) return 32;
+  const double stores_per_load = s.width / static_cast<double>(per_row ? at.layout.length : 1);
+  return pow2_within({std::max<std::int64_t>(
+      {s.width * at.size / 2, 2, std::lround(17 * std::sqrt(stores_per_load))})});
+}
+
+}  // namespace
+
+void patch_results(const Situation& at, Schedule& s) {
+  const plan::Layout& layout = at.layout;
+  const plan::Graph& graph = at.task.graph;
+  const int result = static_cast<int>(graph.inputs().size());
+  const bool per_row = graph.operand_scope(result) == plan::Scope::Row;
+  if (s.pieces > 1 || (per_row && layout.length * at.size > max_row_bytes)) return;
+
+  const Dims& strides = layout.operands[result].kept_strides;
+  const int axis = plan::densest_axis(strides);
+  const int size = size_of(graph.operand_type(result));
+  if (axis == layout.kept.size() - 1 || std::abs(strides[axis]) != size) return;
+
+  // A patch is up to a sector of results high, and as wide as fills a plane.
+  const int height =
+      even_share(layout.kept[axis], std::min(size > 2 ? 8 : 16, useful_height(at, s, per_row)));
+  const int width = even_share(ceil_div(layout.kept.back(), s.width), 32 / s.lanes / height);
+  s.patch = {.axis = axis, .width = width, .height = height};
+}
+
+}  // namespace treefold::gpu

@@ -1,0 +1,71 @@
+// Finds and loads one operand's share of a pack.
+
+// Where a pack lies. If it straddles the end of the last reduced axis, the positions from `left`
+// on count from `wrapped` instead.
+typedef struct {
+  TF_GLOBAL char* start;
+  TF_GLOBAL char* wrapped;
+  Index left;
+} Place;
+
+TF_FN TF_GLOBAL char* line_at(const Thread* t, Access a, Index line) {
+  return within_axes(t, a, t->rows[a.operand], line, 0, TF_REDUCED_RANK - 1);
+}
+
+TF_FN Place place_of(const Thread* t, Access a, Index first) {
+  const Divisor axis = t->p->reduced[TF_REDUCED_RANK - 1];
+  Index line = first + (Index)t->p->first;
+  const Index along = TF_REDUCED_RANK > 1 ? take_digit(&line, axis) : first;
+  Place place;
+  place.left = (Index)axis.value - along;
+  place.start = along_line(a, line_at(t, a, line), along);
+  place.wrapped = along_line(a, line_at(t, a, line + 1), -place.left);
+  if (TF_STRADDLES) {
+    place.start = tf_opaque_pointer(place.start);
+    place.wrapped = tf_opaque_pointer(place.wrapped);
+  }
+  return place;
+}
+
+TF_FN TF_GLOBAL char* address(Place place, Access a, int element) {
+  const int position = position_of(a, element);
+  TF_GLOBAL char* line = TF_STRADDLES && position >= place.left ? place.wrapped : place.start;
+  return along_line(a, line, position) + row_of(a, element) * a.row_step;
+}
+
+TF_FN void load_runs(Place place, Access a, u32* words, int count, bool wanted) {
+  TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; e += a.run) {
+    load_run(words + offset_in_words(a, e) / 4, address(place, a, e), a.run * a.size, a.alignment,
+             wanted && position_of(a, e) < count);
+  }
+}
+
+// Loads `count` positions from `first`: all of a pack, or the tail of a row.
+TF_FN void load(const Thread* t, Access a, u32* words, Index first, int count, bool wanted) {
+#if TF_STAGE_VECTORS > 0
+  if (a.staged) {
+    load_staged(t, a, words, first);
+    return;
+  }
+#endif
+  Place place = place_of(t, a, first);
+  const bool runs_span_positions = position_of(a, a.run - 1) > 0;
+  if (count < a.depth && runs_span_positions) {
+    TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; ++e) {
+      u32 one[2];
+      load_run(one, address(place, a, e), a.size, access_bytes(a.size, a.alignment),
+               position_of(a, e) < count);
+      put_element(a, words, e, get_bits(one, 0, a.size));
+    }
+  } else if (TF_STRADDLES && TF_ACROSS && count == a.depth && place.left >= a.depth) {
+    place.left = a.depth;  // Now a constant. Neighbouring columns all take the same branch.
+    load_runs(place, a, words, count, wanted);
+  } else {
+    load_runs(place, a, words, count, wanted);
+  }
+}
+
+TF_FN void hide_words(Access a, u32* words) {
+  TF_UNROLL for (int k = 0; k < offset_in_words(a, TF_WIDTH * a.depth) / 4; ++k) words[k] =
+      tf_opaque(words[k]);
+}

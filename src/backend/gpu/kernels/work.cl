@@ -1,0 +1,69 @@
+// Deals the work out to blocks, teams and workers.
+
+// The piece that a skewed block takes of the stretch that starts at `start`. It may not exist.
+TF_FN Index skewed_piece(const Thread* t, Index start) {
+  return (start + TF_ONE_STEP_PIECE - 1) / TF_ONE_STEP_PIECE + t->stretch_piece;
+}
+
+// Blocks share memory with their neighbours on both sides, so the shorter side varies first.
+TF_FN Index take_skewed_work(Thread* t, const Parameters* p, Index number) {
+  const bool is_narrow = p->piece_digits[0].value < p->piece_digits[1].value;
+  if (!is_narrow) t->stretch_piece = take_digit(&number, p->piece_digits[1]);
+  t->first_stretch = take_digit(&number, p->piece_digits[0]) * TF_TEAMS;
+  if (is_narrow) t->stretch_piece = take_digit(&number, p->piece_digits[1]);
+
+  const Index start = (t->first_stretch + t->team) * (Index)p->stretch.value;
+  const Index piece = skewed_piece(t, start);
+  t->has_rows =
+      piece * TF_ONE_STEP_PIECE < least(start + (Index)p->stretch.value, (Index)p->length);
+  t->piece = t->has_rows ? piece : 0;
+  return number;
+}
+
+// Sets the team's piece and returns its group, so that neighbouring teams and blocks, which run
+// together, read neighbouring memory.
+TF_FN Index take_work(Thread* t, const Parameters* p) {
+  Index number = (u32)tf_block() / TF_CLUSTER;
+  if (TF_SKEWED) return take_skewed_work(t, p, number);
+  if (TF_TRANSPOSED) {
+    number = number * TF_TEAMS + t->team;
+    const Index dense = take_digit(&number, p->piece_digits[0]);
+    const Index after = take_digit(&number, p->piece_digits[1]);
+    const Index before = take_digit(&number, p->piece_digits[2]);
+    t->piece =
+        (before * (Index)p->piece_digits[0].value + dense) * (Index)p->piece_digits[1].value +
+        after;
+    return number;
+  }
+  const Index inner = TF_SPLIT ? take_digit(&number, p->inner_blocks) : 0;
+  const bool groups_first = TF_SPLIT && TF_ACROSS;
+  t->piece = groups_first ? number : inner;
+  t->first_group = (groups_first ? inner : number) * TF_TEAMS;
+  return t->first_group + t->team;
+}
+
+TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operands) {
+  const u32 thread = tf_thread();
+  t->p = p;
+  t->lane = thread % TF_LANES;
+  t->team = thread / TF_LANES % TF_TEAMS;
+  t->worker = TF_WORKERS > 1 ? thread / (TF_LANES * TF_TEAMS) : 0;
+  t->rank = (u32)tf_block() % TF_CLUSTER;
+
+  const Index group = take_work(t, p);
+  if (!TF_SKEWED) t->has_rows = group < (Index)p->groups;
+
+  const Index steps = TF_ONE_STEP ? 1 : (Index)p->steps;
+  const Index block_chunk = (t->piece * TF_CLUSTER + t->rank) * TF_WORKERS * steps;
+  const Index chunks = (row_positions(p) + TF_CHUNK_POSITIONS - 1) / TF_CHUNK_POSITIONS;
+  const Index own_chunk = block_chunk + t->worker * steps;
+  t->first_pack = own_chunk * TF_CHUNK_PACKS + t->lane;
+  // An emulated shuffle is a barrier, so there every worker takes as many steps as the first.
+  const Index first_chunk = TF_EMULATES_PLANES ? block_chunk : own_chunk;
+  t->steps = TF_ONE_STEP || TF_EVEN ? steps : least(steps, chunks - least(first_chunk, chunks));
+
+  TF_UNROLL for (int i = 0; i < TF_OPERANDS; ++i) {
+    t->rows[i] = group_at(p, i, operands[i], group);
+    if (TF_SPLIT && i >= TF_INPUTS) t->rows[i] += t->piece * p->strides[i].piece;
+  }
+}

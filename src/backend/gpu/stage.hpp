@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#include "backend/gpu/schedule.hpp"
+
+namespace treefold::gpu {
+
+/// How a block lays out its copy of the main input in shared memory. kernels/stage_*.cl fill it.
+struct Stage {
+  std::int64_t vectors = 0;  ///< Of 16 bytes. None if the schedule reads memory directly.
+
+  // For a gathered schedule.
+  int stretch_rank = 0;        ///< The axes of a stretch.
+  std::int64_t loads = 0;      ///< Elements that a thread has in flight.
+  std::int64_t pitch = 0;      ///< Bytes between two teams' pieces.
+  std::int64_t margin = 0;     ///< Bytes before the first piece.
+  std::int64_t stretches = 0;  ///< That a lone piece can touch.
+  bool swizzles = false;       ///< Vectors are shuffled to avoid bank conflicts.
+};
+
+Stage stage_of(const plan::Task& task, const Schedule& schedule);
+
+}  // namespace treefold::gpu

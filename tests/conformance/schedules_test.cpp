@@ -1,0 +1,94 @@
+// GPU schedules that only particular layouts get. Each test checks that its layouts do get them.
+#include <gtest/gtest.h>
+
+#include "kinds.hpp"
+#include "suite.hpp"
+
+namespace treefold::test {
+namespace {
+
+using enum DType;
+using enum Reduction;
+
+constexpr std::array<Kernel, 6> kernels{{{Var, BFloat16},
+                                         {Sum, Float32},
+                                         {ArgMax, Float16},
+                                         {Mean, Float64},
+                                         {Sum, Int8},
+                                         {Softmax, Float32}}};
+
+/// Every kernel but the integer sum, which may take any order and so is never transposed.
+void add_ordered(std::vector<Case>& cases, const Dims& shape, const Axes& axes,
+                 const Storage& storage) {
+  for (const Kernel& kernel : kernels) {
+    cases.push_back(
+        case_of(kernel.dtype == Int8 ? Kernel{ArgMin, Int8} : kernel, shape, axes, storage));
+  }
+}
+
+TEST(Schedules, Gathered) {
+  std::vector<Case> cases;
+  for (const std::int64_t stretch : {9, 48, 77, 251}) {
+    add_ordered(cases, {40'000 / stretch, stretch}, {0, 1}, {.order = {1, 0}});
+  }
+  add_ordered(cases, {3, 23, 61}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
+  add_ordered(cases, {3, 131, 7, 9}, {0, 1, 2, 3},
+              {.order = {3, 0, 2, 1}, .steps = {1, -1, 1, -1}});
+  add_ordered(cases, {301, 101}, {0, 1}, {.order = {1, 0}, .steps = {2, 1}});
+  cases.push_back(case_of(kernels[0], {301, 101}, {0, 1}, {.order = {1, 0}}));
+  cases.back().where = Dims{301, 101};
+  check(cases, {.samples = 2, .gpu_schedule = "^gathered"});
+}
+
+TEST(Schedules, Skewed) {
+  std::vector<Case> cases;
+  add_ordered(cases, {37, 2049}, {0, 1}, {.order = {1, 0}});
+  add_ordered(cases, {70, 2008}, {0, 1}, {.order = {1, 0}, .steps = {-1, 1}});
+  add_ordered(cases, {3, 20'001}, {0, 1}, {.order = {1, 0}});
+  add_ordered(cases, {2, 3, 16'384}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
+  add_ordered(cases, {3, 11, 45, 41}, {0, 1, 2, 3}, {.order = {3, 0, 2, 1}});
+  cases.push_back(case_of(kernels[0], {37, 2049}, {0, 1}, {.order = {1, 0}}));
+  cases.back().where = Dims{2049};
+  check(cases, {.samples = 2, .gpu_schedule = "^skewed"});
+}
+
+TEST(Schedules, PatchesOfTransposedResults) {
+  std::vector<Case> cases;
+  for (const Kernel& kernel : kernels) {
+    cases.push_back(case_of(kernel, {3, 67, 45}, 0, {.order = {0, 2, 1}}));
+    cases.push_back(case_of(kernel, {5, 130, 2, 3}, 2, {.order = {2, 3, 0, 1}}));
+    if (kernel.op == Softmax) continue;  // Its result is dense along the reduced axis.
+    cases.push_back(case_of(kernel, {37, 19, 4}, 2, {.order = {1, 0, 2}}));
+    cases.push_back(case_of(kernel, {37, 19, 23}, 2, {.order = {1, 0, 2}}));
+  }
+  check(cases, {.samples = 3, .gpu_schedule = "patch="});
+}
+
+// Columns are read as deep packs from 3 MiB on.
+TEST(Schedules, DeepColumns) {
+  const std::vector<Case> cases{
+      case_of({Var, BFloat16}, {1237, 1301}, 0),
+      case_of({Var, Float32}, {9, 90'001}, 0),
+      case_of({Sum, BFloat16}, {1237, 1301}, 0, {.steps = {-1, 1}}),
+      case_of({ArgMax, Float32}, {41, 45, 448}, {0, 1}, {.order = {1, 0, 2}}),
+      case_of({Mean, Float32}, {50'001, 17}, 0),
+      case_of({Sum, Float64}, {6001, 3, 24}, {0, 1}, {.steps = {2, 1, 1}})};
+  check(cases, {.samples = 2, .gpu_schedule = "^columns pack=[0-9]+x([2-9]|[1-9][0-9]) "});
+}
+
+// Lanes pass bytes on so that unaligned rows are stored as aligned vectors.
+TEST(Schedules, RealignedStores) {
+  std::vector<Case> cases;
+  for (const DType type : {Float32, Float16}) {
+    for (const std::int64_t length : {197, 263, 1025, 9001}) {
+      cases.push_back({length < 1000 ? Softmax : RmsNorm, type, {19, length}, {.axes = 1}});
+    }
+    cases.push_back({LogSoftmax, type, {3, 50'257}, {.axes = 1}});
+    cases.push_back({LayerNorm, type, {9, 1024}, {.axes = 1}});
+    cases.back().out = {.offset = size_of(type)};
+  }
+  check(cases, {.samples = 2, .gpu_schedule = "^rows pack=1x[48] loads=[0-9]+ lanes=(8|16|32) "});
+}
+
+}  // namespace
+}  // namespace treefold::test
