@@ -49,9 +49,14 @@ const std::vector<Case> cases{
     {"regrouped-split-rows", {41, 128, 32}, {0, 1, 2}, {.order = {1, 0, 2}}},
     {"sliced-regrouped-columns", {5, 50001, 8}, {1, 2}, {.order = {0, 2, 1}}},
     {"regrouped-sliced-regrouped-columns", {3, 81920, 8}, {0, 1, 2}, {.order = {0, 2, 1}}},
+    {"staged-columns", {40, 91, 93}, {0}, {.order = {0, 2, 1}}},
+    {"skewed-columns", {3, 101, 67}, {1, 2}, {.order = {0, 2, 1}, .steps = {-1, 1, 1}}},
+    {"skewed-columns", {5, 131, 51}, {1, 2}, {.order = {2, 0, 1}}},
+    {"skewed-columns", {2, 1100, 54}, {0, 1, 2}, {.order = {0, 2, 1}}},
+    {"skewed-columns", {17, 67, 123}, {0, 1, 2}, {.order = {2, 1, 0}}},
     {"transposed", {2, 211, 173}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true}},
     {"transposed", {35, 2503}, {0, 1}, {.order = {1, 0}, .steps = {-1, 1}}},
-    {"transposed", {128, 301}, {0, 1}, {.order = {1, 0}}},
+    {"transposed", {128, 301}, {0, 1}, {.order = {1, 0}, .steps = {1, -1}}},
     {"transposed", {3, 3, 17001}, {0, 1, 2}, {.order = {0, 2, 1}}},
     {"transposed", {30, 1401, 5}, {0, 1, 2}, {.order = {1, 0, 2}}},
 };
@@ -68,9 +73,9 @@ void use(const std::string& instruction_set) {
 
 TEST(Schedules, EachGivesTheReferenceBits) {
   const std::vector<std::pair<Reduction, DType>> calls{
-      {Sum, DType::Float32},      {VarMean, DType::BFloat16},  {Var, DType::Float64},
-      {ArgMin, DType::Float32},   {MaxWithIndex, DType::Int8}, {Softmax, DType::Float16},
-      {LogSumExp, DType::Float64}};
+      {Sum, DType::Float32},       {VarMean, DType::BFloat16}, {Var, DType::Float64},
+      {ArgMin, DType::Float32},    {MinMax, DType::Float16},   {CountNonzero, DType::UInt8},
+      {MaxWithIndex, DType::Int8}, {Softmax, DType::Float16},  {LogSumExp, DType::Float64}};
   for (const auto& [schedule, shape, axes, storage] : cases) {
     SCOPED_TRACE(to_string(shape) + to_string(storage));
     const ReduceOptions options{.axes = axes, .threads = 3, .tune = TuneMode::Off};

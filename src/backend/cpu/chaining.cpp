@@ -37,10 +37,11 @@ class Chainer {
       return step.action == Step::Action::Map && readers_[step.out] == 0;
     });
     for (auto step = steps.begin(); step != steps.end(); ++step) {
-      if (step->links.empty()) continue;
+      if (step->links.empty() && !copies_words(*step)) continue;
       const auto next = std::next(step);
       const bool streams = next != steps.end() && is_worth_streaming(*next);
       if (streams) program_.bypasses_cache[next->index] = true;
+      if (step->links.empty()) continue;
       if (streams || has_taken_over(*step)) {
         step->action = Step::Action::Chain;
         step->in = {};
@@ -51,6 +52,12 @@ class Chainer {
   }
 
  private:
+  bool copies_words(const Step& step) const {
+    const DType type = slots_[step.out].type;
+    return step.action == Step::Action::Map && step.op == Op::Cast && size_of(type) == 8 &&
+           slots_[step.in[0]].type == type;
+  }
+
   /// An output that would not stay in cache need not be read before it is written.
   bool is_worth_streaming(const Step& step) const {
     if (step.action != Step::Action::Store) return false;

@@ -7,6 +7,7 @@
 #include "backend/cpu/host.hpp"
 #include "backend/cpu/memory.hpp"
 #include "backend/cpu/regrouping.hpp"
+#include "backend/cpu/staging.hpp"
 #include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
@@ -48,6 +49,13 @@ std::vector<Tactic> list_tactics() {
   return tactics;
 }
 
+std::unique_ptr<backend::Executable> executable_for(const plan::Task& task, const Tactic& tactic) {
+  const InstructionSet& isa = current_set();
+  if (auto regrouped = regroup(task, tactic, isa)) return regrouped;
+  if (auto staged = stage_results(task, tactic, isa)) return staged;
+  return make_executable(task, tactic, isa);
+}
+
 class CpuBackend final : public backend::Backend {
  public:
   CpuBackend() {
@@ -65,15 +73,12 @@ class CpuBackend final : public backend::Backend {
   std::optional<backend::Schedule> schedule(const plan::Task& task,
                                             const Tactic& tactic) const override {
     if (tactic.lanes != 0 || tactic.loads > largest_tile_kib) return std::nullopt;
-    if (const auto regrouped = regroup(task, tactic, current_set())) return regrouped->schedule();
-    return schedule_of(task, tactic, current_set());
+    return executable_for(task, tactic)->schedule();
   }
 
   std::unique_ptr<backend::Executable> compile(const plan::Task& task,
                                                const Tactic& tactic) override {
-    const InstructionSet& isa = current_set();
-    if (auto regrouped = regroup(task, tactic, isa)) return regrouped;
-    return make_executable(task, tactic, isa);
+    return executable_for(task, tactic);
   }
 
   std::unique_ptr<backend::Executable> compile(const plan::TopKTask& task,

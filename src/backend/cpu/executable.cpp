@@ -65,18 +65,10 @@ class TileExecutable final : public backend::Executable {
 
 }  // namespace
 
-backend::Schedule schedule_of(const plan::Task& task, const backend::Tactic& tactic,
-                              const InstructionSet& isa) {
-  if (const auto patches = cut_into_patches(task, tactic, isa)) return patches->schedule;
-  return choose_tiling(task, tactic, isa).schedule;
-}
-
 std::unique_ptr<backend::Executable> make_executable(const plan::Task& task,
                                                      const backend::Tactic& tactic,
                                                      const InstructionSet& isa) {
-  if (const auto patches = cut_into_patches(task, tactic, isa)) {
-    return make_executable(task, *patches, isa);
-  }
+  if (auto patched = in_patches(task, tactic, isa)) return patched;
   return std::make_unique<TileExecutable>(task, choose_tiling(task, tactic, isa), isa);
 }
 

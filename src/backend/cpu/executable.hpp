@@ -7,10 +7,6 @@
 
 namespace treefold::cpu {
 
-/// That of the executable, without making it.
-backend::Schedule schedule_of(const plan::Task& task, const backend::Tactic& tactic,
-                              const InstructionSet& isa);
-
 std::unique_ptr<backend::Executable> make_executable(const plan::Task& task,
                                                      const backend::Tactic& tactic,
                                                      const InstructionSet& isa);

@@ -1,6 +1,7 @@
 #include "backend/cpu/folds.hpp"
 
 #include <limits>
+#include <optional>
 
 #include "numerics/types.hpp"
 
@@ -34,11 +35,52 @@ Value summed_integers(const plan::Task& task, const Node& fold) {
   return !is_float(fold.type) || is_exact ? source : plan::no_value;
 }
 
+std::int64_t magnitude_bits(DType type) {
+  return std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(type));
+}
+
 bool is_constant(const Node& node, std::uint64_t bits) {
   return node.op == Op::Constant && node.immediate == bits;
 }
 
+/// The count that `fold` takes, if it is one of a value's zeros or of its other elements.
+std::optional<FoldChoice> choose_count(const Graph& graph, const Node& fold,
+                                       const InstructionSet& isa, bool along) {
+  const Node& leaf = graph[fold.args[0]];
+  if (fold.type != DType::Int64 || leaf.op != Op::Cast) return std::nullopt;
+  const Node& test = graph[leaf.args[0]];
+  const bool counts_zeros = test.op == Op::Equal && is_constant(graph[test.args[1]], 0);
+  if (!counts_zeros && (test.op != Op::Cast || test.type != DType::Bool)) return std::nullopt;
+  const Value source = before_widening(graph, test.args[0]);
+  const DType type = graph[source].type;
+  return FoldChoice{
+      counts_zeros ? "count of zeros" : "count of nonzeros",
+      isa.zero_count(size_of(type), along),
+      {source},
+      {DType::Int64},
+      {.keep = is_float(type) ? magnitude_bits(type) : -1, .flip = counts_zeros ? 0 : 1}};
+}
+
 }  // namespace
+
+bool counts_every_position(const Graph& graph, Value fold) {
+  const Node& node = graph[fold];
+  return node.combiner() == Combiner::Moments && is_constant(graph[node.args[1]], 0) &&
+         is_constant(graph[node.args[2]], 1);
+}
+
+Value opposite_extremum(const Graph& graph, Value fold, bool along) {
+  const Node& node = graph[fold];
+  const auto is_extremum = [](Combiner c) { return c == Combiner::Min || c == Combiner::Max; };
+  if (!along || !is_float(node.type) || !is_extremum(node.combiner())) return plan::no_value;
+  for (const Value other : graph.folds()) {
+    const Combiner combiner = graph[other].combiner();
+    if (is_extremum(combiner) && combiner != node.combiner() && graph[other].args == node.args) {
+      return other;
+    }
+  }
+  return plan::no_value;
+}
 
 FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet& isa, bool along) {
   const Graph& graph = task.graph;
@@ -72,6 +114,7 @@ FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet&
 
   switch (combiner) {
     case Combiner::Add:
+      if (const auto count = choose_count(graph, node, isa, along)) return *count;
       if (const Value source = summed_integers(task, node); source != plan::no_value) {
         fields[0] = is_float(node.type) ? DType::Int64 : node.type;
         return {"integer sum", isa.integer_sum(graph[source].type, along), {source}, fields};
@@ -88,10 +131,14 @@ FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet&
       break;
     case Combiner::Min:
     case Combiner::Max:
+      if (opposite_extremum(graph, fold, along) != plan::no_value) {
+        const Value source = before_widening(graph, args[0]);
+        const DType type = graph[source].type;
+        return {"max and min", isa.bounds(type), {source}, {type, type}, ranking_for(type, true)};
+      }
       if (combiner == Combiner::Max && leaf.op == Op::Abs && is_float(node.type)) {
         FoldChoice choice = extremum("greatest magnitude", leaf.args[0]);
-        choice.ranking.keep =
-            std::numeric_limits<std::int64_t>::max() >> (64 - 8 * size_of(fields[0]));
+        choice.ranking.keep = magnitude_bits(fields[0]);
         return choice;
       }
       return extremum(to_string(combiner), args[0]);
@@ -100,7 +147,7 @@ FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet&
       if (graph[args[1]].op == Op::Position) return extremum(to_string(combiner), args[0]);
       break;
     case Combiner::Moments:
-      if (is_constant(graph[args[1]], 0) && is_constant(graph[args[2]], 1)) {
+      if (counts_every_position(graph, fold)) {
         fields.pop_back();
         return tree("moments", Tree::Moments, args[0]);
       }

@@ -19,8 +19,15 @@ struct FoldChoice {
   Ranking ranking{};
 };
 
+/// Its sources do not depend on `along`.
 FoldChoice choose_fold(const plan::Task& task, plan::Value fold, const InstructionSet& isa,
                        bool along);
+
+/// Whether a fold is of the moments of elements, none of which is skipped.
+bool counts_every_position(const plan::Graph& graph, plan::Value fold);
+
+/// The minimum that shares a kernel and its states with a maximum, or the reverse; else `no_value`.
+plan::Value opposite_extremum(const plan::Graph& graph, plan::Value fold, bool along);
 
 /// Roughly the cycles that an op takes on a chunk.
 int cost_of(plan::Op op, DType type);

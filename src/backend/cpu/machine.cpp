@@ -22,7 +22,10 @@ Machine::Machine(const Program& program, std::span<void* const> operands, void* 
   for (int stack = 0; stack < std::ssize(program.stacks); ++stack) levels_[stack].depth = 0;
   for (int slot = 0; slot < std::ssize(program.slots); ++slot) strips_[slot] = home(slot);
   // Folds along lines leave a chunk's other lanes alone, and stale ones could be slow subnormals.
-  if (tiling_.along) std::memset(scratch_ + program.stack_area.first, 0, program.stack_area.count);
+  // That matters only where they are a large part of a block.
+  if (tiling_.along && tiling_.rows <= 2 * chunk) {
+    std::memset(scratch_ + program.stack_area.first, 0, program.stack_area.count);
+  }
 }
 
 // Only this fence orders streaming stores before whatever tells another thread of them.

@@ -30,7 +30,8 @@ std::optional<int> axis_to_cross(const plan::Task& task) {
   return positions > 8192 ? std::optional(dense) : std::nullopt;
 }
 
-/// The main operand alone, with the reduced axes up to `last` as kept ones.
+}  // namespace
+
 plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
   const plan::Operand& main = layout.operands[layout.main];
   plan::Layout slabs{.operands = {{.offset = main.offset}}};
@@ -44,11 +45,10 @@ plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
     (axis <= last ? operand.kept_strides : operand.reduced_strides)
         .push_back(main.reduced_strides[axis]);
   }
+  slabs.rows = element_count(slabs.kept);
   slabs.length = element_count(slabs.reduced);
   return slabs;
 }
-
-}  // namespace
 
 std::optional<Panels> Panels::plan(const plan::Task& task, const InstructionSet& isa,
                                    std::int64_t shortest_piece, std::int64_t buffer_bytes) {
@@ -65,7 +65,7 @@ std::optional<Panels> Panels::plan(const plan::Task& task, const InstructionSet&
   Panels panels(Access(slabs, 0, type, isa), isa.copy(size_of(type)));
   panels.slab_ = slabs.length;
   panels.slabs_ = layout.length / slabs.length;
-  panels.all_slabs_ = layout.rows * panels.slabs_;
+  panels.all_slabs_ = slabs.rows;
   // Long pieces have less overhead, but what they overhang is read twice.
   const std::int64_t usual = slabs.length < 2048 ? buffer_bytes / 16 / size_of(type) : 0;
   panels.piece_ = std::max(

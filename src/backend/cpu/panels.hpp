@@ -10,6 +10,9 @@
 
 namespace treefold::cpu {
 
+/// The main operand alone, with the reduced axes up to `last` as kept ones.
+plan::Layout slabs_as_rows(const plan::Layout& layout, int last);
+
 /// A *slab* is the positions that share an index along the dense axis and those before it, so
 /// neighbouring slabs share cache lines. A *panel* is a part of several, transposed into a buffer
 /// from which the row's pieces are then read in any order.

@@ -29,6 +29,10 @@ std::vector<std::int64_t> joined(const Dims& kept, const Dims& reduced) {
   return all;
 }
 
+std::vector<std::int64_t> strides_of(const plan::Operand& operand) {
+  return joined(operand.kept_strides, operand.reduced_strides);
+}
+
 std::vector<int> densest_first(std::span<const std::int64_t> strides) {
   std::vector<int> axes(strides.size());
   std::iota(axes.begin(), axes.end(), 0);
@@ -44,22 +48,6 @@ std::int64_t result_bytes_per_row(const plan::Task& task) {
   return bytes;
 }
 
-/// Whether rows, taken in order, would write short runs of a large result.
-bool is_scattered(const plan::Task& task, const InstructionSet& isa) {
-  const auto& [graph, layout] = task;
-  const int last = graph.operand_count() - 1;
-  if (std::ranges::is_sorted(layout.operands[last].kept_strides, std::greater(), magnitude)) {
-    return false;
-  }
-  const Access result(layout, last, graph.operand_type(last), isa);
-  const bool has_long_rows = result.has_dense_lines(true) && layout.length * result.size() >= 256;
-  const bool has_long_runs =
-      result.has_dense_lines(false) && result.kept().last().length * result.size() >= 256;
-  const std::int64_t stores = result.footprint() / result.size();
-  return !has_long_rows && !has_long_runs && stores >= 8 * kib &&
-         stores * 4 * kib > plan::bytes_moved(task);
-}
-
 /// Lengthens a patch along an operand's densest axes until it spans `bytes` of it.
 void lengthen(Dims& patch, const Dims& kept, const Dims& strides, std::int64_t bytes) {
   for (const int axis : densest_first({strides.begin(), strides.end()})) {
@@ -69,12 +57,14 @@ void lengthen(Dims& patch, const Dims& kept, const Dims& strides, std::int64_t b
   }
 }
 
-/// The largest patch of at most `rows`. Runs of the input are the longer, as more of it is read.
-std::optional<Dims> shape_patch(const plan::Layout& layout, std::int64_t rows) {
+/// The largest patch of at most `rows`. Its runs of the input are about `ratio` times as long as
+/// those of the results.
+std::optional<Dims> shape_patch(const plan::Layout& layout, std::int64_t rows, std::int64_t ratio) {
   std::optional<Dims> largest;
   for (int step = 0; step < 32; ++step) {
     Dims patch = Dims::filled(layout.kept.size(), 1);
-    lengthen(patch, layout.kept, layout.operands[layout.main].kept_strides, 256L << (step / 2));
+    lengthen(patch, layout.kept, layout.operands[layout.main].kept_strides,
+             16 * ratio << (step / 2));
     lengthen(patch, layout.kept, layout.operands.back().kept_strides, 16L << ((step + 1) / 2));
     if (element_count(patch) > rows) break;
     largest = patch;
@@ -90,7 +80,7 @@ plan::Operand buffer_for(const plan::Task& patch, int operand) {
   plan::Operand buffer{.kept_strides = Dims::filled(kept, 0),
                        .reduced_strides = Dims::filled(layout.reduced.size(), 0)};
   std::int64_t stride = size_of(graph.operand_type(operand));
-  for (const int axis : densest_first(joined(main.kept_strides, main.reduced_strides))) {
+  for (const int axis : densest_first(strides_of(main))) {
     if (axis < kept) {
       buffer.kept_strides[axis] = std::exchange(stride, stride * layout.kept[axis]);
     } else if (graph.operand_scope(operand) != plan::Scope::Row) {
@@ -103,126 +93,149 @@ plan::Operand buffer_for(const plan::Task& patch, int operand) {
 
 class PatchedExecutable final : public backend::Executable {
  public:
-  PatchedExecutable(const plan::Task& task, const Patches& patches, const InstructionSet& isa)
-      : whole_(task.layout),
-        patches_(patches),
-        program_(make_program(patches.patch, patches.tiling, isa)),
-        scratch_bytes_(program_.scratch_bytes) {
-    for (const Access& buffer : program_.operands | std::views::drop(program_.input_count)) {
-      buffer_offsets_.push_back(scratch_bytes_);
-      scratch_bytes_ += round_up(buffer.footprint(), cache_line);
+  PatchedExecutable(const plan::Task& task, const Dims& shape, bool is_buffered, int threads,
+                    const backend::Tactic& tactic, const InstructionSet& isa)
+      : whole_(task.layout), shape_(shape), is_buffered_(is_buffered), threads_(threads) {
+    // The last patch along an axis may be short, which is another kind.
+    std::vector<Dims> shapes{shape};
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      count_ *= ceil_div(whole_.kept[axis], shape[axis]);
+      const std::int64_t rest = whole_.kept[axis] % shape[axis];
+      for (std::size_t i = 0, usual = shapes.size(); rest > 0 && i < usual; ++i) {
+        shapes.emplace_back(Dims(shapes[i]))[axis] = rest;
+      }
     }
+    for (const Dims& kept : shapes) kinds_.push_back(make_kind(task, kept, tactic, isa));
   }
 
-  backend::Schedule schedule() const override { return patches_.schedule; }
-  std::string source() const override { return to_string(program_); }
+  backend::Schedule schedule() const override {
+    backend::Schedule whole = kinds_.front().program.tiling.schedule;
+    const std::string& inner = whole.description;
+    whole.description =
+        fmt::format("patched-{} patch={} threads={}", inner.substr(0, inner.find(" pieces")),
+                    element_count(shape_), threads_);
+    return whole;
+  }
+
+  std::string source() const override { return to_string(kinds_.front().program); }
   std::size_t workspace_bytes() const override { return 0; }
 
   void run(std::span<void* const> operands, void* /*workspace*/, Stream /*stream*/) const override {
     const DefaultFloatEnvironment environment;
-    parallel_for(patches_.count, patches_.threads,
-                 [&](std::int64_t index) { run_patch(operands, index); });
+    parallel_for(count_, threads_, [&](std::int64_t index) { run_patch(operands, index); });
   }
 
  private:
-  /// All patches have one shape, so the last along an axis overlaps the one before. It stores only
-  /// the rows that are `fresh`.
-  void run_patch(std::span<void* const> operands, std::int64_t index) const {
-    const Dims& shape = patches_.patch.layout.kept;
-    Dims start = shape;
-    Dims fresh = shape;
-    for (int axis = shape.size() - 1; axis >= 0; --axis) {
-      const std::int64_t count = ceil_div(whole_.kept[axis], shape[axis]);
-      const std::int64_t first = index % count * shape[axis];
-      start[axis] = std::min(first, whole_.kept[axis] - shape[axis]);
-      fresh[axis] = shape[axis] - (first - start[axis]);
-      index /= count;
-    }
+  struct Kind {
+    plan::Layout layout;
+    Program program;
+  };
 
-    const auto corner_of = [&](int operand) {
-      const plan::Operand& place = whole_.operands[operand];
-      return advance(
-          operands[operand],
-          std::inner_product(start.begin(), start.end(), place.kept_strides.begin(), place.offset));
-    };
-    std::byte* const scratch = thread_scratch(scratch_bytes_);
-    std::vector<void*> pointers(operands.size());
-    for (int i = 0; i < std::ssize(operands); ++i) {
-      const int output = i - program_.input_count;
-      pointers[i] = output < 0 ? corner_of(i) : scratch + buffer_offsets_[output];
+  Kind make_kind(plan::Task patch, const Dims& kept, const backend::Tactic& tactic,
+                 const InstructionSet& isa) const {
+    patch.layout.kept = kept;
+    patch.layout.rows = element_count(kept);
+    for (int i = 0; i < patch.graph.operand_count(); ++i) {
+      patch.layout.operands[i].offset = 0;
+      if (is_buffered_ && i >= std::ssize(patch.graph.inputs())) {
+        patch.layout.operands[i] = buffer_for(patch, i);
+      }
     }
-    Machine(program_, pointers, nullptr).run_blocks({0, program_.tiling.blocks});
-    for (int i = program_.input_count; i < std::ssize(operands); ++i) {
-      store(i, static_cast<std::byte*>(corner_of(i)), static_cast<std::byte*>(pointers[i]), fresh);
-    }
+    return {patch.layout,
+            make_program(patch, choose_patch_tiling(patch, tactic, isa, !is_buffered_), isa)};
   }
 
-  void store(int operand, std::byte* to, const std::byte* from, const Dims& fresh) const {
-    const plan::Layout& patch = patches_.patch.layout;
-    const plan::Operand& result = whole_.operands[operand];
-    const plan::Operand& buffer = patch.operands[operand];
-    std::vector<CopyAxis> axes;
-    for (int axis = 0; axis < fresh.size(); ++axis) {
-      const CopyAxis along{fresh[axis], result.kept_strides[axis], buffer.kept_strides[axis]};
-      to += (patch.kept[axis] - along.count) * along.to;
-      from += (patch.kept[axis] - along.count) * along.from;
-      axes.push_back(along);
+  void run_patch(std::span<void* const> operands, std::int64_t index) const {
+    Dims start = shape_;
+    Dims kept = shape_;
+    for (int axis = shape_.size() - 1; axis >= 0; --axis) {
+      const std::int64_t count = ceil_div(whole_.kept[axis], shape_[axis]);
+      start[axis] = index % count * shape_[axis];
+      kept[axis] = std::min(shape_[axis], whole_.kept[axis] - start[axis]);
+      index /= count;
     }
-    for (int axis = 0; axis < patch.reduced.size(); ++axis) {
-      axes.push_back(
-          {patch.reduced[axis], result.reduced_strides[axis], buffer.reduced_strides[axis]});
+    std::vector<void*> corners;
+    for (const plan::Operand& operand : whole_.operands) {
+      const std::int64_t offset = std::inner_product(start.begin(), start.end(),
+                                                     operand.kept_strides.begin(), operand.offset);
+      corners.push_back(advance(operands[corners.size()], offset));
     }
-    std::erase_if(axes, [](const CopyAxis& axis) { return axis.count == 1 || axis.from == 0; });
-    const int size = program_.operands[operand].size();
-    scatter_box(program_.isa->copy(size), to, from, axes, size);
+    const Kind& kind = *std::ranges::find(
+        kinds_, kept, [](const Kind& each) -> const Dims& { return each.layout.kept; });
+    if (is_buffered_) return run_buffered(kind, corners);
+    Machine(kind.program, corners, nullptr).run_blocks({0, kind.program.tiling.blocks});
+  }
+
+  /// The buffers follow the program's own scratch.
+  void run_buffered(const Kind& kind, std::span<void* const> corners) const {
+    const Program& program = kind.program;
+    const auto outputs = std::views::iota(program.input_count, static_cast<int>(corners.size()));
+    const auto bytes_of = [&](int i) {
+      return round_up(program.operands[i].footprint(), cache_line);
+    };
+    std::int64_t bytes = program.scratch_bytes;
+    for (const int i : outputs) bytes += bytes_of(i);
+    std::byte* next = thread_scratch(bytes) + program.scratch_bytes;
+    std::vector<void*> pointers(corners.begin(), corners.end());
+    for (const int i : outputs) pointers[i] = std::exchange(next, next + bytes_of(i));
+
+    Machine(program, pointers, nullptr).run_blocks({0, program.tiling.blocks});
+    for (const int i : outputs) {
+      const std::vector<std::int64_t> counts = joined(kind.layout.kept, kind.layout.reduced);
+      const std::vector<std::int64_t> to = strides_of(whole_.operands[i]);
+      const std::vector<std::int64_t> from = strides_of(kind.layout.operands[i]);
+      std::vector<CopyAxis> axes;
+      for (std::size_t axis = 0; axis < counts.size(); ++axis) {
+        if (counts[axis] > 1 && from[axis] != 0)
+          axes.push_back({counts[axis], to[axis], from[axis]});
+      }
+      const int size = program.operands[i].size();
+      scatter_box(program.isa->copy(size), static_cast<std::byte*>(corners[i]),
+                  static_cast<std::byte*>(pointers[i]), axes, size);
+    }
   }
 
   plan::Layout whole_;
-  Patches patches_;
-  Program program_;
-  std::int64_t scratch_bytes_;  ///< The program's own, and then the buffers.
-  std::vector<std::int64_t> buffer_offsets_;
+  Dims shape_;
+  bool is_buffered_;
+  int threads_;
+  std::int64_t count_ = 1;
+  std::vector<Kind> kinds_;  ///< The usual one first.
 };
 
 }  // namespace
 
-std::optional<Patches> cut_into_patches(const plan::Task& task, const backend::Tactic& tactic,
-                                        const InstructionSet& isa) {
+bool has_scattered_results(const plan::Task& task, const InstructionSet& isa) {
   const auto& [graph, layout] = task;
-  const bool is_window = layout.length != element_count(layout.reduced);
-  if (tactic.strategy || is_window || !is_scattered(task, isa)) return std::nullopt;
-  const int threads = choose_tiling(task, tactic, isa).threads;
-  const std::int64_t buffer_bytes =
-      std::clamp(plan::bytes_moved(task) / 50 / threads, 128 * kib, 256 * kib);
-  const std::optional<Dims> shape = shape_patch(
-      layout, std::min(buffer_bytes / result_bytes_per_row(task), layout.rows / (4 * threads - 3)));
-  if (!shape) return std::nullopt;
-
-  Patches patches{.patch = task, .threads = threads};
-  plan::Layout& patch = patches.patch.layout;
-  patch.kept = *shape;
-  patch.rows = element_count(*shape);
-  for (int axis = 0; axis < shape->size(); ++axis) {
-    patches.count *= ceil_div(layout.kept[axis], patch.kept[axis]);
+  const int last = graph.operand_count() - 1;
+  if (std::ranges::is_sorted(layout.operands[last].kept_strides, std::greater(), magnitude)) {
+    return false;
   }
-  for (int i = 0; i < graph.operand_count(); ++i) {
-    patch.operands[i].offset = 0;
-    if (i >= std::ssize(graph.inputs())) patch.operands[i] = buffer_for(patches.patch, i);
-  }
-  patches.tiling = choose_tiling(patches.patch, {.threads = 1, .loads = tactic.loads}, isa);
-  if (patches.tiling.pieces > 1) return std::nullopt;
-  patches.tiling.prefetches = true;
-  patches.schedule = patches.tiling.schedule;
-  const std::string& inner = patches.tiling.schedule.description;
-  patches.schedule.description =
-      fmt::format("patched-{} patch={} threads={}", inner.substr(0, inner.find(" pieces")),
-                  patch.rows, threads);
-  return patches;
+  const Access result(layout, last, graph.operand_type(last), isa);
+  const bool has_long_rows = result.has_dense_lines(true) && layout.length * result.size() >= 256;
+  const bool has_long_runs =
+      result.has_dense_lines(false) && result.kept().last().length * result.size() >= 256;
+  const std::int64_t stores = result.footprint() / result.size();
+  return !has_long_rows && !has_long_runs && stores >= 8 * kib &&
+         stores * 4 * kib > plan::bytes_moved(task);
 }
 
-std::unique_ptr<backend::Executable> make_executable(const plan::Task& task, const Patches& patches,
-                                                     const InstructionSet& isa) {
-  return std::make_unique<PatchedExecutable>(task, patches, isa);
+std::unique_ptr<backend::Executable> in_patches(const plan::Task& task,
+                                                const backend::Tactic& tactic,
+                                                const InstructionSet& isa) {
+  const auto& [graph, layout] = task;
+  const bool is_window = layout.length != element_count(layout.reduced);
+  if (tactic.strategy || is_window || !has_scattered_results(task, isa)) return nullptr;
+  const int threads = choose_tiling(task, tactic, isa).threads;
+  const bool is_buffered = !graph.has_element_output() || layout.length <= chunk ||
+                           layout.kind != plan::LayoutClass::Columns;
+  const std::int64_t buffer_bytes =
+      std::clamp(plan::bytes_moved(task) / 50 / threads, 128 * kib, 256 * kib);
+  const std::int64_t rows = is_buffered ? buffer_bytes / result_bytes_per_row(task) : 2048;
+  const std::optional<Dims> shape =
+      shape_patch(layout, std::min(rows, layout.rows / (2 * threads - 1)), is_buffered ? 16 : 4);
+  if (!shape) return nullptr;
+  return std::make_unique<PatchedExecutable>(task, *shape, is_buffered, threads, tactic, isa);
 }
 
 }  // namespace treefold::cpu

@@ -110,7 +110,7 @@ struct Program {
 
 Program make_program(const plan::Task& task, Tiling tiling, const InstructionSet& isa);
 
-/// Also marks the outputs that chains write past the caches.
+/// Also marks the outputs that are written past the caches.
 void join_chains(Program& program);
 
 /// Gives the slots and stacks their places in the scratch.

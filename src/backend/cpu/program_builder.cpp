@@ -1,5 +1,7 @@
 // Turns a graph into the passes of a program.
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
 #include <map>
 #include <utility>
@@ -38,6 +40,11 @@ class Builder {
     }
     constant(DType::Int64, 0);
     for (const Value fold : graph_.folds()) {
+      const auto shared = stack_of_.find(opposite_extremum(graph_, fold, tiling_.along));
+      if (shared != stack_of_.end()) {
+        stack_of_[fold] = shared->second;
+        continue;
+      }
       stack_of_[fold] = static_cast<int>(program_.stacks.size());
       program_.stacks.push_back({choose_fold(task, fold, isa, tiling_.along)});
     }
@@ -130,6 +137,21 @@ class Builder {
     return emit(scope, {Action::Map, op, buffer(scope, type, one_line), in, 0, kernel});
   }
 
+  /// Of a constant power of two from 1 up, which gives the same bits as a division; or else 0.
+  int exact_reciprocal(int divisor) {
+    const Slot found = slot(divisor);
+    if (found.place != Place::Constant) return 0;
+    const std::byte* bytes = program_.constants.front().bytes.data() + found.offset;
+    const auto reciprocal = [&]<typename Float, typename Bits>(Float value, Bits /*bits*/) {
+      std::memcpy(&value, bytes, sizeof value);
+      int exponent = 0;
+      if (std::frexp(value, &exponent) != 0.5 || exponent < 1 || exponent > 64) return 0;
+      return constant(found.type, std::bit_cast<Bits>(1 / value));
+    };
+    return found.type == DType::Float32 ? reciprocal(0.0F, std::uint32_t{})
+                                        : reciprocal(0.0, std::uint64_t{});
+  }
+
   /// The slot from which steps of `scope` read a value.
   int read(Value value, Scope scope) {
     const int source = slot_of_[value];
@@ -156,6 +178,7 @@ class Builder {
 
   int fold(Value value) {
     const int stack = stack_of_[value];
+    if (std::ranges::count(program_.passes.back().stacks, stack) > 0) return -1;
     Step step{.action = Action::Fold, .op = Op::Fold, .index = stack};
     for (int i = 0; const Value source : program_.stacks[stack].fold.sources) {
       int in = read(source, Scope::Element);
@@ -178,10 +201,13 @@ class Builder {
   int field(const Node& node) {
     const int stack = stack_of_[node.args[0]];
     const std::vector<DType>& fields = program_.stacks[stack].fold.fields;
-    if (node.immediate == fields.size()) return constant(node.type, layout_.length);
-    const DType type = fields[node.immediate];
+    // A minimum follows the maximum that it may share its states with.
+    const bool is_min = graph_[node.args[0]].combiner() == plan::Combiner::Min;
+    const std::size_t index = is_min ? fields.size() - 1 : node.immediate;
+    if (index == fields.size()) return constant(node.type, layout_.length);
+    const DType type = fields[index];
     const int state = add({Place::State, type});
-    fields_.push_back({state, stack, node.immediate});
+    fields_.push_back({state, stack, index});
     if (type == node.type) return state;
     return map(Scope::Row, Op::Cast, node.type, isa_.convert(Op::Cast, type, node.type), {state});
   }
@@ -208,6 +234,11 @@ class Builder {
     }
     effort_[value] = std::min(effort_[value], worth_keeping);
     const DType from = graph_[node.args[node.op == Op::Select ? 1 : 0]].type;
+    if (node.op == Op::Div && is_float(from)) {
+      if (const int factor = exact_reciprocal(in[1]); factor != 0) {
+        return map(node.scope, Op::Mul, from, isa_.map(Op::Mul, from), {in[0], factor});
+      }
+    }
     const bool converts = node.op == Op::Cast || node.op == Op::RoundToOdd;
     return map(node.scope, node.op, node.type,
                converts ? isa_.convert(node.op, from, node.type) : isa_.map(node.op, from), in);

@@ -1,13 +1,16 @@
 #include "backend/cpu/regrouping.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <cstdlib>
+#include <numeric>
 #include <utility>
 #include <vector>
 
 #include "backend/cpu/cuts.hpp"
 #include "backend/cpu/executable.hpp"
-#include "core/memory.hpp"
+#include "backend/cpu/folds.hpp"
+#include "backend/cpu/sequences.hpp"
+#include "backend/cpu/skewing.hpp"
 #include "plan/stages.hpp"
 
 namespace treefold::cpu {
@@ -33,29 +36,69 @@ bool has_movable_positions(const Graph& graph) {
   return true;
 }
 
+/// One field of the state list. A count that follows from a subtree's length is not stored.
+struct Field {
+  Value fold;
+  int index;
+  DType type;
+  bool is_stored;
+};
+
+std::vector<Field> fields_of(const Graph& graph) {
+  std::vector<Field> fields;
+  for (const Value fold : graph.folds()) {
+    for (int i = 0; i < numerics::field_count(graph[fold].combiner()); ++i) {
+      fields.push_back(
+          {fold, i, graph[graph[fold].args[i]].type, i < 2 || !counts_every_position(graph, fold)});
+    }
+  }
+  return fields;
+}
+
+std::vector<DType> stored_types(const Graph& graph) {
+  std::vector<DType> types;
+  for (const Field& field : fields_of(graph)) {
+    if (field.is_stored) types.push_back(field.type);
+  }
+  return types;
+}
+
+/// Folds a subtree to its stored fields.
+Graph subtree_of(const Graph& graph, std::int64_t length) {
+  const Graph stage = plan::fold_stage(graph, 1, 0, length);
+  Graph subtree;
+  std::vector<Value> copies(stage.size(), plan::no_value);
+  for (const Value input : stage.inputs()) {
+    copies[input] = subtree.input(stage[input].type, stage[input].scope);
+  }
+  for (auto output = stage.outputs().begin(); const Field& field : fields_of(graph)) {
+    if (field.is_stored) subtree.output(subtree.import(stage, output->value, copies));
+    ++output;
+  }
+  return subtree;
+}
+
 /// Merges the subtrees' states and finishes. Their indices count from each subtree's start.
 Graph rest_of(const Graph& graph, std::int64_t length, std::int64_t subtree) {
   const Graph stage = plan::merge_and_finish_stage(graph, length);
   Graph rest;
   std::vector<Value> copies(stage.size(), plan::no_value);
-  for (const Value input : stage.inputs()) {
-    copies[input] = rest.input(stage[input].type, stage[input].scope);
-  }
-  std::size_t field = graph.inputs().size();
-  for (const Value fold : graph.folds()) {
-    const plan::Node& node = graph[fold];
-    if (is_arg(node.combiner()) && graph[node.args[1]].op == Op::Position) {
-      Value& index = copies[stage.inputs()[field + 1]];
-      const Value position = rest.position();
-      const Value start = rest.map(Op::Mul, position, rest.constant_bits(DType::Int64, subtree));
-      index = rest.map(Op::Add, index, start);
-    }
-    field += numerics::field_count(node.combiner());
+  auto input = stage.inputs().begin();
+  for (const Value own : graph.inputs())
+    copies[*input++] = rest.input(graph[own].type, graph[own].scope);
+  const Value full = rest.constant_bits(DType::Int64, subtree);
+  const Value start = rest.map(Op::Mul, rest.position(), full);
+  const Value left = rest.map(Op::Sub, rest.constant_bits(DType::Int64, length), start);
+  const Value count = length % subtree == 0 ? full : rest.map(Op::Min, left, full);
+  for (const auto& [fold, index, type, is_stored] : fields_of(graph)) {
+    Value& copy = copies[*input++];
+    copy = is_stored ? rest.input(type) : count;
+    if (graph[graph[fold].args[index]].op == Op::Position) copy = rest.map(Op::Add, copy, start);
   }
   for (const Graph::Output& output : stage.outputs()) {
     rest.output(rest.import(stage, output.value, copies));
   }
-  return rest;
+  return rest.pruned();
 }
 
 /// An operand over the kept axes, then the reduced ones with the cut one made two.
@@ -93,139 +136,51 @@ plan::Task make_stage(const Graph& graph, const Dims& shape, int first_reduced,
 
 Dims first_of(const Dims& dims, int count) { return Dims(std::span(dims.begin(), count)); }
 
-struct Regrouping {
-  plan::Task subtrees;  ///< From the inputs to one array in the workspace for each state field.
-  plan::Task rest;      ///< From the inputs and those arrays to the outputs.
-  std::vector<std::int64_t> array_offsets;
-  std::int64_t array_bytes = 0;  ///< Of all the arrays.
-};
-
-Regrouping make_stages(const plan::Task& task, Cut cut) {
-  const auto& [graph, layout] = task;
-  const std::vector<DType> fields = plan::state_types(graph, 1);
-  const std::int64_t subtrees = layout.length / cut.subtree;
-  Regrouping regrouping;
-  for (const DType field : fields) {
-    regrouping.array_offsets.push_back(regrouping.array_bytes);
-    regrouping.array_bytes += round_up(layout.rows * subtrees * size_of(field), max_alignment);
-  }
-
-  const auto inputs = static_cast<int>(graph.inputs().size());
-  const Dims shape = view_of(task, layout.main, cut).shape;
-  const int outer_rank = layout.kept.size() + cut.axis + 1;
-  Dims rest_shape = layout.kept;
-  rest_shape.push_back(subtrees);
-  std::vector<TensorView> first;
-  std::vector<TensorView> second;
-  for (int i = 0; i < inputs; ++i) {
-    const TensorView& view = first.emplace_back(view_of(task, i, cut));
-    const bool per_row = graph.operand_scope(i) == plan::Scope::Row;
-    second.push_back(per_row ? view : TensorView{.dtype = view.dtype});
-  }
-  for (const DType field : fields) {
-    first.push_back(TensorView::contiguous(nullptr, field, first_of(shape, outer_rank)));
-    second.push_back(TensorView::contiguous(nullptr, field, rest_shape));
-  }
-  for (int i = inputs; i < graph.operand_count(); ++i) second.push_back(view_of(task, i, cut));
-
-  regrouping.subtrees =
-      make_stage(plan::fold_stage(graph, 1, 0, layout.length), shape, outer_rank, first);
-  regrouping.rest = make_stage(rest_of(graph, layout.length, cut.subtree), rest_shape,
-                               layout.kept.size(), second);
-  for (int i = 0; i < graph.operand_count(); ++i) {
-    const std::int64_t offset = layout.operands[i].offset;
-    if (i < inputs) regrouping.subtrees.layout.operands[i].offset += offset;
-    regrouping.rest.layout.operands[i < inputs ? i : i + fields.size()].offset += offset;
-  }
-  return regrouping;
+/// A dense array over the first `rank` axes of `like`, which has them in the same order in memory.
+TensorView array_like(const TensorView& like, int rank, DType type) {
+  TensorView array = TensorView::contiguous(nullptr, type, first_of(like.shape, rank));
+  std::vector<int> axes(rank);
+  std::iota(axes.begin(), axes.end(), 0);
+  std::ranges::stable_sort(axes, {}, [&](int axis) { return std::abs(like.byte_strides[axis]); });
+  std::int64_t stride = size_of(type);
+  for (const int axis : axes)
+    array.byte_strides[axis] = std::exchange(stride, stride * array.shape[axis]);
+  return array;
 }
 
-class RegroupedExecutable final : public Executable {
- public:
-  RegroupedExecutable(const Regrouping& regrouping, std::unique_ptr<Executable> subtrees,
-                      std::unique_ptr<Executable> rest)
-      : subtrees_(std::move(subtrees)),
-        rest_(std::move(rest)),
-        input_count_(regrouping.subtrees.graph.inputs().size()),
-        array_offsets_(regrouping.array_offsets),
-        array_bytes_(regrouping.array_bytes) {}
+/// From the inputs to the `arrays` of states.
+plan::Task first_stage(const plan::Task& task, Cut cut, std::span<const TensorView> arrays) {
+  const auto& [graph, layout] = task;
+  const auto inputs = static_cast<int>(graph.inputs().size());
+  std::vector<TensorView> views;
+  for (int i = 0; i < inputs; ++i) views.push_back(view_of(task, i, cut));
+  views.insert(views.end(), arrays.begin(), arrays.end());
+  plan::Task stage = make_stage(subtree_of(graph, layout.length), views[layout.main].shape,
+                                arrays[0].rank(), views);
+  for (int i = 0; i < inputs; ++i) stage.layout.operands[i].offset += layout.operands[i].offset;
+  return stage;
+}
 
-  backend::Schedule schedule() const override {
-    backend::Schedule whole = subtrees_->schedule();
-    whole.description.insert(0, "regrouped-");
-    return whole;
+/// From the inputs of row scope and the `arrays` of states to the outputs.
+plan::Task second_stage(const plan::Task& task, std::int64_t subtree,
+                        std::span<const TensorView> arrays) {
+  const auto& [graph, layout] = task;
+  const auto inputs = static_cast<int>(graph.inputs().size());
+  std::vector<TensorView> views;
+  for (int i = 0; i < graph.operand_count(); ++i) {
+    if (i == inputs) views.insert(views.end(), arrays.begin(), arrays.end());
+    const bool per_row = graph.operand_scope(i) == plan::Scope::Row;
+    views.push_back(per_row ? view_of(task, i, {}) : TensorView{.dtype = graph.operand_type(i)});
   }
-
-  std::string source() const override { return subtrees_->source() + rest_->source(); }
-
-  std::size_t workspace_bytes() const override {
-    return array_bytes_ + std::max(subtrees_->workspace_bytes(), rest_->workspace_bytes());
+  plan::Task stage = make_stage(rest_of(graph, layout.length, subtree), arrays[0].shape,
+                                layout.kept.size(), views);
+  for (int i = 0; i < graph.operand_count(); ++i) {
+    stage.layout.operands[i < inputs ? i : i + arrays.size()].offset += layout.operands[i].offset;
   }
+  return stage;
+}
 
-  void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
-    const auto outputs = operands.subspan(input_count_);
-    std::vector<void*> pointers(operands.begin(), outputs.begin());
-    for (const std::int64_t offset : array_offsets_) pointers.push_back(advance(workspace, offset));
-    subtrees_->run(pointers, advance(workspace, array_bytes_), stream);
-    pointers.insert(pointers.end(), outputs.begin(), outputs.end());
-    rest_->run(pointers, advance(workspace, array_bytes_), stream);
-  }
-
- private:
-  std::unique_ptr<Executable> subtrees_;
-  std::unique_ptr<Executable> rest_;
-  std::size_t input_count_;
-  std::vector<std::int64_t> array_offsets_;
-  std::int64_t array_bytes_;
-};
-
-/// Takes a task's rows a slice at a time, so that one workspace serves them all.
-class SlicedExecutable final : public Executable {
- public:
-  struct Slices {
-    std::unique_ptr<Executable> executable;
-    std::int64_t length;  ///< Of each, along the sliced axis.
-    std::int64_t count;
-  };
-
-  SlicedExecutable(const plan::Layout& layout, int axis, std::vector<Slices> slices)
-      : slices_(std::move(slices)) {
-    for (const plan::Operand& operand : layout.operands) {
-      strides_.push_back(operand.kept_strides[axis]);
-    }
-  }
-
-  backend::Schedule schedule() const override {
-    backend::Schedule whole = slices_.front().executable->schedule();
-    whole.description.insert(0, "sliced-");
-    return whole;
-  }
-
-  std::string source() const override { return slices_.front().executable->source(); }
-
-  std::size_t workspace_bytes() const override {
-    return std::max(slices_.front().executable->workspace_bytes(),
-                    slices_.back().executable->workspace_bytes());
-  }
-
-  void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
-    std::vector<void*> pointers(operands.begin(), operands.end());
-    for (const auto& [executable, length, count] : slices_) {
-      for (std::int64_t slice = 0; slice < count; ++slice) {
-        executable->run(pointers, workspace, stream);
-        for (std::size_t i = 0; i < pointers.size(); ++i) {
-          pointers[i] = advance(pointers[i], length * strides_[i]);
-        }
-      }
-    }
-  }
-
- private:
-  std::vector<Slices> slices_;  ///< The usual ones, and then perhaps a shorter one.
-  std::vector<std::int64_t> strides_;
-};
-
-/// Each function keeps the arrays of states within `budget` bytes, and gives null if it cannot.
+/// Its functions keep the arrays of states within `budget` bytes, and give null if they cannot.
 class Regrouper {
  public:
   Regrouper(const backend::Tactic& tactic, const InstructionSet& isa)
@@ -235,37 +190,60 @@ class Regrouper {
     const auto& [graph, layout] = task;
     if (layout.kept.size() + layout.reduced.size() >= max_rank) return nullptr;
     std::int64_t state_bytes = 0;
-    for (const DType field : plan::state_types(graph, 1)) state_bytes += size_of(field);
-    const std::int64_t elements = layout.rows * layout.length;
-    // Merging a state costs far more than folding an element, and so does transposing one.
-    const int cost = layout.kind == plan::LayoutClass::Transposed ? 2 : 8;
-    const std::int64_t worthwhile =
-        std::max<std::int64_t>(8, cost * state_bytes / size_of(graph.operand_type(layout.main)));
-    const std::int64_t affordable = ceil_div(elements * state_bytes, budget);
+    for (const DType field : stored_types(graph)) state_bytes += size_of(field);
+    // Merging a state costs far more than folding an element, but so does transposing one.
+    const int cost = layout.kind == plan::LayoutClass::Transposed ? 4 : 16;
+    const std::int64_t worthwhile = std::clamp<std::int64_t>(
+        cost * state_bytes / size_of(graph.operand_type(layout.main)), 8, 4 * cost);
+    const std::int64_t affordable = ceil_div(layout.rows * layout.length * state_bytes, budget);
+
     if (const auto cut = cut_for_memory(task, std::max(worthwhile, affordable))) {
-      const Regrouping stages = make_stages(task, *cut);
-      return join(stages, make_executable(stages.subtrees, tactic_, isa_));
+      return at_cut(task, *cut,
+                    [&](const plan::Task& first) { return make_executable(first, tactic_, isa_); });
     }
-
-    const auto cut = cut_for_memory(task, worthwhile);
-    if (!cut) return nullptr;
-    const std::int64_t parts = ceil_div(affordable, cut->subtree);
-    if (auto sliced = slice(task, parts, budget)) return sliced;
-
-    // Where there are too few rows to slice, long subtrees take their place.
-    const Cut outer = longest_cut(task, layout.length / (2 * parts));
-    if (outer.subtree < 8 * affordable) return nullptr;
-    const Regrouping stages = make_stages(task, outer);
-    auto subtrees = compile(stages.subtrees, budget - stages.array_bytes);
-    return subtrees ? join(stages, std::move(subtrees)) : nullptr;
+    if (const auto cut = cut_for_memory(task, worthwhile)) {
+      const std::int64_t parts = ceil_div(affordable, cut->subtree);
+      if (auto sliced = slice(task, parts, budget)) return sliced;
+      // Where there are too few rows to slice, long subtrees take their place.
+      const Cut outer = longest_cut(task, layout.length / (2 * parts));
+      const auto again = [&](const plan::Task& first) {
+        return compile(first, budget - budget / 8);
+      };
+      if (auto nested = outer.subtree >= 8 * affordable ? at_cut(task, outer, again) : nullptr)
+        return nested;
+    }
+    const auto subtree = skewed_subtree(task, isa_, affordable);
+    return subtree ? skew(task, *subtree) : nullptr;
   }
 
  private:
-  std::unique_ptr<Executable> join(const Regrouping& stages,
-                                   std::unique_ptr<Executable> subtrees) const {
-    return std::make_unique<RegroupedExecutable>(
-        stages, std::move(subtrees),
-        make_executable(stages.rest, {.threads = tactic_.threads}, isa_));
+  template <typename Compile>
+  std::unique_ptr<Executable> at_cut(const plan::Task& task, Cut cut, Compile compile_first) const {
+    const TensorView main = view_of(task, task.layout.main, cut);
+    std::vector<TensorView> arrays;
+    for (const DType type : stored_types(task.graph)) {
+      arrays.push_back(array_like(main, task.layout.kept.size() + cut.axis + 1, type));
+    }
+    auto first = compile_first(first_stage(task, cut, arrays));
+    return first ? finish(task, "regrouped-", std::move(first), cut.subtree, arrays) : nullptr;
+  }
+
+  std::unique_ptr<Executable> skew(const plan::Task& task, std::int64_t subtree) const {
+    Dims shape = task.layout.kept;
+    shape.push_back(ceil_div(task.layout.length, subtree));
+    std::vector<TensorView> arrays;
+    for (const DType type : stored_types(task.graph)) {
+      arrays.push_back(TensorView::contiguous(nullptr, type, shape));
+    }
+    return finish(task, "", fold_skewed(task, subtree, tactic_, isa_), subtree, arrays);
+  }
+
+  std::unique_ptr<Executable> finish(const plan::Task& task, std::string_view prefix,
+                                     std::unique_ptr<Executable> first, std::int64_t subtree,
+                                     std::span<const TensorView> arrays) const {
+    return in_two_stages(
+        task, prefix, std::move(first), {stored_types(task.graph), arrays[0].size()},
+        make_executable(second_stage(task, subtree, arrays), {.threads = tactic_.threads}, isa_));
   }
 
   /// Cuts the outermost kept axis into `parts`, or as near as it can.
@@ -279,7 +257,7 @@ class Regrouper {
     if (whole == 1 || usual * layout.operands[layout.main].kept_strides[axis] < long_span) {
       return nullptr;
     }
-    std::vector<SlicedExecutable::Slices> slices;
+    std::vector<Slices> slices;
     for (const auto& [length, count] : {std::pair(usual, whole / usual), {whole % usual, 1}}) {
       if (length == 0) continue;
       plan::Task part = task;
@@ -288,7 +266,7 @@ class Regrouper {
       slices.push_back({compile(part, budget), length, count});
       if (!slices.back().executable) return nullptr;
     }
-    return std::make_unique<SlicedExecutable>(layout, axis, std::move(slices));
+    return in_slices(task, axis, std::move(slices));
   }
 
   const backend::Tactic& tactic_;
@@ -305,10 +283,10 @@ std::unique_ptr<Executable> regroup(const plan::Task& task, const backend::Tacti
       layout.length != element_count(layout.reduced)) {
     return nullptr;
   }
-  const std::int64_t bytes = plan::bytes_moved(task);
   // The order of reading hardly matters to an input that fits a cache, unless it is transposed.
-  if (layout.kind != plan::LayoutClass::Transposed && bytes < 512 << 10) return nullptr;
-  return Regrouper(tactic, isa).compile(task, bytes / 64 + (640 << 10));
+  if (layout.kind != plan::LayoutClass::Transposed && plan::bytes_moved(task) < 512 << 10)
+    return nullptr;
+  return Regrouper(tactic, isa).compile(task, workspace_budget(task));
 }
 
 }  // namespace treefold::cpu

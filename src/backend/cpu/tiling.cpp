@@ -85,6 +85,22 @@ class Planner {
     return tiling_;
   }
 
+  Tiling plan_patch(bool one_block) {
+    tiling_.along = !one_block && runs_along();
+    if (one_block) {
+      tiling_.rows = tiling_.period = layout_.rows;
+      tiling_.positions =
+          std::min(layout_.length, std::max(4L, floor_pow2(tile_elements(false) / layout_.rows)));
+    } else {
+      tiling_.along ? shape_along() : shape_across();
+    }
+    split();
+    share();
+    tiling_.prefetches = true;
+    describe();
+    return tiling_;
+  }
+
  private:
   bool is_forced_to_share() const { return tactic_.strategy && tactic_.strategy->shared; }
   bool has_several_passes() const {
@@ -97,7 +113,8 @@ class Planner {
 
   /// Whether the neighbouring columns would waste too much of a vector.
   bool has_narrow_runs() const {
-    const bool in_place = main_.has_dense_lines(false) && main_.reduced().axes().size() == 1;
+    const bool in_place =
+        work_.folds_inputs && main_.has_dense_lines(false) && main_.reduced().axes().size() == 1;
     return main_.kept().last().length < (in_place ? std::clamp(18 / main_.size(), 5, 12) : 12);
   }
 
@@ -115,7 +132,8 @@ class Planner {
     if (tactic_.strategy) return tactic_.strategy->use_planes;
     if (is_columns()) return has_narrow_runs() && layout_.length >= 2 * chunk;
     if (has_packed_rows()) return true;
-    std::int64_t shortest = std::max(chunk, work_.line_overhead);
+    // Only dense lines are transposed in vectors.
+    std::int64_t shortest = std::max(chunk, main_.has_dense_lines(true) ? work_.line_overhead : 0);
     // Results for every position would have to be transposed back, but padding is work too.
     if (task_.graph.has_element_output()) {
       shortest = layout_.length % chunk == 0 ? chunk : std::max(3 * chunk, shortest / 2);
@@ -182,10 +200,13 @@ class Planner {
     return main_.kept().last().length * positions * main_.size() >= 8 * kib;
   }
 
-  /// Threads take narrower blocks where rows cannot be split.
+  /// Blocks are narrow enough that, with the pieces of their rows, each thread has several.
   std::int64_t rows_for_each_thread() const {
-    const bool can_split = layout_.length >= 2 * shortest_piece() && !tactic_.strategy;
-    return can_split ? layout_.rows : ceil_div(layout_.rows, tiling_.threads);
+    const std::int64_t pieces =
+        tactic_.strategy ? 1 : std::max(layout_.length / shortest_piece(), 1L);
+    const std::int64_t share = ceil_div(layout_.rows * pieces, tiling_.threads);
+    const std::int64_t narrowest = 2 * kib / std::max(std::abs(main_.kept().last().stride), 1L);
+    return tiling_.threads == 1 ? share : std::min(share, std::max({share / 8, narrowest, 1L}));
   }
 
   std::int64_t scratch_allowance() const {
@@ -252,23 +273,31 @@ class Planner {
     // Lines this far apart share their cache sets, which must hold this tile and the next.
     const bool lines_collide = within_runs && main_.reduced().last().stride % (64 * kib) == 0;
     const std::int64_t usual = lines_at_once / (work_.folds_inputs && !lines_collide ? 1 : 2);
-    const std::int64_t lines = layout_.length <= whole ? layout_.length
-                               : is_gathered           ? 2 * chunk
-                                                       : usual;
-    std::int64_t widest = 2048;
+    std::int64_t lines = layout_.length <= whole ? layout_.length : is_gathered ? 2 * chunk : usual;
+    std::int64_t widest = lines < 8 ? 1024 : work_.folds_inputs ? 4096 : 2048;
     // Each tile waits for the stores of the last, so a map with few values takes longer ones.
     if (layout_.kind == LayoutClass::Elementwise) {
       const std::int64_t values = task_.graph.size() - std::ssize(task_.graph.inputs());
       widest = std::max(widest, floor_pow2(elements / std::max<std::int64_t>(values, 1)));
     }
-    const std::int64_t width = std::clamp(elements / lines / chunk * chunk, chunk, widest);
+    std::int64_t width =
+        std::clamp(elements * (within_runs && work_.folds_inputs ? 2 : 1) / lines / chunk * chunk,
+                   chunk, widest);
+    // Whole runs of columns may make a tile one piece of memory.
+    const std::int64_t run = main_.kept().last().length;
+    if (within_runs && run > width && lines >= 8 && run <= 2 * (width + chunk)) {
+      width = round_up(run, chunk);
+      if (lines == lines_at_once && lines < layout_.length && run > 2 * elements / lines)
+        lines /= 2;
+    }
     set_blocks(std::min(width, round_up(rows_for_each_thread(), chunk)), chunk, within_runs);
     tiling_.packs_lines = work_.folds_inputs && tiling_.rows < chunk;
     const std::int64_t most =
         floor_pow2(elements / round_up(tiling_.rows, tiling_.packs_lines ? 1 : chunk));
-    tiling_.positions =
-        std::min(layout_.length,
-                 std::max(lines, lines_collide ? std::min(most / 2, 2 * lines_at_once) : most));
+    const std::int64_t fitting =
+        std::max(lines, lines_collide ? std::min(most / 2, 2 * lines_at_once) : most);
+    // A row that is only a little longer is not worth a second tile.
+    tiling_.positions = layout_.length <= fitting + fitting / 4 ? layout_.length : fitting;
   }
 
   /// Keeps the workspace small, or under 2% of the input: a short last piece may double its 1%.
@@ -368,6 +397,11 @@ std::int64_t neighbouring_rows(const Access& access) {
 Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
                      const InstructionSet& isa) {
   return Planner(task, tactic, isa).plan();
+}
+
+Tiling choose_patch_tiling(const plan::Task& patch, const backend::Tactic& tactic,
+                           const InstructionSet& isa, bool one_block) {
+  return Planner(patch, {.threads = 1, .loads = tactic.loads}, isa).plan_patch(one_block);
 }
 
 }  // namespace treefold::cpu

@@ -45,6 +45,10 @@ struct Tiling {
 Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
                      const InstructionSet& isa);
 
+/// For one thread and whole rows, which are part of a larger task. They may have to be `one_block`.
+Tiling choose_patch_tiling(const plan::Task& patch, const backend::Tactic& tactic,
+                           const InstructionSet& isa, bool one_block);
+
 /// The threads that a tactic allows and that `cycles` of work can keep busy.
 int team_size(const backend::Tactic& tactic, double cycles);
 

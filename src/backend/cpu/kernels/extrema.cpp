@@ -22,6 +22,10 @@ class Extrema {
     return {locate_across, merge<true>, blocks, max_count};
   }
 
+  static FoldKernel bounds() {
+    return {bounds_along, merge_bounds, Blocks::Any, 1 << 20, 512 / size};
+  }
+
   static i64 filter(const std::byte* data, i64 count, const Ranking& ranking, i64 threshold,
                     i32* offsets, i64* keys) {
     if (threshold > highest) return 0;
@@ -118,10 +122,11 @@ class Extrema {
     return best;
   }
 
-  /// The same for whole groups, with fewer instructions. The extremes of floats' bits as integers
-  /// take in the greatest magnitude of each sign and the value that is nearest to the other sign.
-  static HWY_INLINE V greatest_float_keys(const Keys<false>& key, const std::byte* data, i64 count,
-                                          Prefetcher& prefetcher) {
+  /// Among whole groups of floats, each lane's best by any ranking is one of these three. The
+  /// extremes of their bits as integers take in the greatest magnitude of each sign, and the value
+  /// that is nearest to the other sign.
+  static HWY_INLINE std::array<V, 3> candidates(const std::byte* data, i64 count,
+                                                Prefetcher& prefetcher) {
     const hn::RebindToUnsigned<D> du;
     V signed_max = load(D(), data);
     auto unsigned_max = load(du, data);
@@ -134,23 +139,49 @@ class Extrema {
         unsigned_min = hn::Min(unsigned_min, load(du, data, i));
       }
     }
-    return hn::Max(key(signed_max), hn::Max(key(hn::BitCast(D(), unsigned_max)),
-                                            key(hn::BitCast(D(), unsigned_min))));
+    return {signed_max, hn::BitCast(D(), unsigned_max), hn::BitCast(D(), unsigned_min)};
+  }
+
+  /// Each field of the states takes the best by one of the `keys`.
+  template <std::size_t count>
+  static HWY_INLINE void bests_along(const std::array<Keys<false>, count>& keys, const States& out,
+                                     const Block& block, Prefetcher& prefetcher) {
+    const auto [lines, width] = block.extent;
+    const i64 whole = floats ? width / group * group : 0;
+    for (i64 line = 0; line < lines; ++line) {
+      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      std::array<V, 3> some{};
+      if (whole > 0) some = candidates(data, whole, prefetcher);
+      for (std::size_t field = 0; field < count; ++field) {
+        const Keys<false>& key = keys[field];
+        V best =
+            whole > 0 ? hn::Max(key(some[0]), hn::Max(key(some[1]), key(some[2]))) : splat(lowest);
+        for (i64 start = whole; start < width; start += group) {
+          if (field == 0) prefetcher.pace(std::min(group, width - start));
+          best = hn::Max(best, greatest_keys(key, data + start * size, width - start));
+        }
+        put(out[field], line, hn::GetLane(key.bits(splat(greatest_lane(D(), best)))));
+      }
+    }
   }
 
   static void best_along(const States& out, const Block& block, Prefetcher& prefetcher) {
-    const Keys<false> key(block.ranking);
-    const auto [lines, width] = block.extent;
-    for (i64 line = 0; line < lines; ++line) {
-      const std::byte* data = block.in[0].data + line * block.in[0].line;
-      const i64 whole = floats ? width / group * group : 0;
-      V best = whole > 0 ? greatest_float_keys(key, data, whole, prefetcher) : splat(lowest);
-      for (i64 start = whole; start < width; start += group) {
-        prefetcher.pace(std::min(group, width - start));
-        best = hn::Max(best, greatest_keys(key, data + start * size, width - start));
-      }
-      put(out[0], line, hn::GetLane(key.bits(splat(greatest_lane(D(), best)))));
-    }
+    bests_along<1>({Keys<false>(block.ranking)}, out, block, prefetcher);
+  }
+
+  static HWY_INLINE Ranking reversed(Ranking ranking) {
+    ranking.flip ^= lowest;
+    return ranking;
+  }
+
+  static void bounds_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+    bests_along<2>({Keys<false>(block.ranking), Keys<false>(reversed(block.ranking))}, out, block,
+                   prefetcher);
+  }
+
+  static void merge_bounds(const States& left, const States& right, const Pair& pair) {
+    merge<false>(left, right, pair);
+    merge<false>({left[1]}, {right[1]}, {.rows = pair.rows, .ranking = reversed(pair.ranking)});
   }
 
   /// Each lane notes the first group that held its best, and only that group is searched. The
@@ -320,6 +351,11 @@ auto with_extrema(DType type, Visit visit) {
 
 FoldKernel find_extremum(DType source, bool with_index, bool along) {
   return with_extrema(source, [&]<typename E>(E) { return E::kernel(with_index, along); });
+}
+
+FoldKernel find_bounds(DType source) {
+  return with_size(size_of(source),
+                   []<typename U>(U) { return Extrema<std::make_signed_t<U>, true>::bounds(); });
 }
 
 FilterKernel find_filter(DType source) {

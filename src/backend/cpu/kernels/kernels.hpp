@@ -21,9 +21,10 @@ inline constexpr std::int64_t chunk = 32;
 /// One value over a tile. Its elements need not be aligned, and a bool is true if it is not 0.
 struct Strip {
   std::byte* data;
-  std::int64_t line;     ///< Bytes between lines.
-  bool repeats;          ///< Whether each line is one chunk, over and over.
-  bool streams = false;  ///< Whether chains write it past the caches. Its lines are then aligned.
+  std::int64_t line;  ///< Bytes between lines.
+  bool repeats;       ///< Whether each line is one chunk, over and over.
+  /// Whether chains and 8-byte copies write it past the caches. Its lines are then aligned.
+  bool streams = false;
 };
 
 struct Extent {
@@ -94,6 +95,17 @@ struct Pair {
   Ranking ranking;
 };
 
+/// The next lines of some columns, in each of which subtrees start at their own place.
+struct SkewedLines {
+  static constexpr std::int64_t count = 16;
+
+  std::array<const std::byte*, count> lines{};
+  std::int64_t width;          ///< At least 16. Nothing beyond it is read.
+  const std::int32_t* phases;  ///< How many lines before the first each column's subtree starts.
+  int levels;                  ///< Of a subtree; at least 4.
+  std::int64_t index;          ///< Of these lines, among the groups of `count`.
+};
+
 /// The blocks that a kernel can fold.
 enum class Blocks : std::uint8_t {
   Subtrees,   ///< Those whose length is a power of two, and a row's last if it is short enough.
@@ -110,6 +122,10 @@ struct FoldKernel {
   /// Finishing a block along a line takes about as long as transposing this many elements.
   std::int64_t overhead = 0;
   std::int64_t max_ragged = 0;  ///< The longest last subtree that need not be a power of two.
+  /// Trees only. `out` is written when a subtree is complete. `carries` lasts from call to call,
+  /// and has two states for each level of each of `width + chunk` columns.
+  void (*fold_skewed)(const States& out, const States& carries, const SkewedLines& in,
+                      Prefetcher& prefetcher) = nullptr;
 };
 
 /// What the leaves of a tree are, for a source of `x`. The states of `Moments` hold no count, since
@@ -146,6 +162,11 @@ struct InstructionSet {
   FoldKernel (*integer_sum)(DType source, bool along);
   /// The element of any type that ranks highest, as it is, and perhaps its position.
   FoldKernel (*extremum)(DType source, bool with_index, bool along);
+  /// Along lines: the greatest and the least float. It takes the ranking of the greatest.
+  FoldKernel (*bounds)(DType source);
+  /// How many elements of `size` bytes have none of the ranking's `keep` bits, or, if
+  /// it flips, any of them.
+  FoldKernel (*zero_count)(int size, bool along);
   FilterKernel (*filter)(DType source);
 };
 

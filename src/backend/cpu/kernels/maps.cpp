@@ -92,15 +92,42 @@ void convert_halves(const Strip& out, const Strip& a, const Strip& /*b*/, const 
   }
 }
 
+/// Copies elements of 8 bytes, past the caches if `out` asks for that.
+template <bool floats>
+void copy_words(const Strip& out, const Strip& a, const Strip& /*b*/, const Strip& /*c*/,
+                const Extent& extent, Prefetcher& prefetcher) {
+  const Tag<f64> d;
+  const Tag<u64> du;
+  const auto nan = hn::Set(d, tf_canonical_f64(std::numeric_limits<f64>::quiet_NaN()));
+  const bool streams = out.streams && HWY_TARGET != HWY_SCALAR;
+  for (i64 line = 0; line < extent.lines; ++line) {
+    std::byte* to = out.data + line * out.line;
+    const std::byte* from = a.data + line * a.line;
+    const i64 step = chunk_step<u64>(a);
+    for (i64 left = extent.width; left > 0; left -= chunk, to += chunk * 8, from += step) {
+      prefetcher.pace(chunk);
+      for (i64 i = 0; i < chunk; i += lanes_of<Tag<f64>>) {
+        const auto x = load(d, from, i);
+        const auto bits = hn::BitCast(du, floats ? hn::IfThenElse(hn::Eq(x, x), x, nan) : x);
+        streams ? hn::Stream(bits, du, reinterpret_cast<u64*>(to) + i) : store(to, i, bits);
+      }
+    }
+  }
+}
+
 MapKernel find_copy_of(DType type) {
   switch (type) {
-    case DType::Float64: return map<tf_canonical_f64>;
+    case DType::Float64: return copy_words<true>;
+    case DType::Int64:
+    case DType::UInt64: return copy_words<false>;
     case DType::Float32: return map<tf_canonical_f32>;
     case DType::Float16: return map<tf_canonical_f16>;
     case DType::BFloat16: return map<tf_canonical_bf16>;
     case DType::Bool: return map<same<bool>>;
     default:
-      return with_size(size_of(type), []<typename T>(T) -> MapKernel { return map<same<T>>; });
+      return size_of(type) == 4   ? map<same<u32>>
+             : size_of(type) == 2 ? map<same<u16>>
+                                  : map<same<u8>>;
   }
 }
 

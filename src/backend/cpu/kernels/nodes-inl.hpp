@@ -31,6 +31,11 @@ struct Nodes {
     if constexpr (moments) store(states[1], row, squares);
   }
 
+  static HWY_INLINE Nodes choose(hn::Mask<D> mask, Nodes yes, Nodes no) {
+    return {hn::IfThenElse(mask, yes.value, no.value),
+            hn::IfThenElse(mask, yes.squares, no.squares)};
+  }
+
   static HWY_INLINE T share_of(i64 left_count, i64 right_count) {
     if constexpr (sizeof(T) == 8) return tf_moments_share_f64(left_count, right_count);
     return tf_moments_share_f32(left_count, right_count);
@@ -78,9 +83,7 @@ struct Nodes {
         const Nodes second = read(in, std::min(i + 1, lines - 1) * lanes);
         const Nodes a = evens(first, second);
         const Nodes both = combine(a, odds(first, second), weight, share);
-        Nodes{hn::IfThenElse(is_paired, both.value, a.value),
-              hn::IfThenElse(is_paired, both.squares, a.squares)}
-            .write(to, i / 2 * lanes);
+        choose(is_paired, both, a).write(to, i / 2 * lanes);
       }
       lines = (lines + 1) / 2;
     }

@@ -1,4 +1,4 @@
-// Integer sums, and the folds whose leaves are whole states: masked ones, and merges.
+// Integer sums and counts, and the folds whose leaves are whole states: masked ones, and merges.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/states.cpp"
 #include <hwy/foreach_target.h>
@@ -198,6 +198,60 @@ class IntegerSums {
   }
 };
 
+// ---- Counts of zeros ----
+
+template <typename T>
+void count_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+  const Tag<T> d;
+  constexpr i64 lanes = lanes_of<Tag<T>>;
+  constexpr i64 step = 16 * lanes;
+  const auto keep = hn::Set(d, static_cast<T>(block.ranking.keep));
+  const auto [lines, width] = block.extent;
+  for (i64 line = 0; line < lines; ++line) {
+    const std::byte* data = block.in[0].data + line * block.in[0].line;
+    const auto is_zero = [&](i64 i) HWY_ATTR {
+      return hn::Eq(hn::And(load(d, data, i), keep), hn::Zero(d));
+    };
+    std::size_t found = 0;
+    i64 done = 0;
+    for (; done + step <= width; done += step) {
+      prefetcher.pace(step);
+      for (i64 i = 0; i < step; i += lanes) found += hn::CountTrue(d, is_zero(done + i));
+    }
+    prefetcher.pace(width - done);
+    for (; done < width; done += lanes) {
+      found +=
+          hn::CountTrue(d, hn::And(is_zero(done), hn::FirstN(d, std::min(lanes, width - done))));
+    }
+    const auto zeros = static_cast<i64>(found);
+    put(out[0], line, block.ranking.flip != 0 ? width - zeros : zeros);
+  }
+}
+
+/// A block has too few lines to overflow a counter of the element's own size.
+template <typename T>
+void count_across(const States& states, const Block& block, Prefetcher& prefetcher) {
+  const auto [lines, width] = block.extent;
+  const Strip in = block.in[0];
+  std::byte* const out = states[0];
+  const auto keep = static_cast<T>(block.ranking.keep);
+  const bool flips = block.ranking.flip != 0;
+  const Tag<T> d;
+  constexpr i64 lanes = lanes_of<Tag<T>>;
+  for (i64 row = 0; row < width; row += lanes) {
+    prefetcher.pace(lines * std::min(lanes, width - row));
+    auto counts = hn::Zero(d);
+    for (i64 line = 0; line < lines; ++line) {
+      const auto bits = hn::And(load(d, in.data + line * in.line, row), hn::Set(d, keep));
+      counts = hn::Sub(counts, hn::VecFromMask(d, hn::Eq(bits, hn::Zero(d))));
+    }
+    std::array<T, lanes> zeros;
+    hn::StoreU(counts, d, zeros.data());
+    TREEFOLD_KEEP_LOOP
+    for (i64 i = 0; i < lanes; ++i) put<u64>(out, row + i, flips ? lines - zeros[i] : zeros[i]);
+  }
+}
+
 template <typename T, auto least, auto greatest>
 FoldKernel find_indexed(Combiner combiner, bool along) {
   return combiner == Combiner::ArgMin ? Levels<Indexed<T, least>>::kernel(along)
@@ -232,6 +286,14 @@ FoldKernel find_fold(Combiner combiner, DType type, bool along) {
     case DType::UInt64: return TF_INDEXED(u64);
     default: no_such_kernel();
   }
+}
+
+FoldKernel find_zero_count(int size, bool along) {
+  return with_size(size, [&]<typename T>(T) -> FoldKernel {
+    constexpr auto merge = Levels<Single<u64, tf_add_u64>>::merge;
+    if (along) return {count_along<T>, merge, Blocks::Any, 1 << 20, 64};
+    return {count_across<T>, merge, Blocks::Any, 128};
+  });
 }
 
 FoldKernel find_integer_sum(DType source, bool along) {

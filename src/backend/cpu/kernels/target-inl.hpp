@@ -48,6 +48,8 @@ FoldKernel find_fold(Combiner combiner, DType type, bool along);
 FoldKernel find_tree(Tree tree, DType source, DType type, bool along);
 FoldKernel find_integer_sum(DType source, bool along);
 FoldKernel find_extremum(DType source, bool with_index, bool along);
+FoldKernel find_bounds(DType source);
+FoldKernel find_zero_count(int size, bool along);
 FilterKernel find_filter(DType source);
 
 [[noreturn]] inline void no_such_kernel() {

@@ -1,0 +1,28 @@
+// Folds the subtrees of a transposed layout as columns, whatever its lengths.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "backend/backend.hpp"
+#include "backend/cpu/kernels/kernels.hpp"
+
+namespace treefold::cpu {
+
+// Each lane takes one slab, as `Panels` has them. A subtree starts at another column in each, so
+// the kernel delays each lane by its own *phase*. The subtree that crosses the end of a slab goes
+// on in the next, which is the next lane in memory.
+
+/// A length of at least `shortest` for the subtrees. Nothing unless every fold is a tree of the
+/// main input, whose slabs are long and lie side by side.
+std::optional<std::int64_t> skewed_subtree(const plan::Task& task, const InstructionSet& isa,
+                                           std::int64_t shortest);
+
+/// Its operands are the task's inputs, and then an array for each field of the folds' kernels that
+/// has the subtrees of each row in turn. A row's last may be short.
+std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, std::int64_t subtree,
+                                                 const backend::Tactic& tactic,
+                                                 const InstructionSet& isa);
+
+}  // namespace treefold::cpu
