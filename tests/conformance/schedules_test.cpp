@@ -69,11 +69,18 @@ TEST(Schedules, DeepColumns) {
   const std::vector<Case> cases{
       case_of({Var, BFloat16}, {1237, 1301}, 0),
       case_of({Var, Float32}, {9, 90'001}, 0),
-      case_of({Sum, BFloat16}, {1237, 1301}, 0, {.steps = {-1, 1}}),
+      case_of({Var, Float16}, {2237, 801}, 0),
+      case_of({Sum, BFloat16}, {2237, 801}, 0, {.steps = {-1, 1}}),
       case_of({ArgMax, Float32}, {41, 45, 448}, {0, 1}, {.order = {1, 0, 2}}),
       case_of({Mean, Float32}, {50'001, 17}, 0),
       case_of({Sum, Float64}, {6001, 3, 24}, {0, 1}, {.steps = {2, 1, 1}})};
   check(cases, {.samples = 2, .gpu_schedule = "^columns pack=[0-9]+x([2-9]|[1-9][0-9]) "});
+}
+
+TEST(Schedules, RaggedRowsInSteps) {
+  const std::vector<Case> cases{case_of({Var, BFloat16}, {8500, 521}, 1),
+                                case_of({ArgMax, Float32}, {8500, 784}, 1)};
+  check(cases, {.samples = 1, .gpu_schedule = "^rows .* lanes=(8|16) steps=[24] workers=1 "});
 }
 
 // Lanes pass bytes on so that unaligned rows are stored as aligned vectors.

@@ -29,8 +29,12 @@ int choose_width(const Situation& at, Schedule s) {
 
 int choose_loads(const Situation& at, const Schedule& s) {
   const int pack_bytes = s.width * s.depth * at.size;
-  const bool is_light = at.passes == 1 && !at.is_small;
-  const int usual = is_light && pack_bytes <= 2 ? 32 : is_light && pack_bytes <= 4 ? 16 : 8;
+  // Few threads with wide, heavy states fit a compute unit, so each needs more bytes in flight.
+  const int bytes_in_flight = at.is_heavy && s.width > 2 && at.bytes >= (64 << 20) ? 128 : 64;
+  const bool is_streaming = at.passes == 1 && !at.is_small;
+  const int usual =
+      is_streaming ? std::clamp(bytes_in_flight / pack_bytes, 8, bytes_in_flight > 64 ? 16 : 32)
+                   : 8;
   return pow2_within({at.tactic.loads > 0 ? at.tactic.loads : usual,
                       ceil_pow2(ceil_div(at.layout.length, s.depth))});
 }
@@ -51,7 +55,7 @@ void deepen(const Situation& at, Schedule& s) {
 /// The threads that keep one compute unit's share of memory busy.
 int busy_threads(const Situation& at, const Schedule& s, bool is_large) {
   // Wide and heavy, a thread has so many registers that more would not all run at once.
-  if (at.is_heavy && !is_large) return s.width > 1 ? 380 : 700;
+  if (at.is_heavy && !is_large && at.bytes >= (12 << 20)) return s.width > 1 ? 380 : 700;
   return at.is_heavy || s.width * s.chunk_positions() * at.size < 128 ? 960 : 480;
 }
 
@@ -59,8 +63,9 @@ int busy_threads(const Situation& at, const Schedule& s, bool is_large) {
 void choose_block(const Situation& at, Schedule& s, int load_bytes, std::int64_t enough,
                   bool is_large) {
   const std::int64_t groups = s.groups(at.layout);
-  // Small blocks spread a modest task more evenly over the compute units.
-  const bool is_uneven = at.is_heavy && at.passes == 1 && !is_large && !at.is_small && groups > 32;
+  // Small blocks spread a task of few waves more evenly over the compute units.
+  const bool is_uneven = at.is_heavy && at.passes == 1 && at.bytes >= (24 << 20) &&
+                         (!is_large || at.size <= 2) && groups > 32;
   const int threads = at.block_threads(is_uneven ? 128 : 256);
   s.workers = pow2_within(
       {threads, ceil_pow2(at.chunks(s)),
@@ -80,9 +85,29 @@ void choose_block(const Situation& at, Schedule& s, int load_bytes, std::int64_t
   if (groups < 8 * s.teams) s.teams = even_share(groups, s.teams);
 }
 
+/// A task of a few MiB ends sooner in one launch, if blocks one sector wide fill half the device.
+std::optional<Schedule> in_one_launch(const Situation& at) {
+  constexpr int teams = 8;
+  const plan::Layout& layout = at.layout;
+  const int width = std::max(4 / at.size, 1);
+  if (at.tactic != backend::Tactic{} || at.task.graph.rounds() == 0 || at.passes > 1 ||
+      at.is_small || at.bytes > (8 << 20) || at.row_step != at.size || layout.reduced.size() > 1 ||
+      layout.length < 256 || layout.length > 2048 || layout.kept.back() < teams * width ||
+      2 * layout.rows < at.units * teams * width) {
+    return {};
+  }
+  Schedule s{
+      .shape = Shape::Columns, .width = std::min(width, at.max_width), .depth = 16, .teams = teams};
+  s.workers = at.block_threads(512) / teams;
+  s.steps = ceil_pow2(ceil_div(at.chunks(s), s.workers));
+  s.workers = static_cast<int>(ceil_div(at.chunks(s), s.steps));
+  return at.fits_shared_memory(s) ? std::optional(s) : std::nullopt;
+}
+
 }  // namespace
 
 Schedule schedule_across(const Situation& at) {
+  if (const std::optional<Schedule> schedule = in_one_launch(at)) return *schedule;
   const plan::Layout& layout = at.layout;
   Schedule s{.shape = Shape::Columns, .row_major = true};
   if (layout.kind == plan::LayoutClass::Rows && at.position_step == at.size) {
@@ -106,20 +131,14 @@ Schedule schedule_across(const Situation& at) {
   const std::int64_t one_wave = enough / s.threads();
   Schedule waves = s;
   at.spread(waves, 16 * at.units, ceil_div(128 * at.state_bytes, s.chunk_positions() * s.workers));
-  if (is_narrow && !is_quick) {
-    at.spread(s, std::numeric_limits<std::int64_t>::max(), 1);
-  } else {
-    // A heavy state costs as much to join and merge as hundreds of positions do to fold.
-    const int least_piece = at.is_heavy && !at.is_small ? 512 : 1;
-    at.spread(s, is_quick ? 1 : one_wave, ceil_div(least_piece, s.chunk_positions() * s.workers));
-  }
+  at.spread(s, is_quick ? 1 : is_narrow ? std::numeric_limits<std::int64_t>::max() : one_wave, 1);
   if (is_large && !is_narrow && waves.blocks(layout) >= 3 * one_wave) s = waves;
   at.shed_teams(s);
   // Left alone, the compiler takes a few registers too many for the blocks of one wave.
   if (at.is_heavy && at.passes == 1 && s.width > 1 && s.steps > 4 && at.size <= 4 &&
       at.state_bytes <= 16) {
-    s.resident_blocks =
-        std::clamp((is_associative(at.task.graph) ? 1024 : 512) / s.threads(), 1, 8);
+    const bool is_lean = is_associative(at.task.graph) && s.depth <= 8 && s.threads() % 128 == 0;
+    s.resident_blocks = std::clamp((is_lean ? 1024 : 512) / s.threads(), 1, 8);
   }
   return s;
 }

@@ -76,6 +76,23 @@ void choose_lanes(const Situation& at, Schedule& s) {
   while (at.must_share && s.loads > 1 && at.chunks(s) < 2) s.loads /= 2;
 }
 
+/// A ragged chunk of heavy states costs more than a full one. Where it would be much of each row,
+/// fewer lanes take the row alone in several steps. Returns whether they do.
+bool take_in_steps(const Situation& at, Schedule& s) {
+  const bool is_free = at.tactic.loads == 0 && at.tactic.lanes == 0 && !at.must_share;
+  const bool is_ragged = at.layout.length % s.chunk_positions() != 0 &&
+                         s.lanes * s.loads >= (at.size <= 2 ? 128 : 256) &&
+                         at.chunks(s) <= (at.size <= 2 ? 4 : 1);
+  if (!is_free || !is_ragged || !at.is_heavy || at.passes > 1 || s.width > 1 || at.size > 4 ||
+      at.layout.rows < 64 * at.units || s.straddles(at.layout)) {
+    return false;
+  }
+  if (at.size <= 2) s.loads = 4;
+  s.lanes = static_cast<int>(std::clamp<std::int64_t>(ceil_pow2(packs(at, s)) / 16, 8, s.lanes));
+  s.steps = ceil_pow2(at.chunks(s));
+  return true;
+}
+
 int usual_threads(const Situation& at, const Schedule& s) {
   if (!at.may_split) return 1024;
   if (s.straddles(at.layout) && at.passes == 1 && !at.is_small) return 128;
@@ -123,7 +140,7 @@ int resident_threads(const Situation& at, const Schedule& s) {
   if (at.size == 4) return s.loads > 4 ? 512 : 768;
   const bool is_odd =
       access_of(at.task, at.layout.main, s).alignment < 8 || at.layout.length % s.depth != 0;
-  return is_odd ? 768 : 1024;
+  return is_odd || operands > 3 ? 768 : 1024;
 }
 
 }  // namespace
@@ -136,8 +153,9 @@ Schedule schedule_along(const Situation& at, Shape shape) {
   choose_lanes(at, s);
 
   const int threads = std::max(at.block_threads(usual_threads(at, s)), at.plane);
-  s.workers = at.may_share ? threads / s.lanes : 1;
-  if (!at.may_share || !hold_on_chip(at, s)) {
+  const bool is_alone = take_in_steps(at, s);
+  s.workers = at.may_share && !is_alone ? threads / s.lanes : 1;
+  if (!is_alone && (!at.may_share || !hold_on_chip(at, s))) {
     // Memory is fastest when blocks take one step each, and so sweep through it in order. But
     // splitting costs a launch per pass, which a modest task of many rows does not earn back.
     const bool is_enough =

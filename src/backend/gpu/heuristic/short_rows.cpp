@@ -54,7 +54,7 @@ std::optional<Schedule> schedule_short_rows(const Situation& at) {
     return is_direct ? std::optional(s) : std::nullopt;
   }
   s.shape = Shape::StagedRows;
-  s.teams = at.block_threads(bytes > 256 ? 64 : 128);
+  s.teams = at.block_threads(bytes > 256 ? 64 : bytes < vector_bytes ? 256 : 128);
   at.shed_teams(s);
   return s;
 }
