@@ -1,10 +1,14 @@
 // Shapes that reach each named schedule, at sizes that the conformance suite's small cases do not.
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <vector>
 
 #include "backend/cpu/cpu.hpp"
+#include "core/integers.hpp"
 #include "core/memory.hpp"
 #include "reference/reference.hpp"
 #include "runtime/prepared_task.hpp"
@@ -71,6 +75,20 @@ void use(const std::string& instruction_set) {
   runtime::forget_plans();
 }
 
+/// A copy whose last byte is followed by a page that cannot be read.
+Tensor before_guard_page(const TensorView& x) {
+  const ByteRange range = byte_range(x);
+  const std::int64_t page = sysconf(_SC_PAGESIZE);
+  const std::int64_t usable = round_up(range.size(), page);
+  void* const pages =
+      mmap(nullptr, usable + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  EXPECT_EQ(mprotect(advance(pages, usable), page, PROT_NONE), 0);
+  TensorView copy = x;
+  copy.data = advance(pages, usable - range.end);
+  std::memcpy(advance(copy.data, range.begin), advance(x.data, range.begin), range.size());
+  return {std::shared_ptr<void>(pages, [=](void* start) { munmap(start, usable + page); }), copy};
+}
+
 TEST(Schedules, EachGivesTheReferenceBits) {
   const std::vector<std::pair<Reduction, DType>> calls{
       {Sum, DType::Float32},       {VarMean, DType::BFloat16}, {Var, DType::Float64},
@@ -80,8 +98,11 @@ TEST(Schedules, EachGivesTheReferenceBits) {
     SCOPED_TRACE(to_string(shape) + to_string(storage));
     const ReduceOptions options{.axes = axes, .threads = 3, .tune = TuneMode::Off};
     EXPECT_EQ(schedule_name(test::lay_out({DType::Float32, shape}, storage), options), schedule);
-    for (const auto& [op, type] : calls) {
-      const Tensor x = store(random_tensor({type, shape}, 7, test::telling_values(op)), storage);
+    // The largest cases are there for schedules that only the first three calls take.
+    const std::size_t count = element_count(shape) > 1 << 20 ? 3 : calls.size();
+    for (const auto& [op, type] : std::span(calls).first(count)) {
+      const Tensor x = before_guard_page(
+          store(random_tensor({type, shape}, 7, test::telling_values(op)), storage));
       const std::vector<Tensor> expected = reference::reduce(op, x, options);
       for (const std::string& name : instruction_sets()) {
         use(name);
@@ -114,6 +135,29 @@ TEST(Schedules, StreamedResultsHaveTheSameBitsAtAnyAlignment) {
   }
 }
 
+// A result that starts off a cache line is not streamed.
+TEST(Schedules, StreamedWordsHaveTheSameBitsAtAnyAlignment) {
+  const Tensor x =
+      test::random_tensor({DType::Float64, {3, 1 << 20}}, 5, test::telling_values(Max));
+  const Tensor block = Tensor::empty({DType::Int64, {(1 << 20) + 1}});
+  for (const auto& [op, type] : {std::pair(Sum, DType::Float64), {ArgMax, DType::Int64}}) {
+    const TensorView shifted = TensorView::contiguous(advance(block.data(), 8), type, {1 << 20});
+    const std::vector<Tensor> expected = reduce(op, x, {.axes = 0, .out = {shifted}});
+    for (const std::string& name : instruction_sets()) {
+      use(name);
+      EXPECT_TRUE(test::same_bits(expected, reduce(op, x, {.axes = 0}))) << name;
+    }
+    use(instruction_sets().front());
+  }
+}
+
+TEST(Schedules, AMinimumAndAMaximumShareOnePass) {
+  const TensorView x = test::lay_out({DType::Float32, {100000}}, {});
+  const std::string source = prepare(MinMax, x, {}).explain().source;
+  ASSERT_NE(source.find("fold"), std::string::npos);
+  EXPECT_EQ(source.find("fold"), source.rfind("fold")) << source;
+}
+
 TEST(Schedules, EveryStrategyIsHonoured) {
   const TensorView x = test::lay_out({DType::Float32, {100, 1000}}, {});
   for (const int axis : {0, 1}) {
@@ -142,6 +186,23 @@ TEST(Schedules, TheWorkspaceIsASmallPartOfTheInput) {
             << plan.explain().schedule;
       }
     }
+  }
+}
+
+TEST(Schedules, TheWorkspaceIsSmallForEveryOrderOfAxes) {
+  for (const Dims& shape :
+       {Dims{16, 64, 128, 128}, Dims{17, 63, 129, 125}, Dims{3, 2048, 2047, 8}}) {
+    Dims order{0, 1, 2, 3};
+    do {
+      const TensorView x = test::lay_out({DType::BFloat16, shape}, {.order = order});
+      for (const Dims& axes : {Dims{1}, Dims{2, 3}, Dims{0, 2, 3}, Dims{0, 1, 2, 3}}) {
+        for (const Reduction op : {VarMean, ArgMax}) {
+          const Plan plan = prepare(op, x, {.axes = axes, .threads = 16});
+          EXPECT_LE(plan.workspace_bytes(), x.spec().bytes() / 50 + (1 << 20))
+              << plan.explain().schedule;
+        }
+      }
+    } while (std::next_permutation(order.begin(), order.end()));
   }
 }
 

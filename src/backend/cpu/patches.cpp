@@ -18,8 +18,6 @@
 namespace treefold::cpu {
 namespace {
 
-constexpr std::int64_t kib = 1024;
-
 std::int64_t magnitude(std::int64_t stride) { return std::abs(stride); }
 
 /// The kept axes of a layout or an operand, and then the reduced ones.
@@ -226,7 +224,7 @@ std::unique_ptr<backend::Executable> in_patches(const plan::Task& task,
   const auto& [graph, layout] = task;
   const bool is_window = layout.length != element_count(layout.reduced);
   if (tactic.strategy || is_window || !has_scattered_results(task, isa)) return nullptr;
-  const int threads = choose_tiling(task, tactic, isa).threads;
+  const int threads = Work(task, tactic, isa).threads;
   const bool is_buffered = !graph.has_element_output() || layout.length <= chunk ||
                            layout.kind != plan::LayoutClass::Columns;
   const std::int64_t buffer_bytes =

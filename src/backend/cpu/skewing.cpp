@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <cstring>
-#include <functional>
+#include <utility>
 #include <vector>
 
 #include "backend/cpu/folds.hpp"
 #include "backend/cpu/memory.hpp"
+#include "backend/cpu/panels.hpp"
 #include "backend/cpu/pool.hpp"
-#include "backend/cpu/tiling.hpp"
+#include "backend/cpu/work.hpp"
 #include "core/fail.hpp"
 #include "core/float_environment.hpp"
 
@@ -36,41 +37,190 @@ struct FoldScratch {
   Fields<(most_lanes + chunk) * 2 * ceil_log2(longest_subtree)> carries;
 };
 
+struct Skew {
+  int main;
+  std::size_t input_count;
+  Access rows;
+  Access slabs;  ///< Its rows are slabs, and its positions their columns.
+  std::int64_t length;
+  std::int64_t slab;
+  std::int64_t subtree;
+  std::int64_t run = slabs.kept().last().length;  ///< The slabs that lie side by side.
+  std::vector<FoldChoice> folds{};
+};
+
+/// Folds the subtrees that start in some columns of neighbouring slabs.
+class Walk {
+ public:
+  Walk(const Skew& skew, std::span<void* const> operands, Range lanes, Range columns)
+      : skew_(skew),
+        base_(static_cast<std::byte*>(operands[skew.main])),
+        arrays_(operands.subspan(skew.input_count)),
+        lanes_(lanes),
+        columns_(columns),
+        scratch_(
+            reinterpret_cast<FoldScratch*>(thread_scratch(skew.folds.size() * sizeof(FoldScratch))),
+            skew.folds.size()) {
+    const std::int64_t subtrees = ceil_div(skew.length, skew.subtree);
+    const int levels = ceil_log2(skew.subtree);
+    auto [row, position] = std::div(lanes.first * skew.slab, skew.length);
+    for (std::int64_t lane = 0; lane < lanes.count; ++lane, position += skew.slab) {
+      if (position == skew.length) {
+        position = 0;
+        ++row;
+      }
+      phases_[lane] = static_cast<std::int32_t>(position & (skew.subtree - 1));
+      places_[lane] = row * subtrees + (position >> levels);
+    }
+  }
+
+  void run() {
+    const std::int64_t subtree = skew_.subtree;
+    const std::int64_t end = round_up(columns_.end() + subtree - 1, subtree);
+    const std::int64_t ahead = round_up(32 * kib / (lanes_.count * skew_.slabs.size()), group);
+    for (std::int64_t first = columns_.first; first < end; first += ahead) {
+      const std::int64_t next = std::min(first + ahead, end);
+      prefetcher_.clear();
+      skew_.slabs.prefetch(
+          base_, {lanes_, {next, std::min({ahead, end - next, skew_.slab - next})}}, prefetcher_);
+      prefetcher_.allow(Prefetcher::whole, lanes_.count * ahead * std::ssize(scratch_));
+      for (std::int64_t column = first; column < next; column += group) {
+        fold_group(column);
+        if ((column + group) % subtree == 0) save_subtrees(column / subtree);
+      }
+      prefetcher_.flush();
+    }
+    mend_ends();
+  }
+
+ private:
+  /// Columns past the end of a slab are those of the next. No wanted subtree reaches the last of
+  /// those, whose next lane may lie outside the input.
+  void fold_group(std::int64_t first) {
+    SkewedLines in{.width = lanes_.count,
+                   .phases = phases_.data(),
+                   .levels = ceil_log2(skew_.subtree),
+                   .index = first / group};
+    const std::byte* const start = skew_.slabs.address(base_, lanes_.first, 0);
+    for (std::int64_t line = 0; line < group;) {
+      const bool wraps = first + line >= skew_.slab;
+      const std::int64_t column =
+          std::min(first + line - (wraps ? skew_.slab : 0), skew_.slab - (wraps ? 2 : 1));
+      const auto box =
+          skew_.slabs.reduced().leading({column, skew_.slab - column - (wraps ? 1 : 0)});
+      const auto [count, stride] = box.axes[0];
+      for (std::int64_t i = 0; i < count && line < group; ++i) {
+        in.lines[line++] = start + box.offset + i * stride + (wraps ? skew_.slabs.size() : 0);
+      }
+    }
+    for (std::size_t i = 0; i < scratch_.size(); ++i) {
+      skew_.folds[i].kernel.fold_skewed(scratch_[i].done.states(), scratch_[i].carries.states(), in,
+                                        prefetcher_);
+    }
+  }
+
+  /// Each lane has just folded the subtree that starts its phase before `index` whole ones.
+  void save_subtrees(std::int64_t index) {
+    const std::int64_t least = index * skew_.subtree - columns_.end() + 1;
+    const std::int64_t most = index * skew_.subtree - columns_.first;
+    for_each_field([&]<typename T>(T* to, const T* from) {
+      for (std::int64_t lane = 0, count = lanes_.count; lane < count; ++lane) {
+        if (phases_[lane] >= least && phases_[lane] <= most) to[places_[lane] + index] = from[lane];
+      }
+    });
+  }
+
+  template <typename Visit>
+  void for_each_field(Visit visit) {
+    auto array = arrays_.begin();
+    for (std::size_t i = 0; i < scratch_.size(); ++i) {
+      const std::vector<DType>& fields = skew_.folds[i].fields;
+      for (std::size_t field = 0; field < fields.size(); ++field, ++array) {
+        const void* const from = scratch_[i].done.states()[field];
+        if (fields[field] == DType::Float32) {
+          visit(static_cast<float*>(*array), static_cast<const float*>(from));
+        } else {
+          visit(static_cast<double*>(*array), static_cast<const double*>(from));
+        }
+      }
+    }
+  }
+
+  /// The next lane in memory is not the next slab at the end of a row, or of a run.
+  void mend_ends() {
+    const std::int64_t per_row = skew_.length / skew_.slab;
+    for (std::int64_t end = round_up(lanes_.first + 1, per_row); end <= lanes_.end();
+         end += per_row) {
+      mend(end / per_row - 1, skew_.length);
+    }
+    const auto [row, slabs] = std::div(lanes_.end(), per_row);
+    if (lanes_.end() % skew_.run == 0) mend(row, slabs * skew_.slab);
+  }
+
+  /// If a subtree of this walk crosses `position`, where a slab ends, folds it again from a copy.
+  void mend(std::int64_t row, std::int64_t position) {
+    const std::int64_t first = position & -skew_.subtree;
+    const std::int64_t column = skew_.slab - (position - first);
+    if (column < columns_.first || column >= columns_.end()) return;
+    const std::int64_t count = std::min(skew_.subtree, skew_.length - first);
+    std::array<std::byte, (longest_subtree + chunk) * 8> leaves{};
+    skew_.rows.gather(base_, {{row, 1}, {first, count}, true}, {leaves.data()}, prefetcher_);
+    for (std::size_t i = 0; i < scratch_.size(); ++i) {
+      fold_ragged(skew_.folds[i].kernel, scratch_[i].done.states(), leaves.data(), count);
+    }
+    const std::int64_t place = row * ceil_div(skew_.length, skew_.subtree) + first / skew_.subtree;
+    for_each_field([&]<typename T>(T* to, const T* from) { to[place] = *from; });
+  }
+
+  /// The leaves make one full subtree for each bit of their count, which join from the last.
+  void fold_ragged(const FoldKernel& kernel, const States& out, std::byte* leaves,
+                   std::int64_t count) {
+    FoldScratch::Fields<chunk> later{};
+    for (std::int64_t rest = count; rest > 0; rest &= rest - 1) {
+      const std::int64_t length = rest & -rest;
+      const Strip in{leaves + (rest - length) * skew_.rows.size()};
+      kernel.fold(out, {.in = {in}, .extent = {1, length}}, prefetcher_);
+      if (rest < count) kernel.merge(out, later.states(), {1, length, count - rest});
+      for (int field = 0; field < 2; ++field) std::memcpy(later.states()[field], out[field], 8);
+    }
+  }
+
+  const Skew& skew_;
+  std::byte* base_;
+  std::span<void* const> arrays_;
+  Range lanes_;
+  Range columns_;
+  std::span<FoldScratch> scratch_;
+  std::array<std::int32_t, most_lanes> phases_;
+  /// In the arrays, of the subtree that has each slab's first column.
+  std::array<std::int64_t, most_lanes> places_;
+  Prefetcher prefetcher_;
+};
+
 class SkewedExecutable final : public backend::Executable {
  public:
-  SkewedExecutable(const plan::Task& task, const plan::Layout& slabs, std::int64_t subtree,
-                   const backend::Tactic& tactic, const InstructionSet& isa)
-      : main_(task.layout.main),
-        input_count_(task.graph.inputs().size()),
-        rows_(task.layout, main_, task.graph.operand_type(main_), isa),
-        slabs_(slabs, 0, task.graph.operand_type(main_), isa),
-        length_(task.layout.length),
-        slab_(slabs.length),
-        subtree_(subtree),
-        run_(slabs_.kept().last().length),
-        threads_(team_size(tactic, static_cast<double>(plan::bytes_moved(task)) / 4)) {
-    for (const plan::Value fold : task.graph.folds()) {
-      folds_.push_back(choose_fold(task, fold, isa, true));
-    }
+  SkewedExecutable(Skew skew, std::int64_t slabs, int threads)
+      : skew_(std::move(skew)), threads_(threads) {
     // The first lines of a block are read again at its end, so short slabs should stay in cache.
-    blocks_per_run_ =
-        ceil_div(run_, std::min(most_lanes, 2048L / slabs_.size() * (slab_ < 1024 ? 1 : 2)));
-    blocks_ = slabs.rows / run_ * blocks_per_run_;
-    const std::int64_t stretches = ceil_div(8 * threads_ - 7, blocks_);
-    stretch_ = round_up(std::max(ceil_div(slab_, stretches), 8 * subtree), subtree);
+    const std::int64_t line_bytes = skew_.slab < 1024 ? 2 * kib : 4 * kib;
+    blocks_per_run_ = ceil_div(skew_.run, std::min(most_lanes, line_bytes / skew_.slabs.size()));
+    blocks_ = slabs / skew_.run * blocks_per_run_;
+    const std::int64_t stretches = threads == 1 ? 1 : ceil_div(8L * threads, blocks_);
+    stretch_ =
+        round_up(std::max(ceil_div(skew_.slab, stretches), 8 * skew_.subtree), skew_.subtree);
   }
 
   backend::Schedule schedule() const override {
     return {.strategy = {.use_planes = false, .shared = true},
             .description = fmt::format("skewed-columns tile={}x{} subtree={} threads={}",
-                                       ceil_div(run_, blocks_per_run_), std::min(stretch_, slab_),
-                                       subtree_, threads_)};
+                                       ceil_div(skew_.run, blocks_per_run_),
+                                       std::min(stretch_, skew_.slab), skew_.subtree, threads_)};
   }
 
   std::string source() const override {
     std::string text = "for each subtree:\n";
-    for (const FoldChoice& fold : folds_) {
-      text += fmt::format("  fold input {} to its {}\n", main_, fold.name);
+    for (const FoldChoice& fold : skew_.folds) {
+      text += fmt::format("  fold input {} to its {}\n", skew_.main, fold.name);
     }
     return text;
   }
@@ -79,180 +229,19 @@ class SkewedExecutable final : public backend::Executable {
 
   void run(std::span<void* const> operands, void* /*workspace*/, Stream /*stream*/) const override {
     const DefaultFloatEnvironment environment;
-    const std::int64_t stretches = ceil_div(slab_, stretch_);
+    const std::int64_t stretches = ceil_div(skew_.slab, stretch_);
     parallel_for(blocks_ * stretches, threads_, [&](std::int64_t item) {
-      const auto [run, block] = std::div(item / stretches, blocks_per_run_);
-      const Range lanes = part_of(run_, blocks_per_run_, block);
+      const std::int64_t block = item / stretches;
+      Range lanes = part_of(skew_.run, blocks_per_run_, block % blocks_per_run_);
+      lanes.first += block / blocks_per_run_ * skew_.run;
       const std::int64_t first = item % stretches * stretch_;
-      Walk(*this, operands, {run * run_ + lanes.first, lanes.count},
-           {first, std::min(stretch_, slab_ - first)})
-          .run();
+      Walk(skew_, operands, lanes, {first, std::min(stretch_, skew_.slab - first)}).run();
     });
   }
 
  private:
-  /// Folds the subtrees that start in some columns of neighbouring slabs.
-  class Walk {
-   public:
-    Walk(const SkewedExecutable& plan, std::span<void* const> operands, Range lanes, Range columns)
-        : plan_(plan),
-          base_(static_cast<std::byte*>(operands[plan.main_])),
-          arrays_(operands.subspan(plan.input_count_)),
-          lanes_(lanes),
-          columns_(columns),
-          scratch_(reinterpret_cast<FoldScratch*>(
-                       thread_scratch(plan.folds_.size() * sizeof(FoldScratch))),
-                   plan.folds_.size()) {
-      const std::int64_t subtrees = ceil_div(plan.length_, plan.subtree_);
-      const int levels = ceil_log2(plan.subtree_);
-      auto [row, position] = std::div(lanes.first * plan.slab_, plan.length_);
-      for (std::int64_t lane = 0; lane < lanes.count; ++lane, position += plan.slab_) {
-        if (position == plan.length_) {
-          position = 0;
-          ++row;
-        }
-        phases_[lane] = static_cast<std::int32_t>(position & (plan.subtree_ - 1));
-        places_[lane] = row * subtrees + (position >> levels);
-      }
-    }
-
-    void run() {
-      const std::int64_t subtree = plan_.subtree_;
-      const std::int64_t end = round_up(columns_.end() + subtree - 1, subtree);
-      const std::int64_t ahead = round_up((32 << 10) / (lanes_.count * plan_.slabs_.size()), group);
-      for (std::int64_t first = columns_.first; first < end; first += ahead) {
-        const std::int64_t next = std::min(first + ahead, end);
-        prefetcher_.clear();
-        plan_.slabs_.prefetch(base_,
-                              {lanes_, {next, std::min({ahead, end - next, plan_.slab_ - next})}},
-                              prefetcher_);
-        prefetcher_.allow(Prefetcher::whole, lanes_.count * ahead * std::ssize(scratch_));
-        for (std::int64_t column = first; column < next; column += group) {
-          fold_group(column);
-          if ((column + group) % subtree == 0) save_subtrees(column / subtree);
-        }
-        prefetcher_.flush();
-      }
-      mend_ends();
-    }
-
-   private:
-    /// Columns past the end of a slab are those of the next. No wanted subtree reaches the last of
-    /// those, whose next lane may lie outside the input.
-    void fold_group(std::int64_t first) {
-      SkewedLines in{.width = lanes_.count,
-                     .phases = phases_.data(),
-                     .levels = ceil_log2(plan_.subtree_),
-                     .index = first / group};
-      const std::byte* const start = plan_.slabs_.address(base_, lanes_.first, 0);
-      for (std::int64_t line = 0; line < group;) {
-        const bool wraps = first + line >= plan_.slab_;
-        const std::int64_t column =
-            std::min(first + line - (wraps ? plan_.slab_ : 0), plan_.slab_ - (wraps ? 2 : 1));
-        const auto box =
-            plan_.slabs_.reduced().leading({column, plan_.slab_ - column - (wraps ? 1 : 0)});
-        const auto [count, stride] = box.axes[0];
-        for (std::int64_t i = 0; i < count && line < group; ++i) {
-          in.lines[line++] = start + box.offset + i * stride + (wraps ? plan_.slabs_.size() : 0);
-        }
-      }
-      for (std::size_t i = 0; i < scratch_.size(); ++i) {
-        plan_.folds_[i].kernel.fold_skewed(scratch_[i].done.states(), scratch_[i].carries.states(),
-                                           in, prefetcher_);
-      }
-    }
-
-    /// Each lane has just folded the subtree that starts its phase before `index` whole ones.
-    void save_subtrees(std::int64_t index) {
-      const std::int64_t least = index * plan_.subtree_ - columns_.end() + 1;
-      const std::int64_t most = index * plan_.subtree_ - columns_.first;
-      for_each_field([&]<typename T>(T* to, const T* from) {
-        for (std::int64_t lane = 0, count = lanes_.count; lane < count; ++lane) {
-          T unwanted;
-          *(phases_[lane] >= least && phases_[lane] <= most ? to + places_[lane] + index
-                                                            : &unwanted) = from[lane];
-        }
-      });
-    }
-
-    template <typename Visit>
-    void for_each_field(Visit visit) {
-      auto array = arrays_.begin();
-      for (std::size_t i = 0; i < scratch_.size(); ++i) {
-        const std::vector<DType>& fields = plan_.folds_[i].fields;
-        for (std::size_t field = 0; field < fields.size(); ++field, ++array) {
-          const void* const from = scratch_[i].done.states()[field];
-          if (fields[field] == DType::Float32) {
-            visit(static_cast<float*>(*array), static_cast<const float*>(from));
-          } else {
-            visit(static_cast<double*>(*array), static_cast<const double*>(from));
-          }
-        }
-      }
-    }
-
-    /// The next lane in memory is not the next slab at the end of a row, or of a run.
-    void mend_ends() {
-      const std::int64_t per_row = plan_.length_ / plan_.slab_;
-      for (std::int64_t end = round_up(lanes_.first + 1, per_row); end <= lanes_.end();
-           end += per_row) {
-        mend(end / per_row - 1, plan_.length_);
-      }
-      const auto [row, slabs] = std::div(lanes_.end(), per_row);
-      if (lanes_.end() % plan_.run_ == 0) mend(row, slabs * plan_.slab_);
-    }
-
-    /// If a subtree of this walk crosses `position`, where a slab ends, folds it again from a copy.
-    void mend(std::int64_t row, std::int64_t position) {
-      const std::int64_t first = position & -plan_.subtree_;
-      const std::int64_t column = plan_.slab_ - (position - first);
-      if (column < columns_.first || column >= columns_.end()) return;
-      const std::int64_t count = std::min(plan_.subtree_, plan_.length_ - first);
-      std::array<std::byte, (longest_subtree + chunk) * 8> leaves{};
-      plan_.rows_.gather(base_, {{row, 1}, {first, count}, true}, {leaves.data()}, prefetcher_);
-      for (std::size_t i = 0; i < scratch_.size(); ++i) {
-        fold_ragged(plan_.folds_[i].kernel, scratch_[i].done.states(), leaves.data(), count);
-      }
-      const std::int64_t place =
-          row * ceil_div(plan_.length_, plan_.subtree_) + first / plan_.subtree_;
-      for_each_field([&]<typename T>(T* to, const T* from) { to[place] = *from; });
-    }
-
-    /// The leaves make one full subtree for each bit of their count, which join from the last.
-    void fold_ragged(const FoldKernel& kernel, const States& out, std::byte* leaves,
-                     std::int64_t count) {
-      FoldScratch::Fields<chunk> later{};
-      for (std::int64_t rest = count; rest > 0; rest &= rest - 1) {
-        const std::int64_t length = rest & -rest;
-        const Strip in{leaves + (rest - length) * plan_.rows_.size()};
-        kernel.fold(out, {.in = {in}, .extent = {1, length}}, prefetcher_);
-        if (rest < count) kernel.merge(out, later.states(), {1, length, count - rest});
-        for (int field = 0; field < 2; ++field) std::memcpy(later.states()[field], out[field], 8);
-      }
-    }
-
-    const SkewedExecutable& plan_;
-    std::byte* base_;
-    std::span<void* const> arrays_;
-    Range lanes_;
-    Range columns_;
-    std::span<FoldScratch> scratch_;
-    std::array<std::int32_t, most_lanes> phases_;
-    std::array<std::int64_t, most_lanes>
-        places_;  ///< Of the subtree that has a slab's first column.
-    Prefetcher prefetcher_;
-  };
-
-  int main_;
-  std::size_t input_count_;
-  Access rows_;
-  Access slabs_;  ///< Its rows are slabs, and its positions their columns.
-  std::int64_t length_;
-  std::int64_t slab_;
-  std::int64_t subtree_;
-  std::int64_t run_;  ///< The slabs that lie side by side.
+  Skew skew_;
   int threads_;
-  std::vector<FoldChoice> folds_;
   std::int64_t blocks_per_run_ = 1;
   std::int64_t blocks_ = 1;
   std::int64_t stretch_ = 0;  ///< The columns that a thread takes at once.
@@ -290,7 +279,20 @@ std::optional<std::int64_t> skewed_subtree(const plan::Task& task, const Instruc
 std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, std::int64_t subtree,
                                                  const backend::Tactic& tactic,
                                                  const InstructionSet& isa) {
-  return std::make_unique<SkewedExecutable>(task, slabs_of(task.layout), subtree, tactic, isa);
+  const auto& [graph, layout] = task;
+  const plan::Layout slabs = slabs_of(layout);
+  const DType type = graph.operand_type(layout.main);
+  Skew skew{.main = layout.main,
+            .input_count = graph.inputs().size(),
+            .rows = {layout, layout.main, type, isa},
+            .slabs = {slabs, 0, type, isa},
+            .length = layout.length,
+            .slab = slabs.length,
+            .subtree = subtree};
+  for (const plan::Value fold : graph.folds())
+    skew.folds.push_back(choose_fold(task, fold, isa, true));
+  const int threads = team_size(tactic, static_cast<double>(plan::bytes_moved(task)) / 4);
+  return std::make_unique<SkewedExecutable>(std::move(skew), slabs.rows, threads);
 }
 
 }  // namespace treefold::cpu

@@ -3,8 +3,6 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/trees.cpp"
 #include <hwy/foreach_target.h>
 
-#include <utility>
-
 #include "backend/cpu/kernels/nodes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -223,7 +221,9 @@ class Trees {
     } else {
       const N first = skewed<level - 1>(lines, row, phases, last);
       const N second = skewed<level - 1>(lines + (1 << (level - 1)), row, phases, last);
-      return pair_skewed(std::exchange(last[level - 1], second), first, second, phases, level - 1);
+      const N before = last[level - 1];
+      last[level - 1] = second;
+      return pair_skewed(before, first, second, phases, level - 1);
     }
   }
 

@@ -1,0 +1,243 @@
+#include "backend/cpu/tile_shape.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace treefold::cpu {
+namespace {
+
+using plan::LayoutClass;
+
+/// Lines of a tile of columns: enough to repay the merging of its states, yet long ones.
+constexpr std::int64_t lines_at_once = 16;
+/// A tile of fewer bytes takes longer to start than to copy.
+constexpr std::int64_t smallest_in_place = 8 * kib;
+
+class Shaper {
+ public:
+  Shaper(const plan::Task& task, const backend::Tactic& tactic, const Work& work)
+      : graph_(task.graph),
+        kind_(task.layout.kind),
+        tactic_(tactic),
+        work_(work),
+        main_(work.main),
+        run_of_rows_(main_.kept().last()) {}
+
+  TileShape shape() && {
+    shape_.along = runs_along();
+    shape_.along ? shape_along() : shape_across();
+    return shape_;
+  }
+
+  TileShape one_block() && {
+    shape_.rows = shape_.period = work_.rows;
+    shape_.positions =
+        std::min(work_.length, std::max(4L, floor_pow2(tile_elements(false) / work_.rows)));
+    return shape_;
+  }
+
+ private:
+  bool is_columns() const { return kind_ == LayoutClass::Columns; }
+
+  /// Whether the neighbouring columns would waste too much of a vector.
+  bool has_narrow_runs() const {
+    const bool in_place =
+        work_.folds_inputs && main_.has_dense_lines(false) && main_.reduced().axes().size() == 1;
+    return run_of_rows_.length < (in_place ? std::clamp(18 / main_.size(), 5, 12) : 12);
+  }
+
+  /// Whether rows are whole subtrees that lie end to end, and are folded there.
+  bool has_packed_rows() const {
+    return work_.folds_inputs && work_.folds_packed_rows && main_.has_dense_lines(true) &&
+           work_.length == floor_pow2(main_.reduced().last().length) &&
+           run_of_rows_.stride == work_.length * main_.size() && run_of_rows_.length >= 4 * chunk;
+  }
+
+  /// Lines follow memory unless they would be too short; then the tile is transposed on loading.
+  bool runs_along() const {
+    if (kind_ == LayoutClass::Elementwise) return false;
+    if (tactic_.strategy) return tactic_.strategy->use_planes;
+    if (is_columns()) return has_narrow_runs() && work_.length >= 2 * chunk;
+    if (has_packed_rows()) return true;
+    // Only dense lines are transposed in vectors.
+    std::int64_t shortest = std::max(chunk, main_.has_dense_lines(true) ? work_.line_overhead : 0);
+    // Results for every position would have to be transposed back, but padding is work too.
+    if (graph_.has_element_output()) {
+      shortest = work_.length % chunk == 0 ? chunk : std::max(3 * chunk, shortest / 2);
+    }
+    return work_.length >= std::min(shortest, 4 * work_.rows);
+  }
+
+  /// Tiles are large, since the steps between them are slow while memory is busy. One that is
+  /// folded where it lies is only a unit of prefetching; others have values to hold in cache.
+  std::int64_t tile_elements(bool in_place) const {
+    std::int64_t tile_kib = !work_.folds_inputs ? 16 : in_place ? 64 : 32;
+    if (work_.has_several_passes && shape_.along && in_place) {
+      tile_kib = std::clamp<std::int64_t>(work_.scratch_allowance() / kib / 4, tile_kib, 64);
+    }
+    if (tactic_.loads > 0) tile_kib = tactic_.loads;
+    return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
+  }
+
+  bool is_run_worth_a_tile(std::int64_t positions) const {
+    return run_of_rows_.length * positions * main_.size() >= smallest_in_place;
+  }
+
+  /// Blocks are narrow enough that, with the pieces of their rows, each thread has several.
+  std::int64_t rows_for_each_thread() const {
+    const std::int64_t pieces =
+        tactic_.strategy ? 1 : std::max(work_.length / work_.shortest_piece(shape_.along), 1L);
+    const std::int64_t share = ceil_div(work_.rows * pieces, work_.threads);
+    const std::int64_t narrowest = 2 * kib / std::max(std::abs(run_of_rows_.stride), 1L);
+    return work_.threads == 1 ? share : std::min(share, std::max({share / 8, narrowest, 1L}));
+  }
+
+  /// Blocks of at most `most` rows, as equal as multiples of `unit` can be. Those that are read in
+  /// place end where the main input's runs of rows do.
+  void set_blocks(std::int64_t most, std::int64_t unit, bool within_runs) {
+    shape_.period = within_runs || run_of_rows_.length >= most ? run_of_rows_.length : work_.rows;
+    const std::int64_t per_period = ceil_div(shape_.period, round_up(most, unit));
+    shape_.rows = std::min(shape_.period, round_up(ceil_div(shape_.period, per_period), unit));
+    shape_.blocks = work_.rows / shape_.period * ceil_div(shape_.period, shape_.rows);
+  }
+
+  // ---- Lines that are rows ----
+
+  /// In the main input, or in a result that has every position. A single pass takes enough of them
+  /// to read whole pages; with several, they would leave the cache.
+  std::int64_t rows_to_read_together(std::int64_t elements) const {
+    if (kind_ == LayoutClass::Transposed && !graph_.has_element_output()) return 1;
+    std::int64_t rows = neighbouring_rows(main_);
+    if (graph_.has_element_output()) rows = std::max(rows, neighbouring_rows(work_.result));
+    const auto [length, stride] = run_of_rows_;
+    if (!work_.has_several_passes && stride != 0) {
+      rows = std::max(rows, std::min({length, 4 * kib / std::abs(stride), elements / 256}));
+    }
+    return std::min(rows, elements / chunk);
+  }
+
+  /// A tile that crosses the end of a run of memory must be copied. With these many positions, none
+  /// does or few do. It is 0 if such a tile would be small, or scattered.
+  std::int64_t positions_within_runs() const {
+    const std::int64_t run = main_.reduced().last().length;
+    if (!main_.has_dense_lines(true)) return 0;
+    if (run == work_.length) return ceil_pow2(run);
+    const std::int64_t part = std::max(run & -run, floor_pow2(run / 6));
+    const std::int64_t bytes = part * main_.size();
+    if (bytes >= 32 * kib) return part;
+    if (work_.has_several_passes || part < std::max(chunk, work_.block_overhead / 2)) return 0;
+    const bool is_close = part == run && std::abs(run_of_rows_.stride) <= 2 * bytes;
+    return (is_close || bytes >= kib) && is_run_worth_a_tile(part) ? part : 0;
+  }
+
+  void shape_along() {
+    const std::int64_t within_runs = positions_within_runs();
+    const std::int64_t elements = tile_elements(within_runs > 0);
+    const std::int64_t together = rows_to_read_together(elements);
+    std::int64_t longest = std::max(chunk, floor_pow2(elements / together));
+    if (within_runs > 0) longest = std::min(longest, std::max(chunk, within_runs));
+    shape_.positions = std::min(work_.length, longest);
+    const bool is_whole = longest >= work_.length;
+    shape_.packs_lines = work_.folds_inputs && is_whole && !work_.is_forced_to_share;
+
+    const std::int64_t line = round_up(shape_.positions, shape_.packs_lines ? 1 : chunk);
+    const std::int64_t shared = is_whole || work_.has_several_passes
+                                    ? ceil_div(work_.rows, work_.threads)
+                                    : rows_for_each_thread();
+    const std::int64_t rows = std::max(together, std::min({elements / line, shared, 4096L}));
+    const std::int64_t unit = rows < 2 * chunk ? 1 : chunk;
+    set_blocks(rows / unit * unit, unit,
+               is_columns() || (within_runs > 0 && is_run_worth_a_tile(shape_.positions)));
+  }
+
+  // ---- Lines that are positions ----
+
+  /// Whether a reduced axis lies between one run of columns and the next.
+  bool do_lines_follow_runs() const {
+    const std::vector<FlatAxes::Axis>& kept = main_.kept().axes();
+    return kept.size() > 1 && std::ranges::any_of(main_.reduced().axes(), [&](const auto& axis) {
+             return std::abs(axis.stride) < std::abs(kept[kept.size() - 2].stride);
+           });
+  }
+
+  /// Whether blocks of columns should end with the main input's runs. Short runs are better copied
+  /// side by side.
+  bool keeps_to_runs() const {
+    if (!is_columns() && kind_ != LayoutClass::Elementwise) return false;
+    if (main_.kept().axes().size() == 1) return true;
+    const bool is_long = do_lines_follow_runs() ? !has_narrow_runs()
+                                                : run_of_rows_.length * run_of_rows_.stride >= 1000;
+    return is_long && is_run_worth_a_tile(work_.length);
+  }
+
+  /// A short row is held whole, so that it is transposed once and later passes find it there.
+  std::int64_t fewest_lines(bool within_runs, bool lines_collide) const {
+    if (!is_columns() || (!within_runs && do_lines_follow_runs())) {
+      return work_.length <= 8 * chunk ? work_.length : 2 * chunk;
+    }
+    if (work_.length <= (graph_.rounds() > 1 ? chunk : 24)) return work_.length;
+    return work_.folds_inputs && !lines_collide ? lines_at_once : lines_at_once / 2;
+  }
+
+  /// Few lines leave most of the work to the steps for each row, whose values should stay in the
+  /// first-level cache.
+  std::int64_t most_columns(std::int64_t elements, std::int64_t lines) const {
+    std::int64_t widest = lines < 8 ? 1024 : work_.folds_inputs ? 4096 : 2048;
+    // Each tile waits for the stores of the last, so a map with few values takes longer ones.
+    if (kind_ == LayoutClass::Elementwise) {
+      const std::int64_t values = graph_.size() - std::ssize(graph_.inputs());
+      widest = std::max(widest, floor_pow2(elements / std::max<std::int64_t>(values, 1)));
+    }
+    return std::clamp(elements / lines / chunk * chunk, chunk, widest);
+  }
+
+  void shape_across() {
+    const bool within_runs = keeps_to_runs();
+    const std::int64_t elements = tile_elements(within_runs && main_.has_dense_lines(false));
+    // Lines this far apart share their cache sets, which must hold this tile and the next.
+    const bool lines_collide = within_runs && main_.reduced().last().stride % (64 * kib) == 0;
+    std::int64_t lines = fewest_lines(within_runs, lines_collide);
+    // Memory is read faster in longer lines, and fastest where whole runs make a tile one piece.
+    std::int64_t width =
+        most_columns(within_runs && work_.folds_inputs ? 2 * elements : elements, lines);
+    const std::int64_t run = run_of_rows_.length;
+    if (within_runs && lines >= 8 && run > width && run <= 2 * (width + chunk)) {
+      width = run;
+      if (lines == lines_at_once && lines < work_.length) lines /= 2;
+    }
+    set_blocks(std::min(width, rows_for_each_thread()), chunk, within_runs);
+
+    shape_.packs_lines = work_.folds_inputs && shape_.rows < chunk;
+    const std::int64_t most =
+        floor_pow2(elements / round_up(shape_.rows, shape_.packs_lines ? 1 : chunk));
+    lines = std::max(lines, lines_collide ? std::min(most / 2, 2 * lines_at_once) : most);
+    // A row that is only a little longer is not worth a second tile.
+    shape_.positions = work_.length <= lines + lines / 4 ? work_.length : lines;
+  }
+
+  const plan::Graph& graph_;
+  LayoutClass kind_;
+  const backend::Tactic& tactic_;
+  const Work& work_;
+  const Access& main_;
+  FlatAxes::Axis run_of_rows_;
+  TileShape shape_;
+};
+
+}  // namespace
+
+TileShape shape_tiles(const plan::Task& task, const backend::Tactic& tactic, const Work& work) {
+  return Shaper(task, tactic, work).shape();
+}
+
+TileShape shape_one_block(const plan::Task& task, const backend::Tactic& tactic, const Work& work) {
+  return Shaper(task, tactic, work).one_block();
+}
+
+std::int64_t neighbouring_rows(const Access& access) {
+  const auto [length, stride] = access.kept().last();
+  if (stride == 0) return 1;
+  return std::min({length, chunk, ceil_div(4 * cache_line, std::abs(stride))});
+}
+
+}  // namespace treefold::cpu

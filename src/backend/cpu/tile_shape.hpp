@@ -1,0 +1,37 @@
+// Shapes a task's tiles so that they follow memory and fill vectors.
+#pragma once
+
+#include <cstdint>
+
+#include "backend/cpu/work.hpp"
+
+namespace treefold::cpu {
+
+/// Rows are taken a *block* at a time. A tile is an aligned subtree of each row of a block: its
+/// length is a power of two, or the whole row.
+struct TileShape {
+  bool along = false;          ///< As in `Tile`.
+  std::int64_t rows = 1;       ///< In a block.
+  std::int64_t positions = 1;  ///< In a tile.
+  std::int64_t period = 1;     ///< No block crosses a multiple of this many rows.
+  std::int64_t blocks = 1;
+  /// Whether a copy of a tile has no padding between its lines, since only folds read it.
+  bool packs_lines = false;
+
+  Range block(std::int64_t index) const {
+    const std::int64_t per_period = blocks == 1 ? 1 : ceil_div(period, rows);
+    const std::int64_t periods = index < per_period ? 0 : index / per_period;
+    const std::int64_t first = (index - periods * per_period) * rows;
+    return {periods * period + first, std::min(rows, period - first)};
+  }
+};
+
+TileShape shape_tiles(const plan::Task& task, const backend::Tactic& tactic, const Work& work);
+
+/// Each tile has every row.
+TileShape shape_one_block(const plan::Task& task, const backend::Tactic& tactic, const Work& work);
+
+/// How many rows lie so close in memory that they should be read together.
+std::int64_t neighbouring_rows(const Access& access);
+
+}  // namespace treefold::cpu

@@ -1,0 +1,83 @@
+#include "backend/cpu/work.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "backend/cpu/cpu.hpp"
+#include "backend/cpu/folds.hpp"
+#include "backend/cpu/pool.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+/// Sharing less than this costs more than it saves.
+constexpr double cycles_per_thread = 12'000;
+
+Access access_to(const plan::Task& task, int operand, const InstructionSet& isa) {
+  return {task.layout, operand, task.graph.operand_type(operand), isa};
+}
+
+}  // namespace
+
+Work::Work(const plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa)
+    : main(access_to(task, task.layout.main, isa)),
+      result(access_to(task, task.graph.operand_count() - 1, isa)),
+      rows(task.layout.rows),
+      length(task.layout.length),
+      is_forced_to_share(tactic.strategy && tactic.strategy->shared),
+      has_several_passes(task.graph.rounds() + (task.graph.has_element_output() ? 1 : 0) > 1),
+      folds_inputs(!task.graph.has_element_output()),
+      bytes(plan::bytes_moved(task)) {
+  double cycles = static_cast<double>(bytes) / 8;
+  for (plan::Value value = 0; value < task.graph.size(); ++value) {
+    const plan::Node& node = task.graph[value];
+    const bool is_fold = node.op == plan::Op::Fold;
+    const bool per_element = is_fold || node.scope == plan::Scope::Element;
+    const std::int64_t count = rows * (per_element ? length : 1);
+    cycles += static_cast<double>(count) * cost_of(node.op, node.type) / chunk;
+    if (node.scope == plan::Scope::Element) widest = std::max(widest, size_of(node.type));
+    if (is_fold) add_fold(task, value, isa);
+  }
+  threads =
+      team_size(tactic, is_forced_to_share ? std::max(cycles, 2 * cycles_per_thread) : cycles);
+}
+
+void Work::add_fold(const plan::Task& task, plan::Value fold, const InstructionSet& isa) {
+  const FoldChoice choice = choose_fold(task, fold, isa, true);
+  const FoldKernel& kernel = choice.kernel;
+  const auto [whole, rest] = std::div(length, std::max(kernel.max_ragged, 1L));
+  const int subtrees = std::popcount(static_cast<std::uint64_t>(whole)) + (rest > 0 ? 1 : 0);
+  const int blocks = kernel.blocks == Blocks::Subtrees ? subtrees : 1;
+  line_overhead = std::max(line_overhead, (blocks + 1) * kernel.overhead / 2);
+  block_overhead = std::max(block_overhead, kernel.overhead);
+  folds_packed_rows &= kernel.max_ragged > 0;
+  for (const DType field : choice.fields) state_bytes += size_of(field);
+  for (const plan::Value source : choice.sources) {
+    const plan::Node& node = task.graph[source];
+    folds_inputs &=
+        node.op == plan::Op::Input && !task.layout.operands[node.immediate].byte_swapped;
+  }
+}
+
+// A short last piece may double the 1% that this allows.
+std::int64_t Work::shortest_piece(bool along) const {
+  const std::int64_t by_share = ceil_div(100 * state_bytes, main.size());
+  if (!is_forced_to_share) return ceil_pow2(by_share);
+  const std::int64_t affordable = 256 * kib / std::max(1L, state_bytes * rows);
+  const std::int64_t by_size = ceil_div(length, std::max(1L, affordable));
+  return ceil_pow2(std::max(std::min(by_share, by_size), along ? chunk : 1));
+}
+
+std::int64_t Work::scratch_allowance() const {
+  return std::min(1024 * kib, (main.footprint() / 50 + 768 * kib) / threads);
+}
+
+int team_size(const backend::Tactic& tactic, double cycles) {
+  const double useful = cycles / cycles_per_thread;
+  if (useful < 2) return 1;
+  const int limit = std::min(tactic.threads > 0 ? tactic.threads : thread_limit(), max_threads);
+  return static_cast<int>(std::min<double>(useful, limit));
+}
+
+}  // namespace treefold::cpu
