@@ -54,8 +54,9 @@ void deepen(const Situation& at, Schedule& s) {
 
 /// The threads that keep one compute unit's share of memory busy.
 int busy_threads(const Situation& at, const Schedule& s, bool is_large) {
-  // Wide and heavy, a thread has so many registers that more would not all run at once.
-  if (at.is_heavy && !is_large && at.bytes >= (12 << 20)) return s.width > 1 ? 380 : 700;
+  // Heavy states make each thread dear: it has many registers, and its share of joins and merges.
+  if (at.is_heavy && !is_large && at.bytes >= (12 << 20))
+    return s.width > 1 || at.bytes < (24 << 20) ? 380 : 700;
   return at.is_heavy || s.width * s.chunk_positions() * at.size < 128 ? 960 : 480;
 }
 

@@ -174,7 +174,8 @@ Schedule schedule_along(const Situation& at, Shape shape) {
       s.straddles(at.layout) || (at.is_heavy && at.size <= 2 && at.passes == 1 && s.lanes > 1);
   // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
   if (at.passes > 1 && !at.is_small) {
-    s.resident_blocks = std::clamp(resident_threads(at, s) / s.threads(), 1, 16);
+    const int nearest = std::min(resident_threads(at, s) + s.threads() / 2, 1024) / s.threads();
+    s.resident_blocks = std::clamp(nearest, 1, 16);
   }
   return s;
 }
