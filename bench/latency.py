@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 import treefold
-from bench.cases import Case
+from bench.cases import TOP_K, Case
 from bench.contenders import Contender
 from bench.machines import Array
 from bench.measure import Row
@@ -25,6 +25,9 @@ FIRST_CALLS = (
     Case("first", "argmax", "float32", (4096, 1024), (0,)),
     Case("first", "var", "float32", (32, 64, 28, 28), (0, 2, 3)),
     Case("first", "softmax", "float32", (32, 131072), (1,)),
+    Case("first", "var", "bfloat16", (4097, 1025), (0,)),
+    Case("first", "softmax", "bfloat16", (256, 50257), (1,)),
+    Case("first", "topk", "float32", (64, 151936), (1,)),
 )
 SMALL_CALLS = tuple(
     Case("small", op, "float32", (1024,), None) for op in ("sum", "max", "argmax", "var")
@@ -33,7 +36,7 @@ SMALL_CALLS = tuple(
 
 def _ones(case: Case, device: str) -> Array:
     if device == "cpu":
-        return np.ones(case.shape, case.dtype)
+        return np.ones(case.shape, case.numpy_dtype)
     import torch
 
     return torch.ones(case.shape, dtype=getattr(torch, case.dtype), device=device)
@@ -47,7 +50,8 @@ def _wait_for(device: str) -> None:
 def _first_call_seconds(case: Case, device: str, cache: str, turn: Any) -> float:
     os.environ["TREEFOLD_CACHE_DIR"] = cache
     x = _ones(case, device)
-    function = functools.partial(getattr(treefold, case.op), x, case.axis)
+    k = (TOP_K,) if case.op == "topk" else ()
+    function = functools.partial(getattr(treefold, case.op), x, *k, case.axis)
     _wait_for(device)
     everyone_ready, alone = turn
     everyone_ready.wait(timeout=60)
