@@ -125,8 +125,16 @@ bool prefetch_box(const std::byte* from, std::span<CopyAxis> axes, std::int64_t 
   for (; !axes.empty() && axes[0].from < bytes + cache_line; axes = axes.subspan(1)) {
     bytes += (axes[0].count - 1) * axes[0].from;
   }
-  // The queue is short, so the axis that it takes whole is the longest.
-  if (axes.size() > 1) std::swap(axes[0], *std::ranges::max_element(axes, {}, &CopyAxis::count));
+  // Streams should lie far apart, but the queue has room for few indices of the other axes.
+  std::int64_t segments = 1;
+  for (const CopyAxis& axis : axes) segments *= axis.count;
+  const auto suits = [&](const CopyAxis& axis) {
+    return axis.count >= 8 && segments <= 16 * axis.count;
+  };
+  if (axes.size() > 1) {
+    std::swap(axes[0], suits(axes.back()) ? axes.back()
+                                          : *std::ranges::max_element(axes, {}, &CopyAxis::count));
+  }
   return prefetch_segments(from, axes, bytes, prefetcher);
 }
 

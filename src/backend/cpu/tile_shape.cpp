@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 namespace treefold::cpu {
 namespace {
@@ -12,6 +13,10 @@ using plan::LayoutClass;
 constexpr std::int64_t lines_at_once = 16;
 /// A tile of fewer bytes takes longer to start than to copy.
 constexpr std::int64_t smallest_in_place = 8 * kib;
+
+/// Lines that are a large power of two apart share their cache sets, which must hold this tile and
+/// the next.
+std::int64_t most_lines(std::int64_t stride) { return 8 * (64 * kib / std::gcd(stride, 64 * kib)); }
 
 class Shaper {
  public:
@@ -43,7 +48,10 @@ class Shaper {
   bool has_narrow_runs() const {
     const bool in_place =
         work_.folds_inputs && main_.has_dense_lines(false) && main_.reduced().axes().size() == 1;
-    return run_of_rows_.length < (in_place ? std::clamp(18 / main_.size(), 5, 12) : 12);
+    if (!in_place) return run_of_rows_.length < 12;
+    // Runs that lie end to end are the cheapest to transpose.
+    const bool are_packed = main_.reduced().last().stride == run_of_rows_.length * main_.size();
+    return run_of_rows_.length < std::clamp((are_packed ? 28 : 18) / main_.size(), 5, 14);
   }
 
   /// Whether rows are whole subtrees that lie end to end, and are folded there.
@@ -88,7 +96,7 @@ class Shaper {
     const std::int64_t pieces =
         tactic_.strategy ? 1 : std::max(work_.length / work_.shortest_piece(shape_.along), 1L);
     const std::int64_t share = ceil_div(work_.rows * pieces, work_.threads);
-    const std::int64_t narrowest = 2 * kib / std::max(std::abs(run_of_rows_.stride), 1L);
+    const std::int64_t narrowest = 4 * kib / std::max(std::abs(run_of_rows_.stride), 1L);
     return work_.threads == 1 ? share : std::min(share, std::max({share / 8, narrowest, 1L}));
   }
 
@@ -127,7 +135,8 @@ class Shaper {
     if (bytes >= 32 * kib) return part;
     if (work_.has_several_passes || part < std::max(chunk, work_.block_overhead / 2)) return 0;
     const bool is_close = part == run && std::abs(run_of_rows_.stride) <= 2 * bytes;
-    return (is_close || bytes >= kib) && is_run_worth_a_tile(part) ? part : 0;
+    const bool is_long = bytes >= kib && most_lines(run_of_rows_.stride) * bytes >= 16 * kib;
+    return (is_close || is_long) && is_run_worth_a_tile(part) ? part : 0;
   }
 
   void shape_along() {
@@ -141,9 +150,10 @@ class Shaper {
     shape_.packs_lines = work_.folds_inputs && is_whole && !work_.is_forced_to_share;
 
     const std::int64_t line = round_up(shape_.positions, shape_.packs_lines ? 1 : chunk);
-    const std::int64_t shared = is_whole || work_.has_several_passes
-                                    ? ceil_div(work_.rows, work_.threads)
-                                    : rows_for_each_thread();
+    const std::int64_t shared =
+        is_whole || work_.has_several_passes
+            ? ceil_div(work_.rows, work_.threads)
+            : std::min(rows_for_each_thread(), most_lines(run_of_rows_.stride));
     const std::int64_t rows = std::max(together, std::min({elements / line, shared, 4096L}));
     const std::int64_t unit = rows < 2 * chunk ? 1 : chunk;
     set_blocks(rows / unit * unit, unit,
@@ -166,17 +176,18 @@ class Shaper {
     if (!is_columns() && kind_ != LayoutClass::Elementwise) return false;
     if (main_.kept().axes().size() == 1) return true;
     const bool is_long = do_lines_follow_runs() ? !has_narrow_runs()
-                                                : run_of_rows_.length * run_of_rows_.stride >= 1000;
+                                                : run_of_rows_.length * run_of_rows_.stride >= 2000;
     return is_long && is_run_worth_a_tile(work_.length);
   }
 
   /// A short row is held whole, so that it is transposed once and later passes find it there.
-  std::int64_t fewest_lines(bool within_runs, bool lines_collide) const {
+  std::int64_t fewest_lines(bool within_runs) const {
     if (!is_columns() || (!within_runs && do_lines_follow_runs())) {
       return work_.length <= 8 * chunk ? work_.length : 2 * chunk;
     }
     if (work_.length <= (graph_.rounds() > 1 ? chunk : 24)) return work_.length;
-    return work_.folds_inputs && !lines_collide ? lines_at_once : lines_at_once / 2;
+    return std::min(work_.folds_inputs ? lines_at_once : lines_at_once / 2,
+                    most_lines(main_.reduced().last().stride));
   }
 
   /// Few lines leave most of the work to the steps for each row, whose values should stay in the
@@ -194,9 +205,7 @@ class Shaper {
   void shape_across() {
     const bool within_runs = keeps_to_runs();
     const std::int64_t elements = tile_elements(within_runs && main_.has_dense_lines(false));
-    // Lines this far apart share their cache sets, which must hold this tile and the next.
-    const bool lines_collide = within_runs && main_.reduced().last().stride % (64 * kib) == 0;
-    std::int64_t lines = fewest_lines(within_runs, lines_collide);
+    std::int64_t lines = fewest_lines(within_runs);
     // Memory is read faster in longer lines, and fastest where whole runs make a tile one piece.
     std::int64_t width =
         most_columns(within_runs && work_.folds_inputs ? 2 * elements : elements, lines);
@@ -210,7 +219,8 @@ class Shaper {
     shape_.packs_lines = work_.folds_inputs && shape_.rows < chunk;
     const std::int64_t most =
         floor_pow2(elements / round_up(shape_.rows, shape_.packs_lines ? 1 : chunk));
-    lines = std::max(lines, lines_collide ? std::min(most / 2, 2 * lines_at_once) : most);
+    // A tile that is far smaller than it could be would cost more than its collisions.
+    lines = std::max(lines, std::clamp(most_lines(main_.reduced().last().stride), most / 8, most));
     // A row that is only a little longer is not worth a second tile.
     shape_.positions = work_.length <= lines + lines / 4 ? work_.length : lines;
   }

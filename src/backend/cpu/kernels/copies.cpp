@@ -154,6 +154,17 @@ class Copies {
   static i64 transpose(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
                        Prefetcher& prefetcher) {
     const bool packed = a.from == b.count * size;
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (size > 1) {
+      constexpr std::array kernels{unzip_odd<3>,  unzip_odd<5>,  unzip_odd<7>,  unzip_odd<9>,
+                                   unzip_odd<11>, unzip_odd<13>, unzip_odd<15>, unzip_odd<17>};
+      if (packed && b.count % 2 == 1 && b.count >= 3 && b.count <= 17 &&
+          a.count >= lanes_of<Wide>) {
+        kernels[b.count / 2 - 1](to, from, a.count, b.to, prefetcher);
+        return a.count;
+      }
+    }
+#endif
     if (packed && b.count >= 2 && b.count <= 4 && a.count >= lanes_of<Wide>) {
       constexpr std::array kernels{unzip<2>, unzip<3>, unzip<4>};
       kernels[b.count - 2](to, from, a.count, b.to, prefetcher);
@@ -188,6 +199,57 @@ class Copies {
       for (i64 k = 0; k < ways; ++k) store(to + k * stride, i, v[k]);
     }
   }
+
+#if HWY_TARGET == HWY_AVX3
+  /// Highway permutes no lanes of 16 bits.
+  static HWY_INLINE hn::Vec<Wide> permuted(hn::Vec<Wide> vector, hn::Vec<Wide> indices) {
+    if constexpr (size == 2) {
+      return {_mm512_permutexvar_epi16(indices.raw, vector.raw)};
+    } else {
+      return hn::TableLookupLanes(vector, hn::IndicesFromVec(Wide(), indices));
+    }
+  }
+
+  /// With an odd number of `ways`, each lane of that many vectors has one element of every way. So
+  /// blends, which are cheap here, can sort them into a vector for each way, and one shuffle puts
+  /// that in order.
+  template <i64 ways>
+  static void unzip_odd(std::byte* to, const std::byte* from, i64 count, i64 stride,
+                        Prefetcher& prefetcher) {
+    constexpr i64 lanes = lanes_of<Wide>;
+    constexpr int bits = ceil_log2(std::min(ways, lanes));
+    // The last has the way that each lane of the first vector holds.
+    static constexpr auto tables = [] {
+      std::array<std::array<T, lanes>, ways + 1> all{};
+      for (i64 lane = 0; lane < lanes; ++lane) {
+        for (i64 k = 0; k < ways; ++k) all[k][lane] = (lane * ways + k) % lanes;
+        all[ways][lane] = lane % ways;
+      }
+      return all;
+    }();
+    const Wide d;
+    const auto turns = hn::LoadU(d, tables[ways].data());
+    for (i64 start = 0; start < count; start += lanes) {
+      prefetcher.pace(lanes * ways);
+      const i64 i = std::min(start, count - lanes);
+      std::array<hn::Vec<Wide>, ways> v;
+      TREEFOLD_UNROLL
+      for (i64 k = 0; k < ways; ++k) v[k * lanes % ways] = load(d, from, i * ways + k * lanes);
+      TREEFOLD_UNROLL
+      for (int bit = 0; bit < bits; ++bit) {
+        const auto moves = hn::TestBit(turns, hn::Set(d, static_cast<T>(1 << bit)));
+        const auto old = v;
+        TREEFOLD_UNROLL
+        for (i64 k = 0; k < ways; ++k) {
+          v[k] = hn::IfThenElse(moves, old[(k + ways - (1 << bit)) % ways], old[k]);
+        }
+      }
+      TREEFOLD_UNROLL
+      for (i64 k = 0; k < ways; ++k)
+        store(to + k * stride, i, permuted(v[k], hn::LoadU(d, tables[k].data())));
+    }
+  }
+#endif
 
   template <i64 ways>
   static void zip(std::byte* to, const std::byte* from, i64 count, i64 stride) {

@@ -28,7 +28,7 @@
 
 // A short loop that is unrolled first is not vectorised afterwards.
 #define TREEFOLD_KEEP_LOOP _Pragma("GCC unroll 1")
-#define TREEFOLD_UNROLL _Pragma("GCC unroll 16")
+#define TREEFOLD_UNROLL _Pragma("GCC unroll 32")
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {

@@ -146,6 +146,30 @@ class Trees {
 
   static constexpr i64 unrolled_lines = 8;
 
+  /// At most one group of `unrolled_lines`, and then the rest.
+  static HWY_INLINE void fold_few_lines(States out, Strip in, Extent extent,
+                                        Prefetcher& prefetcher) {
+    const auto [lines, width] = extent;
+    const i64 rest = lines % unrolled_lines;
+    const T share = N::share_of(unrolled_lines, rest);
+    const std::byte* const later = in.data + (rest > 0 ? lines - rest : 0) * in.line;
+    const i64 step = (lines == rest ? 4 : 2) * lanes;
+    for (i64 row = 0; row < width;) {
+      const i64 end = std::min(width, row + step);
+      prefetcher.pace(lines * (end - row));
+      TREEFOLD_KEEP_LOOP
+      for (; row < end; row += lanes) {
+        N nodes{};
+        if (rest > 0) nodes = few_columns(later + row * size, in.line, rest);
+        if (rest < lines) {
+          const N group = columns<unrolled_lines>(in.data + row * size, in.line);
+          nodes = rest > 0 ? N::combine(group, nodes, unrolled_lines, share) : group;
+        }
+        nodes.write(out, row);
+      }
+    }
+  }
+
   /// Each group of lines is merged with those before it as soon as they are as long. What is left
   /// in the end joins from the last.
   static void fold_across(const States& states, const Block& block, Prefetcher& prefetcher) {
@@ -154,16 +178,7 @@ class Trees {
     const Strip in = block.in[0];
     const i64 groups = lines / unrolled_lines;
     const i64 rest = lines % unrolled_lines;
-    if (groups == 0) {
-      for (i64 row = 0; row < width;) {
-        const i64 end = std::min(width, row + 4 * lanes);
-        prefetcher.pace(rest * (end - row));
-        TREEFOLD_KEEP_LOOP
-        for (; row < end; row += lanes)
-          few_columns(in.data + row * size, in.line, rest).write(out, row);
-      }
-      return;
-    }
+    if (groups <= 1) return fold_few_lines(out, in, block.extent, prefetcher);
     constexpr i64 levels = ceil_log2(max_lines / unrolled_lines) + 1;
     std::array<T, levels> counts{};
     std::array<T, levels> shares{};
