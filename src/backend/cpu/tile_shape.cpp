@@ -77,9 +77,11 @@ class Shaper {
   }
 
   /// Tiles are large, since the steps between them are slow while memory is busy. One that is
-  /// folded where it lies is only a unit of prefetching; others have values to hold in cache.
+  /// folded where it lies is only a unit of prefetching; one that many steps read should stay in
+  /// the first-level cache.
   std::int64_t tile_elements(bool in_place) const {
-    std::int64_t tile_kib = !work_.folds_inputs ? 16 : in_place ? 64 : 32;
+    const bool is_reread = !work_.folds_inputs || (shape_.along && graph_.folds().size() > 2);
+    std::int64_t tile_kib = is_reread ? 16 : in_place ? 64 : 32;
     if (work_.has_several_passes && shape_.along && in_place) {
       tile_kib = std::clamp<std::int64_t>(work_.scratch_allowance() / kib / 4, tile_kib, 64);
     }
