@@ -126,15 +126,20 @@ std::string state_fields_source(const Graph& graph, int width) {
             fmt::format(" X({}, {}, {}[{}], {:#x}UL)", node.round, type, name, i, identity[field]);
     }
   }
-  std::string rows;
-  for (int row = 0; row < width; ++row) rows += fmt::format(" X({})", row);
+  const auto each = [](int first, int count) {
+    std::string calls;
+    for (int i = first; i < first + count; ++i) calls += fmt::format(" X({})", i);
+    return calls;
+  };
   return fmt::format(R"(#define TF_STATE_ARRAYS(X){}
 #define TF_STATE_FIELDS(X){}
 #define TF_STATE_COUNTS(X){}
 #define TF_SHARES_COUNTS {:d}
 #define TF_EACH_ROW(X){}
+#define TF_EACH_ROUND(X){}
 )",
-                     arrays, fields, counts, !counts.empty(), rows);
+                     arrays, fields, counts, !counts.empty(), each(0, width),
+                     each(1, graph.rounds()));
 }
 
 std::string combine_source(const Graph& graph, int width) {

@@ -11,7 +11,7 @@ namespace treefold::gpu {
 std::string field_of_row(const plan::Graph& graph, plan::Value fold, int field,
                          std::string_view row);
 
-/// The lists that kernels/states.cl explains, and `TF_EACH_ROW(X)`, which calls X(row).
+/// The lists that kernels/states.cl explains, and `TF_EACH_ROW` and `TF_EACH_ROUND`.
 std::string state_fields_source(const plan::Graph& graph, int width);
 
 /// `combine(round, left, right)` and `commutes(round)`. An empty state is never to the left of one

@@ -97,8 +97,9 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"STAGE_LOADS", stage.loads},
       {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
       {"EVEN", layout.length == s.pieces * s.piece_positions()},
-      // A launch that overlaps another is short, and runs fastest with the least code.
-      {"TESTS_FULLNESS", layout.length >= s.chunk_positions() && !spec.follows},
+      // A short launch gains less from a second path than it costs to compile and fetch.
+      {"TESTS_FULLNESS",
+       layout.length >= s.chunk_positions() && layout.rows * layout.length >= (1 << 22)},
       {"TAIL", layout.length % s.depth},
       {"KEPT_RANK", layout.kept.size()},
       {"REDUCED_RANK", layout.reduced.size()},

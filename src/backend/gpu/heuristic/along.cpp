@@ -43,7 +43,10 @@ int choose_loads(const Situation& at, const Schedule& s) {
   if (access.run > 1 && access.alignment < 4) words += 2;  // Shifting takes words on both sides.
   if (s.straddles(at.layout)) words += 4;                  // Two addresses.
   // Element outputs take registers too, but a long row would otherwise need too large a cluster.
-  const int most_elements = !at.task.graph.has_element_output() ? 96 : is_long_row(at) ? 64 : 32;
+  // With shifted loads, so much code is slow to compile and pays only for the longest.
+  const bool holds_more =
+      is_long_row(at) && (access.alignment >= 4 || at.layout.length > 96 * 1024);
+  const int most_elements = !at.task.graph.has_element_output() ? 96 : holds_more ? 64 : 32;
   int loads = pow2_within({elements * at.size <= 4 ? 16 : 8,
                            (s.width > 1 || words > 8 || is_long_row(at) ? 48 : 32) / words,
                            most_elements / elements});

@@ -66,7 +66,8 @@ TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int c
 // lower lane's `upper`, and likewise `lower`. Each lane returns the pair that is named for it.
 // `are_full` is a constant, which says that no subtree reaches past the row's end.
 TF_FN State trade(const Thread* t, int round, State lower, State upper, int bit, bool are_full) {
-  const bool is_upper = (t->lane & bit) != 0;
+  // Otherwise the compiler turns the choices of several trades into branches.
+  const bool is_upper = (tf_opaque(t->lane) & bit) != 0;
   State other = shuffle_state(t, round, choose(round, is_upper, lower, upper), bit);
   if (are_full) copy_counts(&other, &lower);
   if (commutes(round)) return combine(round, choose(round, is_upper, upper, lower), other);

@@ -2,6 +2,16 @@
 // packs in a chunk, chunks in a worker's run, workers in a team. Pieces of a split row are merged
 // by this same kernel, with their states as its input.
 
+#if TF_ROUNDS > 0
+TF_FN void run_round(const Thread* t, int round, Row* rows, Chunk* c, TF_LOCAL Meeting* m) {
+  State state = fold_run(t, round, rows, c);
+#if TF_JOINS
+  state = join_workers(t, round, m, state);
+#endif
+  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) settle(round, &rows[row], row, &state);
+}
+#endif
+
 TF_KERNEL_SHARING(TF_THREADS, TF_RESIDENT_BLOCKS)
 treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   TF_GLOBAL char* const operands[TF_OPERANDS] = {TF_POINTERS};
@@ -13,6 +23,9 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
 #endif
 #if TF_JOINS
   TF_SHARED Meeting meeting;
+#define TF_MEETING (&meeting)
+#else
+#define TF_MEETING 0
 #endif
 #if TF_JOINS && TF_CLUSTER > 1
   open_meeting(&meeting);
@@ -29,13 +42,9 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   start_rows(&t, rows);
   Chunk chunk;
 #if TF_ROUNDS > 0
-  TF_UNROLL for (int round = 1; round <= TF_ROUNDS; ++round) {
-    State state = fold_run(&t, round, rows, &chunk);
-#if TF_JOINS
-    state = join_workers(&t, round, &meeting, state);
-#endif
-    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) settle(round, &rows[row], row, &state);
-  }
+  // A loop over the rounds would take half as long again to compile.
+#define TF_ROUND(round) run_round(&t, round, rows, &chunk, TF_MEETING);
+  TF_EACH_ROUND(TF_ROUND)
 #endif
 
   if (!t.has_rows && !TF_REALIGNS) return;  // Shuffles need every lane, so those repeat stores.
