@@ -1,9 +1,9 @@
 // The block reads a transposed layout in the order of memory, and puts each team's piece in shared
-// memory in the order of the tree. Neighbouring threads read the same place in
-// neighbouring stretches. Tests would keep loads from overlapping, so a load that is not needed
-// repeats one that is.
+// memory in the order of the tree. A *stretch* is the positions from one index of the densest axis
+// to the next, and neighbouring threads read the same place in neighbouring stretches. Conditions
+// would keep loads from overlapping, so a load that is not needed repeats one that is.
 
-// Shuffles the vectors of each 128 bytes, so that stretches a multiple of them apart miss in banks.
+// Shuffles the vectors of each 128 bytes, so that evenly spaced stretches use different banks.
 TF_FN int swizzled(int offset) {
   return TF_STAGE_SWIZZLES ? offset ^ (offset >> 3 & 0x70) : offset;
 }
