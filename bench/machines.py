@@ -111,7 +111,8 @@ class Host(Machine):
         time.sleep(self._budget / 5)
         samples: list[float] = []
         spent = 0.0
-        while spent < self._budget or (len(samples) < 5 and spent < 5 * self._budget):
+        # The first call may fault in its result, so it should not be the only one.
+        while spent < self._budget or (len(samples) < 5 and spent < max(5 * self._budget, 0.3)):
             operands = inputs[(len(samples) + 1) % len(inputs)]
             start = time.perf_counter()
             function(*operands)
