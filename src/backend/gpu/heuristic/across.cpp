@@ -66,7 +66,7 @@ void choose_block(const Situation& at, Schedule& s, int load_bytes, std::int64_t
   const std::int64_t groups = s.groups(at.layout);
   // Small blocks spread a task of few waves more evenly over the compute units.
   const bool is_uneven = at.is_heavy && at.passes == 1 && at.bytes >= (24 << 20) &&
-                         (!is_large || at.size <= 2) && groups > 32;
+                         (!is_large || at.size <= 2) && groups > 64;
   const int threads = at.block_threads(is_uneven ? 128 : 256);
   s.workers = pow2_within(
       {threads, ceil_pow2(at.chunks(s)),

@@ -13,13 +13,12 @@ constexpr int max_thread_state_bytes = 128;
 constexpr int least_block_threads = 32;
 constexpr int max_merged_pieces = 1 << 15;  // One cluster merges that many in a microsecond or two.
 
-/// Two vectors, or one where stores are most of the work: each then covers whole sectors.
-int most_stored(const plan::Graph& graph, std::int64_t row_bytes) {
+int widest_output(const plan::Graph& graph) {
   int widest = 1;
   for (const plan::Graph::Output& output : graph.outputs()) {
     widest = std::max(widest, size_of(graph[output.value].type));
   }
-  return (widest > row_bytes ? 1 : 2) * vector_bytes / widest;
+  return widest;
 }
 
 }  // namespace
@@ -57,9 +56,7 @@ Situation::Situation(const plan::Task& whole, const backend::Tactic& chosen, con
                                    })),
       is_small(bytes <= small_task_bytes),
       max_width(pow2_within({max_thread_state_bytes / state_bytes})),
-      max_stored(std::min(
-          max_width,
-          most_stored(task.graph, std::min<std::int64_t>(layout.length, vector_bytes) * size))) {}
+      max_stored(std::min(max_width, 2 * vector_bytes / widest_output(task.graph))) {}
 
 bool Situation::is_interleaved() const {
   return layout.kind == plan::LayoutClass::Columns && row_step == size &&

@@ -45,7 +45,7 @@ TF_FN void put_element(Access a, u32* words, int element, u64 bits) {
 // Moves along a *line*, which is one run of the last reduced axis.
 TF_FN TF_GLOBAL char* along_line(Access a, TF_GLOBAL char* from, Index positions) {
   if (a.has_constant_step) return from + positions * a.position_step;
-  return advance(from, positions, (Stride)a.position_step);
+  return advance(a.operand, from, positions, (Stride)a.position_step);
 }
 
 // Moves to an element that `number` counts in row-major order of the reduced axes, from `first` to
@@ -56,7 +56,7 @@ TF_FN TF_GLOBAL char* within_axes(const Thread* t, Access a, TF_GLOBAL char* fro
     const Index coordinate = axis > first ? take_digit(&number, t->p->reduced[axis]) : number;
     from = axis == TF_REDUCED_RANK - 1
                ? along_line(a, from, coordinate)
-               : advance(from, coordinate, t->p->strides[a.operand].reduced[axis].bytes);
+               : advance(a.operand, from, coordinate, t->p->strides[a.operand].reduced[axis].bytes);
   }
   return from;
 }

@@ -67,10 +67,12 @@ TF_FN Index take_digit(Index* number, Divisor divisor) {
   return whole - *number * (Index)divisor.value;
 }
 
-// Moves by `count` strides that are known only at run time.
-TF_FN TF_GLOBAL char* advance(TF_GLOBAL char* from, Index count, Stride stride) {
-  const bool are_narrow = sizeof(Index) == 4 && sizeof(Stride) == 4;
-  return are_narrow ? tf_advance(from, (i32)count, (i32)stride) : from + (i64)count * stride;
+// Moves through an operand by `count` strides that are known only at run time. The compiler splits
+// a vector that is stored at an address from `tf_advance`, so those get plain arithmetic.
+TF_FN TF_GLOBAL char* advance(int operand, TF_GLOBAL char* from, Index count, Stride stride) {
+  const bool stores_vectors = operand >= TF_INPUTS && (TF_WIDTH > 1 || TF_EMITS);
+  if (stores_vectors || sizeof(Index) > 4 || sizeof(Stride) > 4) return from + (i64)count * stride;
+  return tf_advance(from, (i32)count, (i32)stride);
 }
 
 TF_FN Index least(Index a, Index b) { return a < b ? a : b; }
@@ -96,7 +98,7 @@ TF_FN TF_GLOBAL char* group_at(const Parameters* p, int operand, TF_GLOBAL char*
       coordinate = coordinate * TF_PATCH_HEIGHT + in_patch / TF_PATCH_WIDTH;
       coordinate = least(coordinate, (Index)p->patch_last);
     }
-    place = advance(place, coordinate, p->strides[operand].kept[axis].bytes);
+    place = advance(operand, place, coordinate, p->strides[operand].kept[axis].bytes);
   }
   return place;
 }
