@@ -94,7 +94,11 @@ class Sliced final : public Executable {
 }  // namespace
 
 std::int64_t workspace_budget(const plan::Task& task) {
-  return plan::bytes_moved(task) / 64 + (640 << 10);
+  // A mask or a second input does not raise the limit, which is a share of the main one.
+  const plan::Layout& layout = task.layout;
+  const std::int64_t main_share =
+      layout.rows * layout.length / 52 * size_of(task.graph.operand_type(layout.main));
+  return std::min(plan::bytes_moved(task) / 64, main_share) + (640 << 10);
 }
 
 Arrays::Arrays(std::span<const DType> types, std::int64_t count) {
