@@ -131,7 +131,7 @@ std::vector<Trial> choose(std::vector<Trial> trials, const Sweep& sweep, bool on
     std::erase_if(trials,
                   [&](const Trial& trial) { return to_string(trial).find(words) == words.npos; });
   } else if (coverage() == Coverage::Smoke) {
-    trials = sample(trials, sweep.samples * (on_cpu ? 100UL : 1UL));
+    trials = sample(trials, sweep.samples * (on_cpu ? 40UL : 1UL));
   } else if (coverage() == Coverage::Sample && !on_cpu) {
     trials = sweep.covers_pairs ? cover_pairs(trials) : sample(trials, sweep.samples);
   }

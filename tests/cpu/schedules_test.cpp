@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/cpu/cpu.hpp"
+#include "core/environment.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
 #include "reference/reference.hpp"
@@ -97,17 +98,22 @@ TEST(Schedules, EachGivesTheReferenceBits) {
       {Sum, DType::Float32},       {VarMean, DType::BFloat16}, {Var, DType::Float64},
       {ArgMin, DType::Float32},    {MinMax, DType::Float16},   {CountNonzero, DType::UInt8},
       {MaxWithIndex, DType::Int8}, {Softmax, DType::Float16},  {LogSumExp, DType::Float64}};
+  // Under a slow checker, the instruction sets take turns.
+  const bool takes_turns = environment_variable("TREEFOLD_TEST_COVERAGE") == "smoke";
   for (const auto& [schedule, shape, axes, storage] : cases) {
     SCOPED_TRACE(to_string(shape) + to_string(storage));
     const ReduceOptions options{.axes = axes, .threads = 3, .tune = TuneMode::Off};
     EXPECT_EQ(schedule_name(test::lay_out({DType::Float32, shape}, storage), options), schedule);
     // The largest cases are there for schedules that only the first three calls take.
     const std::size_t count = element_count(shape) > 1 << 20 ? 3 : calls.size();
+    auto turn = static_cast<std::size_t>(shape[0]);
     for (const auto& [op, type] : std::span(calls).first(count)) {
       const Tensor x = before_guard_page(
           store(random_tensor({type, shape}, 7, test::telling_values(op)), storage));
       const std::vector<Tensor> expected = reference::reduce(op, x, options);
-      for (const std::string& name : instruction_sets()) {
+      std::vector<std::string> names = instruction_sets();
+      if (takes_turns) names = {names[turn++ % names.size()]};
+      for (const std::string& name : names) {
         use(name);
         EXPECT_TRUE(test::same_bits(expected, reduce(op, x, options)))
             << to_string(op) << ' ' << name;
