@@ -8,7 +8,7 @@ import re
 import shlex
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
@@ -25,6 +25,7 @@ SUITES = {
     "workloads": "workloads.jsonl, rms_norm.fold and top-k, against the peers",
     "shapes": "2^24 elements from one row to one column",
     "views": "permuted and sliced views of three and four axes",
+    "random": "such views with random lengths, tiny ones too",
     "threads": "the workloads on 1, 2, 4... CPU threads",
     "latency": "the first call of a process, and the host's time for a small call",
 }
@@ -54,12 +55,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--every", type=int, default=1, metavar="N", help="run only every Nth case")
     add("--shrink", type=int, default=1, metavar="N", help="N times smaller inputs, as a trial")
     add("--seconds", type=float, help="CPU time for one contender on one case")
+    add("--rounds", type=int, default=1, metavar="N", help="keep each case's best of N rounds")
+    add("--seed", type=int, default=1, metavar="N", help="of the random suite's views")
     add("--no-check", action="store_true", help="do not compare results with float64")
     add("--output", type=Path, default=Path("build/results"), metavar="FOLDER")
     add("--replot", type=Path, metavar="JSON", help="write the table and plot of an earlier run")
     arguments = parser.parse_args()
-    if arguments.every < 1 or not 1 <= arguments.shrink <= 1 << 20:
-        parser.error("--every takes a positive number, and --shrink one from 1 to 2^20")
+    if min(arguments.every, arguments.rounds) < 1 or not 1 <= arguments.shrink <= 1 << 20:
+        parser.error("--every and --rounds take a positive number, and --shrink one from 1 to 2^20")
     if arguments.suite == "threads" and arguments.device != "cpu":
         parser.error("the threads suite is for --device cpu")
     if {"cpu": "cub", "cuda": "numpy"}[arguments.device] in (arguments.peers or ()):
@@ -72,11 +75,16 @@ def log(text: str) -> None:
 
 
 def select_cases(arguments: argparse.Namespace) -> list[cases.Case]:
-    sweeps = {"shapes": cases.shape_sweep, "views": cases.view_sweep}
-    if arguments.suite in sweeps:
-        every = sweeps[arguments.suite](arguments.shrink)
-    else:
-        every = cases.workloads(arguments.device, arguments.shrink)
+    every: Iterator[cases.Case]
+    match arguments.suite:
+        case "shapes":
+            every = cases.shape_sweep(arguments.shrink)
+        case "views":
+            every = cases.view_sweep(arguments.shrink)
+        case "random":
+            every = cases.random_sweep(arguments.shrink, arguments.seed)
+        case _:
+            every = cases.workloads(arguments.device, arguments.shrink)
     selected = [case for case in every if arguments.filter.search(f"{case.group}: {case.name}")]
     if not selected:
         raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
@@ -163,7 +171,7 @@ def publish(path: Path) -> None:
     """Writes the table and the plot beside the JSON file."""
     results = json.loads(path.read_text())
     about, rows = results["about"], [Row(**row) for row in results["rows"]]
-    suite = "sweep" if about["suite"] in ("shapes", "views") else about["suite"]
+    suite = "sweep" if about["suite"] in ("shapes", "views", "random") else about["suite"]
     versions = ", ".join(
         f"{report.TITLES[name]} {each}" for name, each in about["versions"].items()
     )
@@ -195,7 +203,7 @@ def run(arguments: argparse.Namespace, path: Path) -> bool:
         judge = None
         if not arguments.no_check:
             judge = Judge(Torch() if importlib.util.find_spec("torch") else NumPy())
-        measured = measure(selected, contenders, machine, judge)
+        measured = measure(selected, contenders, machine, judge, arguments.rounds)
 
     about = describe(arguments, contenders)
     rows: dict[int, Row] = {}

@@ -4,6 +4,7 @@ import functools
 import itertools
 import json
 import math
+import random
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -23,6 +24,10 @@ SWEPT_DTYPES = ("float32", "bfloat16", "float64")
 
 Shape = tuple[int, ...]
 Range = tuple[int | None, int | None, int | None]
+
+WHOLE: Range = (None, None, None)
+INNER: Range = (1, -2, None)
+ALTERNATE: Range = (None, None, 2)
 
 
 @dataclass(frozen=True)
@@ -138,9 +143,6 @@ def shape_sweep(shrink: int) -> Iterator[Case]:
 
 def view_sweep(shrink: int) -> Iterator[Case]:
     """Permuted and sliced views of 2^24 elements with three and four axes, odd ones too."""
-    whole: Range = (None, None, None)
-    inner: Range = (1, -2, None)
-    alternate: Range = (None, None, 2)
     cube = _shrunk((256, 256, 256), shrink)
     images = _shrunk((16, 64, 128, 128), shrink)
     odd_cube = tuple(length + step for length, step in zip(cube, (-1, 1, -3), strict=True))
@@ -148,18 +150,18 @@ def view_sweep(shrink: int) -> Iterator[Case]:
     views: list[tuple[Shape, tuple[Range, ...], Shape]] = [
         *((cube, (), order) for order in itertools.permutations(range(3))),
         *((odd_cube, (), order) for order in ((0, 2, 1), (1, 2, 0), (2, 0, 1), (2, 1, 0))),
-        (cube, (inner, inner, inner), ()),
-        (cube, (whole, alternate, whole), ()),
-        (cube, (whole, whole, alternate), ()),
-        (cube, (alternate, whole, inner), (2, 0, 1)),
+        (cube, (INNER, INNER, INNER), ()),
+        (cube, (WHOLE, ALTERNATE, WHOLE), ()),
+        (cube, (WHOLE, WHOLE, ALTERNATE), ()),
+        (cube, (ALTERNATE, WHOLE, INNER), (2, 0, 1)),
         (images, (), (0, 2, 3, 1)),
         (images, (), (0, 3, 1, 2)),
         (images, (), (0, 2, 1, 3)),
         (images, (), (3, 2, 1, 0)),
         (odd_images, (), (0, 2, 3, 1)),
         (odd_images, (), (0, 3, 1, 2)),
-        (images, (whole, whole, inner, inner), ()),
-        (images, (whole, alternate, whole, alternate), (1, 0, 3, 2)),
+        (images, (WHOLE, WHOLE, INNER, INNER), ()),
+        (images, (WHOLE, ALTERNATE, WHOLE, ALTERNATE), (1, 0, 3, 2)),
     ]
     layouts = []
     for shape, ranges, order in views:
@@ -168,4 +170,38 @@ def view_sweep(shrink: int) -> Iterator[Case]:
         group = f"{len(shape)} axes, {kind}"
         for axes in [*((axis,) for axis in range(len(shape))), *several, None]:
             layouts.append(Case(group, "", "", shape, axes, ranges=ranges, order=order))
+    return _for_swept_ops(layouts)
+
+
+def _random_shape(draw: random.Random) -> list[int]:
+    """About 2^24 elements. Some shapes have powers of two, and some multiples of 8."""
+    weights = [draw.random() + 0.12 for _ in range(draw.choice([3, 3, 4, 4, 4]))]
+    shape = [max(2, round(2 ** (24 * weight / sum(weights)))) for weight in weights]
+    kind = draw.random()
+    if kind < 0.3:
+        shape = [1 << round(math.log2(length)) for length in shape]
+    elif kind < 0.5:
+        shape = [length if length < 16 else length // 8 * 8 for length in shape]
+    longest = shape.index(max(shape))
+    shape[longest] = max(2, round(shape[longest] * 2**24 / math.prod(shape)))
+    return shape
+
+
+def random_sweep(shrink: int, seed: int) -> Iterator[Case]:
+    """Views of three and four axes with random lengths, order, slices and reduced axes."""
+    draw = random.Random(seed)
+    layouts = []
+    for _ in range(120):
+        shape = _shrunk(tuple(_random_shape(draw)), shrink)
+        rank = len(shape)
+        order = list(range(rank))
+        if draw.random() < 0.8:
+            draw.shuffle(order)
+        ranges: tuple[Range, ...] = ()
+        if draw.random() < 0.4:
+            choices = [WHOLE, WHOLE, WHOLE, INNER, INNER, ALTERNATE, ALTERNATE]
+            ranges = tuple(draw.choice(choices) if length > 6 else WHOLE for length in shape)
+        axes = sorted(draw.sample(range(rank), draw.choice([1, 1, 1, 2, 2, rank - 1, rank])))
+        group = f"{rank} axes, {'sliced' if ranges else 'permuted'}"
+        layouts.append(Case(group, "", "", shape, tuple(axes), ranges=ranges, order=tuple(order)))
     return _for_swept_ops(layouts)

@@ -96,9 +96,16 @@ def _run(
 
 
 def measure(
-    cases: Sequence[Case], contenders: Sequence[Contender], machine: Machine, judge: Judge | None
+    cases: Sequence[Case],
+    contenders: Sequence[Contender],
+    machine: Machine,
+    judge: Judge | None,
+    rounds: int,
 ) -> Iterator[Row]:
-    """Yields each row when it has been timed, and again if it gains kernel durations."""
+    """Yields each row when it has been timed, and again whenever it changes.
+
+    A shared machine is slow for seconds at a time, so a round goes through every case.
+    """
     rows = [Row.of(case, {}) for case in cases]
     # JAX cannot be captured in a graph, so on a GPU both it and Treefold get a second pass under
     # the profiler. That comes last, because the profiler slows later launches.
@@ -107,6 +114,11 @@ def measure(
     for case, row in zip(cases, rows, strict=True):
         row.us = _run(case, row, timed, machine, machine.seconds, judge)
         yield row
+    for _ in range(1, rounds):
+        for case, row in zip(cases, rows, strict=True):
+            for name, us in _run(case, row, timed, machine, machine.seconds, None).items():
+                row.us[name] = min(us, row.us.get(name, us))
+            yield row
     if profiled and isinstance(machine, Cuda):
         both = [*(each for each in contenders if isinstance(each, Treefold)), *profiled]
         for case, row in zip(cases, rows, strict=True):
