@@ -5,11 +5,13 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cfenv>
 #include <latch>
 #include <mutex>
 #include <set>
+#include <span>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -60,6 +62,28 @@ TEST(Pool, RunsEachIndexOnce) {
       EXPECT_EQ(runs, std::vector<int>(count, 1));
     }
   }
+}
+
+// The first thread to arrive is held, so the other must take over the rest of its share.
+TEST(Pool, AThreadGoesOnThroughItsShareAndThenHelps) {
+  constexpr std::int64_t count = 20;
+  std::latch held(1);
+  std::latch others_done(count - 1);
+  std::vector<std::int64_t> order;
+  std::vector<std::int64_t> last_of_a_share;
+  parallel_for(count, 2, [&](Item item) {
+    if (item.index == 0) {
+      held.count_down();
+      return others_done.wait();
+    }
+    held.wait();
+    order.push_back(item.index);
+    if (!item.goes_on) last_of_a_share.push_back(item.index);
+    others_done.count_down();
+  });
+  EXPECT_TRUE(std::ranges::is_sorted(std::span(order).first(10)));
+  EXPECT_EQ(order.front(), 10);
+  EXPECT_EQ(last_of_a_share, (std::vector<std::int64_t>{19, 9}));
 }
 
 TEST(Pool, WakesEverySleepingWorker) {

@@ -37,14 +37,21 @@ const std::vector<Case> cases{
     {"rows", {4, 29, 30, 31}, {0, 2, 3}},
     {"split-rows", {40, 29, 10, 11}, {0, 2, 3}},
     {"split-rows", {37, 70, 32}, {0, 2}},
+    {"split-rows", {1100, 131}, {0, 1}, {.padding = 8}},
+    {"split-rows", {300, 397}, {0, 1}, {.padding = 16}},
+    {"rows", {150, 45, 9, 6}, {1, 3}},
     {"split-rows", {150001}, {0}},
     {"short-rows", {20011, 3}, {1}},
     {"short-rows", {7001, 9}, {1}},
     {"short-rows", {4003, 17}, {1}},
-    {"short-rows", {1500, 45}, {1}},
+    {"short-rows", {2100, 29}, {1}},
     {"columns", {21, 5003}, {0}},
     {"columns", {5, 260, 30}, {0}, {.order = {0, 2, 1}}},
     {"columns", {300, 9, 20}, {1}},
+    {"columns", {70, 37, 45}, {0}, {.padding = 8}},
+    {"columns", {3, 67, 9, 131}, {1}, {.steps = {1, -1, 2, 1}}},
+    {"columns", {20, 301, 5, 3}, {0, 2}},
+    {"narrow-columns", {130, 67, 3}, {1}},
     {"split-columns", {2500, 45}, {0}},
     {"split-columns", {15001, 7}, {0}},
     {"split-narrow-columns", {30001, 3}, {0}},
@@ -63,8 +70,11 @@ const std::vector<Case> cases{
     {"skewed-columns", {2, 1100, 54}, {0, 1, 2}, {.order = {0, 2, 1}}},
     {"skewed-columns", {17, 67, 123}, {0, 1, 2}, {.order = {2, 1, 0}}},
     {"transposed", {2, 211, 173}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true}},
+    {"transposed", {70, 601}, {0, 1}, {.order = {1, 0}, .steps = {2, 1}}},
+    {"transposed", {5, 9, 3, 401}, {0, 1, 2, 3}, {.order = {1, 3, 0, 2}}},
     {"transposed", {35, 2503}, {0, 1}, {.order = {1, 0}, .steps = {-1, 1}}},
-    {"transposed", {128, 301}, {0, 1}, {.order = {1, 0}, .steps = {1, -1}}},
+    {"split-rows", {128, 301}, {0, 1}, {.order = {1, 0}, .steps = {1, -1}}},
+    {"transposed", {128, 401}, {0, 1}, {.order = {1, 0}, .steps = {1, -1}}},
     {"transposed", {3, 3, 17001}, {0, 1, 2}, {.order = {0, 2, 1}}},
     {"transposed", {30, 1401, 5}, {0, 1, 2}, {.order = {1, 0, 2}}},
 };
@@ -121,6 +131,24 @@ TEST(Schedules, EachGivesTheReferenceBits) {
       use(instruction_sets().front());
     }
   }
+}
+
+TEST(Schedules, RowsOfEveryShortLengthGiveTheReferenceBits) {
+  const ReduceOptions options{.axes = 1, .strategy = {{.use_planes = true}}};
+  for (const auto& [op, type] : {std::pair(VarMean, DType::BFloat16),
+                                 {Var, DType::Float64},
+                                 {Sum, DType::Float32},
+                                 {Prod, DType::Float16}}) {
+    for (const std::string& name : instruction_sets()) {
+      use(name);
+      for (std::int64_t length = 1; length <= 300; ++length) {
+        const Tensor x = test::random_tensor({type, {3, length}}, 7, test::telling_values(op));
+        ASSERT_TRUE(test::same_bits(reference::reduce(op, x, options), reduce(op, x, options)))
+            << to_string(op) << ' ' << name << ' ' << length;
+      }
+    }
+  }
+  use(instruction_sets().front());
 }
 
 // One row is too small to stream, so it shows what every row of the large result must be.

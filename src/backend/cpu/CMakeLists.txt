@@ -14,8 +14,8 @@ set_source_files_properties(${kernels} TARGET_DIRECTORY treefold PROPERTIES
 
 # Unscheduled, each vector's long chain of dependent instructions stalls the next vector's.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_property(SOURCE kernels/chains.cpp kernels/maps.cpp TARGET_DIRECTORY treefold APPEND
-               PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+  set_property(SOURCE kernels/chains.cpp kernels/maps.cpp kernels/trees.cpp TARGET_DIRECTORY treefold
+               APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 
 # Only Highway's headers are used, and loading its library takes milliseconds.
@@ -23,7 +23,7 @@ target_link_options(treefold PRIVATE LINKER:--as-needed)
 
 # Tuning results are stale once any of this code changes.
 set(checksum)
-foreach(file IN LISTS kernels engine ITEMS prefetcher.hpp kernels/nodes-inl.hpp)
+foreach(file IN LISTS kernels engine ITEMS prefetcher.hpp kernels/nodes-inl.hpp kernels/target-inl.hpp)
   file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
   string(SHA1 checksum "${checksum}${hash}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})

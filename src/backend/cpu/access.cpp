@@ -85,6 +85,12 @@ std::optional<Strip> Access::in_place(std::byte* base, const Tile& tile, bool wr
   return Strip{base + offset_ + offset, line, false};
 }
 
+std::optional<Strip> Access::runs_in_place(std::byte* base, Tile tile) const {
+  const std::int64_t run = kept_.last().length;
+  if (!in_place(base, {{tile.rows.end() - run, run}, tile.positions}, false)) return std::nullopt;
+  return in_place(base, {{tile.rows.first, run}, tile.positions}, false);
+}
+
 /// Visits the offsets of each box in memory and in a buffer, and the axes of a copy to the buffer.
 /// Stops when `visit` returns false.
 template <typename Visit>

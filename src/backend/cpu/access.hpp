@@ -8,23 +8,10 @@
 #include <vector>
 
 #include "backend/cpu/kernels/kernels.hpp"
+#include "backend/cpu/range.hpp"
 #include "plan/task.hpp"
 
 namespace treefold::cpu {
-
-struct Range {
-  std::int64_t first = 0;
-  std::int64_t count = 0;
-
-  std::int64_t end() const { return first + count; }
-};
-
-/// One of `parts` nearly equal ranges that make up `count`.
-inline Range part_of(std::int64_t count, std::int64_t parts, std::int64_t index) {
-  const std::int64_t least = count / parts;
-  const std::int64_t longer = count % parts;
-  return {index * least + std::min(index, longer), least + (index < longer ? 1 : 0)};
-}
 
 /// A part of the domain.
 struct Tile {
@@ -65,6 +52,7 @@ class FlatAxes {
 
   const std::vector<Axis>& axes() const { return axes_; }
   const Axis& last() const { return axes_.back(); }
+  Axis before_last() const { return axes_.size() > 1 ? axes_[axes_.size() - 2] : Axis{1, 0}; }
   /// The elements that differ in address.
   std::int64_t distinct() const;
 
@@ -103,6 +91,9 @@ class Access {
 
   /// The tile where it lies, if kernels can work on it there.
   std::optional<Strip> in_place(std::byte* base, const Tile& tile, bool writing) const;
+
+  /// The same for a tile of columns that are whole runs, evenly spaced. It gives the first run.
+  std::optional<Strip> runs_in_place(std::byte* base, Tile tile) const;
 
   void gather(std::byte* base, const Tile& tile, const Strip& to, Prefetcher& prefetcher) const;
   /// The same, with each line's last chunk padded with zeros if there is room.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/cpu/access.hpp"
+#include "backend/cpu/tile_shape.hpp"
 
 namespace treefold::cpu {
 namespace {
@@ -29,8 +30,7 @@ std::vector<Cut> cuts_of(const plan::Task& task) {
 
 }  // namespace
 
-std::int64_t span_of_tiles(const plan::Task& task, int first) {
-  constexpr std::int64_t tile_elements = 16384;
+std::int64_t span_of_tiles(const plan::Task& task, int first, std::int64_t tile_elements) {
   struct Axis {
     std::int64_t length;
     std::int64_t stride;
@@ -53,13 +53,26 @@ std::int64_t span_of_tiles(const plan::Task& task, int first) {
   std::int64_t span = size_of(graph.operand_type(layout.main));
   std::int64_t rows = 1;
   for (const Axis& axis : axes) {
-    if (axis.stride == 0) continue;
+    if (axis.stride == 0 || axis.length == 1) continue;
     if (span >= long_span || axis.stride >= span + cache_line) break;
     const std::int64_t room = axis.later == 0 ? axis.length : tile_elements / rows / axis.later;
     span += (std::clamp<std::int64_t>(room, 1, axis.length) - 1) * axis.stride;
     if (axis.later == 0) rows *= axis.length;
   }
   return std::min(span, long_span);
+}
+
+std::int64_t span_of_transposing_tiles(plan::Task task) {
+  plan::Layout& layout = task.layout;
+  const plan::Operand& main = layout.operands[layout.main];
+  const int dense = plan::densest_axis(main.reduced_strides);
+  // Each tile must take a good part of a cache line from the densest axis.
+  std::int64_t slab = 1;
+  for (int axis = dense + 1; axis < layout.reduced.size(); ++axis) slab *= layout.reduced[axis];
+  if (slab > 320) return 0;
+  layout.kept = Dims::filled(layout.kept.size(), 1);  // They have one row.
+  return span_of_tiles(task, 0,
+                       transposed_span_bytes / size_of(task.graph.operand_type(layout.main)));
 }
 
 std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest) {

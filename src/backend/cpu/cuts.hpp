@@ -20,7 +20,10 @@ struct Cut {
 
 /// The bytes of the main input that a tile can take from one place, if the reduced axes from
 /// `first` on keep their order. It is at most `long_span`.
-std::int64_t span_of_tiles(const plan::Task& task, int first);
+std::int64_t span_of_tiles(const plan::Task& task, int first, std::int64_t tile_elements = 16384);
+
+/// The same for the tiles that are prefetched together where they are transposed on loading.
+std::int64_t span_of_transposing_tiles(plan::Task task);
 
 /// Of the subtrees of at least `shortest`, the longest whose tiles come closest to long spans.
 /// Nothing if the uncut task does as well.

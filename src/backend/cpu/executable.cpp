@@ -31,9 +31,9 @@ class TileExecutable final : public backend::Executable {
     if (tiling_.threads == 1) {
       return Machine(program_, operands, nullptr).run_blocks({0, tiling_.blocks});
     }
-    parallel_for(tiling_.batches, tiling_.threads, [&](std::int64_t batch) {
+    parallel_for(tiling_.batches, tiling_.threads, [&](Item batch) {
       Machine(program_, operands, nullptr)
-          .run_blocks(part_of(tiling_.blocks, tiling_.batches, batch));
+          .run_blocks(part_of(tiling_.blocks, tiling_.batches, batch.index), batch.goes_on);
     });
   }
 
@@ -47,9 +47,9 @@ class TileExecutable final : public backend::Executable {
       const bool has_tiles = !pass.tile_steps.empty();
       const std::int64_t parts = has_tiles ? tiling_.parts() : 1;
       parallel_for(
-          tiling_.blocks * parts, has_tiles ? tiling_.threads : row_threads,
-          [&](std::int64_t item) {
-            Machine(program_, operands, workspace).run_part(index, item / parts, item % parts);
+          tiling_.blocks * parts, has_tiles ? tiling_.threads : row_threads, [&](Item item) {
+            Machine(program_, operands, workspace)
+                .run_part(index, item.index / parts, item.index % parts, item.goes_on && has_tiles);
           });
       if (pass.stacks.empty()) continue;
       parallel_for(tiling_.blocks, row_threads, [&](std::int64_t block) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backend/cpu/memory.hpp"
 
@@ -53,16 +54,15 @@ Strip Machine::home(int slot) const {
 
 // ---- Blocks and pieces ----
 
-void Machine::run_blocks(Range blocks) {
-  next_rows_ = tiling_.block(blocks.first);
+void Machine::run_blocks(Range blocks, bool goes_on) {
+  const std::int64_t horizon = goes_on ? tiling_.blocks : blocks.end();
+  next_ = {tiling_.block(blocks.first), {0, program_.length}};
   for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
-    rows_ = next_rows_;
-    next_rows_ = block + 1 < blocks.end() ? tiling_.block(block + 1) : Range{};
-    if (tiling_.prefetches && program_.is_one_tile()) {
-      prefetcher_.clear();
-      for (const int operand : program_.streams) {
-        prefetch(operand, {next_rows_, {0, program_.length}});
-      }
+    rows_ = next_.rows;
+    next_.rows = block + 1 < horizon ? tiling_.block(block + 1) : Range{};
+    const bool starts_span = ((block - blocks.first) & (tiling_.span - 1)) == 0;
+    if (tiling_.prefetches && program_.is_one_tile() && starts_span) {
+      look_ahead({block, std::min(tiling_.span, blocks.end() - block)}, horizon);
     }
     for (const Pass& pass : program_.passes) {
       run_row_steps(pass);
@@ -71,8 +71,12 @@ void Machine::run_blocks(Range blocks) {
   }
 }
 
-void Machine::run_part(int pass, std::int64_t block, std::int64_t part) {
+void Machine::run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on) {
   rows_ = tiling_.block(block);
+  if (goes_on && tiling_.prefetches) {
+    const bool is_last = part + 1 == tiling_.pieces;
+    next_ = {is_last ? tiling_.block(block + 1) : rows_, positions_of(is_last ? 0 : part + 1)};
+  }
   stores_rows_ = part == 0;
   for (int earlier = 0; earlier < pass; ++earlier) {
     run_row_steps(program_.passes[earlier]);
@@ -125,17 +129,33 @@ void Machine::run_tiles(const Pass& pass, Range positions) {
     for (const int kept : program_.kept_slots) {
       strips_[kept].data = home(kept).data + index * program_.slots[kept].bytes;
     }
-    ++index;
-    if (tiling_.prefetches && !program_.is_one_tile()) look_ahead(pass, tile, positions.end());
+    const bool starts_span = (index++ & (tiling_.span - 1)) == 0;
+    if (tiling_.prefetches && !program_.is_one_tile() && starts_span) {
+      look_ahead(pass, first, positions.end());
+    }
     run(pass.tile_steps, tile);
   }
   for (const int stack : pass.stacks) collapse(stack);
 }
 
-/// Queues the next tile of each stream. Of an input that stays in cache for several passes, it
-/// queues a part of the next block instead, so that memory is busy during all of them.
-void Machine::look_ahead(const Pass& pass, const Tile& tile, std::int64_t end) {
+/// Queues the span after `blocks`, each of which is one tile, as far as block `horizon`.
+void Machine::look_ahead(Range blocks, std::int64_t horizon) {
   prefetcher_.clear();
+  if (blocks.end() == horizon) return;
+  const std::int64_t first = tiling_.block(blocks.end()).first;
+  const std::int64_t last = std::min(blocks.end() + tiling_.span, horizon) - 1;
+  const Range rows{first, tiling_.block(last).end() - first};
+  for (const int operand : program_.streams) prefetch(operand, {rows, {0, program_.length}});
+  prefetcher_.ration(blocks.count);
+}
+
+/// Queues each stream's span after the one that starts at `first`. Of an input that stays in cache
+/// for several passes, it queues a part of the next block instead, so that memory is busy during
+/// all of them.
+void Machine::look_ahead(const Pass& pass, std::int64_t first, std::int64_t end) {
+  prefetcher_.clear();
+  const std::int64_t span = tiling_.span * tiling_.positions;
+  const std::int64_t after = std::min(first + span, end);
   const bool by_block = tiling_.stays_in_cache && pass.weight < 1;
   if (by_block) {
     const auto due = [&](std::int64_t position) {
@@ -143,18 +163,17 @@ void Machine::look_ahead(const Pass& pass, const Tile& tile, std::int64_t end) {
           pass.start * static_cast<double>(end) + pass.weight * static_cast<double>(position);
       return static_cast<std::int64_t>(part);
     };
-    const std::int64_t first = due(tile.positions.first);
-    const Tile part{next_rows_, {first, due(tile.positions.end()) - first}};
+    const Tile part{next_.rows, {due(first), due(after) - due(first)}};
     for (const int operand : program_.passes.front().streams) prefetch(operand, part);
   }
-  const bool is_last = tile.positions.end() == end;
-  const std::int64_t first = is_last ? 0 : tile.positions.end();
-  const Tile next{is_last ? next_rows_ : rows_, {first, std::min(tiling_.positions, end - first)}};
+  Tile next = after == end ? next_ : Tile{rows_, {after, end - after}};
+  next.positions.count = std::min(next.positions.count, span);
   for (const int operand : pass.streams) {
     const bool is_queued =
         by_block && std::ranges::count(program_.passes.front().streams, operand) > 0;
     if (!is_queued) prefetch(operand, next);
   }
+  prefetcher_.ration(ceil_div(after - first, tiling_.positions));
 }
 
 // ---- Steps ----
@@ -210,7 +229,12 @@ void Machine::load(const Step& step, Tile tile) {
   const Strip buffer = home(step.out);
   if (buffer.line == 0) (tile.along ? tile.rows : tile.positions).count = 1;
   Strip& strip = strips_[step.out];
-  strip = access.in_place(base(step.index), tile, false).value_or(buffer);
+  if (tiling_.run > 0 && step.index == program_.main) {
+    strip = access.runs_in_place(base(step.index), tile).value_or(buffer);
+    lies_in_runs_ = strip.data != buffer.data;
+  } else {
+    strip = access.in_place(base(step.index), tile, false).value_or(buffer);
+  }
   if (strip.data == buffer.data) access.load(base(step.index), tile, buffer, prefetcher_);
   if (buffer.line == 0) strip.line = 0;
 }
@@ -240,13 +264,27 @@ void Machine::fold(const Step& step, const Tile& tile) {
     if (kernel.blocks == Blocks::Subtrees && count > kernel.max_ragged) count = floor_pow2(count);
     const int depth = levels_[step.index].depth;
     block.resumes = kernel.blocks == Blocks::Following && depth > 0;
-    kernel.fold(level(step.index, block.resumes ? 0 : depth), block, prefetcher_);
+    const States states = level(step.index, block.resumes ? 0 : depth);
+    lies_in_runs_ ? fold_runs(stack.fold, states, block) : kernel.fold(states, block, prefetcher_);
     if (!block.resumes) push(step.index, count);
     block.position += count;
     if (block.position == tile.positions.end()) return;
     for (std::size_t i = 0; i < stack.fold.sources.size(); ++i) {
       Strip& in = block.in[i];
       in.data += count * (tile.along ? size_of(program_.slots[step.in[i]].type) : in.line);
+    }
+  }
+}
+
+/// What a kernel writes past the states of one run, the next run overwrites.
+void Machine::fold_runs(const FoldChoice& fold, States states, Block block) {
+  const std::int64_t stride = program_.operands[program_.main].kept().before_last().stride;
+  const std::int64_t rows = std::exchange(block.extent.width, tiling_.run);
+  for (std::int64_t row = 0; row < rows; row += tiling_.run) {
+    if (row > 0) block.in[0].data += stride;
+    fold.kernel.fold(states, block, prefetcher_);
+    for (std::size_t i = 0; i < fold.fields.size(); ++i) {
+      states[i] += tiling_.run * size_of(fold.fields[i]);
     }
   }
 }

@@ -17,12 +17,13 @@ class Machine {
   Machine& operator=(const Machine&) = delete;
   ~Machine();
 
-  /// Runs every pass over whole rows.
-  void run_blocks(Range blocks);
+  /// Runs every pass over whole rows. If the thread likely `goes_on` with the next ones, their
+  /// start is prefetched.
+  void run_blocks(Range blocks, bool goes_on = false);
 
   /// Runs one pass over one part of a block, which is a piece or a part of its panels, and saves
   /// the states in the workspace. The pieces of earlier passes must have been merged.
-  void run_part(int pass, std::int64_t block, std::int64_t part);
+  void run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on);
 
   /// Leaves the states of whole rows in the place of the first piece's.
   void merge_pieces(int pass, std::int64_t block);
@@ -45,7 +46,9 @@ class Machine {
   void aim(const Step& step, const Tile& tile);
   void prefetch(int operand, const Tile& tile);
   void fold(const Step& step, const Tile& tile);
-  void look_ahead(const Pass& pass, const Tile& tile, std::int64_t end);
+  void fold_runs(const FoldChoice& fold, States states, Block block);
+  void look_ahead(Range blocks, std::int64_t horizon);
+  void look_ahead(const Pass& pass, std::int64_t first, std::int64_t end);
 
   States level(int stack, int index) const;
   /// Takes in the level above a stack's top, which holds `length` positions.
@@ -64,9 +67,10 @@ class Machine {
   Levels* levels_;               ///< Of each stack.
   std::byte* staged_ = nullptr;  ///< This piece of the main input, if it lies in a panel.
   bool stores_rows_ = true;      ///< Every part computes the outputs of row scope; one stores them.
+  bool lies_in_runs_ = false;    ///< Whether this tile of the main input is read run by run.
   bool has_streamed_ = false;
   Range rows_;
-  Range next_rows_;  ///< Empty unless this thread runs them next.
+  Tile next_;  ///< The block or piece that this thread runs next, if it has any rows.
   Prefetcher prefetcher_;
 };
 

@@ -18,8 +18,12 @@ std::optional<int> axis_to_cross(const plan::Task& task) {
   const plan::Layout& layout = task.layout;
   Dims strides = layout.operands[layout.main].reduced_strides;
   strides.back() = 0;
-  const int dense = plan::densest_axis(strides);
+  int dense = plan::densest_axis(strides);
   if (strides[dense] == 0) return std::nullopt;
+  // A short axis fills no cache line, whose rest may belong to an earlier one.
+  for (int axis = dense - 1; axis >= 0; --axis) {
+    if (strides[axis] != 0 && std::abs(strides[axis]) < cache_line) dense = axis;
+  }
   if (layout.kind != plan::LayoutClass::Transposed) {
     const std::int64_t span = span_of_tiles(task, 0);
     if (span >= cache_line || span_of_tiles(task, dense + 1) < 4 * span) return std::nullopt;
@@ -140,7 +144,7 @@ void Panels::for_each_piece(std::byte* base, std::int64_t row, std::int64_t part
 }
 
 /// A transpose reads each cache line several times. Lines at a large power of two apart would evict
-/// one another, so those are first copied as they lie.
+/// one another, so those are first copied as they lie. So is every other element, in vectors.
 void Panels::transpose(std::byte* base, Range slabs, Range columns, std::byte* staging,
                        std::byte* to) const {
   const std::int64_t size = access_.size();
@@ -149,8 +153,10 @@ void Panels::transpose(std::byte* base, Range slabs, Range columns, std::byte* s
   for (std::int64_t done = 0; done < slabs.count; done += height) {
     const Range some{slabs.first + done, std::min(height, slabs.count - done)};
     const Strip staged{staging, round_up(some.count, chunk) * size, false};
-    const bool is_staged = access_.has_dense_lines(false) && some.count * size >= cache_line &&
-                           access_.reduced().last().stride % (8 * cache_line) == 0;
+    const bool collides =
+        access_.has_dense_lines(false) && access_.reduced().last().stride % (8 * cache_line) == 0;
+    const bool alternates = access_.kept().last().stride == 2 * size;
+    const bool is_staged = (collides || alternates) && some.count * size >= cache_line;
     const std::int64_t step =
         floor_pow2(band_bytes / (is_staged ? staged.line : some.count * size / 2 + 1));
     for (std::int64_t first = columns.first; first < columns.end(); first += step) {

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -10,10 +11,13 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <span>
 #include <system_error>
 #include <thread>
 
 #include "backend/cpu/host.hpp"
+#include "backend/cpu/prefetcher.hpp"
+#include "backend/cpu/range.hpp"
 #include "core/float_environment.hpp"
 
 namespace treefold::cpu {
@@ -46,26 +50,28 @@ bool spin_until(std::chrono::microseconds limit, Condition condition) {
   return false;
 }
 
+/// Each thread starts on a share of its own, and then helps with the others in turn.
 class Job {
  public:
-  Job(std::int64_t count, const std::function<void(std::int64_t)>& body)
-      : count_(count), body_(body) {}
+  Job(std::int64_t count, int threads, const std::function<void(Item)>& body)
+      : shares_(count > threads ? std::min(threads, most_shares) : 1), body_(body) {
+    for (int i = 0; i < shares_; ++i) {
+      const Range range = part_of(count, shares_, i);
+      storage_[i].next.store(range.first, std::memory_order_relaxed);
+      storage_[i].end = range.end();
+    }
+  }
 
   /// False if there was no index left to run.
   bool run_one() {
-    const std::int64_t index = next_.fetch_add(1, std::memory_order_relaxed);
-    if (index >= count_) return false;
-    try {
-      body_(index);
-    } catch (...) {
-      if (!failed_.exchange(true)) error_ = std::current_exception();
-      next_.store(count_, std::memory_order_relaxed);
-    }
-    return true;
+    return std::ranges::any_of(shares(), [&](Share& share) { return run_one_of(share); });
   }
 
   void drain() {
-    while (run_one()) {
+    const int own = shares_ == 1 ? 0 : arrivals_.fetch_add(1, std::memory_order_relaxed);
+    for (int i = 0; i < shares_; ++i) {
+      while (run_one_of(storage_[(own + i) % shares_])) {
+      }
     }
   }
 
@@ -74,9 +80,32 @@ class Job {
   }
 
  private:
-  std::int64_t count_;
-  const std::function<void(std::int64_t)>& body_;
-  std::atomic<std::int64_t> next_ = 0;
+  static constexpr int most_shares = 32;
+
+  struct alignas(cache_line) Share {
+    std::atomic<std::int64_t> next;
+    std::int64_t end;
+  };
+
+  std::span<Share> shares() { return std::span(storage_).first(shares_); }
+
+  bool run_one_of(Share& share) {
+    if (share.next.load(std::memory_order_relaxed) >= share.end) return false;
+    const std::int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
+    if (index >= share.end) return false;
+    try {
+      body_({index, shares_ > 1 && index + 1 < share.end});
+    } catch (...) {
+      if (!failed_.exchange(true)) error_ = std::current_exception();
+      for (Share& each : shares()) each.next.store(each.end, std::memory_order_relaxed);
+    }
+    return true;
+  }
+
+  std::array<Share, most_shares> storage_;
+  int shares_;
+  const std::function<void(Item)>& body_;
+  std::atomic<int> arrivals_ = 0;
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
 };
@@ -196,13 +225,13 @@ Pool& pool() {
 
 }  // namespace
 
-void parallel_for(std::int64_t count, int threads, const std::function<void(std::int64_t)>& body) {
+void parallel_for(std::int64_t count, int threads, const std::function<void(Item)>& body) {
   const auto helpers = static_cast<int>(std::min<std::int64_t>({count, threads, max_threads}) - 1);
   if (helpers <= 0) {
-    for (std::int64_t index = 0; index < count; ++index) body(index);
+    for (std::int64_t index = 0; index < count; ++index) body({index, index + 1 < count});
     return;
   }
-  Job job(count, body);
+  Job job(count, helpers + 1, body);
   while (!pool().try_run(job, helpers) && job.run_one()) {
   }
   job.rethrow();

@@ -22,9 +22,12 @@ class Prefetcher {
   /// Queues `segments` runs of `bytes`, `stride` apart. False if the queue is full.
   bool add(const std::byte* start, std::int64_t bytes, std::int64_t segments, std::int64_t stride);
 
+  /// Makes the whole of what was queued last for so many tiles.
+  void ration(std::int64_t tiles) { queued_ = ceil_div(queued_, tiles); }
+
   static constexpr int whole = 1024;
 
-  /// Spreads `share` / `whole` of all that was queued over the work on so many elements.
+  /// Spreads `share` / `whole` of a tile's ration over the work on so many elements.
   void allow(int share, std::int64_t elements) {
     allowed_ = (queued_ * share + whole - 1) / whole;
     rate_ = static_cast<std::int64_t>(static_cast<float>(allowed_ * one_round) /

@@ -22,12 +22,14 @@ std::int64_t take_scratch(Program& program, std::int64_t bytes) {
 
 void lay_out_stacks(Program& program) {
   const Tiling& tiling = program.tiling;
+  // A block's last run is padded from its own start.
+  const std::int64_t padded_rows = round_up(tiling.rows, chunk) + (tiling.run > 0 ? chunk : 0);
   program.stack_area.first = program.scratch_bytes;
   for (Stack& stack : program.stacks) {
     stack.saved_offset = program.state_bytes;
     for (std::size_t i = 0; i < stack.fold.fields.size(); ++i) {
       stack.field_offsets[i] = stack.level_bytes;
-      stack.level_bytes += round_up(tiling.rows, chunk) * size_of(stack.fold.fields[i]);
+      stack.level_bytes += padded_rows * size_of(stack.fold.fields[i]);
       program.state_bytes += size_of(stack.fold.fields[i]);
     }
     const int depth = stack.fold.kernel.blocks != Blocks::Subtrees
@@ -90,7 +92,9 @@ double cost_of(const Step& step, std::int64_t positions, const Program& program)
     const Access& access = program.operands[step.index];
     const std::int64_t run = (along ? access.reduced() : access.kept()).last().length;
     const bool copies = run < (along ? program.tiling.positions : program.tiling.rows);
-    cost = !access.has_dense_lines(along) ? 6 : copies ? access.size() : 0;
+    cost = !access.has_dense_lines(along)      ? 6
+           : copies && program.tiling.run == 0 ? access.size()
+                                               : 0;
   } else if (step.action == Action::Chain) {
     for (const Link& link : step.links) {
       cost += link.action == Link::Action::Exp || link.action == Link::Action::Div ? 16 : 2;

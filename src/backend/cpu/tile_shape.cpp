@@ -31,6 +31,7 @@ class Shaper {
   TileShape shape() && {
     shape_.along = runs_along();
     shape_.along ? shape_along() : shape_across();
+    shape_.span = span();
     return shape_;
   }
 
@@ -65,7 +66,12 @@ class Shaper {
   bool runs_along() const {
     if (kind_ == LayoutClass::Elementwise) return false;
     if (tactic_.strategy) return tactic_.strategy->use_planes;
-    if (is_columns()) return has_narrow_runs() && work_.length >= 2 * chunk;
+    if (is_columns()) {
+      // With a short last axis, neighbours in memory are in the next runs, not in longer lines.
+      const bool has_runs = main_.kept().axes().size() > 1;
+      return has_narrow_runs() &&
+             (has_runs ? main_.reduced().last().length : work_.length) >= 2 * chunk;
+    }
     if (has_packed_rows()) return true;
     // Only dense lines are transposed in vectors.
     std::int64_t shortest = std::max(chunk, main_.has_dense_lines(true) ? work_.line_overhead : 0);
@@ -77,16 +83,26 @@ class Shaper {
   }
 
   /// Tiles are large, since the steps between them are slow while memory is busy. One that is
-  /// folded where it lies is only a unit of prefetching; one that many steps read should stay in
-  /// the first-level cache.
+  /// folded where it lies is only a unit of prefetching; a copy, or one that many steps read,
+  /// should stay in the first-level cache.
   std::int64_t tile_elements(bool in_place) const {
     const bool is_reread = !work_.folds_inputs || (shape_.along && graph_.folds().size() > 2);
-    std::int64_t tile_kib = is_reread ? 16 : in_place ? 64 : 32;
+    const std::int64_t copied_kib = shape_.along && !is_columns() ? 16 : 32;
+    std::int64_t tile_kib = is_reread ? 16 : in_place ? 64 : copied_kib;
     if (work_.has_several_passes && shape_.along && in_place) {
       tile_kib = std::clamp<std::int64_t>(work_.scratch_allowance() / kib / 4, tile_kib, 64);
     }
     if (tactic_.loads > 0) tile_kib = tactic_.loads;
     return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
+  }
+
+  /// Memory is fastest in many streams, so tiles that are small to keep their copy in the
+  /// first-level cache are prefetched several at a time.
+  std::int64_t span() const {
+    if (!work_.folds_inputs || !shape_.along) return 1;
+    const std::int64_t bytes = kind_ == LayoutClass::Transposed ? transposed_span_bytes : 64 * kib;
+    const std::int64_t tile = shape_.rows * shape_.positions * main_.size();
+    return std::clamp<std::int64_t>(floor_pow2(std::max(bytes / tile, 1L)), 1, 8);
   }
 
   bool is_run_worth_a_tile(std::int64_t positions) const {
@@ -108,6 +124,16 @@ class Shaper {
     shape_.period = within_runs || run_of_rows_.length >= most ? run_of_rows_.length : work_.rows;
     const std::int64_t per_period = ceil_div(shape_.period, round_up(most, unit));
     shape_.rows = std::min(shape_.period, round_up(ceil_div(shape_.period, per_period), unit));
+    shape_.blocks = work_.rows / shape_.period * ceil_div(shape_.period, shape_.rows);
+  }
+
+  /// Blocks of whole runs that are evenly spaced, with at most `most` rows or one run.
+  void set_blocks_of_runs(std::int64_t most) {
+    const std::int64_t run = run_of_rows_.length;
+    const std::int64_t runs = main_.kept().before_last().length;
+    const std::int64_t per_period = ceil_div(runs, std::max<std::int64_t>(most / run, 1));
+    shape_.period = run * runs;
+    shape_.rows = run * ceil_div(runs, per_period);
     shape_.blocks = work_.rows / shape_.period * ceil_div(shape_.period, shape_.rows);
   }
 
@@ -157,6 +183,8 @@ class Shaper {
             ? ceil_div(work_.rows, work_.threads)
             : std::min(rows_for_each_thread(), most_lines(run_of_rows_.stride));
     const std::int64_t rows = std::max(together, std::min({elements / line, shared, 4096L}));
+    if (is_columns() && is_whole && rows >= 8 * run_of_rows_.length)
+      return set_blocks_of_runs(rows);
     const std::int64_t unit = rows < 2 * chunk ? 1 : chunk;
     set_blocks(rows / unit * unit, unit,
                is_columns() || (within_runs > 0 && is_run_worth_a_tile(shape_.positions)));
@@ -182,6 +210,16 @@ class Shaper {
     return is_long && is_run_worth_a_tile(work_.length);
   }
 
+  /// Whether runs that are too short for a block each can yet be folded without a copy.
+  bool folds_runs_in_place() const {
+    const std::int64_t run = run_of_rows_.length;
+    return is_columns() && work_.folds_main_alone && main_.has_dense_lines(false) &&
+           !do_lines_follow_runs() && run >= chunk && run * main_.size() >= 2 * cache_line &&
+           run * main_.kept().before_last().length * main_.size() >= 2 * kib &&
+           (main_.reduced().axes().size() == 1 ||
+            main_.reduced().last().length >= 4 * lines_at_once);
+  }
+
   /// A short row is held whole, so that it is transposed once and later passes find it there.
   std::int64_t fewest_lines(bool within_runs) const {
     if (!is_columns() || (!within_runs && do_lines_follow_runs())) {
@@ -204,27 +242,54 @@ class Shaper {
     return std::clamp(elements / lines / chunk * chunk, chunk, widest);
   }
 
+  /// Those that are copied side by side make one box if they are whole.
+  bool has_many_runs(std::int64_t width) const {
+    const std::int64_t run = run_of_rows_.length;
+    return 4 * run <= width && run * main_.kept().before_last().length >= 2 * width;
+  }
+
+  /// Whether a tile that is read in place is a few lines of about a page or more, which use at
+  /// least half of the memory that they cover.
+  bool has_long_lines() const {
+    const std::int64_t pitch = main_.kept().before_last().stride;
+    return shape_.rows * main_.size() >= 3500 &&
+           (shape_.run == 0 || pitch <= 2 * shape_.run * main_.size()) && shape_.positions >= 8 &&
+           shape_.positions <= 24;
+  }
+
   void shape_across() {
     const bool within_runs = keeps_to_runs();
-    const std::int64_t elements = tile_elements(within_runs && main_.has_dense_lines(false));
+    const bool by_runs = !within_runs && folds_runs_in_place();
+    const bool follows_runs = within_runs || by_runs;
+    const bool in_place = follows_runs && main_.has_dense_lines(false);
+    const std::int64_t elements = tile_elements(in_place);
     std::int64_t lines = fewest_lines(within_runs);
     // Memory is read faster in longer lines, and fastest where whole runs make a tile one piece.
     std::int64_t width =
-        most_columns(within_runs && work_.folds_inputs ? 2 * elements : elements, lines);
+        most_columns(follows_runs && work_.folds_inputs ? 2 * elements : elements, lines);
     const std::int64_t run = run_of_rows_.length;
     if (within_runs && lines >= 8 && run > width && run <= 2 * (width + chunk)) {
       width = run;
       if (lines == lines_at_once && lines < work_.length) lines /= 2;
     }
-    set_blocks(std::min(width, rows_for_each_thread()), chunk, within_runs);
+    width = std::min(width, rows_for_each_thread());
+    if (by_runs || (!within_runs && has_many_runs(width))) {
+      set_blocks_of_runs(width);
+    } else {
+      set_blocks(width, chunk, within_runs);
+    }
+    shape_.run = by_runs ? run : 0;
 
-    shape_.packs_lines = work_.folds_inputs && shape_.rows < chunk;
+    // Lines that lie end to end are copied as one.
+    const bool are_packed = main_.reduced().last().stride == shape_.rows * main_.size();
+    shape_.packs_lines = work_.folds_inputs && (shape_.rows < chunk || are_packed);
     const std::int64_t most =
         floor_pow2(elements / round_up(shape_.rows, shape_.packs_lines ? 1 : chunk));
     // A tile that is far smaller than it could be would cost more than its collisions.
     lines = std::max(lines, std::clamp(most_lines(main_.reduced().last().stride), most / 8, most));
     // A row that is only a little longer is not worth a second tile.
     shape_.positions = work_.length <= lines + lines / 4 ? work_.length : lines;
+    shape_.is_streamed = in_place && work_.folds_main_alone && !are_packed && has_long_lines();
   }
 
   const plan::Graph& graph_;

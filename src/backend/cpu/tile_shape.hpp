@@ -7,6 +7,9 @@
 
 namespace treefold::cpu {
 
+/// What is prefetched at once around a transposing copy, so that its reads are long.
+inline constexpr std::int64_t transposed_span_bytes = 128 * kib;
+
 /// Rows are taken a *block* at a time. A tile is an aligned subtree of each row of a block: its
 /// length is a power of two, or the whole row.
 struct TileShape {
@@ -17,6 +20,11 @@ struct TileShape {
   std::int64_t blocks = 1;
   /// Whether a copy of a tile has no padding between its lines, since only folds read it.
   bool packs_lines = false;
+  /// If not 0, a block of columns is whole runs of this many, which are folded where they lie.
+  std::int64_t run = 0;
+  /// Whether the processor's own prefetcher serves it best, as it does several long lines.
+  bool is_streamed = false;
+  std::int64_t span = 1;  ///< The tiles that are prefetched together; a power of two.
 
   Range block(std::int64_t index) const {
     const std::int64_t per_period = blocks == 1 ? 1 : ceil_div(period, rows);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/cuts.hpp"
 #include "core/fail.hpp"
 
 namespace treefold::cpu {
@@ -28,7 +29,7 @@ class Planner {
     shape() = (one_block ? shape_one_block : shape_tiles)(task_, tactic_, work_);
     tiling_.piece = layout_.length;
     share();
-    tiling_.prefetches = true;
+    tiling_.prefetches = !tiling_.is_streamed;
     describe();
     return tiling_;
   }
@@ -44,6 +45,11 @@ class Planner {
     if (layout_.kind == LayoutClass::Columns || !tiling_.along) return false;
     if (layout_.main >= std::ssize(task_.graph.inputs())) return false;
     if (tactic_.strategy && !tactic_.strategy->shared) return false;
+    // Panels go through the second-level cache, which costs more than short reads do.
+    if (work_.folds_inputs && layout_.kind == LayoutClass::Transposed &&
+        span_of_transposing_tiles(task_) >= 6 * cache_line) {
+      return false;
+    }
     tiling_.panels = Panels::plan(task_, isa_, work_.shortest_piece(true),
                                   std::min(work_.scratch_allowance(), 600 * kib));
     if (!tiling_.panels) return false;
@@ -80,7 +86,7 @@ class Planner {
     tiling_.threads = static_cast<int>(threads);
     // A map is bound by its stores while it fits the second-level cache, and prefetches slow them.
     const std::int64_t small = layout_.kind == LayoutClass::Elementwise ? 1024 * kib : 192 * kib;
-    tiling_.prefetches = work_.bytes > small && !tiling_.panels;
+    tiling_.prefetches = work_.bytes > small && !tiling_.panels && !tiling_.is_streamed;
     tiling_.stays_in_cache =
         tiling_.pieces == 1 && tiling_.rows * layout_.length <= 512 * kib / work_.main.size();
     if (tiling_.pieces == 1) tiling_.spare_bytes = work_.scratch_allowance();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <utility>
 
 #include "backend/cpu/cpu.hpp"
 #include "backend/cpu/folds.hpp"
@@ -28,6 +29,7 @@ Work::Work(const plan::Task& task, const backend::Tactic& tactic, const Instruct
       is_forced_to_share(tactic.strategy && tactic.strategy->shared),
       has_several_passes(task.graph.rounds() + (task.graph.has_element_output() ? 1 : 0) > 1),
       folds_inputs(!task.graph.has_element_output()),
+      folds_main_alone(folds_inputs),
       bytes(plan::bytes_moved(task)) {
   double cycles = static_cast<double>(bytes) / 8;
   for (plan::Value value = 0; value < task.graph.size(); ++value) {
@@ -57,6 +59,7 @@ void Work::add_fold(const plan::Task& task, plan::Value fold, const InstructionS
     const plan::Node& node = task.graph[source];
     folds_inputs &=
         node.op == plan::Op::Input && !task.layout.operands[node.immediate].byte_swapped;
+    folds_main_alone &= folds_inputs && std::cmp_equal(node.immediate, task.layout.main);
   }
 }
 

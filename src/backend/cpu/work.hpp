@@ -25,6 +25,7 @@ struct Work {
   bool is_forced_to_share;
   bool has_several_passes;
   bool folds_inputs;              ///< Whether no value but the inputs takes up room in a tile.
+  bool folds_main_alone;          ///< The same of the main input.
   bool folds_packed_rows = true;  ///< Whether its folds take subtrees that lie end to end as one.
   int widest = 4;                 ///< The largest element in a tile, in bytes.
   std::int64_t state_bytes = 0;

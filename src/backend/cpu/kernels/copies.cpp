@@ -9,49 +9,79 @@ HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
 namespace {
 
+/// Wider moves are slower, since every unaligned one would touch two cache lines.
+constexpr i64 widest_move = cache_line / 2;
+/// Bytes between calls to the prefetcher.
+constexpr i64 paced_bytes = 512;
+
 template <i64 bytes>
 HWY_INLINE void move(std::byte* to, const std::byte* from) {
-  if constexpr (bytes < 32 || HWY_TARGET == HWY_SCALAR) {
+  if constexpr (bytes < widest_move || HWY_TARGET == HWY_SCALAR) {
     std::memcpy(to, from, bytes);
   } else {
-    const hn::CappedTag<u8, bytes> d;
-    for (i64 i = 0; i < bytes; i += lanes_of<decltype(d)>) store(to, i, load(d, from, i));
+    const hn::CappedTag<u8, widest_move> d;
+    TREEFOLD_UNROLL
+    for (i64 i = 0; i < bytes; i += lanes_of<decltype(d)>) {
+      if (bytes >= cache_line && i % cache_line == 0) fetch_near(to + i, 8 * cache_line);
+      store(to, i, load(d, from, i));
+    }
   }
 }
 
-/// Lines of from `piece` to twice as many bytes are two moves, which may overlap.
-template <i64 piece>
-void copy_short_lines(std::byte* to, const std::byte* from, i64 bytes, CopyAxis lines, i64 elements,
-                      Prefetcher& prefetcher) {
-  constexpr i64 paced = std::min<i64>(512 / piece, 32);
+/// Calls `copy` for each line, and paces the prefetcher by their `elements`.
+template <typename Copy>
+HWY_INLINE void for_each_line(std::byte* to, const std::byte* from, CopyAxis lines, i64 bytes,
+                              i64 elements, Prefetcher& prefetcher, Copy copy) {
+  const i64 paced = ceil_div(paced_bytes, std::max<i64>(bytes, 16));
   for (i64 left = lines.count; left > 0; left -= paced) {
     const i64 count = std::min(left, paced);
     prefetcher.pace(count * elements);
-    for (i64 i = 0; i < count; ++i, to += lines.to, from += lines.from) {
-      move<piece>(to, from);
-      move<piece>(to + bytes - piece, from + bytes - piece);
-    }
+    for (i64 i = 0; i < count; ++i, to += lines.to, from += lines.from) copy(to, from);
   }
+}
+
+/// Lines of from `piece` to twice as many bytes are two moves, which may overlap. Where they are
+/// put end to end, one wider move does, since the next line overwrites its excess.
+template <i64 piece>
+void copy_short_lines(std::byte* to, const std::byte* from, i64 bytes, CopyAxis lines, i64 elements,
+                      Prefetcher& prefetcher) {
+  if (piece < widest_move && lines.to == bytes && lines.from >= bytes) {
+    for_each_line(to, from, {lines.count - 1, lines.to, lines.from}, bytes, elements, prefetcher,
+                  [](std::byte* a, const std::byte* b) HWY_ATTR { move<2 * piece>(a, b); });
+    to += (lines.count - 1) * lines.to;
+    from += (lines.count - 1) * lines.from;
+    lines.count = 1;
+  }
+  for_each_line(to, from, lines, bytes, elements, prefetcher,
+                [last = bytes - piece](std::byte* a, const std::byte* b) HWY_ATTR {
+                  move<piece>(a, b);
+                  move<piece>(a + last, b + last);
+                });
 }
 
 /// Each line has `elements`, which make at least two `bytes`.
 void copy_lines(std::byte* to, const std::byte* from, i64 bytes, CopyAxis lines, i64 elements,
                 Prefetcher& prefetcher) {
-  constexpr std::array kernels{copy_short_lines<1>,  copy_short_lines<2>,  copy_short_lines<4>,
-                               copy_short_lines<8>,  copy_short_lines<16>, copy_short_lines<32>,
-                               copy_short_lines<64>, copy_short_lines<128>};
-  constexpr i64 piece = 256;
-  if (bytes <= piece) {
+  static constexpr std::array kernels{
+      copy_short_lines<1>,  copy_short_lines<2>,  copy_short_lines<4>,  copy_short_lines<8>,
+      copy_short_lines<16>, copy_short_lines<32>, copy_short_lines<64>, copy_short_lines<128>};
+  if (bytes <= 8 * widest_move) {
     return kernels[ceil_log2(bytes) - 1](to, from, bytes, lines, elements, prefetcher);
   }
-  const i64 per_piece = elements / ceil_div(bytes, piece);
-  for (i64 j = 0; j < lines.count; ++j, to += lines.to, from += lines.from) {
-    for (i64 next = 0; next < bytes; next += piece) {
-      prefetcher.pace(per_piece);
-      const i64 i = std::min(next, bytes - piece);
-      move<piece>(to + i, from + i);
+  constexpr i64 piece = 2 * cache_line;
+  const i64 whole = bytes / piece * piece;
+  // A line paces its own steps, all but the last.
+  const i64 steps = std::max<i64>(bytes / paced_bytes - 1, 0);
+  const i64 per_step = elements * paced_bytes / bytes;
+  const auto copy = [=, &prefetcher](std::byte* a, const std::byte* b) HWY_ATTR {
+    for (i64 i = 0; i < whole; i += piece) {
+      move<piece>(a + i, b + i);
+      if (i < steps * paced_bytes && i % paced_bytes == 0) prefetcher.pace(per_step);
     }
-  }
+    if (bytes > whole + cache_line) move<cache_line>(a + whole, b + whole);
+    if (bytes > whole) move<cache_line>(a + bytes - cache_line, b + bytes - cache_line);
+  };
+  for_each_line(to, from, lines, bytes, elements - steps * per_step, prefetcher, copy);
 }
 
 /// `T` is the unsigned integer of the element's size. The destination is denser along `a`.
@@ -98,7 +128,7 @@ class Copies {
   using Narrow = hn::CappedTag<T, 16 / sizeof(T)>;
   static constexpr i64 size = sizeof(T);
   /// Elements between calls to the prefetcher.
-  static constexpr i64 paced = 512 / size;
+  static constexpr i64 paced = paced_bytes / size;
 
   static void fill(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b) {
     const i64 last = a.count - lanes_of<Wide>;

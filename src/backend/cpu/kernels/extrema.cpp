@@ -18,7 +18,7 @@ class Extrema {
     if (!with_index) {
       return {along ? best_along : best_across, merge<false>, blocks, 1 << 20, 256 / size};
     }
-    if (along) return {locate_along, merge<true>, blocks, max_count * group, 256 / size};
+    if (along) return {locate_along, merge<true>, blocks, max_count * group, 112 / size};
     return {locate_across, merge<true>, blocks, max_count};
   }
 
@@ -249,6 +249,11 @@ class Extrema {
     }
   }
 
+  /// The states after a block's may be those of its next run, so a last vector moves back instead.
+  static HWY_INLINE i64 vector_at(i64 start, i64 width) {
+    return std::min(start, std::max<i64>(width - lanes, 0));
+  }
+
   static void best_across(const States& states, const Block& block, Prefetcher& prefetcher) {
     const Keys<false> key(block.ranking);
     const auto [lines, width] = block.extent;
@@ -256,10 +261,12 @@ class Extrema {
     std::byte* const out = states[0];
     const std::byte* const first = block.resumes ? out : in.data;
     const i64 first_line = block.resumes ? 0 : 1;
-    for (i64 row = 0; row < width; row += lanes) {
-      prefetcher.pace(lines * std::min(lanes, width - row));
+    for (i64 start = 0; start < width; start += lanes) {
+      prefetcher.pace(lines * std::min(lanes, width - start));
+      const i64 row = vector_at(start, width);
       V best = key(load(D(), first, row));
       for (i64 line = first_line; line < lines; ++line) {
+        fetch_near(in.data + line * in.line + row * size);
         best = hn::Max(best, key(load(D(), in.data + line * in.line, row)));
       }
       store(out, row, key.bits(best));
@@ -275,16 +282,18 @@ class Extrema {
     const i64 position = block.position;
     const std::byte* const first = block.resumes ? out[0] : in.data;
     const i64 first_line = block.resumes ? 0 : 1;
-    for (i64 row = 0; row < width; row += lanes) {
+    for (i64 start = 0; start < width; start += lanes) {
+      const i64 row = vector_at(start, width);
       V element = load(D(), first, row);
       V best = key(element);
       V where = splat(first_line - 1);
       V here = where;
       for (i64 line = first_line; line < lines;) {
         const i64 end = std::min(lines, (line | 15) + 1);
-        prefetcher.pace((end - (line & -16)) * std::min(lanes, width - row));
+        prefetcher.pace((end - (line & -16)) * std::min(lanes, width - start));
         for (; line < end; ++line) {
           const V bits = load(D(), in.data + line * in.line, row);
+          fetch_near(in.data + line * in.line + row * size);
           const V keys = key(bits);
           const auto wins = hn::Gt(keys, best);
           here = hn::Add(here, splat(1));

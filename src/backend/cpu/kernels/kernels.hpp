@@ -61,7 +61,7 @@ struct CopyAxis {
   std::int64_t from;
 };
 
-/// Touches no memory outside the elements that it copies.
+/// Writes only the elements that it copies, and reads only from the first of them to the last.
 using CopyKernel = void (*)(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
                             Prefetcher& prefetcher);
 

@@ -60,6 +60,30 @@ struct Nodes {
     }
   }
 
+  /// How neighbouring lanes combine where the leaves may end in one of them.
+  struct Pairing {
+    V weight;
+    V share;
+    hn::Mask<D> is_paired;
+  };
+
+  /// For lines of `width` leaves, `per_lane` to a lane, that each have room for so many `pairs`.
+  static HWY_INLINE Pairing pairing(i64 pairs, i64 width, i64 per_lane) {
+    const hn::RebindToSigned<D> di;
+    const auto pair = hn::And(hn::Iota(di, 0), hn::Set(di, pairs - 1));
+    const V left = hn::Set(D(), static_cast<T>(per_lane));
+    const V after_left = hn::Sub(hn::Set(D(), static_cast<T>(width - per_lane)),
+                                 hn::Mul(hn::ConvertTo(D(), pair), hn::Add(left, left)));
+    const V right = hn::Min(hn::Max(after_left, hn::Zero(D())), left);
+    const V share = moments ? hn::Div(right, hn::Add(left, right)) : right;
+    return {hn::Mul(left, share), share, hn::Gt(right, hn::Zero(D()))};
+  }
+
+  static HWY_INLINE Nodes pair_up(Nodes first, Nodes second, const Pairing& how) {
+    const Nodes left = evens(first, second);
+    return choose(how.is_paired, combine(left, odds(first, second), how.weight, how.share), left);
+  }
+
   /// Each of `lines` vectors of `in` holds a line of `width` leaves, `per_lane` to a lane, and any
   /// lanes beyond those hold anything. This pairs up the lanes of all the lines together, until
   /// `out` has one lane for each. It overwrites `in`.
@@ -67,23 +91,12 @@ struct Nodes {
     if constexpr (lanes == 1) {
       for (i64 line = 0; line < lines; ++line) read(in, line).write(out, line);
     }
-    const hn::RebindToSigned<D> di;
     for (i64 pairs = lanes / 2; pairs > 0; pairs /= 2, per_lane *= 2) {
-      const auto pair = hn::And(hn::Iota(di, 0), hn::Set(di, pairs - 1));
-      const V left = hn::Set(D(), static_cast<T>(per_lane));
-      const V after_left = hn::Sub(hn::Set(D(), static_cast<T>(width - per_lane)),
-                                   hn::Mul(hn::ConvertTo(D(), pair), hn::Add(left, left)));
-      const V right = hn::Min(hn::Max(after_left, hn::Zero(D())), left);
-      const auto is_paired = hn::Gt(right, hn::Zero(D()));
-      const V share = moments ? hn::Div(right, hn::Add(left, right)) : right;
-      const V weight = hn::Mul(left, share);
+      const Pairing how = pairing(pairs, width, per_lane);
       const States to = pairs == 1 ? out : in;
       for (i64 i = 0; i < lines; i += 2) {
-        const Nodes first = read(in, i * lanes);
         const Nodes second = read(in, std::min(i + 1, lines - 1) * lanes);
-        const Nodes a = evens(first, second);
-        const Nodes both = combine(a, odds(first, second), weight, share);
-        choose(is_paired, both, a).write(to, i / 2 * lanes);
+        pair_up(read(in, i * lanes), second, how).write(to, i / 2 * lanes);
       }
       lines = (lines + 1) / 2;
     }

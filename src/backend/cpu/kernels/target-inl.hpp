@@ -91,6 +91,13 @@ HWY_INLINE hn::Vec<D> load(D d, const std::byte* data, i64 index = 0) {
   return hn::LoadU(d, reinterpret_cast<const T*>(data + index * bytes_of<T>));
 }
 
+/// Brings in what a loop will reach a few steps after `data`. The `Prefetcher` works a tile ahead,
+/// which leaves its lines in the second-level cache, and unaligned accesses to that are slow.
+HWY_INLINE void fetch_near(const std::byte* data, i64 bytes = 3 * cache_line) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside any object.
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(data) + bytes));
+}
+
 template <typename V>
 HWY_INLINE void store(std::byte* data, i64 index, V vector) {
   using T = hn::TFromV<V>;

@@ -15,8 +15,9 @@ class Trees {
  public:
   static FoldKernel kernel(bool along) {
     if (along)
-      return {fold_along, N::merge,   Blocks::Subtrees, 1 << 20, N::moments ? 160 / size : 32,
-              lanes,      fold_skewed};
+      return {
+          fold_along,       N::merge,   Blocks::Subtrees, 1 << 20, (N::moments ? 192 : 112) / size,
+          unrolled * lanes, fold_skewed};
     return {fold_across, N::merge, Blocks::Subtrees, max_lines, 0, max_lines};
   }
 
@@ -27,6 +28,7 @@ class Trees {
   static constexpr i64 lanes = lanes_of<D>;
   static constexpr i64 size = size_of(source);
   static constexpr i64 max_lines = 128;
+  static constexpr i64 unrolled = 16;  ///< Vectors along a line.
 
   static HWY_INLINE N leaves(V x) {
     return {tree == Tree::SumOfSquares ? hn::Mul(x, x) : x, hn::Zero(D())};
@@ -67,11 +69,46 @@ class Trees {
     }
   }
 
+  using Pairings = std::array<typename N::Pairing, ceil_log2(unrolled)>;
+
+  /// Takes the subtrees of a line's `last` vector up the levels. At each they follow a whole vector
+  /// of subtrees if `last` has that bit, and otherwise end the line.
+  template <int level>
+  static HWY_INLINE N climb(N nodes, const std::byte* data, i64 last, const Pairings& pairings) {
+    if constexpr (level < ceil_log2(unrolled)) {
+      constexpr i64 count = 1 << level;
+      if (last < count) return nodes;
+      const N first =
+          (last & count) != 0 ? subtrees<count>(data + (last & -2 * count) * lanes * size) : nodes;
+      return climb<level + 1>(N::pair_up(first, nodes, pairings[level]), data, last, pairings);
+    }
+    return nodes;
+  }
+
+  /// For lines of at most `unrolled` vectors, of any width.
+  static HWY_NOINLINE void ragged_lines_to_vectors(States out, Strip in, Extent extent,
+                                                   Prefetcher& prefetcher) {
+    const auto [lines, width] = extent;
+    const i64 last = (width - 1) / lanes;
+    Pairings pairings{};
+    for (i64 level = 0, count = 1; count <= last; ++level, count *= 2) {
+      pairings[level] = N::pairing(lanes, width - (last & -2 * count) * lanes, count);
+    }
+    for (i64 line = 0; line < lines; ++line) {
+      prefetcher.pace(width);
+      const std::byte* data = in.data + line * in.line;
+      climb<0>(load_leaves(data + last * lanes * size), data, last, pairings)
+          .write(out, line * lanes);
+    }
+  }
+
   /// Folds each line to one vector of subtrees.
   static HWY_NOINLINE void lines_to_vectors(States out, Strip in, Extent extent,
                                             Prefetcher& prefetcher) {
-    constexpr i64 unrolled = 16;
     const auto [lines, width] = extent;
+    if (width > lanes && width != floor_pow2(width)) {
+      return ragged_lines_to_vectors(out, in, extent, prefetcher);
+    }
     switch (width / lanes) {
       case 0:
       case 1: return short_lines_to_vectors<1>(out, in, lines, width, prefetcher);
@@ -113,7 +150,7 @@ class Trees {
       const i64 count = std::min(batch, lines - done);
       lines_to_vectors(vectors, {in.data + done * in.line, in.line}, {count, width}, prefetcher);
       N::fold_lanes({out[0] + done * bytes_of<T>, out[1] + done * bytes_of<T>}, vectors, count,
-                    width, std::max<i64>(width / lanes, 1));
+                    width, ceil_pow2(ceil_div(width, lanes)));
     }
   }
 
@@ -146,27 +183,40 @@ class Trees {
 
   static constexpr i64 unrolled_lines = 8;
 
-  /// At most one group of `unrolled_lines`, and then the rest.
-  static HWY_INLINE void fold_few_lines(States out, Strip in, Extent extent,
-                                        Prefetcher& prefetcher) {
+  /// Writes `fold` of each vector of columns.
+  template <typename Fold>
+  static HWY_INLINE void for_each_vector(States out, const std::byte* data, Extent extent,
+                                         Prefetcher& prefetcher, Fold fold) {
     const auto [lines, width] = extent;
-    const i64 rest = lines % unrolled_lines;
-    const T share = N::share_of(unrolled_lines, rest);
-    const std::byte* const later = in.data + (rest > 0 ? lines - rest : 0) * in.line;
-    const i64 step = (lines == rest ? 4 : 2) * lanes;
+    const i64 step = std::max<i64>(16 / lines, 2) * lanes;
     for (i64 row = 0; row < width;) {
       const i64 end = std::min(width, row + step);
       prefetcher.pace(lines * (end - row));
       TREEFOLD_KEEP_LOOP
-      for (; row < end; row += lanes) {
-        N nodes{};
-        if (rest > 0) nodes = few_columns(later + row * size, in.line, rest);
-        if (rest < lines) {
-          const N group = columns<unrolled_lines>(in.data + row * size, in.line);
-          nodes = rest > 0 ? N::combine(group, nodes, unrolled_lines, share) : group;
-        }
-        nodes.write(out, row);
-      }
+      for (; row < end; row += lanes) fold(data + row * size).write(out, row);
+    }
+  }
+
+  /// At most one group of `unrolled_lines`, and then the rest. The fewest lines have loops of their
+  /// own, since a branch for each vector would cost as much as their arithmetic.
+  template <i64 count = 1>
+  static HWY_INLINE void fold_few_lines(States out, Strip in, Extent extent,
+                                        Prefetcher& prefetcher) {
+    if constexpr (count <= 4) {
+      if (extent.lines != count) return fold_few_lines<count + 1>(out, in, extent, prefetcher);
+      for_each_vector(out, in.data, extent, prefetcher, [=](const std::byte* data) HWY_ATTR {
+        return columns<count>(data, in.line);
+      });
+    } else {
+      const i64 rest = extent.lines % unrolled_lines;
+      const i64 whole = extent.lines - rest;
+      const T share = N::share_of(unrolled_lines, rest);
+      for_each_vector(out, in.data, extent, prefetcher, [=](const std::byte* data) HWY_ATTR {
+        const N later = rest > 0 ? few_columns(data + whole * in.line, in.line, rest) : N{};
+        if (whole == 0) return later;
+        const N group = columns<unrolled_lines>(data, in.line);
+        return rest > 0 ? N::combine(group, later, unrolled_lines, share) : group;
+      });
     }
   }
 
@@ -232,6 +282,7 @@ class Trees {
   static HWY_INLINE N skewed(const std::byte* const* lines, i64 row, Phases phases,
                              std::array<N, unrolled_levels>& last) {
     if constexpr (level == 0) {
+      fetch_near(*lines + row * size, 2 * cache_line);
       return load_leaves(*lines + row * size);
     } else {
       const N first = skewed<level - 1>(lines, row, phases, last);
