@@ -9,6 +9,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -134,6 +135,12 @@ class Graph {
   int rounds() const;
   std::vector<Value> folds() const;
   bool has_element_output() const;
+  /// The rounds, and one more for element outputs.
+  int passes() const { return rounds() + (has_element_output() ? 1 : 0); }
+
+  /// Whether every fold, or each of one `round`, gives the same bits however its leaves are
+  /// grouped.
+  bool is_associative(std::optional<int> round = {}) const;
 
   /// Marks the nodes that `roots` need. It stops at folds that are not roots if `through_folds` is
   /// false, which gives the work of one pass.

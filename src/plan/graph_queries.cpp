@@ -30,6 +30,13 @@ std::vector<Value> Graph::folds() const {
   return folds;
 }
 
+bool Graph::is_associative(std::optional<int> round) const {
+  return std::ranges::all_of(nodes_, [&](const Node& node) {
+    return node.op != Op::Fold || node.round != round.value_or(node.round) ||
+           numerics::is_arg(node.combiner()) || numerics::is_orderless(node.combiner(), node.type);
+  });
+}
+
 bool Graph::has_element_output() const {
   return std::any_of(outputs_.begin(), outputs_.end(),
                      [](const Output& output) { return output.scope == Scope::Element; });

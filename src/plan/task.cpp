@@ -165,6 +165,14 @@ int densest_axis(const Dims& strides) {
   return densest;
 }
 
+int Layout::densest_reduced_axis() const { return densest_axis(operands[main].reduced_strides); }
+
+std::int64_t Layout::positions_after(int axis) const {
+  std::int64_t positions = 1;
+  while (++axis < reduced.size()) positions *= reduced[axis];
+  return positions;
+}
+
 std::vector<bool> used_operands(const Graph& graph) {
   std::vector<Value> roots;
   for (const Graph::Output& output : graph.outputs()) roots.push_back(output.value);

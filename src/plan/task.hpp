@@ -48,6 +48,11 @@ struct Layout {
   int main = 0;  ///< The operand with the most distinct elements; an input on a tie.
   /// Operands given to `make_task` that are left out here: outputs at each of no positions.
   std::vector<int> dropped;
+
+  bool is_window() const { return length != element_count(reduced); }
+  int densest_reduced_axis() const;  ///< Of the main operand.
+  /// The positions from one index of a reduced axis to the next.
+  std::int64_t positions_after(int axis) const;
 };
 
 struct Task {

@@ -12,14 +12,6 @@
 namespace treefold::runtime {
 namespace {
 
-bool is_associative(const plan::Graph& graph, int round) {
-  return std::ranges::all_of(graph.folds(), [&](plan::Value fold) {
-    const plan::Node& node = graph[fold];
-    return node.round != round || numerics::is_arg(node.combiner()) ||
-           numerics::is_orderless(node.combiner(), node.type);
-  });
-}
-
 template <typename Views>
 void extend(std::vector<TensorView>& operands, const Views& more) {
   operands.insert(operands.end(), more.begin(), more.end());
@@ -38,7 +30,7 @@ PartialFold::PartialFold(const plan::Graph& graph, const Dims& shape, AxisSet re
       total_(extent.total),
       round_(round),
       earlier_(std::move(earlier)),
-      associative_(is_associative(*graph_, round)),
+      associative_(graph_->is_associative(round)),
       types_(plan::state_types(*graph_, round)) {
   for (const DType type : types_) {
     const std::int64_t bytes = TensorSpec{type, rows_}.bytes();

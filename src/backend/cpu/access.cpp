@@ -62,7 +62,7 @@ Access::Access(const plan::Layout& layout, int operand, DType type, const Instru
     }
   }
   // The axes of a window reach beyond the memory that the caller vouches for.
-  if (layout.length == element_count(layout.reduced)) end_ = end;
+  if (!layout.is_window()) end_ = end;
 }
 
 std::optional<Strip> Access::in_place(std::byte* base, const Tile& tile, bool writing) const {

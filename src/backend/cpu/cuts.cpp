@@ -12,10 +12,7 @@ namespace {
 
 /// The longest cut of each axis that has one, from the last axis on.
 std::vector<Cut> cuts_of(const plan::Task& task) {
-  const plan::Graph& graph = task.graph;
-  const bool any_length = std::ranges::all_of(graph.folds(), [&](plan::Value fold) {
-    return is_arg(graph[fold].combiner()) || is_orderless(graph[fold].combiner(), graph[fold].type);
-  });
+  const bool any_length = task.graph.is_associative();
   std::vector<Cut> cuts;
   std::int64_t subtree = 1;
   for (int axis = task.layout.reduced.size() - 1; axis >= 0; --axis) {
@@ -64,12 +61,8 @@ std::int64_t span_of_tiles(const plan::Task& task, int first, std::int64_t tile_
 
 std::int64_t span_of_transposing_tiles(plan::Task task) {
   plan::Layout& layout = task.layout;
-  const plan::Operand& main = layout.operands[layout.main];
-  const int dense = plan::densest_axis(main.reduced_strides);
   // Each tile must take a good part of a cache line from the densest axis.
-  std::int64_t slab = 1;
-  for (int axis = dense + 1; axis < layout.reduced.size(); ++axis) slab *= layout.reduced[axis];
-  if (slab > 320) return 0;
+  if (layout.positions_after(layout.densest_reduced_axis()) > 320) return 0;
   layout.kept = Dims::filled(layout.kept.size(), 1);  // They have one row.
   return span_of_tiles(task, 0,
                        transposed_span_bytes / size_of(task.graph.operand_type(layout.main)));
@@ -78,7 +71,7 @@ std::int64_t span_of_transposing_tiles(plan::Task task) {
 std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest) {
   const plan::Layout& layout = task.layout;
   const bool is_transposed = layout.kind == plan::LayoutClass::Transposed;
-  const int dense = plan::densest_axis(layout.operands[layout.main].reduced_strides);
+  const int dense = layout.densest_reduced_axis();
   std::int64_t longest = is_transposed ? 0 : 2 * span_of_tiles(task, 0);
   std::optional<Cut> best;
   for (const Cut& cut : cuts_of(task)) {

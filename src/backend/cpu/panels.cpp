@@ -29,9 +29,9 @@ std::optional<int> axis_to_cross(const plan::Task& task) {
     if (span >= cache_line || span_of_tiles(task, dense + 1) < 4 * span) return std::nullopt;
   }
   // One tile may hold enough slabs to use whole cache lines.
-  std::int64_t positions = std::min(layout.reduced[dense], ceil_div(256, std::abs(strides[dense])));
-  for (int axis = dense + 1; axis < strides.size(); ++axis) positions *= layout.reduced[axis];
-  return positions > 8192 ? std::optional(dense) : std::nullopt;
+  const std::int64_t slabs =
+      std::min(layout.reduced[dense], ceil_div(256, std::abs(strides[dense])));
+  return slabs * layout.positions_after(dense) > 8192 ? std::optional(dense) : std::nullopt;
 }
 
 }  // namespace
@@ -57,8 +57,7 @@ plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
 std::optional<Panels> Panels::plan(const plan::Task& task, const InstructionSet& isa,
                                    std::int64_t shortest_piece, std::int64_t buffer_bytes) {
   const auto& [graph, layout] = task;
-  const bool is_window = layout.length != element_count(layout.reduced);
-  if (is_window || layout.reduced.size() == 1) return std::nullopt;
+  if (layout.is_window() || layout.reduced.size() == 1) return std::nullopt;
   const std::optional<int> dense = axis_to_cross(task);
   if (!dense) return std::nullopt;
   const plan::Layout slabs = slabs_as_rows(layout, *dense);

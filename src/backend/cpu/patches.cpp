@@ -222,8 +222,7 @@ std::unique_ptr<backend::Executable> in_patches(const plan::Task& task,
                                                 const backend::Tactic& tactic,
                                                 const InstructionSet& isa) {
   const auto& [graph, layout] = task;
-  const bool is_window = layout.length != element_count(layout.reduced);
-  if (tactic.strategy || is_window || !has_scattered_results(task, isa)) return nullptr;
+  if (tactic.strategy || layout.is_window() || !has_scattered_results(task, isa)) return nullptr;
   const int threads = Work(task, tactic, isa).threads;
   const bool is_buffered = !graph.has_element_output() || layout.length <= chunk ||
                            layout.kind != plan::LayoutClass::Columns;

@@ -279,8 +279,7 @@ std::unique_ptr<Executable> regroup(const plan::Task& task, const backend::Tacti
                                     const InstructionSet& isa) {
   const auto& [graph, layout] = task;
   if (layout.reduced.size() == 1 || tactic.strategy || graph.rounds() != 1 ||
-      graph.has_element_output() || !has_movable_positions(graph) ||
-      layout.length != element_count(layout.reduced)) {
+      graph.has_element_output() || !has_movable_positions(graph) || layout.is_window()) {
     return nullptr;
   }
   // The order of reading hardly matters to an input that fits a cache, unless it is transposed.

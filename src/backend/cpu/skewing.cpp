@@ -21,7 +21,7 @@ constexpr std::int64_t longest_subtree = 512;
 constexpr std::int64_t most_lanes = 1024;
 
 plan::Layout slabs_of(const plan::Layout& layout) {
-  return slabs_as_rows(layout, plan::densest_axis(layout.operands[layout.main].reduced_strides));
+  return slabs_as_rows(layout, layout.densest_reduced_axis());
 }
 
 /// One fold's part of a thread's scratch.

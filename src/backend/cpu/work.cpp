@@ -27,7 +27,7 @@ Work::Work(const plan::Task& task, const backend::Tactic& tactic, const Instruct
       rows(task.layout.rows),
       length(task.layout.length),
       is_forced_to_share(tactic.strategy && tactic.strategy->shared),
-      has_several_passes(task.graph.rounds() + (task.graph.has_element_output() ? 1 : 0) > 1),
+      has_several_passes(task.graph.passes() > 1),
       folds_inputs(!task.graph.has_element_output()),
       folds_main_alone(folds_inputs),
       bytes(plan::bytes_moved(task)) {

@@ -167,11 +167,4 @@ int state_bytes(const Graph& graph) {
   return static_cast<int>(bytes > 4 ? round_up(bytes, 8) : bytes);
 }
 
-bool is_associative(const Graph& graph) {
-  return std::ranges::all_of(graph.folds(), [&](Value fold) {
-    const Node& node = graph[fold];
-    return numerics::is_arg(node.combiner()) || numerics::is_orderless(node.combiner(), node.type);
-  });
-}
-
 }  // namespace treefold::gpu

@@ -21,7 +21,4 @@ std::string combine_source(const plan::Graph& graph, int width);
 /// The bytes of a `State`, at most.
 int state_bytes(const plan::Graph& graph);
 
-/// Whether every fold gives the same bits however its operands are grouped.
-bool is_associative(const plan::Graph& graph);
-
 }  // namespace treefold::gpu

@@ -75,7 +75,7 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"CLUSTER", s.cluster},
       {"POST_SPAN", ceil_pow2(s.workers * s.cluster)},
       {"RESIDENT_BLOCKS", s.resident_blocks},
-      {"LEVELS", is_associative(graph) ? 0 : std::max(ceil_log2(s.steps) - 1, 0)},
+      {"LEVELS", graph.is_associative() ? 0 : std::max(ceil_log2(s.steps) - 1, 0)},
       {"ONE_STEP", s.steps == 1},
       {"SPLIT", s.pieces > 1},
       {"ACROSS", s.shape == Shape::Columns},
@@ -106,7 +106,7 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"INPUTS", std::ssize(graph.inputs())},
       {"OPERANDS", graph.operand_count()},
       {"ROUNDS", graph.rounds()},
-      {"PASSES", graph.rounds() + (graph.has_element_output() ? 1 : 0)},
+      {"PASSES", graph.passes()},
       {"EMITS", graph.has_element_output()},
       {"FOLLOWS", spec.follows},
       {"LEADS", spec.leads}};

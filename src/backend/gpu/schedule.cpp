@@ -4,15 +4,8 @@
 
 namespace treefold::gpu {
 
-int densest_reduced_axis(const plan::Layout& layout) {
-  return plan::densest_axis(layout.operands[layout.main].reduced_strides);
-}
-
 std::int64_t stretch_of(const plan::Layout& layout) {
-  std::int64_t stretch = 1;
-  for (int later = densest_reduced_axis(layout) + 1; later < layout.reduced.size(); ++later)
-    stretch *= layout.reduced[later];
-  return stretch;
+  return layout.positions_after(layout.densest_reduced_axis());
 }
 
 Dims Schedule::patches(const plan::Layout& layout) const {
@@ -24,7 +17,7 @@ Dims Schedule::patches(const plan::Layout& layout) const {
 
 std::array<std::int64_t, 3> Schedule::piece_digits(const plan::Layout& layout) const {
   const std::int64_t stretch = stretch_of(layout);
-  const std::int64_t dense = layout.reduced[densest_reduced_axis(layout)];
+  const std::int64_t dense = layout.reduced[layout.densest_reduced_axis()];
   const std::int64_t after = ceil_div(stretch, piece_positions());
   if (shape == Shape::Transposed) return {dense, after, pieces / dense / after};
   if (shape == Shape::Skewed) return {ceil_div(layout.length / stretch, teams), after, 1};

@@ -90,10 +90,7 @@ struct Schedule {
   }
 };
 
-/// Of the main operand.
-int densest_reduced_axis(const plan::Layout& layout);
-
-/// The positions from one index of that axis to the next.
+/// The positions from one index of the densest reduced axis to the next.
 std::int64_t stretch_of(const plan::Layout& layout);
 
 /// The shape's name and the knobs, on one line.

@@ -19,7 +19,7 @@ Stage gathered_stage(const Schedule& s, std::int64_t size, const plan::Layout& l
   const std::int64_t piece = s.piece_positions();
   // Neighbouring threads write a stretch apart, which may often be the same bank.
   const bool conflicts = stretch * size % (2 * vector_bytes) == 0;
-  Stage stage{.stretch_rank = layout.reduced.size() - 1 - densest_reduced_axis(layout)};
+  Stage stage{.stretch_rank = layout.reduced.size() - 1 - layout.densest_reduced_axis()};
   if (s.shape == Shape::Skewed) {
     stage.pitch = piece * size + (conflicts ? vector_bytes : 0);
     stage.loads = std::min<std::int64_t>(s.depth * s.loads, size > 4 ? 8 : 16);

@@ -3,7 +3,6 @@
 #include <limits>
 
 #include "backend/gpu/access.hpp"
-#include "backend/gpu/fold_source.hpp"
 #include "backend/gpu/heuristic/situation.hpp"
 
 namespace treefold::gpu {
@@ -138,7 +137,7 @@ Schedule schedule_across(const Situation& at) {
   // Left alone, the compiler takes a few registers too many for the blocks of one wave.
   if (at.is_heavy && at.passes == 1 && s.width > 1 && s.steps > 4 && at.size <= 4 &&
       at.state_bytes <= 16) {
-    const bool is_lean = is_associative(at.task.graph) && s.depth <= 8 && s.threads() % 128 == 0;
+    const bool is_lean = at.task.graph.is_associative() && s.depth <= 8 && s.threads() % 128 == 0;
     s.resident_blocks = std::clamp((is_lean ? 1024 : 512) / s.threads(), 1, 8);
   }
   return s;

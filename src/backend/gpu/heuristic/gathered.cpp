@@ -16,7 +16,7 @@ bool can_gather(const Situation& at) {
   const plan::Layout& layout = at.layout;
   const plan::Operand& main = layout.operands[layout.main];
   const auto is_aligned = [&](std::int64_t bytes) { return bytes % at.size == 0; };
-  const std::int64_t dense_step = main.reduced_strides[densest_reduced_axis(layout)];
+  const std::int64_t dense_step = main.reduced_strides[layout.densest_reduced_axis()];
   return at.plane >= plane_lanes && layout.length >= 1024 && at.is_main_an_input() &&
          std::abs(dense_step) <= vector_bytes && is_aligned(main.alignment) &&
          std::ranges::all_of(main.kept_strides, is_aligned) &&

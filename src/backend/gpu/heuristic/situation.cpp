@@ -49,7 +49,7 @@ Situation::Situation(const plan::Task& whole, const backend::Tactic& chosen, con
       position_step(layout.operands[layout.main].reduced_strides.back()),
       bytes(std::min(layout.rows * layout.length, std::int64_t{1} << 56) * size),
       state_bytes(std::max(gpu::state_bytes(task.graph), 4)),
-      passes(task.graph.rounds() + (task.graph.has_element_output() ? 1 : 0)),
+      passes(task.graph.passes()),
       is_heavy(std::ranges::any_of(task.graph.folds(),
                                    [&](plan::Value fold) {
                                      return numerics::field_count(task.graph[fold].combiner()) > 1;

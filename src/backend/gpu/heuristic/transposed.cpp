@@ -69,10 +69,9 @@ std::optional<Schedule> schedule_transposed(const Situation& at) {
   const plan::Layout& layout = at.layout;
   if (layout.kind != plan::LayoutClass::Transposed || !at.may_share) return {};
   const std::int64_t stretch = stretch_of(layout);
-  const bool is_window = layout.length != element_count(layout.reduced);
-  if (is_window || stretch < 8) return {};
+  if (layout.is_window() || stretch < 8) return {};
 
-  const int axis = densest_reduced_axis(layout);
+  const int axis = layout.densest_reduced_axis();
   const std::optional<Schedule> aligned =
       layout.reduced[axis] >= 8 ? aligned_stretches(at, stretch) : std::nullopt;
   const bool has_long_runs = stretch % 32 == 0 || stretch == floor_pow2(stretch);
