@@ -143,7 +143,7 @@ void Panels::for_each_piece(std::byte* base, std::int64_t row, std::int64_t part
 }
 
 /// A transpose reads each cache line several times. Lines at a large power of two apart would evict
-/// one another, so those are first copied as they lie. So is every other element, in vectors.
+/// one another, so those are first copied as they lie. So is one in every few elements, in vectors.
 void Panels::transpose(std::byte* base, Range slabs, Range columns, std::byte* staging,
                        std::byte* to) const {
   const std::int64_t size = access_.size();
@@ -154,7 +154,8 @@ void Panels::transpose(std::byte* base, Range slabs, Range columns, std::byte* s
     const Strip staged{staging, round_up(some.count, chunk) * size, false};
     const bool collides =
         access_.has_dense_lines(false) && access_.reduced().last().stride % (8 * cache_line) == 0;
-    const bool alternates = access_.kept().last().stride == 2 * size;
+    const std::int64_t stride = access_.kept().last().stride;
+    const bool alternates = stride > size && stride <= 4 * size;
     const bool is_staged = (collides || alternates) && some.count * size >= cache_line;
     const std::int64_t step =
         floor_pow2(band_bytes / (is_staged ? staged.line : some.count * size / 2 + 1));

@@ -191,8 +191,11 @@ class Regrouper {
     if (layout.kept.size() + layout.reduced.size() >= max_rank) return nullptr;
     std::int64_t state_bytes = 0;
     for (const DType field : stored_types(graph)) state_bytes += size_of(field);
-    // Merging a state costs far more than folding an element, but so does transposing one.
-    const int cost = layout.kind == plan::LayoutClass::Transposed ? 4 : 16;
+    // Merging a state costs far more than folding an element, but so does transposing one,
+    // or reading a cache line for a few.
+    const bool is_dear =
+        layout.kind == plan::LayoutClass::Transposed || span_of_tiles(task, 0) < 4 * cache_line;
+    const int cost = is_dear ? 4 : 16;
     const std::int64_t worthwhile = std::clamp<std::int64_t>(
         cost * state_bytes / size_of(graph.operand_type(layout.main)), 8, 4 * cost);
     const std::int64_t affordable = ceil_div(layout.rows * layout.length * state_bytes, budget);
@@ -212,8 +215,8 @@ class Regrouper {
       if (auto nested = outer.subtree >= 8 * affordable ? at_cut(task, outer, again) : nullptr)
         return nested;
     }
-    const auto subtree = skewed_subtree(task, isa_, affordable);
-    return subtree ? skew(task, *subtree) : nullptr;
+    const auto skewing = choose_skewing(task, isa_, affordable);
+    return skewing ? skew(task, *skewing) : nullptr;
   }
 
  private:
@@ -228,14 +231,15 @@ class Regrouper {
     return first ? finish(task, "regrouped-", std::move(first), cut.subtree, arrays) : nullptr;
   }
 
-  std::unique_ptr<Executable> skew(const plan::Task& task, std::int64_t subtree) const {
+  std::unique_ptr<Executable> skew(const plan::Task& task, Skewing skewing) const {
+    const std::int64_t subtree = skewing.subtree;
     Dims shape = task.layout.kept;
     shape.push_back(ceil_div(task.layout.length, subtree));
     std::vector<TensorView> arrays;
     for (const DType type : stored_types(task.graph)) {
       arrays.push_back(TensorView::contiguous(nullptr, type, shape));
     }
-    return finish(task, "", fold_skewed(task, subtree, tactic_, isa_), subtree, arrays);
+    return finish(task, "", fold_skewed(task, skewing, tactic_, isa_), subtree, arrays);
   }
 
   std::unique_ptr<Executable> finish(const plan::Task& task, std::string_view prefix,

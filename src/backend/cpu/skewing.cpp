@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 #include <utility>
 #include <vector>
 
@@ -20,8 +21,38 @@ constexpr std::int64_t group = SkewedLines::count;
 constexpr std::int64_t longest_subtree = 512;
 constexpr std::int64_t most_lanes = 1024;
 
-plan::Layout slabs_of(const plan::Layout& layout) {
-  return slabs_as_rows(layout, layout.densest_reduced_axis());
+/// Slabs as rows, in the order of their lanes.
+struct Slabs {
+  /// They share an index along the reduced axes up to `last`. The densest of their axes goes last.
+  Slabs(const plan::Layout& whole, int last)
+      : layout(slabs_as_rows(whole, last)),
+        numbers(TensorView::contiguous(nullptr, DType::UInt8, layout.kept).byte_strides) {
+    Dims& strides = layout.operands[0].kept_strides;
+    const int dense = plan::densest_axis(strides);
+    if (dense + 1 < strides.size()) step = layout.kept[dense];
+    for (Dims* dims : {&layout.kept, &strides, &numbers}) {
+      std::rotate(dims->begin() + dense, dims->begin() + dense + 1, dims->end());
+    }
+  }
+
+  plan::Layout layout;
+  Dims numbers;           ///< The strides of a slab's number in the order of rows and positions.
+  std::int64_t step = 1;  ///< Lanes from a slab to the next one, unless an axis ends there.
+};
+
+/// The reduced axes at which slabs could end, the best first. A short densest axis, kept or
+/// reduced, shares the lanes with the axis that goes on from it in memory.
+std::vector<int> last_axes(const plan::Layout& layout, int size) {
+  const Dims& strides = layout.operands[layout.main].reduced_strides;
+  const bool is_kept = layout.kind == plan::LayoutClass::Columns;
+  const int dense = is_kept ? -1 : layout.densest_reduced_axis();
+  const std::int64_t run = (is_kept ? layout.kept.back() : layout.reduced[dense]) * size;
+  std::vector<int> axes;
+  for (int axis = dense + 1; axis + 1 < strides.size(); ++axis) {
+    if (strides[axis] == run && run <= (is_kept ? 4 : 6) * cache_line) axes.push_back(axis);
+  }
+  if (layout.kind == plan::LayoutClass::Transposed) axes.push_back(dense);
+  return axes;
 }
 
 /// One fold's part of a thread's scratch.
@@ -42,11 +73,15 @@ struct Skew {
   std::size_t input_count;
   Access rows;
   Access slabs;  ///< Its rows are slabs, and its positions their columns.
+  FlatAxes numbers;
+  std::int64_t step;
   std::int64_t length;
   std::int64_t slab;
   std::int64_t subtree;
   std::int64_t run = slabs.kept().last().length;  ///< The slabs that lie side by side.
   std::vector<FoldChoice> folds{};
+
+  std::int64_t number_of(std::int64_t lane) const { return numbers.leading({lane, 1}).offset; }
 };
 
 /// Folds the subtrees that start in some columns of neighbouring slabs.
@@ -63,20 +98,25 @@ class Walk {
             skew.folds.size()) {
     const std::int64_t subtrees = ceil_div(skew.length, skew.subtree);
     const int levels = ceil_log2(skew.subtree);
-    auto [row, position] = std::div(lanes.first * skew.slab, skew.length);
-    for (std::int64_t lane = 0; lane < lanes.count; ++lane, position += skew.slab) {
-      if (position == skew.length) {
-        position = 0;
-        ++row;
+    for (std::int64_t lane = 0; lane < lanes.count;) {
+      const FlatAxes::Box box = skew.numbers.leading({lanes.first + lane, lanes.count - lane});
+      const auto [count, stride] = box.axes[0];
+      const auto [rows, positions] = std::div(stride * skew.slab, skew.length);
+      auto [row, position] = std::div(box.offset * skew.slab, skew.length);
+      for (const std::int64_t end = lane + count; lane < end; ++lane) {
+        phases_[lane] = static_cast<std::int32_t>(position & (skew.subtree - 1));
+        places_[lane] = row * subtrees + (position >> levels);
+        const bool carries = position + positions >= skew.length;
+        position += positions - (carries ? skew.length : 0);
+        row += rows + (carries ? 1 : 0);
       }
-      phases_[lane] = static_cast<std::int32_t>(position & (skew.subtree - 1));
-      places_[lane] = row * subtrees + (position >> levels);
     }
   }
 
   void run() {
     const std::int64_t subtree = skew_.subtree;
-    const std::int64_t end = round_up(columns_.end() + subtree - 1, subtree);
+    const std::int64_t overhang = subtree - std::gcd(skew_.slab, subtree);
+    const std::int64_t end = round_up(columns_.end() + overhang, subtree);
     const std::int64_t ahead = round_up(32 * kib / (lanes_.count * skew_.slabs.size()), group);
     for (std::int64_t first = columns_.first; first < end; first += ahead) {
       const std::int64_t next = std::min(first + ahead, end);
@@ -95,7 +135,7 @@ class Walk {
 
  private:
   /// Columns past the end of a slab are those of the next. No wanted subtree reaches the last of
-  /// those, whose next lane may lie outside the input.
+  /// those, whose next slab may lie outside the input.
   void fold_group(std::int64_t first) {
     SkewedLines in{.width = lanes_.count,
                    .phases = phases_.data(),
@@ -110,7 +150,8 @@ class Walk {
           skew_.slabs.reduced().leading({column, skew_.slab - column - (wraps ? 1 : 0)});
       const auto [count, stride] = box.axes[0];
       for (std::int64_t i = 0; i < count && line < group; ++i) {
-        in.lines[line++] = start + box.offset + i * stride + (wraps ? skew_.slabs.size() : 0);
+        in.lines[line++] =
+            start + box.offset + i * stride + (wraps ? skew_.step * skew_.slabs.size() : 0);
       }
     }
     for (std::size_t i = 0; i < scratch_.size(); ++i) {
@@ -146,15 +187,20 @@ class Walk {
     }
   }
 
-  /// The next lane in memory is not the next slab at the end of a row, or of a run.
+  /// The next slab is not the next in memory at the end of a row, of its own axis, or of a run.
   void mend_ends() {
+    // Only a subtree that starts near a slab's end crosses it.
+    if (columns_.end() + skew_.subtree <= skew_.slab) return;
     const std::int64_t per_row = skew_.length / skew_.slab;
-    for (std::int64_t end = round_up(lanes_.first + 1, per_row); end <= lanes_.end();
-         end += per_row) {
-      mend(end / per_row - 1, skew_.length);
+    const std::int64_t run_end = round_up(lanes_.end(), skew_.run);
+    for (std::int64_t lane = lanes_.first; lane < lanes_.end(); ++lane) {
+      const std::int64_t next = skew_.number_of(lane) + 1;
+      const std::int64_t beside = lane + skew_.step;
+      if (next % per_row == 0 || beside >= run_end || skew_.number_of(beside) != next) {
+        const auto [row, before] = std::div(next - 1, per_row);
+        mend(row, (before + 1) * skew_.slab);
+      }
     }
-    const auto [row, slabs] = std::div(lanes_.end(), per_row);
-    if (lanes_.end() % skew_.run == 0) mend(row, slabs * skew_.slab);
   }
 
   /// If a subtree of this walk crosses `position`, where a slab ends, folds it again from a copy.
@@ -249,50 +295,56 @@ class SkewedExecutable final : public backend::Executable {
 
 }  // namespace
 
-std::optional<std::int64_t> skewed_subtree(const plan::Task& task, const InstructionSet& isa,
-                                           std::int64_t shortest) {
+std::optional<Skewing> choose_skewing(const plan::Task& task, const InstructionSet& isa,
+                                      std::int64_t shortest) {
   const auto& [graph, layout] = task;
-  if (layout.kind != plan::LayoutClass::Transposed || layout.operands[layout.main].byte_swapped) {
-    return std::nullopt;
-  }
+  if (layout.operands[layout.main].byte_swapped) return std::nullopt;
   for (const plan::Value fold : graph.folds()) {
     const FoldChoice choice = choose_fold(task, fold, isa, true);
     if (choice.kernel.fold_skewed == nullptr || choice.sources[0] != graph.inputs()[layout.main]) {
       return std::nullopt;
     }
   }
-  const plan::Layout slabs = slabs_of(layout);
-  const plan::Operand& operand = slabs.operands[0];
-  const bool lie_side_by_side =
-      operand.kept_strides.back() == size_of(graph.operand_type(layout.main)) &&
-      slabs.kept.back() >= 16 && std::ranges::min(operand.reduced_strides) > 0;
-  // A lane reads up to two subtrees more than its slab, and each end of a run is folded again.
-  const std::int64_t subtree = std::max(
-      ceil_pow2(shortest), std::clamp(floor_pow2(slabs.length / 128), chunk, longest_subtree));
-  if (!lie_side_by_side || subtree > longest_subtree || 3 * subtree > 2 * slabs.length ||
-      slabs.kept.back() * slabs.length < 128 * subtree) {
-    return std::nullopt;
+  const int size = size_of(graph.operand_type(layout.main));
+  for (const int last : last_axes(layout, size)) {
+    const Slabs slabs(layout, last);
+    const plan::Operand& operand = slabs.layout.operands[0];
+    const FlatAxes::Axis run = FlatAxes(slabs.layout.kept, operand.kept_strides).last();
+    const bool lie_side_by_side = run.stride == size &&
+                                  run.length >= std::max(16L, 2 * slabs.step) &&
+                                  std::ranges::min(operand.reduced_strides) >= slabs.step * size;
+    // A lane reads up to two subtrees more than its slab, and each end of an axis is folded again.
+    const std::int64_t slab = slabs.layout.length;
+    const std::int64_t subtree =
+        std::max(ceil_pow2(shortest), std::clamp(floor_pow2(slab / 128), chunk, longest_subtree));
+    if (lie_side_by_side && subtree <= longest_subtree &&
+        (slabs.step > 1 ? 12 : 3) * subtree <= 2 * slab &&
+        layout.reduced[last] * slab >= 128 * subtree) {
+      return Skewing{last, subtree};
+    }
   }
-  return subtree;
+  return std::nullopt;
 }
 
-std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, std::int64_t subtree,
+std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, Skewing skewing,
                                                  const backend::Tactic& tactic,
                                                  const InstructionSet& isa) {
   const auto& [graph, layout] = task;
-  const plan::Layout slabs = slabs_of(layout);
+  const Slabs slabs(layout, skewing.last);
   const DType type = graph.operand_type(layout.main);
   Skew skew{.main = layout.main,
             .input_count = graph.inputs().size(),
             .rows = {layout, layout.main, type, isa},
-            .slabs = {slabs, 0, type, isa},
+            .slabs = {slabs.layout, 0, type, isa},
+            .numbers = {slabs.layout.kept, slabs.numbers},
+            .step = slabs.step,
             .length = layout.length,
-            .slab = slabs.length,
-            .subtree = subtree};
+            .slab = slabs.layout.length,
+            .subtree = skewing.subtree};
   for (const plan::Value fold : graph.folds())
     skew.folds.push_back(choose_fold(task, fold, isa, true));
   const int threads = team_size(tactic, static_cast<double>(plan::bytes_moved(task)) / 4);
-  return std::make_unique<SkewedExecutable>(std::move(skew), slabs.rows, threads);
+  return std::make_unique<SkewedExecutable>(std::move(skew), slabs.layout.rows, threads);
 }
 
 }  // namespace treefold::cpu

@@ -12,16 +12,21 @@ namespace treefold::cpu {
 
 // Each lane takes one slab, as `Panels` has them. A subtree starts at another column in each, so
 // the kernel delays each lane by its own *phase*. The subtree that crosses the end of a slab goes
-// on in the next, which is the next lane in memory.
+// on in the next, which lies a fixed number of lanes further.
 
-/// A length of at least `shortest` for the subtrees. Nothing unless every fold is a tree of the
-/// main input, whose slabs are long and lie side by side.
-std::optional<std::int64_t> skewed_subtree(const plan::Task& task, const InstructionSet& isa,
-                                           std::int64_t shortest);
+struct Skewing {
+  int last;  ///< The last reduced axis along which a slab has one index.
+  std::int64_t subtree;
+};
+
+/// With subtrees of at least `shortest`. Nothing unless every fold is a tree of the main input,
+/// whose slabs are long and lie side by side.
+std::optional<Skewing> choose_skewing(const plan::Task& task, const InstructionSet& isa,
+                                      std::int64_t shortest);
 
 /// Its operands are the task's inputs, and then an array for each field of the folds' kernels that
 /// has the subtrees of each row in turn. A row's last may be short.
-std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, std::int64_t subtree,
+std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, Skewing skewing,
                                                  const backend::Tactic& tactic,
                                                  const InstructionSet& isa);
 

@@ -62,6 +62,14 @@ class Shaper {
            run_of_rows_.stride == work_.length * main_.size() && run_of_rows_.length >= 4 * chunk;
   }
 
+  /// Whether a few elements of each row lie between those of its neighbours, and the row goes on
+  /// far away before it comes back for the next of them.
+  bool has_interleaved_rows() const {
+    return kind_ == LayoutClass::Transposed && run_of_rows_.length >= 2 * chunk &&
+           run_of_rows_.stride > 0 && run_of_rows_.stride <= 4 * main_.size() &&
+           main_.reduced().last().stride >= run_of_rows_.length * run_of_rows_.stride;
+  }
+
   /// Lines follow memory unless they would be too short; then the tile is transposed on loading.
   bool runs_along() const {
     if (kind_ == LayoutClass::Elementwise) return false;
@@ -73,6 +81,7 @@ class Shaper {
              (has_runs ? main_.reduced().last().length : work_.length) >= 2 * chunk;
     }
     if (has_packed_rows()) return true;
+    if (has_interleaved_rows()) return false;
     // Only dense lines are transposed in vectors.
     std::int64_t shortest = std::max(chunk, main_.has_dense_lines(true) ? work_.line_overhead : 0);
     // Results for every position would have to be transposed back, but padding is work too.
@@ -222,6 +231,7 @@ class Shaper {
 
   /// A short row is held whole, so that it is transposed once and later passes find it there.
   std::int64_t fewest_lines(bool within_runs) const {
+    if (has_interleaved_rows()) return lines_at_once;
     if (!is_columns() || (!within_runs && do_lines_follow_runs())) {
       return work_.length <= 8 * chunk ? work_.length : 2 * chunk;
     }

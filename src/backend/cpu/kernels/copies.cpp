@@ -105,7 +105,12 @@ class Copies {
         return copy_lines(to, from, a.count * size, b, a.count, prefetcher);
       }
 #if HWY_TARGET != HWY_SCALAR
-      if ((a.from == -size || a.from == 2 * size) && a.count > side) {
+      if ((a.from == 3 * size || a.from == 4 * size) && a.count > 2 * lanes_of<Wide>) {
+        (a.from == 3 * size ? pick_one_of<3> : pick_one_of<4>)(to, from, a, b, prefetcher);
+        to += (a.count - 1) * a.to;
+        from += (a.count - 1) * a.from;
+        a.count = 1;
+      } else if ((a.from == -size || a.from == 2 * size) && a.count > side) {
         return (a.count > lanes_of<Wide> ? pick<Wide> : pick<Narrow>)(to, from, a, b, prefetcher);
       }
 #endif
@@ -168,6 +173,31 @@ class Copies {
     }
   }
 
+  /// For a source that has one element in every `ways`. It leaves the last of each line, since a
+  /// load would pass that.
+  template <i64 ways>
+  static void pick_one_of(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
+                          Prefetcher& prefetcher) {
+    constexpr i64 lanes = lanes_of<Wide>;
+    for (i64 j = 0; j < b.count; ++j, to += b.to, from += b.from) {
+      for (i64 start = 0; start < a.count - 1; start += lanes) {
+        prefetcher.pace(lanes);
+        const i64 i = std::min(start, a.count - 1 - lanes);
+        store(to, i, load_interleaved<ways>(from + i * ways * size)[0]);
+      }
+    }
+  }
+
+  template <i64 ways>
+  static HWY_INLINE std::array<hn::Vec<Wide>, 4> load_interleaved(const std::byte* from) {
+    const auto* source = reinterpret_cast<const T*>(from);
+    std::array<hn::Vec<Wide>, 4> v{};
+    if constexpr (ways == 2) hn::LoadInterleaved2(Wide(), source, v[0], v[1]);
+    if constexpr (ways == 3) hn::LoadInterleaved3(Wide(), source, v[0], v[1], v[2]);
+    if constexpr (ways == 4) hn::LoadInterleaved4(Wide(), source, v[0], v[1], v[2], v[3]);
+    return v;
+  }
+
   /// Highway reverses no lanes narrower than 16 bits.
   template <typename D>
   static HWY_INLINE hn::Vec<D> reversed(D d, hn::Vec<D> vector) {
@@ -221,11 +251,7 @@ class Copies {
     for (i64 start = 0; start < count; start += lanes) {
       prefetcher.pace(lanes * ways);
       const i64 i = std::min(start, count - lanes);
-      const auto* source = reinterpret_cast<const T*>(from + i * ways * size);
-      std::array<hn::Vec<Wide>, 4> v;
-      if constexpr (ways == 2) hn::LoadInterleaved2(Wide(), source, v[0], v[1]);
-      if constexpr (ways == 3) hn::LoadInterleaved3(Wide(), source, v[0], v[1], v[2]);
-      if constexpr (ways == 4) hn::LoadInterleaved4(Wide(), source, v[0], v[1], v[2], v[3]);
+      const auto v = load_interleaved<ways>(from + i * ways * size);
       for (i64 k = 0; k < ways; ++k) store(to + k * stride, i, v[k]);
     }
   }
