@@ -261,7 +261,11 @@ void Machine::fold(const Step& step, const Tile& tile) {
   std::int64_t& count = tile.along ? block.extent.width : block.extent.lines;
   for (;;) {
     count = std::min(kernel.max_block, tile.positions.end() - block.position);
-    if (kernel.blocks == Blocks::Subtrees && count > kernel.max_ragged) count = floor_pow2(count);
+    // Along a line, a small excess is cheaper alone than carried up through every level.
+    const bool has_excess = tile.along && count - floor_pow2(count) <= count / 16;
+    if (kernel.blocks == Blocks::Subtrees && (count > kernel.max_ragged || has_excess)) {
+      count = floor_pow2(count);
+    }
     const int depth = levels_[step.index].depth;
     block.resumes = kernel.blocks == Blocks::Following && depth > 0;
     const States states = level(step.index, block.resumes ? 0 : depth);

@@ -282,7 +282,9 @@ class Shaper {
       width = run;
       if (lines == lines_at_once && lines < work_.length) lines /= 2;
     }
-    width = std::min(width, rows_for_each_thread());
+    // A few columns too many are not worth halving every line.
+    const std::int64_t shared = rows_for_each_thread();
+    if (!within_runs || run > shared + shared / 8) width = std::min(width, shared);
     if (by_runs || (!within_runs && has_many_runs(width))) {
       set_blocks_of_runs(width);
     } else {
