@@ -166,10 +166,11 @@ class Recipe {
     const Value divisor = graph_.map(Op::Sub, n, like(x, options_.correction));
     const Value valid =
         graph_.map(Op::Min, graph_.map(Op::Less, zero, divisor), graph_.map(Op::Less, zero, n));
+    const Value quotient =
+        graph_.map(Op::Div, squares, graph_.select(valid, divisor, like(x, nan)));
     // A lone infinity has no deviation to spoil the squares, but it always spoils the mean. The
     // mean less itself is then NaN, and otherwise +0, which changes no bit.
-    const Value spoilt = graph_.map(Op::Add, graph_.map(Op::Sub, center, center), squares);
-    return graph_.map(Op::Div, spoilt, graph_.select(valid, divisor, like(x, nan)));
+    return graph_.map(Op::Sub, quotient, graph_.map(Op::Sub, center, center));
   }
 
   Value is_finite(Value value) {
