@@ -105,6 +105,18 @@ TF_FN char* tf_advance(char* pointer, i32 count, i32 stride) {
   return tf_pointer_to(address);
 }
 
+// The same for a count that is often a constant, for which that takes three instructions and this
+// one. Elsewhere it makes the compiler order loads worse.
+TF_FN char* tf_step(char* pointer, i32 count, i32 stride) {
+  i64 address = tf_address_of(pointer);
+  asm("{ .reg .b32 low, high; mov.b64 {low, high}, %0;"
+      "  mad.lo.cc.s32 low, %1, %2, low; madc.hi.s32 high, %1, %2, high;"
+      "  mov.b64 %0, {low, high}; }"
+      : "+l"(address)
+      : "r"(count), "r"(stride));
+  return tf_pointer_to(address);
+}
+
 // Called by a whole plane, keeps the compiler from waiting for one load before it issues the next.
 TF_FN void tf_end_loads() { __syncwarp(); }
 

@@ -45,7 +45,8 @@ TF_FN void put_element(Access a, u32* words, int element, u64 bits) {
 // Moves along a *line*, which is one run of the last reduced axis.
 TF_FN TF_GLOBAL char* along_line(Access a, TF_GLOBAL char* from, Index positions) {
   if (a.has_constant_step) return from + positions * a.position_step;
-  return advance(a.operand, from, positions, (Stride)a.position_step);
+  if (has_plain_addresses(a.operand)) return from + (i64)positions * (Stride)a.position_step;
+  return tf_step(from, (i32)positions, (i32)a.position_step);
 }
 
 // Moves to an element that `number` counts in row-major order of the reduced axes, from `first` to

@@ -67,11 +67,16 @@ TF_FN Index take_digit(Index* number, Divisor divisor) {
   return whole - *number * (Index)divisor.value;
 }
 
-// Moves through an operand by `count` strides that are known only at run time. The compiler splits
-// a vector that is stored at an address from `tf_advance`, so those get plain arithmetic.
-TF_FN TF_GLOBAL char* advance(int operand, TF_GLOBAL char* from, Index count, Stride stride) {
+// The compiler splits a vector that is stored at an address from `tf_advance`, so those get plain
+// arithmetic, as do numbers of 64 bits.
+TF_FN bool has_plain_addresses(int operand) {
   const bool stores_vectors = operand >= TF_INPUTS && (TF_WIDTH > 1 || TF_EMITS);
-  if (stores_vectors || sizeof(Index) > 4 || sizeof(Stride) > 4) return from + (i64)count * stride;
+  return stores_vectors || sizeof(Index) > 4 || sizeof(Stride) > 4;
+}
+
+// Moves through an operand by `count` strides that are known only at run time.
+TF_FN TF_GLOBAL char* advance(int operand, TF_GLOBAL char* from, Index count, Stride stride) {
+  if (has_plain_addresses(operand)) return from + (i64)count * stride;
   return tf_advance(from, (i32)count, (i32)stride);
 }
 
