@@ -15,6 +15,9 @@ int choose_width(const Situation& at, Schedule s) {
   if (at.row_step != bytes) return 1;
   // With few teams, the join of many workers would take longer than their loads.
   if (at.is_heavy && layout.kept.back() * at.size <= 32) return 1;
+  // A thread with less than a sector to itself in each line would leave the rest for its next load.
+  if (layout.kept.back() * at.size <= vector_bytes && layout.kept.size() > 1 && s.depth == 1)
+    return pow2_within({4 / at.size, layout.kept.back() & -layout.kept.back()});
   const int most = pow2_within({vector_bytes / bytes, at.max_width / 2, layout.kept.back(),
                                 layout.length > 32 ? vector_bytes : at.max_stored});
   s.width = most;

@@ -41,7 +41,7 @@ int choose_loads(const Situation& at, const Schedule& s) {
   const Access access = access_of(at.task, at.layout.main, s);
   int words = access.words();
   if (access.run > 1 && access.alignment < 4) words += 2;  // Shifting takes words on both sides.
-  if (s.straddles(at.layout)) words += 4;                  // Two addresses.
+  if (s.straddles(at.layout)) words += s.depth / 2;        // Two addresses, and a choice of them.
   // Element outputs take registers too, but a long row would otherwise need too large a cluster.
   // With shifted loads, so much code is slow to compile and pays only for the longest.
   const bool holds_more =

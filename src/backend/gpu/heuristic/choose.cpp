@@ -13,7 +13,10 @@ using plan::LayoutClass;
 
 /// Heavy states of many rows take more shuffles than the denser loads are worth.
 bool is_narrow(const Situation& at) {
-  return at.is_interleaved() && at.plane > 1 &&
+  // A short line goes on in memory with the next rows.
+  const bool has_lines =
+      at.layout.kept.size() == 1 || at.layout.reduced.size() == 1 || at.layout.reduced.back() >= 32;
+  return at.is_interleaved() && has_lines && at.plane > 1 &&
          at.layout.kept.back() <= (at.is_heavy && at.size > 2 ? 4 : 7) && at.position_step < 64 &&
          at.layout.length >= 16;
 }

@@ -27,6 +27,9 @@ std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretc
       stretch * at.size <= 4 * max_lane_stretch && stretch <= max_lane_stretch) {
     s.depth = static_cast<int>(stretch);
     s.lanes = 32;
+    // Each thread has a few vectors in flight, once there are enough to fill the device.
+    s.loads = pow2_within({4 * vector_bytes / (stretch * at.size),
+                           at.bytes / (stretch * at.size) / (1024 * at.units)});
   } else {
     set_run(at, s, stretch);
   }
