@@ -34,6 +34,7 @@ TEST(Schedules, Gathered) {
   add_ordered(cases, {3, 23, 61}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
   add_ordered(cases, {3, 131, 7, 9}, {0, 1, 2, 3},
               {.order = {3, 0, 2, 1}, .steps = {1, -1, 1, -1}});
+  add_ordered(cases, {201, 5, 37}, {0, 1, 2}, {.order = {2, 1, 0}});
   add_ordered(cases, {301, 101}, {0, 1}, {.order = {1, 0}, .steps = {2, 1}});
   cases.push_back(case_of(kernels[0], {301, 101}, {0, 1}, {.order = {1, 0}}));
   cases.back().where = Dims{301, 101};
@@ -47,6 +48,7 @@ TEST(Schedules, Skewed) {
   add_ordered(cases, {3, 20'001}, {0, 1}, {.order = {1, 0}});
   add_ordered(cases, {2, 3, 16'384}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
   add_ordered(cases, {3, 11, 45, 41}, {0, 1, 2, 3}, {.order = {3, 0, 2, 1}});
+  add_ordered(cases, {19, 401, 5}, {0, 1, 2}, {.order = {2, 1, 0}});
   cases.push_back(case_of(kernels[0], {37, 2049}, {0, 1}, {.order = {1, 0}}));
   cases.back().where = Dims{2049};
   check(cases, {.samples = 2, .gpu_schedule = "^skewed"});

@@ -43,7 +43,7 @@ Access access_of(const plan::Task& task, int operand, const Schedule& schedule) 
                 .is_staged = operand == task.layout.main && stage_of(task, schedule).vectors > 0};
   if (access.is_staged && schedule.is_gathered()) {
     access.run = access.depth;
-    access.alignment = access.run * access.size;
+    access.alignment = std::min(access.run * access.size, vector_bytes);
     return access;
   }
 

@@ -19,6 +19,7 @@ constexpr std::string_view addressing =
 #include "embedded/backend/gpu/kernels/thread.cl"
 #include "embedded/backend/gpu/kernels/work.cl"
 #include "embedded/backend/gpu/kernels/packs.cl"
+#include "embedded/backend/gpu/kernels/places.cl"
     ;
 
 constexpr std::string_view stage_span =
@@ -92,6 +93,8 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"STAGE_PITCH", stage.pitch},
       {"STAGE_MARGIN", stage.margin},
       {"STAGE_SWIZZLES", stage.swizzles},
+      {"STAGE_RUNS", stage.runs},
+      {"STAGE_HAS_LINES", stage.has_lines},
       {"STAGE_STRETCHES", stage.stretches},
       {"STRETCH_RANK", stage.stretch_rank},
       {"STAGE_LOADS", stage.loads},

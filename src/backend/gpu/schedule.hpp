@@ -80,7 +80,7 @@ struct Schedule {
   bool is_gathered() const { return shape == Shape::Gathered || shape == Shape::Skewed; }
 
   /// Whether a pack may cross the end of the last reduced axis. It is then no longer than that
-  /// axis.
+  /// axis, unless it is only read from a gathered stage.
   bool straddles(const plan::Layout& layout) const {
     return layout.reduced.size() > 1 && (layout.reduced.back() | layout.first) % depth != 0;
   }

@@ -14,21 +14,44 @@ std::int64_t choose_loads(std::int64_t stretch, std::int64_t stretches, int thre
   return ceil_div(stretch, std::min(rounds * threads / stretches, stretch));
 }
 
+/// Sets the runs of at most `most` places that a team's `readers` copy with the least work.
+void choose_runs(Stage& stage, std::int64_t piece, int readers, std::int64_t most) {
+  constexpr int run_overhead = 8;  // In places.
+  for (std::int64_t loads = 1; loads <= most; ++loads) {
+    const std::int64_t runs = round_up(ceil_div(piece + loads - 1, loads), readers);
+    if (loads == 1 || runs * (loads + run_overhead) < stage.runs * (stage.loads + run_overhead)) {
+      stage.runs = runs;
+      stage.loads = loads;
+    }
+  }
+}
+
 Stage gathered_stage(const Schedule& s, std::int64_t size, const plan::Layout& layout) {
   const std::int64_t stretch = stretch_of(layout);
   const std::int64_t piece = s.piece_positions();
-  // Neighbouring threads write a stretch apart, which may often be the same bank.
-  const bool conflicts = stretch * size % (2 * vector_bytes) == 0;
-  Stage stage{.stretch_rank = layout.reduced.size() - 1 - layout.densest_reduced_axis()};
-  if (s.shape == Shape::Skewed) {
-    stage.pitch = piece * size + (conflicts ? vector_bytes : 0);
-    stage.loads = std::min<std::int64_t>(s.depth * s.loads, size > 4 ? 8 : 16);
+  const std::int64_t line = layout.reduced.back();
+  const bool is_skewed = s.shape == Shape::Skewed;
+  // Places of shorter lines are found one by one, or a thread would have too few loads in flight.
+  Stage stage{.stretch_rank = layout.reduced.size() - 1 - layout.densest_reduced_axis(),
+              .has_lines = line >= (is_skewed ? 8 : 16)};
+  const std::int64_t in_registers = size > 4 ? 16 : 44;
+  const std::int64_t most = stage.has_lines ? std::min(in_registers, line) : in_registers;
+  if (is_skewed) {
+    choose_runs(stage, piece, s.threads() / s.teams,
+                std::min({most, piece, stage.has_lines ? 36L : 16L}));
+    stage.margin = round_up(stage.loads * size, vector_bytes);
+    // Neighbouring teams write a pitch and a stretch apart, which should be an odd count of
+    // vectors.
+    const std::int64_t least =
+        ceil_div(stage.margin + stage.runs * stage.loads * size, vector_bytes);
+    stage.pitch = (least + (least + stretch * size / vector_bytes + 1) % 2) * vector_bytes;
     stage.vectors = s.teams * stage.pitch / vector_bytes;
     return stage;
   }
-  stage.swizzles = conflicts;
+  // Neighbouring threads write a stretch apart, which may often be the same bank.
+  stage.swizzles = stretch * size % (2 * vector_bytes) == 0;
   stage.stretches = (piece - 2) / stretch + 2;
-  stage.loads = choose_loads(stretch, stage.stretches, s.threads(), size > 4 ? 16 : 44);
+  stage.loads = choose_loads(stretch, stage.stretches, s.threads(), static_cast<int>(most));
   stage.margin = round_up(stretch * size, vector_bytes);
   stage.vectors =
       round_up(stage.margin + stage.stretches * stretch * size, bank_bytes) / vector_bytes;

@@ -16,6 +16,8 @@ struct Stage {
   std::int64_t pitch = 0;      ///< Bytes between two teams' pieces.
   std::int64_t margin = 0;     ///< Bytes before the first piece.
   std::int64_t stretches = 0;  ///< That a lone piece can touch.
+  std::int64_t runs = 0;       ///< Of `loads` places, that cover a skewed piece wherever it starts.
+  bool has_lines = false;      ///< The last axis has `loads` places or more.
   bool swizzles = false;       ///< Vectors are shuffled to avoid bank conflicts.
 };
 

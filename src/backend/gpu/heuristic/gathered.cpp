@@ -25,10 +25,12 @@ bool can_gather(const Situation& at) {
 
 /// Divides a piece among at most `threads` threads, as dense rows are divided.
 void set_piece(const Situation& at, Schedule& s, std::int64_t positions, int threads) {
-  s.depth = pow2_within({vector_bytes / at.size, 8, at.layout.reduced.back()});
+  // Heavy states are dear to shuffle. Deep packs need fewer, but only the stage reads them densely.
+  const bool is_deep = at.is_heavy && at.task.graph.inputs().size() == 1 && at.passes == 1;
+  s.depth = is_deep ? pow2_within({2 * vector_bytes / at.size, 16, positions / threads})
+                    : pow2_within({vector_bytes / at.size, 8, at.layout.reduced.back()});
   const auto packs = static_cast<int>(positions / s.depth);
-  s.lanes = pow2_within({threads, packs, plane_lanes});
-  s.loads = std::clamp(packs / threads, 1, std::min(s.lanes, 8));
+  s.loads = std::clamp(packs / threads, 1, pow2_within({threads, packs, 8}));
   s.lanes = pow2_within({packs / s.loads, plane_lanes});
   s.workers = packs / s.loads / s.lanes;
   s.pieces = ceil_div(at.layout.length, positions);
@@ -42,7 +44,9 @@ int room(const Situation& at, int threads) {
 
 Schedule gathered(const Situation& at, std::int64_t stretch) {
   // Smaller blocks overlap better, if they still read long enough runs of memory.
-  const bool is_halved = at.size <= 2 && std::min(24 * stretch, at.layout.length) <= room(at, 128);
+  const int least_run = std::abs(at.position_step) > 4096 ? 40 : 24;
+  const bool is_halved =
+      at.size <= 2 && std::min(least_run * stretch, at.layout.length) <= room(at, 128);
   const int threads = at.block_threads(is_halved ? 128 : 256);
   Schedule s{.shape = Shape::Gathered};
   set_piece(at, s, pow2_within({room(at, threads), ceil_pow2(at.layout.length)}), threads);
@@ -50,13 +54,14 @@ Schedule gathered(const Situation& at, std::int64_t stretch) {
 }
 
 Schedule skewed(const Situation& at, std::int64_t stretch) {
-  // Narrow elements use little of each cache line in flight, so they leave more room to the cache.
-  const int threads = at.block_threads(at.size <= 2 ? 128 : 256);
+  // A block's teams read from half a cache line to a whole one, if the densest axis has that much.
+  const bool is_halved = at.size <= 2 && at.layout.reduced[at.layout.densest_reduced_axis()] <= 16;
+  const int threads = at.block_threads(is_halved ? 128 : 256);
   const int elements = room(at, threads);
   const std::int64_t least_piece = ceil_pow2(ceil_div(at.layout.length, at.max_pieces()));
-  const int most_teams = pow2_within({threads / 8, elements / least_piece});
+  const int most_teams = pow2_within({threads / 8, 128 / at.size, elements / least_piece});
   Schedule s{.shape = Shape::Skewed, .teams = even_share(at.layout.length / stretch, most_teams)};
-  const int piece = pow2_within({elements / s.teams, std::max(stretch / 2, least_piece), stretch});
+  const int piece = pow2_within({elements / s.teams, std::max(stretch / 4, least_piece), stretch});
   set_piece(at, s, piece, pow2_within({threads / s.teams}));
   s.teams = static_cast<int>(round_up(s.teams, plane_lanes / s.lanes));
   return s;

@@ -8,53 +8,81 @@ TF_FN int swizzled(int offset) {
   return TF_STAGE_SWIZZLES ? offset ^ (offset >> 3 & 0x70) : offset;
 }
 
-// The first element of the stretch that starts at `start`, or else of the row's last stretch.
-TF_FN TF_GLOBAL char* stretch_at(const Thread* t, Access a, Index start) {
-  const Index last = (Index)(t->p->length - t->p->stretch.value);
-  return within_axes(t, a, t->rows[a.operand], least(start, last), 0, TF_REDUCED_RANK);
-}
-
-TF_FN void load_element(const Thread* t, Access a, u32* words, TF_GLOBAL char* stretch,
-                        Index place) {
-  const int first_axis = TF_REDUCED_RANK - TF_STRETCH_RANK;
-  load_run(words, within_axes(t, a, stretch, place, first_axis, TF_REDUCED_RANK), a.size, a.size,
-           true);
-}
-
-#if TF_SKEWED
-// Each stretch has a piece of its own, which may run on into the next stretch. Its readers start
-// where they line up with their neighbours, and go round it.
-TF_FN void gather(const Thread* t, Access a) {
-  const int readers = TF_THREADS / TF_TEAMS;
-  const int reader = (u32)tf_thread() / TF_TEAMS;
-  const int own = (u32)tf_thread() % TF_TEAMS;
-  const Index stretch = (Index)t->p->stretch.value;
-  const Index start = (t->first_stretch + own) * stretch;
-  const Index first = least(skewed_piece(t, start) * TF_ONE_STEP_PIECE - start, stretch);
-  TF_GLOBAL char* here = stretch_at(t, a, start);
-  TF_GLOBAL char* next = stretch_at(t, a, start + stretch);
-  TF_LOCAL char* piece = (TF_LOCAL char*)t->stage + own * TF_STAGE_PITCH;
-
-  TF_NO_UNROLL for (int done = 0; done < TF_ONE_STEP_PIECE; done += TF_STAGE_LOADS * readers) {
-    u32 words[TF_STAGE_LOADS][2];
-    int slots[TF_STAGE_LOADS];
+// Loads TF_STAGE_LOADS positions from `first`, which lie in at most two lines.
+TF_FN void load_lines(const Thread* t, Access a, u32 (*words)[2], Index first) {
+  const Place place = place_of(t, a, first);
+  if (tf_in_all_lanes(place.left >= TF_STAGE_LOADS)) {
     TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
-      slots[u] = ((u32)start + done + reader + u * readers) % TF_ONE_STEP_PIECE;
-      const Index place = first + slots[u];
-      const bool runs_on = place >= stretch;
-      load_element(t, a, words[u], runs_on ? next : here, runs_on ? place - stretch : place);
+      load_run(words[u], along_line(a, place.start, u), a.size, a.size, true);
     }
-    tf_end_loads();
+  } else {
     TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
-      store_shared(piece + slots[u] * a.size, words[u], a.size);
+      TF_GLOBAL char* line = u >= place.left ? place.wrapped : place.start;
+      load_run(words[u], along_line(a, line, u), a.size, a.size, true);
     }
   }
 }
+
+TF_FN void store_run_shared(const Thread* t, Access a, int offset, u32 (*words)[2]) {
+  TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
+    store_shared((TF_LOCAL char*)t->stage + swizzled(offset + u * a.size), words[u], a.size);
+  }
+}
+
+#if TF_SKEWED
+// Each stretch has a piece of its own, which may run on into the next stretch. Stretches are all
+// cut into runs at the same places, and TF_STAGE_RUNS of those cover a piece and its margins. Its
+// readers start where they line up with their neighbours, and go round it.
+TF_FN void gather(const Thread* t, Access a) {
+  const int readers = TF_THREADS / TF_TEAMS;
+  const int own = (u32)tf_thread() % TF_TEAMS;
+  const Index length = (Index)t->p->length;
+  const Index stretch = (Index)t->p->stretch.value;
+  const Index start = least((t->first_stretch + own) * stretch, length - stretch);
+  const Index piece =
+      least(skewed_piece(t, start), (length - 1) / TF_ONE_STEP_PIECE) * TF_ONE_STEP_PIECE;
+  const Index first_run = (piece - start) / TF_STAGE_LOADS;
+  const u32 lead = TF_STAGE_RUNS - (u32)(first_run % TF_STAGE_RUNS) + (u32)tf_thread() / TF_TEAMS;
+
+  TF_NO_UNROLL for (u32 done = 0; done < TF_STAGE_RUNS; done += readers) {
+    const Index run = first_run + (Index)((lead + done) % TF_STAGE_RUNS);
+    const Index first = least(start + run * TF_STAGE_LOADS, length - TF_STAGE_LOADS);
+    u32 words[TF_STAGE_LOADS][2];
+    if (TF_STAGE_HAS_LINES) {
+      load_lines(t, a, words, first);
+    } else {
+      TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
+        load_run(words[u], within_axes(t, a, t->rows[a.operand], first + u, 0, TF_REDUCED_RANK),
+                 a.size, a.size, true);
+      }
+    }
+    tf_end_loads();
+    store_run_shared(t, a, TF_STAGE_MARGIN + own * TF_STAGE_PITCH + (int)(first - piece) * a.size,
+                     words);
+  }
+}
 #else
+// Loads TF_STAGE_LOADS places of the stretch that starts at `start`.
+TF_FN void load_places(const Thread* t, Access a, u32 (*words)[2], Index start, int place) {
+  if (TF_STRETCH_RANK > 1 && TF_STAGE_HAS_LINES) {
+    load_lines(t, a, words, start + place);
+    return;
+  }
+  TF_GLOBAL char* here = within_axes(t, a, t->rows[a.operand], start, 0, TF_REDUCED_RANK);
+  if (TF_STRETCH_RANK == 1) here = tf_opaque_pointer(along_line(a, here, place));
+  TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
+    const Index number = (TF_STRETCH_RANK == 1 ? 0 : place) + u;
+    load_run(words[u],
+             within_axes(t, a, here, number, TF_REDUCED_RANK - TF_STRETCH_RANK, TF_REDUCED_RANK),
+             a.size, a.size, true);
+  }
+}
+
 // The block's one piece holds whole stretches, and part of one more at each end, for whose other
 // parts the stage has margins. A thread copies TF_STAGE_LOADS places of a stretch at a time.
 TF_FN void gather(const Thread* t, Access a) {
   const int stretch = (int)t->p->stretch.value;
+  const Index last_start = (Index)t->p->length - stretch;
   const u32 parts = TF_STAGE_STRETCHES * ((u32)(stretch + TF_STAGE_LOADS - 1) / TF_STAGE_LOADS);
   Index first_stretch = t->piece * TF_ONE_STEP_PIECE;
   const int early = (int)take_digit(&first_stretch, t->p->stretch);
@@ -64,18 +92,11 @@ TF_FN void gather(const Thread* t, Access a) {
     const int own = part % TF_STAGE_STRETCHES;
     const int place =
         min((int)(part / TF_STAGE_STRETCHES) * TF_STAGE_LOADS, stretch - TF_STAGE_LOADS);
-    TF_GLOBAL char* here = stretch_at(t, a, (first_stretch + own) * stretch);
-    if (TF_STRETCH_RANK == 1) here = tf_opaque_pointer(along_line(a, here, place));
     u32 words[TF_STAGE_LOADS][2];
-    TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
-      load_element(t, a, words[u], here, (TF_STRETCH_RANK == 1 ? 0 : place) + u);
-    }
+    load_places(t, a, words, least((first_stretch + own) * stretch, last_start), place);
     tf_end_loads();
-    const int offset = TF_STAGE_MARGIN + (own * stretch + place - early) * a.size;
-    TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
-      if (next < parts)
-        store_shared((TF_LOCAL char*)t->stage + swizzled(offset + u * a.size), words[u], a.size);
-    }
+    if (next < parts)
+      store_run_shared(t, a, TF_STAGE_MARGIN + (own * stretch + place - early) * a.size, words);
   }
 }
 #endif
@@ -88,5 +109,8 @@ TF_FN void open_stage(Thread* t, Access a, TF_GLOBAL char* const* operands) {
 
 TF_FN void load_staged(const Thread* t, Access a, u32* words, Index first) {
   const int offset = t->stage_offset + (u32)first % TF_ONE_STEP_PIECE * a.size;
-  load_shared_run(words, t->stage, swizzled(offset), a.run * a.size, a.alignment);
+  const int part = min(a.run * a.size, 16);
+  TF_UNROLL for (int k = 0; k < a.run * a.size / part; ++k) {
+    load_shared_run(words + 4 * k, t->stage, swizzled(offset + 16 * k), part, part);
+  }
 }
