@@ -135,6 +135,28 @@ struct Nodes {
 #endif
 };
 
+/// The subtrees of twice as many columns as `N` has lanes: the even ones, and the odd ones. That is
+/// how bfloat16 widens without a shuffle.
+template <typename N>
+struct Twins {
+  static constexpr i64 lanes = 2 * N::lanes;
+
+  N even;
+  N odd;
+
+  static HWY_INLINE Twins combine(Twins a, Twins b, f32 left_count, f32 share = 0.5) {
+    return {N::combine(a.even, b.even, left_count, share),
+            N::combine(a.odd, b.odd, left_count, share)};
+  }
+
+  HWY_INLINE void write(const States& states, i64 row) const {
+    const auto field = [&](int index) { return reinterpret_cast<f32*>(states[index]) + row; };
+    hn::StoreInterleaved2(even.value, odd.value, Tag<f32>(), field(0));
+    if constexpr (N::moments)
+      hn::StoreInterleaved2(even.squares, odd.squares, Tag<f32>(), field(1));
+  }
+};
+
 }  // namespace treefold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

@@ -38,6 +38,13 @@ class Trees {
     return leaves(load_widened<source>(D(), data));
   }
 
+  /// Neighbours in bfloat16 share a 32-bit lane.
+  static HWY_INLINE Twins<N> load_twins(const std::byte* data) {
+    const auto bits = load(Tag<u32>(), data);
+    const auto odd = hn::And(bits, hn::Set(Tag<u32>(), 0xffff0000U));
+    return {leaves(hn::BitCast(D(), hn::ShiftLeft<16>(bits))), leaves(hn::BitCast(D(), odd))};
+  }
+
   // ---- Along a line ----
 
   /// Folds each `count` neighbours of `count` * `lanes` elements.
@@ -46,11 +53,8 @@ class Trees {
     if constexpr (count == 1) {
       return load_leaves(data);
     } else if constexpr (count == 2 && source == DType::BFloat16) {
-      // Neighbours share a 32-bit lane, so the lowest level needs no shuffle.
-      const auto bits = load(Tag<u32>(), data);
-      const auto odd = hn::And(bits, hn::Set(Tag<u32>(), 0xffff0000U));
-      return N::combine(leaves(hn::BitCast(D(), hn::ShiftLeft<16>(bits))),
-                        leaves(hn::BitCast(D(), odd)), 1);
+      const auto [even, odd] = load_twins(data);
+      return N::combine(even, odd, 1);
     } else {
       constexpr i64 half = count / 2;
       return N::pair_up(subtrees<half>(data), subtrees<half>(data + half * lanes * size), half);
@@ -155,80 +159,75 @@ class Trees {
   }
 
   // ---- Across lines ----
+  // `C` holds the subtrees of the columns that are taken at once: `N`, or its twins.
 
-  template <i64 count>
-  static HWY_INLINE N columns(const std::byte* data, i64 stride) {
-    if constexpr (count == 1) {
+  template <typename C, i64 count>
+  static HWY_INLINE C columns(const std::byte* data, i64 stride) {
+    if constexpr (count > 1) {
+      constexpr i64 left = floor_pow2(count - 1);
+      return C::combine(columns<C, left>(data, stride),
+                        columns<C, count - left>(data + left * stride, stride), left,
+                        N::share_of(left, count - left));
+    } else if constexpr (std::is_same_v<C, N>) {
       return load_leaves(data);
     } else {
-      constexpr i64 left = floor_pow2(count - 1);
-      return N::combine(columns<left>(data, stride),
-                        columns<count - left>(data + left * stride, stride), left,
-                        N::share_of(left, count - left));
+      return load_twins(data);
     }
   }
 
   /// The same for fewer than `unrolled_lines`.
-  static HWY_INLINE N few_columns(const std::byte* data, i64 stride, i64 count) {
+  template <typename C>
+  static HWY_INLINE C few_columns(const std::byte* data, i64 stride, i64 count) {
     switch (count) {
-      case 1: return columns<1>(data, stride);
-      case 2: return columns<2>(data, stride);
-      case 3: return columns<3>(data, stride);
-      case 4: return columns<4>(data, stride);
-      case 5: return columns<5>(data, stride);
-      case 6: return columns<6>(data, stride);
-      default: return columns<7>(data, stride);
+      case 1: return columns<C, 1>(data, stride);
+      case 2: return columns<C, 2>(data, stride);
+      case 3: return columns<C, 3>(data, stride);
+      case 4: return columns<C, 4>(data, stride);
+      case 5: return columns<C, 5>(data, stride);
+      case 6: return columns<C, 6>(data, stride);
+      default: return columns<C, 7>(data, stride);
     }
   }
 
   static constexpr i64 unrolled_lines = 8;
 
-  /// Writes `fold` of each vector of columns.
-  template <typename Fold>
+  /// Writes `fold` of each `C` of columns.
+  template <typename C, typename Fold>
   static HWY_INLINE void for_each_vector(States out, const std::byte* data, Extent extent,
                                          Prefetcher& prefetcher, Fold fold) {
     const auto [lines, width] = extent;
-    const i64 step = std::max<i64>(16 / lines, 2) * lanes;
+    const i64 step = std::max<i64>(16 / lines, 2) * C::lanes;
     for (i64 row = 0; row < width;) {
       const i64 end = std::min(width, row + step);
       prefetcher.pace(lines * (end - row));
       TREEFOLD_KEEP_LOOP
-      for (; row < end; row += lanes) fold(data + row * size).write(out, row);
+      for (; row < end; row += C::lanes) fold(data + row * size).write(out, row);
     }
   }
 
-  /// At most one group of `unrolled_lines`, and then the rest. The fewest lines have loops of their
-  /// own, since a branch for each vector would cost as much as their arithmetic.
-  template <i64 count = 1>
+  /// At most one group of `unrolled_lines`, and then the rest.
+  template <typename C>
   static HWY_INLINE void fold_few_lines(States out, Strip in, Extent extent,
                                         Prefetcher& prefetcher) {
-    if constexpr (count <= 4) {
-      if (extent.lines != count) return fold_few_lines<count + 1>(out, in, extent, prefetcher);
-      for_each_vector(out, in.data, extent, prefetcher, [=](const std::byte* data) HWY_ATTR {
-        return columns<count>(data, in.line);
-      });
-    } else {
-      const i64 rest = extent.lines % unrolled_lines;
-      const i64 whole = extent.lines - rest;
-      const T share = N::share_of(unrolled_lines, rest);
-      for_each_vector(out, in.data, extent, prefetcher, [=](const std::byte* data) HWY_ATTR {
-        const N later = rest > 0 ? few_columns(data + whole * in.line, in.line, rest) : N{};
-        if (whole == 0) return later;
-        const N group = columns<unrolled_lines>(data, in.line);
-        return rest > 0 ? N::combine(group, later, unrolled_lines, share) : group;
-      });
-    }
+    const i64 rest = extent.lines % unrolled_lines;
+    const i64 whole = extent.lines - rest;
+    const T share = N::share_of(unrolled_lines, rest);
+    for_each_vector<C>(out, in.data, extent, prefetcher, [=](const std::byte* data) HWY_ATTR {
+      const C later = rest > 0 ? few_columns<C>(data + whole * in.line, in.line, rest) : C{};
+      if (whole == 0) return later;
+      const C group = columns<C, unrolled_lines>(data, in.line);
+      return rest > 0 ? C::combine(group, later, unrolled_lines, share) : group;
+    });
   }
 
   /// Each group of lines is merged with those before it as soon as they are as long. What is left
   /// in the end joins from the last.
-  static void fold_across(const States& states, const Block& block, Prefetcher& prefetcher) {
-    const auto [lines, width] = block.extent;
-    const States out = states;
-    const Strip in = block.in[0];
+  template <typename C>
+  static HWY_NOINLINE void fold_lines(States out, Strip in, Extent extent, Prefetcher& prefetcher) {
+    const auto [lines, width] = extent;
     const i64 groups = lines / unrolled_lines;
     const i64 rest = lines % unrolled_lines;
-    if (groups <= 1) return fold_few_lines(out, in, block.extent, prefetcher);
+    if (groups <= 1) return fold_few_lines<C>(out, in, extent, prefetcher);
     constexpr i64 levels = ceil_log2(max_lines / unrolled_lines) + 1;
     std::array<T, levels> counts{};
     std::array<T, levels> shares{};
@@ -237,29 +236,57 @@ class Trees {
       counts[level] = static_cast<T>(left & -left);
       shares[level] = N::share_of(left & -left, lines - left);
     }
-    std::array<N, levels> stack;
-    for (i64 row = 0; row < width; row += lanes) {
+    std::array<C, levels> stack;
+    for (i64 row = 0; row < width; row += C::lanes) {
       const std::byte* data = in.data + row * size;
-      const i64 used = std::min(lanes, width - row);
+      const i64 used = std::min(C::lanes, width - row);
       std::size_t depth = 0;
-      N nodes;
+      C nodes;
       for (i64 group = 0;;) {
         prefetcher.pace((group == 0 ? unrolled_lines + rest : unrolled_lines) * used);
-        nodes = columns<unrolled_lines>(data, in.line);
+        nodes = columns<C, unrolled_lines>(data, in.line);
         data += unrolled_lines * in.line;
         T length = unrolled_lines;
         for (i64 carry = group; carry % 2 == 1; carry /= 2, length *= 2) {
-          nodes = N::combine(stack[--depth], nodes, length);
+          nodes = C::combine(stack[--depth], nodes, length);
         }
         if (++group == groups) break;
         stack[depth++] = nodes;
       }
       if (rest > 0) {
-        nodes = N::combine(nodes, few_columns(data, in.line, rest), counts[depth], shares[depth]);
+        nodes =
+            C::combine(nodes, few_columns<C>(data, in.line, rest), counts[depth], shares[depth]);
       }
-      while (depth-- > 0) nodes = N::combine(stack[depth], nodes, counts[depth], shares[depth]);
+      while (depth-- > 0) nodes = C::combine(stack[depth], nodes, counts[depth], shares[depth]);
       nodes.write(out, row);
     }
+  }
+
+  /// The fewest lines have loops of their own, since a branch for each vector would cost as much as
+  /// their arithmetic.
+  template <i64 count = 1>
+  static HWY_INLINE void fold_fewest_lines(States out, Strip in, Extent extent,
+                                           Prefetcher& prefetcher) {
+    if constexpr (count < unrolled_lines / 2) {
+      if (extent.lines > count) return fold_fewest_lines<count + 1>(out, in, extent, prefetcher);
+    }
+    for_each_vector<N>(out, in.data, extent, prefetcher, [=](const std::byte* data) HWY_ATTR {
+      return columns<N, count>(data, in.line);
+    });
+  }
+
+  static void fold_across(const States& out, const Block& block, Prefetcher& prefetcher) {
+    const auto [lines, width] = block.extent;
+    const Strip& in = block.in[0];
+    if (lines <= unrolled_lines / 2) return fold_fewest_lines(out, in, block.extent, prefetcher);
+    if constexpr (source == DType::BFloat16) {
+      // Twins are put in order at the end, which takes enough lines to repay, and pad further.
+      const bool fills_twins = 8 * round_up(width, 2 * lanes) <= 9 * round_up(width, lanes);
+      if (lines >= unrolled_lines && fills_twins) {
+        return fold_lines<Twins<N>>(out, in, block.extent, prefetcher);
+      }
+    }
+    fold_lines<N>(out, in, block.extent, prefetcher);
   }
 
   // ---- Across skewed lines ----
