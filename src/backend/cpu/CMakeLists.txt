@@ -23,7 +23,8 @@ target_link_options(treefold PRIVATE LINKER:--as-needed)
 
 # Tuning results are stale once any of this code changes.
 set(checksum)
-foreach(file IN LISTS kernels engine ITEMS prefetcher.hpp kernels/nodes-inl.hpp kernels/target-inl.hpp)
+file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS kernels/*.hpp)
+foreach(file IN LISTS kernels engine headers ITEMS prefetcher.hpp)
   file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
   string(SHA1 checksum "${checksum}${hash}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
