@@ -60,6 +60,7 @@ void for_each_plane(std::byte* to, const std::byte* from, std::span<CopyAxis> ax
   if (source_stride(*second) >= source_stride(axes[0]) || second->count * axes[0].count < 64) {
     second = std::ranges::max_element(others, {}, &CopyAxis::count);
   }
+  // Short lines are fastest in the order of the destination, where their stores share cache lines.
   const bool has_lines = axes[0].from == axes[0].to && axes[0].count * axes[0].to <= cache_line;
   if (has_lines && others[0].to == axes[0].count * axes[0].to && others[0].count >= 8)
     second = others.begin();

@@ -29,7 +29,8 @@ Work::Work(const plan::Task& task, const backend::Tactic& tactic, const Instruct
       is_forced_to_share(tactic.strategy && tactic.strategy->shared),
       has_several_passes(task.graph.passes() > 1),
       folds_inputs(!task.graph.has_element_output()),
-      folds_main_alone(folds_inputs),
+      folds_main_alone(folds_inputs &&
+                       task.graph.operand_scope(task.layout.main) != plan::Scope::Row),
       bytes(plan::bytes_moved(task)) {
   double cycles = static_cast<double>(bytes) / 8;
   for (plan::Value value = 0; value < task.graph.size(); ++value) {

@@ -40,8 +40,7 @@ Stage gathered_stage(const Schedule& s, std::int64_t size, const plan::Layout& l
     choose_runs(stage, piece, s.threads() / s.teams,
                 std::min({most, piece, stage.has_lines ? 36L : 16L}));
     stage.margin = round_up(stage.loads * size, vector_bytes);
-    // Neighbouring teams write a pitch and a stretch apart, which should be an odd count of
-    // vectors.
+    // Teams write a pitch and a stretch apart. An odd count of vectors spreads them over the banks.
     const std::int64_t least =
         ceil_div(stage.margin + stage.runs * stage.loads * size, vector_bytes);
     stage.pitch = (least + (least + stretch * size / vector_bytes + 1) % 2) * vector_bytes;
