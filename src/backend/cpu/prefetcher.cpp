@@ -20,7 +20,7 @@ bool Prefetcher::add(const std::byte* start, std::int64_t bytes, std::int64_t se
   // Each stream takes neighbouring segments, which may share a page.
   for (std::int64_t done = 0; done < segments;) {
     const std::int64_t left = segments - done;
-    const std::int64_t streams = std::min<std::int64_t>(floor_pow2(left), 8);
+    const std::int64_t streams = std::min<std::int64_t>(floor_pow2(left), lines_per_round);
     const std::int64_t each = left / streams;
     if (!add_streams(address + done * stride, bytes, streams, each * stride, each, stride)) {
       return false;

@@ -91,10 +91,9 @@ double cost_of(const Step& step, std::int64_t positions, const Program& program)
     const bool along = program.tiling.along && positions > 1;
     const Access& access = program.operands[step.index];
     const std::int64_t run = (along ? access.reduced() : access.kept()).last().length;
-    const bool copies = run < (along ? program.tiling.positions : program.tiling.rows);
-    cost = !access.has_dense_lines(along)      ? 6
-           : copies && program.tiling.run == 0 ? access.size()
-                                               : 0;
+    const bool copies =
+        program.tiling.run == 0 && run < (along ? program.tiling.positions : program.tiling.rows);
+    cost = !access.has_dense_lines(along) ? 6 : copies ? access.size() : 0;
   } else if (step.action == Action::Chain) {
     for (const Link& link : step.links) {
       cost += link.action == Link::Action::Exp || link.action == Link::Action::Div ? 16 : 2;

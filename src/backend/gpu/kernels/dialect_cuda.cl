@@ -106,7 +106,7 @@ TF_FN char* tf_advance(char* pointer, i32 count, i32 stride) {
 }
 
 // The same for a count that is often a constant, for which that takes three instructions and this
-// one. Elsewhere it makes the compiler order loads worse.
+// one. Used for every address, it makes some kernels for dense rows slower.
 TF_FN char* tf_step(char* pointer, i32 count, i32 stride) {
   i64 address = tf_address_of(pointer);
   asm("{ .reg .b32 low, high; mov.b64 {low, high}, %0;"
