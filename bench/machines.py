@@ -157,6 +157,8 @@ class Cuda(Machine):
         # Each earlier graph has left a memory pool behind.
         if self._torch.cuda.memory_reserved() > self._torch.cuda.mem_get_info()[0] // 2:
             self._torch.cuda.empty_cache()
+            # For about 3 ms for each GB that is freed, an H100 has a seventh less bandwidth.
+            time.sleep(0.5)
         graph = self._torch.cuda.CUDAGraph()
         graph.capture_begin(capture_error_mode="thread_local")
         try:
