@@ -39,9 +39,7 @@ class TileExecutable final : public backend::Executable {
 
  private:
   void run_split(std::span<void* const> operands, void* workspace) const {
-    // What is done once for each row is too little to share, unless there are many.
-    const auto row_threads = static_cast<int>(
-        std::min<std::int64_t>(tiling_.threads, 1 + rows_ * tiling_.pieces / 16'384));
+    const int row_threads = threads_for(rows_);
     for (int index = 0; index < std::ssize(program_.passes); ++index) {
       const Pass& pass = program_.passes[index];
       const bool has_tiles = !pass.tile_steps.empty();
@@ -51,11 +49,24 @@ class TileExecutable final : public backend::Executable {
             Machine(program_, operands, workspace)
                 .run_part(index, item.index / parts, item.index % parts, item.goes_on && has_tiles);
           });
-      if (pass.stacks.empty()) continue;
-      parallel_for(tiling_.blocks, row_threads, [&](std::int64_t block) {
-        Machine(program_, operands, workspace).merge_pieces(index, block);
-      });
+      if (!pass.stacks.empty()) merge_pieces(index, operands, workspace);
     }
+  }
+
+  /// The states lie in the caches of other cores, so even a few blocks are worth sharing.
+  void merge_pieces(int pass, std::span<void* const> operands, void* workspace) const {
+    const int threads = threads_for(rows_ * tiling_.pieces);
+    const std::int64_t width =
+        round_up(ceil_div(tiling_.rows, ceil_div(threads, tiling_.blocks)), chunk);
+    const std::int64_t parts = ceil_div(tiling_.rows, width);
+    parallel_for(tiling_.blocks * parts, threads, [&](std::int64_t item) {
+      Machine(program_, operands, workspace).merge_pieces(pass, item / parts, item % parts, width);
+    });
+  }
+
+  /// Those that the work on so many states can keep busy.
+  int threads_for(std::int64_t states) const {
+    return static_cast<int>(std::min<std::int64_t>(tiling_.threads, 1 + states / 2048));
   }
 
   std::int64_t rows_;

@@ -72,7 +72,7 @@ void Machine::run_blocks(Range blocks, bool goes_on) {
 }
 
 void Machine::run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on) {
-  rows_ = tiling_.block(block);
+  rows_ = split_block_ = tiling_.block(block);
   if (goes_on && tiling_.prefetches) {
     const bool is_last = part + 1 == tiling_.pieces;
     next_ = {is_last ? tiling_.block(block + 1) : rows_, positions_of(is_last ? 0 : part + 1)};
@@ -104,8 +104,10 @@ void Machine::run_piece(const Pass& pass, std::int64_t piece) {
   for (const int stack : pass.stacks) transfer(stack, 0, piece, true);
 }
 
-void Machine::merge_pieces(int pass, std::int64_t block) {
-  rows_ = tiling_.block(block);
+void Machine::merge_pieces(int pass, std::int64_t block, std::int64_t part, std::int64_t width) {
+  split_block_ = tiling_.block(block);
+  rows_ = {split_block_.first + part * width, std::min(width, split_block_.count - part * width)};
+  if (rows_.count <= 0) return;
   for (const int stack : program_.passes[pass].stacks) {
     for (std::int64_t piece = 0; piece < tiling_.pieces; ++piece) {
       transfer(stack, levels_[stack].depth, piece, false);
@@ -326,13 +328,14 @@ void Machine::collapse(int stack) {
 void Machine::transfer(int stack, int index, std::int64_t piece, bool saving) const {
   const Stack& found = program_.stacks[stack];
   const States states = level(stack, index);
-  const std::int64_t earlier_rows = rows_.first * tiling_.pieces + piece * rows_.count;
-  std::byte* saved =
-      workspace_ + earlier_rows * program_.state_bytes + found.saved_offset * rows_.count;
+  const auto [first, count] = split_block_;
+  std::byte* array = workspace_ + (first * tiling_.pieces + piece * count) * program_.state_bytes +
+                     found.saved_offset * count;
   for (std::size_t i = 0; i < found.fold.fields.size(); ++i) {
-    const std::int64_t bytes = rows_.count * size_of(found.fold.fields[i]);
-    std::memcpy(saving ? saved : states[i], saving ? states[i] : saved, bytes);
-    saved += bytes;
+    const std::int64_t size = size_of(found.fold.fields[i]);
+    std::byte* saved = array + (rows_.first - first) * size;
+    std::memcpy(saving ? saved : states[i], saving ? states[i] : saved, rows_.count * size);
+    array += count * size;
   }
 }
 

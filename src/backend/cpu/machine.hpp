@@ -25,8 +25,9 @@ class Machine {
   /// the states in the workspace. The pieces of earlier passes must have been merged.
   void run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on);
 
-  /// Leaves the states of whole rows in the place of the first piece's.
-  void merge_pieces(int pass, std::int64_t block);
+  /// Leaves the states of whole rows in the place of the first piece's. It takes the `part`th
+  /// `width` rows of the block.
+  void merge_pieces(int pass, std::int64_t block, std::int64_t part, std::int64_t width);
 
  private:
   std::byte* base(int operand) const { return static_cast<std::byte*>(operands_[operand]); }
@@ -70,7 +71,8 @@ class Machine {
   bool lies_in_runs_ = false;    ///< Whether this tile of the main input is read run by run.
   bool has_streamed_ = false;
   Range rows_;
-  Tile next_;  ///< The block or piece that this thread runs next, if it has any rows.
+  Range split_block_;  ///< The rows whose states lie together in the workspace.
+  Tile next_;          ///< The block or piece that this thread runs next, if it has any rows.
   Prefetcher prefetcher_;
 };
 

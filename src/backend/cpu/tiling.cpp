@@ -50,8 +50,9 @@ class Planner {
         span_of_transposing_tiles(task_) >= 6 * cache_line) {
       return false;
     }
+    const std::int64_t share = std::max(work_.main.footprint() / work_.threads, 32 * kib);
     tiling_.panels = Panels::plan(task_, isa_, work_.shortest_piece(true),
-                                  std::min(work_.scratch_allowance(), 600 * kib));
+                                  std::min({work_.scratch_allowance(), 600 * kib, share}));
     if (!tiling_.panels) return false;
     tiling_.piece = tiling_.panels->piece();
     tiling_.pieces = ceil_div(layout_.length, tiling_.piece);

@@ -38,7 +38,10 @@ Work::Work(const plan::Task& task, const backend::Tactic& tactic, const Instruct
     const bool is_fold = node.op == plan::Op::Fold;
     const bool per_element = is_fold || node.scope == plan::Scope::Element;
     const std::int64_t count = rows * (per_element ? length : 1);
-    cycles += static_cast<double>(count) * cost_of(node.op, node.type) / chunk;
+    // Whole states have only general kernels, which take several cycles for each.
+    const bool merges = is_fold && choose_fold(task, value, isa, true).sources.size() > 1;
+    cycles +=
+        static_cast<double>(count) * (merges ? 3 * chunk : cost_of(node.op, node.type)) / chunk;
     if (node.scope == plan::Scope::Element) widest = std::max(widest, size_of(node.type));
     if (is_fold) add_fold(task, value, isa);
   }
