@@ -1,7 +1,7 @@
 set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
-            kernels/states.cpp kernels/trees.cpp)
+            kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp)
 set(engine access.cpp boxes.cpp chaining.cpp cuts.cpp executable.cpp folds.cpp machine.cpp panels.cpp patches.cpp
-           pool.cpp prefetcher.cpp program.cpp program_builder.cpp regrouping.cpp sequences.cpp skewing.cpp
+           pool.cpp prefetcher.cpp program.cpp program_builder.cpp regrouping.cpp sequences.cpp shuffles.cpp skewing.cpp
            staging.cpp tile_shape.cpp tiling.cpp work.cpp)
 target_sources(treefold PRIVATE ${kernels} ${engine} cpu.cpp host.cpp memory.cpp topk.cpp)
 

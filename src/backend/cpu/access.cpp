@@ -7,8 +7,6 @@
 #include <ranges>
 #include <utility>
 
-#include "backend/cpu/boxes.hpp"
-
 namespace treefold::cpu {
 
 FlatAxes::FlatAxes(const Dims& lengths, const Dims& strides) {
@@ -53,7 +51,7 @@ Access::Access(const plan::Layout& layout, int operand, DType type, const Instru
       first_(layout.first),
       kept_(layout.kept, layout.operands[operand].kept_strides),
       reduced_(layout.reduced, layout.operands[operand].reduced_strides),
-      copy_(isa.copy(size_)) {
+      copier_(isa, size_) {
   std::int64_t end = size_;
   for (const FlatAxes* flat : {&kept_, &reduced_}) {
     for (const auto& [length, stride] : flat->axes()) {
@@ -138,7 +136,7 @@ void Access::load(std::byte* base, const Tile& tile, const Strip& to,
 void Access::gather(std::byte* base, const Tile& tile, const Strip& to,
                     Prefetcher& prefetcher) const {
   for_each_box(tile, to.line, [&](std::int64_t memory, std::int64_t buffer, auto axes) {
-    copy_box(copy_, to.data + buffer, base + memory, axes, prefetcher);
+    copy_box(copier_, to.data + buffer, base + memory, axes, prefetcher);
     return true;
   });
 }
@@ -147,7 +145,7 @@ void Access::store(std::byte* base, const Tile& tile, const Strip& from,
                    Prefetcher& prefetcher) const {
   for_each_box(tile, from.line, [&](std::int64_t memory, std::int64_t buffer, auto axes) {
     for (CopyAxis& axis : axes) std::swap(axis.to, axis.from);
-    copy_box(copy_, base + memory, from.data + buffer, axes, prefetcher);
+    copy_box(copier_, base + memory, from.data + buffer, axes, prefetcher);
     return true;
   });
 }

@@ -7,7 +7,7 @@
 #include <optional>
 #include <vector>
 
-#include "backend/cpu/kernels/kernels.hpp"
+#include "backend/cpu/boxes.hpp"
 #include "backend/cpu/range.hpp"
 #include "plan/task.hpp"
 
@@ -113,7 +113,7 @@ class Access {
   /// The offset past its last element. Kernels may read past a line up to there, gaps included.
   std::optional<std::int64_t> end_;
   std::int64_t outer_strides_ = 0;  ///< The bits of every stride but that of one element.
-  CopyKernel copy_;
+  Copier copier_;
 };
 
 }  // namespace treefold::cpu

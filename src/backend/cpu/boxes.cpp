@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <optional>
 #include <utility>
+
+#include "backend/cpu/shuffles.hpp"
 
 namespace treefold::cpu {
 namespace {
@@ -36,25 +39,26 @@ std::span<CopyAxis> merged(std::span<CopyAxis> axes) {
   return axes.first(last + 1);
 }
 
+/// A *plane* is the first two axes.
 template <typename Visit>
-void for_each_plane_in_order(std::byte* to, const std::byte* from, std::span<const CopyAxis> axes,
-                             Visit& visit) {
-  if (axes.size() == 2) return visit(to, from, axes[0], axes[1]);
+void for_each_plane(std::byte* to, const std::byte* from, std::span<const CopyAxis> axes,
+                    const Visit& visit) {
+  if (axes.size() <= 2) {
+    return visit(to, from, axes.empty() ? no_axis : axes[0], axes.size() < 2 ? no_axis : axes[1]);
+  }
   const CopyAxis outer = axes.back();
   for (std::int64_t i = 0; i < outer.count; ++i) {
-    for_each_plane_in_order(to + i * outer.to, from + i * outer.from, axes.first(axes.size() - 1),
-                            visit);
+    for_each_plane(to + i * outer.to, from + i * outer.from, axes.first(axes.size() - 1), visit);
   }
 }
 
-/// A plane has the axis that is densest in the destination, and the one that is densest in the
+/// Makes a plane of the axis that is densest in the destination, and the one that is densest in the
 /// source. If those are the same, or too short to repay a call, its second is the longest.
-template <typename Visit>
-void for_each_plane(std::byte* to, const std::byte* from, std::span<CopyAxis> axes, Visit visit) {
-  if (axes.empty()) return visit(to, from, no_axis, no_axis);
+std::span<CopyAxis> arranged(std::span<CopyAxis> axes) {
+  if (axes.empty()) return axes;
   sort(axes, target_stride);
   axes = merged(axes);
-  if (axes.size() == 1) return visit(to, from, axes[0], no_axis);
+  if (axes.size() == 1) return axes;
   const std::span<CopyAxis> others = axes.subspan(1);
   auto second = std::ranges::min_element(others, {}, source_stride);
   if (source_stride(*second) >= source_stride(axes[0]) || second->count * axes[0].count < 64) {
@@ -65,7 +69,60 @@ void for_each_plane(std::byte* to, const std::byte* from, std::span<CopyAxis> ax
   if (has_lines && others[0].to == axes[0].count * axes[0].to && others[0].count >= 8)
     second = others.begin();
   std::rotate(others.begin(), second, second + 1);
-  for_each_plane_in_order(to, from, axes, visit);
+  return axes;
+}
+
+/// The elements that each move of a shuffle must copy to beat the plane kernel, if it can.
+std::optional<std::int64_t> elements_to_beat(CopyAxis a, CopyAxis b, std::int64_t size) {
+  constexpr std::int64_t against_single_elements = 6;
+  const std::int64_t bytes = a.count * size;
+  if (a.to != size) return against_single_elements;
+  if (a.from == size) return bytes <= 8 ? std::optional(3 * a.count) : std::nullopt;
+  const bool is_transposed = b.from == size && (bytes >= 16 || (b.to == bytes && b.count >= 32));
+  const bool is_picked = source_stride(a) <= 4 * size && bytes >= Shuffle::vector_bytes;
+  return is_transposed || is_picked ? std::nullopt : std::optional(against_single_elements);
+}
+
+/// Copies by *cells*: as much of the source's densest axes as lies within a shuffle's window.
+/// False, with nothing done, if moves would have fewer than `least` elements.
+bool copy_cells(const Copier& copier, std::byte* to, const std::byte* from,
+                std::span<const CopyAxis> box, std::int64_t least, Prefetcher& prefetcher) {
+  std::array<CopyAxis, 8> storage;
+  const std::span axes = std::span(storage).first(box.size());
+  std::int64_t elements = 1;
+  for (auto next = axes.begin(); const auto& [count, target, source] : box) {
+    if (source == 0 || ((source | target) & (copier.size - 1)) != 0) return false;
+    *next++ = {count, source < 0 ? -target : target, std::abs(source)};
+    if (source < 0) {
+      to += (count - 1) * target;
+      from += (count - 1) * source;
+    }
+    elements *= count;
+  }
+  if (elements < 512) return false;
+  sort(axes, source_stride);
+
+  std::size_t last = 0;
+  std::int64_t room = Shuffle::window_bytes - copier.size;
+  for (; last + 1 < axes.size() && (axes[last].count - 1) * axes[last].from <= room; ++last) {
+    room -= (axes[last].count - 1) * axes[last].from;
+  }
+  const CopyAxis cut = axes[last];
+  const std::int64_t length = std::min(cut.count, room / cut.from + 1);
+  axes[last].count = length;
+  const Shuffle* shuffle = shuffle_for(axes.first(last + 1), copier.size);
+  if (shuffle == nullptr || shuffle->elements < least * shuffle->count) return false;
+
+  const auto run = [&](auto* target, auto* source, CopyAxis a, CopyAxis b) {
+    copier.shuffle(target, source, *shuffle, a, b, prefetcher);
+  };
+  axes[last] = {cut.count / length, length * cut.to, length * cut.from};
+  for_each_plane(to, from, axes.subspan(last), run);
+  // The last cell overlaps the one before.
+  if (const std::int64_t first = cut.count - length; cut.count % length != 0) {
+    for_each_plane(to + first * cut.to, from + first * cut.from, axes.subspan(last + 1), run);
+  }
+  return true;
 }
 
 /// The first axis steps between segments of `bytes`.
@@ -83,9 +140,14 @@ bool prefetch_segments(const std::byte* from, std::span<const CopyAxis> axes, st
 
 }  // namespace
 
-void copy_box(CopyKernel copy, std::byte* to, const std::byte* from, std::span<CopyAxis> axes,
+void copy_box(const Copier& copier, std::byte* to, const std::byte* from, std::span<CopyAxis> axes,
               Prefetcher& prefetcher) {
-  for_each_plane(to, from, axes, [&](auto... plane) { copy(plane..., prefetcher); });
+  axes = arranged(axes);
+  if (copier.shuffle != nullptr && !axes.empty()) {
+    const auto least = elements_to_beat(axes[0], axes.size() > 1 ? axes[1] : no_axis, copier.size);
+    if (least && copy_cells(copier, to, from, axes, *least, prefetcher)) return;
+  }
+  for_each_plane(to, from, axes, [&](auto... plane) { copier.copy(plane..., prefetcher); });
 }
 
 /// Each band of a plane waits for the next to be known, and is copied while that one is fetched.
@@ -104,16 +166,17 @@ void scatter_box(CopyKernel copy, std::byte* to, const std::byte* from, std::spa
     prefetcher.flush();
     prefetcher.clear();
   };
-  for_each_plane(to, from, axes, [&](std::byte* target, auto* source, CopyAxis a, CopyAxis b) {
-    const std::int64_t height = round_up(ceil_div(4096, a.count * size), cache_line / size);
-    for (std::int64_t first = 0, count = 0; first < b.count; first += count) {
-      count = b.count - first < 2 * height ? b.count - first : height;
-      std::array<CopyAxis, 2> reversed{{{a.count, 0, a.to}, {count, 0, b.to}}};
-      prefetch_box(target + first * b.to, reversed, size, prefetcher);
-      copy_waiting();
-      waiting = {target + first * b.to, source + first * b.from, a, {count, b.to, b.from}};
-    }
-  });
+  for_each_plane(
+      to, from, arranged(axes), [&](std::byte* target, auto* source, CopyAxis a, CopyAxis b) {
+        const std::int64_t height = round_up(ceil_div(4096, a.count * size), cache_line / size);
+        for (std::int64_t first = 0, count = 0; first < b.count; first += count) {
+          count = b.count - first < 2 * height ? b.count - first : height;
+          std::array<CopyAxis, 2> reversed{{{a.count, 0, a.to}, {count, 0, b.to}}};
+          prefetch_box(target + first * b.to, reversed, size, prefetcher);
+          copy_waiting();
+          waiting = {target + first * b.to, source + first * b.from, a, {count, b.to, b.from}};
+        }
+      });
   copy_waiting();
 }
 

@@ -9,8 +9,18 @@
 
 namespace treefold::cpu {
 
+/// The kernels that copy elements of one size.
+struct Copier {
+  Copier(const InstructionSet& isa, int bytes)
+      : size(bytes), copy(isa.copy(bytes)), shuffle(isa.shuffle(bytes)) {}
+
+  std::int64_t size;
+  CopyKernel copy;
+  ShuffleKernel shuffle;
+};
+
 /// These functions reorder their `axes`, none of which has a count of 1.
-void copy_box(CopyKernel copy, std::byte* to, const std::byte* from, std::span<CopyAxis> axes,
+void copy_box(const Copier& copier, std::byte* to, const std::byte* from, std::span<CopyAxis> axes,
               Prefetcher& prefetcher);
 
 /// The same for a destination that is in no cache, which it fetches ahead of the copying.

@@ -51,7 +51,8 @@ std::int64_t span_of_tiles(const plan::Task& task, int first, std::int64_t tile_
   std::int64_t rows = 1;
   for (const Axis& axis : axes) {
     if (axis.stride == 0 || axis.length == 1) continue;
-    if (span >= long_span || axis.stride >= span + cache_line) break;
+    // Memory hardly notices a gap of a few cache lines.
+    if (span >= long_span || axis.stride > span + 3 * cache_line) break;
     const std::int64_t room = axis.later == 0 ? axis.length : tile_elements / rows / axis.later;
     span += (std::clamp<std::int64_t>(room, 1, axis.length) - 1) * axis.stride;
     if (axis.later == 0) rows *= axis.length;

@@ -70,7 +70,9 @@ std::optional<Panels> Panels::plan(const plan::Task& task, const InstructionSet&
   panels.slabs_ = layout.length / slabs.length;
   panels.all_slabs_ = slabs.rows;
   // Long pieces have less overhead, but what they overhang is read twice.
-  const std::int64_t usual = slabs.length < 2048 ? buffer_bytes / 16 / size_of(type) : 0;
+  const std::int64_t usual = slabs.length < 2048
+                                 ? buffer_bytes / 16 / size_of(type)
+                                 : std::min(slabs.length / 16, buffer_bytes / 4 / (run * stride));
   panels.piece_ = std::max(
       shortest_piece, std::clamp(floor_pow2(std::min(usual, layout.length / 4)), 1024L, 8192L));
   if (panels.piece_ >= layout.length) return std::nullopt;

@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "backend/cpu/cuts.hpp"
+
 namespace treefold::cpu {
 namespace {
 
@@ -21,7 +23,8 @@ std::int64_t most_lines(std::int64_t stride) { return 8 * (64 * kib / std::gcd(s
 class Shaper {
  public:
   Shaper(const plan::Task& task, const backend::Tactic& tactic, const Work& work)
-      : graph_(task.graph),
+      : task_(task),
+        graph_(task.graph),
         kind_(task.layout.kind),
         tactic_(tactic),
         work_(work),
@@ -109,9 +112,14 @@ class Shaper {
   /// first-level cache are prefetched several at a time.
   std::int64_t span() const {
     if (!work_.folds_inputs || !shape_.along) return 1;
-    const std::int64_t bytes = kind_ == LayoutClass::Transposed ? transposed_span_bytes : 64 * kib;
+    std::int64_t bytes = kind_ == LayoutClass::Transposed ? transposed_span_bytes : 64 * kib;
+    // Where rows go back and forth in memory, more of them make longer runs of it.
+    const auto run = [&](std::int64_t room) {
+      return span_of_tiles(task_, 0, room / main_.size());
+    };
+    if (run(bytes) < 8 * cache_line && run(256 * kib) > run(bytes)) bytes = 256 * kib;
     const std::int64_t tile = shape_.rows * shape_.positions * main_.size();
-    return std::clamp<std::int64_t>(floor_pow2(std::max(bytes / tile, 1L)), 1, 8);
+    return std::clamp<std::int64_t>(floor_pow2(std::max(bytes / tile, 1L)), 1, bytes / (8 * kib));
   }
 
   bool is_run_worth_a_tile(std::int64_t positions) const {
@@ -304,6 +312,7 @@ class Shaper {
     shape_.is_streamed = in_place && work_.folds_main_alone && !are_packed && has_long_lines();
   }
 
+  const plan::Task& task_;
   const plan::Graph& graph_;
   LayoutClass kind_;
   const backend::Tactic& tactic_;

@@ -59,11 +59,35 @@ struct CopyAxis {
   std::int64_t count;
   std::int64_t to;
   std::int64_t from;
+
+  friend bool operator==(const CopyAxis&, const CopyAxis&) = default;
 };
 
 /// Writes only the elements that it copies, and reads only from the first of them to the last.
 using CopyKernel = void (*)(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
                             Prefetcher& prefetcher);
+
+/// Copies elements from a *window* of two vectors. Each move stores some lanes of one vector.
+struct Shuffle {
+  static constexpr std::int64_t vector_bytes = 64;
+  static constexpr std::int64_t window_bytes = 2 * vector_bytes;
+
+  struct Move {
+    /// For each lane, which element of the window it takes, as an integer of the lane's size.
+    alignas(vector_bytes) std::array<std::uint8_t, vector_bytes> indices;
+    std::uint32_t lanes;  ///< A bit for each one that is stored.
+    std::int64_t to;
+  };
+
+  std::array<Move, 16> moves;
+  std::int64_t count;  ///< Of the moves.
+  std::int64_t elements;
+  std::uint64_t lanes;  ///< A bit for each element of the window that is read.
+};
+
+/// Runs a shuffle at each step along `a` and `b`. It touches no other bytes.
+using ShuffleKernel = void (*)(std::byte* to, const std::byte* from, const Shuffle& shuffle,
+                               CopyAxis a, CopyAxis b, Prefetcher& prefetcher);
 
 /// Turns the bits of an element into a signed integer, its *key*, such that the greater key wins.
 struct Ranking {
@@ -151,6 +175,7 @@ struct InstructionSet {
   void (*chain)(std::span<const Link> links, const Strip* strips, Extent extent,
                 Prefetcher& prefetcher);
   CopyKernel (*copy)(int size);
+  ShuffleKernel (*shuffle)(int size);  ///< It gives null if there is none.
   /// Writes `count` int64 values that rise from `first` by `step`.
   void (*sequence)(std::byte* to, std::int64_t count, std::int64_t first, std::int64_t step);
 

@@ -1,4 +1,4 @@
-// Copies of lines that are dense on both sides.
+// Copies by the line, where lines are dense on both sides, and by the element.
 #if defined(TREEFOLD_LINES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TREEFOLD_LINES_INL
 #undef TREEFOLD_LINES_INL
@@ -84,6 +84,23 @@ inline void copy_lines(std::byte* to, const std::byte* from, i64 bytes, CopyAxis
     if (bytes > whole) move<cache_line>(a + bytes - cache_line, b + bytes - cache_line);
   };
   for_each_line(to, from, lines, bytes, elements - steps * per_step, prefetcher, copy);
+}
+
+template <typename T>
+void copy_elements(std::byte* to, const std::byte* from, CopyAxis a, CopyAxis b,
+                   Prefetcher& prefetcher) {
+  constexpr i64 paced = paced_bytes / bytes_of<T>;
+  if (a.count < 8 && b.count > a.count) std::swap(a, b);
+  for (i64 j = 0; j < b.count; ++j) {
+    for (i64 start = 0; start < a.count; start += paced) {
+      const i64 end = std::min(a.count, start + paced);
+      prefetcher.pace(end - start);
+#pragma GCC unroll 4
+      for (i64 i = start; i < end; ++i) {
+        put(to + j * b.to + i * a.to, 0, get<T>(from + j * b.from + i * a.from));
+      }
+    }
+  }
 }
 
 }  // namespace treefold::cpu::HWY_NAMESPACE

@@ -43,6 +43,7 @@ MapKernel find_swap_bytes(int size);
 void run_chain(std::span<const Link> links, const Strip* strips, Extent extent,
                Prefetcher& prefetcher);
 CopyKernel find_copy(int size);
+ShuffleKernel find_shuffle(int size);
 void write_sequence(std::byte* to, i64 count, i64 first, i64 step);
 FoldKernel find_fold(Combiner combiner, DType type, bool along);
 FoldKernel find_tree(Tree tree, DType source, DType type, bool along);
