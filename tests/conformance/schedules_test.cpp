@@ -35,6 +35,8 @@ TEST(Schedules, Gathered) {
   add_ordered(cases, {3, 131, 7, 9}, {0, 1, 2, 3},
               {.order = {3, 0, 2, 1}, .steps = {1, -1, 1, -1}});
   add_ordered(cases, {201, 5, 37}, {0, 1, 2}, {.order = {2, 1, 0}});
+  add_ordered(cases, {2, 53, 41, 3}, {0, 1, 2, 3}, {.order = {0, 2, 1, 3}, .steps = {1, 1, -1, 1}});
+  cases.push_back(case_of(kernels[0], {2, 53, 41, 3}, {1, 2}, {.order = {0, 2, 1, 3}}));
   add_ordered(cases, {301, 101}, {0, 1}, {.order = {1, 0}, .steps = {2, 1}});
   cases.push_back(case_of(kernels[0], {301, 101}, {0, 1}, {.order = {1, 0}}));
   cases.back().where = Dims{301, 101};
@@ -49,9 +51,33 @@ TEST(Schedules, Skewed) {
   add_ordered(cases, {2, 3, 16'384}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
   add_ordered(cases, {3, 11, 45, 41}, {0, 1, 2, 3}, {.order = {3, 0, 2, 1}});
   add_ordered(cases, {19, 401, 5}, {0, 1, 2}, {.order = {2, 1, 0}});
+  add_ordered(cases, {17, 9, 3, 71}, {0, 1, 2, 3}, {.order = {1, 3, 0, 2}});
   cases.push_back(case_of(kernels[0], {37, 2049}, {0, 1}, {.order = {1, 0}}));
   cases.back().where = Dims{2049};
   check(cases, {.samples = 2, .gpu_schedule = "^skewed"});
+}
+
+TEST(Schedules, TransposedWithAShortDensestAxis) {
+  std::vector<Case> kept;
+  add_ordered(kept, {2, 37, 256, 2}, {1, 2}, {.order = {0, 2, 1, 3}});
+  kept.push_back(case_of(kernels[0], {2, 37, 160, 3}, {1, 2}, {.order = {0, 2, 1, 3}}));
+  check(kept, {.samples = 2, .gpu_schedule = "^transposed pack=[23]x"});
+
+  std::vector<Case> reduced;
+  add_ordered(reduced, {2, 37, 96, 3}, {0, 1, 2, 3}, {.order = {0, 2, 1, 3}});
+  check(reduced, {.samples = 2, .gpu_schedule = "^transposed pack=1x(16|32) "});
+}
+
+// From 3 MiB on, a pack takes in several lines if they are short.
+TEST(Schedules, ShortLines) {
+  const std::vector<Case> cases{
+      case_of({Var, BFloat16}, {7, 80'021, 3}, {0, 1, 2}, {.order = {0, 2, 1}}),
+      case_of({Sum, Float32}, {300, 1001, 3}, {1, 2}, {.order = {2, 0, 1}, .steps = {1, 1, -1}}),
+      case_of({ArgMax, Float16}, {14'001, 17, 7}, {0, 1, 2}, {.order = {0, 2, 1}}),
+      case_of({Mean, Float64}, {4001, 21, 5}, {0, 1, 2}, {.order = {0, 2, 1}}),
+      case_of({Var, BFloat16}, {61, 53, 3, 169}, {0, 1, 2}, {.order = {2, 1, 0, 3}}),
+      case_of({Sum, Float32}, {2003, 6, 70}, {0, 1}, {.order = {1, 0, 2}})};
+  check(cases, {.samples = 2, .gpu_schedule = "^(rows|columns) pack=[0-9]+x(8|16|32) "});
 }
 
 TEST(Schedules, PatchesOfTransposedResults) {
@@ -83,6 +109,8 @@ TEST(Schedules, RaggedRowsInSteps) {
   const std::vector<Case> cases{case_of({Var, BFloat16}, {8500, 521}, 1),
                                 case_of({ArgMax, Float32}, {8500, 784}, 1)};
   check(cases, {.samples = 1, .gpu_schedule = "^rows .* lanes=(8|16) steps=[24] workers=1 "});
+  const std::vector<Case> narrow{case_of({ArgMax, Float16}, {4300, 518, 4}, 1)};
+  check(narrow, {.samples = 1, .gpu_schedule = "^narrow-columns .* lanes=8 steps=16 workers=1 "});
 }
 
 // Lanes pass bytes on so that unaligned rows are stored as aligned vectors.

@@ -88,15 +88,15 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"SPARSE", s.lanes == 1 || layout.length < s.pieces * s.piece_positions() / 8 * 7},
       {"REPEATS_PACKS", s.repeats_packs},
       {"STRADDLES", s.straddles(layout)},
+      {"SHORT_LINE", s.spans_lines(layout) ? layout.reduced.back() : 0},
       {"REALIGNS", realigns(spec)},
       {"STAGE_VECTORS", stage.vectors},
       {"STAGE_PITCH", stage.pitch},
       {"STAGE_MARGIN", stage.margin},
       {"STAGE_SWIZZLES", stage.swizzles},
       {"STAGE_RUNS", stage.runs},
-      {"STAGE_HAS_LINES", stage.has_lines},
       {"STAGE_STRETCHES", stage.stretches},
-      {"STRETCH_RANK", stage.stretch_rank},
+      {"STRETCH_IS_LINE", s.is_gathered() && stretch_of(layout) == layout.reduced.back()},
       {"STAGE_LOADS", stage.loads},
       {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
       {"EVEN", layout.length == s.pieces * s.piece_positions()},
@@ -118,11 +118,19 @@ std::string schedule_macros(const LaunchSpec& spec) {
   return text;
 }
 
-bool needs_wide_strides(const plan::Layout& layout) {
+bool needs_wide_strides(const LaunchSpec& spec) {
+  const plan::Layout& layout = spec.task.layout;
   const auto is_wide = [](std::int64_t stride) { return !std::in_range<std::int32_t>(stride); };
+  // An offset that spans short lines is a sum of fewer than 64 of the last two strides.
+  const auto is_wide_sum = [&](std::int64_t stride) {
+    return is_wide(stride) || is_wide(64 * stride);
+  };
+  const std::size_t summed = spec.schedule.spans_lines(layout) ? 2 : 0;
   return std::ranges::any_of(layout.operands, [&](const plan::Operand& operand) {
+    const std::span reduced(operand.reduced_strides.begin(), operand.reduced_strides.end());
     return std::ranges::any_of(operand.kept_strides, is_wide) ||
-           std::ranges::any_of(operand.reduced_strides, is_wide);
+           std::ranges::any_of(reduced, is_wide) ||
+           std::ranges::any_of(reduced.last(summed), is_wide_sum);
   });
 }
 
@@ -143,7 +151,7 @@ typedef {4} Stride;
 )",
                      parameters, pointers, spec.task.layout.main,
                      spec.needs_wide_indices() ? "i64" : "i32",
-                     needs_wide_strides(spec.task.layout) ? "i64" : "i32");
+                     needs_wide_strides(spec) ? "i64" : "i32");
 }
 
 }  // namespace

@@ -2,10 +2,33 @@
 
 #include <fmt/core.h>
 
+#include <cstdlib>
+
 namespace treefold::gpu {
 
+int leading_axis(const plan::Layout& layout) {
+  const Dims& strides = layout.operands[layout.main].reduced_strides;
+  const int densest = layout.densest_reduced_axis();
+  for (int axis = 0; axis < densest; ++axis) {
+    if (strides[axis] != 0 && std::abs(strides[axis]) <= sector_bytes) return axis;
+  }
+  return densest;
+}
+
 std::int64_t stretch_of(const plan::Layout& layout) {
-  return layout.positions_after(layout.densest_reduced_axis());
+  return layout.positions_after(leading_axis(layout));
+}
+
+std::int64_t sheet_of(const plan::Layout& layout) {
+  const int rank = layout.reduced.size();
+  return layout.reduced.back() * (rank > 1 ? layout.reduced[rank - 2] : 1);
+}
+
+bool Schedule::spans_lines(const plan::Layout& layout) const {
+  const std::int64_t line = layout.reduced.back();
+  if (!is_gathered()) return straddles(layout) && depth > line;
+  // A gather that kept to such lines would have too few loads in flight.
+  return line < (shape == Shape::Skewed ? 8 : 16) && line < stretch_of(layout);
 }
 
 Dims Schedule::patches(const plan::Layout& layout) const {
@@ -17,7 +40,7 @@ Dims Schedule::patches(const plan::Layout& layout) const {
 
 std::array<std::int64_t, 3> Schedule::piece_digits(const plan::Layout& layout) const {
   const std::int64_t stretch = stretch_of(layout);
-  const std::int64_t dense = layout.reduced[layout.densest_reduced_axis()];
+  const std::int64_t dense = layout.reduced[leading_axis(layout)];
   const std::int64_t after = ceil_div(stretch, piece_positions());
   if (shape == Shape::Transposed) return {dense, after, pieces / dense / after};
   if (shape == Shape::Skewed) return {ceil_div(layout.length / stretch, teams), after, 1};

@@ -22,6 +22,7 @@
 namespace treefold::gpu {
 
 inline constexpr int vector_bytes = 16;  ///< Of the widest load.
+inline constexpr int sector_bytes = 32;  ///< The least that a cache fetches.
 
 enum class Shape : std::uint8_t {
   Rows,           ///< Neighbouring threads take neighbouring packs of one row.
@@ -79,19 +80,28 @@ struct Schedule {
 
   bool is_gathered() const { return shape == Shape::Gathered || shape == Shape::Skewed; }
 
-  /// Whether a pack may cross the end of the last reduced axis. It is then no longer than that
-  /// axis, unless it is only read from a gathered stage.
+  /// Whether a pack may cross the end of a *line*, which is one run of the last reduced axis.
   bool straddles(const plan::Layout& layout) const {
     return layout.reduced.size() > 1 && (layout.reduced.back() | layout.first) % depth != 0;
   }
+
+  /// Whether what a thread loads at once may be longer than a line. It is no longer than a sheet.
+  bool spans_lines(const plan::Layout& layout) const;
 
   ReduceStrategy strategy() const {
     return {.use_planes = lanes > 1, .shared = workers * cluster * pieces > 1};
   }
 };
 
-/// The positions from one index of the densest reduced axis to the next.
+/// The reduced axis along which neighbouring threads should read. It is the densest, unless that is
+/// so short that an earlier one shares its sectors.
+int leading_axis(const plan::Layout& layout);
+
+/// The positions from one index of the leading axis to the next.
 std::int64_t stretch_of(const plan::Layout& layout);
+
+/// The positions in one run of the last two reduced axes.
+std::int64_t sheet_of(const plan::Layout& layout);
 
 /// The shape's name and the knobs, on one line.
 std::string to_string(const Schedule& schedule);

@@ -29,16 +29,12 @@ void choose_runs(Stage& stage, std::int64_t piece, int readers, std::int64_t mos
 Stage gathered_stage(const Schedule& s, std::int64_t size, const plan::Layout& layout) {
   const std::int64_t stretch = stretch_of(layout);
   const std::int64_t piece = s.piece_positions();
-  const std::int64_t line = layout.reduced.back();
   const bool is_skewed = s.shape == Shape::Skewed;
-  // Places of shorter lines are found one by one, or a thread would have too few loads in flight.
-  Stage stage{.stretch_rank = layout.reduced.size() - 1 - layout.densest_reduced_axis(),
-              .has_lines = line >= (is_skewed ? 8 : 16)};
-  const std::int64_t in_registers = size > 4 ? 16 : 44;
-  const std::int64_t most = stage.has_lines ? std::min(in_registers, line) : in_registers;
+  const std::int64_t most = std::min(
+      size > 4 ? 16L : 44L, s.spans_lines(layout) ? sheet_of(layout) : layout.reduced.back());
+  Stage stage;
   if (is_skewed) {
-    choose_runs(stage, piece, s.threads() / s.teams,
-                std::min({most, piece, stage.has_lines ? 36L : 16L}));
+    choose_runs(stage, piece, s.threads() / s.teams, std::min({most, piece, 36L}));
     stage.margin = round_up(stage.loads * size, vector_bytes);
     // Teams write a pitch and a stretch apart. An odd count of vectors spreads them over the banks.
     const std::int64_t least =

@@ -11,13 +11,11 @@ struct Stage {
   std::int64_t vectors = 0;  ///< Of 16 bytes. None if the schedule reads memory directly.
 
   // For a gathered schedule.
-  int stretch_rank = 0;        ///< The axes of a stretch.
   std::int64_t loads = 0;      ///< Elements that a thread has in flight.
   std::int64_t pitch = 0;      ///< Bytes between two teams' pieces.
   std::int64_t margin = 0;     ///< Bytes before the first piece.
   std::int64_t stretches = 0;  ///< That a lone piece can touch.
   std::int64_t runs = 0;       ///< Of `loads` places, that cover a skewed piece wherever it starts.
-  bool has_lines = false;      ///< The last axis has `loads` places or more.
   bool swizzles = false;       ///< Vectors are shuffled to avoid bank conflicts.
 };
 

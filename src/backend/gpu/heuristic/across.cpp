@@ -49,8 +49,7 @@ void deepen(const Situation& at, Schedule& s) {
   const bool takes_all =
       layout.reduced.size() == 1 && !at.must_share && 2 * layout.length < 3 * wanted;
   s.row_major = false;
-  s.depth = takes_all ? static_cast<int>(layout.length)
-                      : pow2_within({wanted, layout.length, layout.reduced.back()});
+  s.depth = takes_all ? static_cast<int>(layout.length) : at.straddling_depth_up_to(wanted);
   s.loads = takes_all ? 1 : wanted / s.depth;
 }
 

@@ -25,6 +25,10 @@ int choose_depth(const Situation& at, int width) {
   const int wanted = is_tiny ? pow2_within({vector, ceil_pow2(at.layout.length) / 256}) : vector;
   const int depth = at.depth_up_to(wanted);
   // Packs that straddle the end of an odd axis are read by the element, but still share shuffles.
+  // Those that take in several short lines share the search for their place too.
+  const bool streams = at.passes == 1 && !at.is_small;
+  if (at.layout.kind == plan::LayoutClass::Transposed && at.has_short_lines() && streams)
+    return at.straddling_depth_up_to(8);
   const int straddling =
       pow2_within({std::max(wanted, 4), 8, at.layout.length, at.layout.reduced.back()});
   return width == 1 && depth < std::min(wanted, 4) && straddling > depth ? straddling : depth;
@@ -79,19 +83,23 @@ void choose_lanes(const Situation& at, Schedule& s) {
   while (at.must_share && s.loads > 1 && at.chunks(s) < 2) s.loads /= 2;
 }
 
-/// A ragged chunk of heavy states costs more than a full one. Where it would be much of each row,
-/// fewer lanes take the row alone in several steps. Returns whether they do.
+/// A ragged chunk of heavy states, or of several, costs more than a full one. Where it would be
+/// much of each row, fewer lanes take the row alone in several steps. Returns whether they do.
 bool take_in_steps(const Situation& at, Schedule& s) {
   const bool is_free = at.tactic.loads == 0 && at.tactic.lanes == 0 && !at.must_share;
   const bool is_ragged = at.layout.length % s.chunk_positions() != 0 &&
                          s.lanes * s.loads >= (at.size <= 2 ? 128 : 256) &&
                          at.chunks(s) <= (at.size <= 2 ? 4 : 1);
-  if (!is_free || !is_ragged || !at.is_heavy || at.passes > 1 || s.width > 1 || at.size > 4 ||
-      at.layout.rows < 64 * at.units || s.straddles(at.layout)) {
+  const bool is_sparse = 3 * at.layout.length <= 2 * at.chunks(s) * s.chunk_positions();
+  const bool is_dear =
+      s.width > 1 ? at.size == 2 && (at.is_heavy || is_sparse) : at.is_heavy && at.size <= 4;
+  const bool has_many = s.groups(at.layout) >= (s.width > 1 ? 32 : 64) * at.units;
+  if (!is_free || !is_ragged || !is_dear || !has_many || at.passes > 1 || s.straddles(at.layout)) {
     return false;
   }
   if (at.size <= 2) s.loads = 4;
-  s.lanes = static_cast<int>(std::clamp<std::int64_t>(ceil_pow2(packs(at, s)) / 16, 8, s.lanes));
+  s.lanes = static_cast<int>(
+      std::clamp<std::int64_t>(ceil_pow2(packs(at, s)) / (s.width > 1 ? 64 : 16), 8, s.lanes));
   s.steps = ceil_pow2(at.chunks(s));
   return true;
 }

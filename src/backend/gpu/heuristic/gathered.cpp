@@ -16,9 +16,9 @@ bool can_gather(const Situation& at) {
   const plan::Layout& layout = at.layout;
   const plan::Operand& main = layout.operands[layout.main];
   const auto is_aligned = [&](std::int64_t bytes) { return bytes % at.size == 0; };
-  const std::int64_t dense_step = main.reduced_strides[layout.densest_reduced_axis()];
+  const std::int64_t dense_step = main.reduced_strides[leading_axis(layout)];
   return at.plane >= plane_lanes && layout.length >= 1024 && at.is_main_an_input() &&
-         std::abs(dense_step) <= vector_bytes && is_aligned(main.alignment) &&
+         std::abs(dense_step) <= sector_bytes && is_aligned(main.alignment) &&
          std::ranges::all_of(main.kept_strides, is_aligned) &&
          std::ranges::all_of(main.reduced_strides, is_aligned);
 }
@@ -28,7 +28,7 @@ void set_piece(const Situation& at, Schedule& s, std::int64_t positions, int thr
   // Heavy states are dear to shuffle. Deep packs need fewer, but only the stage reads them densely.
   const bool is_deep = at.is_heavy && at.task.graph.inputs().size() == 1 && at.passes == 1;
   s.depth = is_deep ? pow2_within({2 * vector_bytes / at.size, 16, positions / threads})
-                    : pow2_within({vector_bytes / at.size, 8, at.layout.reduced.back()});
+                    : at.straddling_depth_up_to(std::min(vector_bytes / at.size, 8));
   const auto packs = static_cast<int>(positions / s.depth);
   s.loads = std::clamp(packs / threads, 1, pow2_within({threads, packs, 8}));
   s.lanes = pow2_within({packs / s.loads, plane_lanes});
@@ -55,7 +55,7 @@ Schedule gathered(const Situation& at, std::int64_t stretch) {
 
 Schedule skewed(const Situation& at, std::int64_t stretch) {
   // A block's teams read from half a cache line to a whole one, if the densest axis has that much.
-  const bool is_halved = at.size <= 2 && at.layout.reduced[at.layout.densest_reduced_axis()] <= 16;
+  const bool is_halved = at.size <= 2 && at.layout.reduced[leading_axis(at.layout)] <= 16;
   const int threads = at.block_threads(is_halved ? 128 : 256);
   const int elements = room(at, threads);
   const std::int64_t least_piece = ceil_pow2(ceil_div(at.layout.length, at.max_pieces()));

@@ -68,6 +68,11 @@ int Situation::depth_up_to(std::int64_t wanted) const {
   return pow2_within({wanted, layout.length, edges == 0 ? wanted : edges & -edges});
 }
 
+int Situation::straddling_depth_up_to(std::int64_t wanted) const {
+  return pow2_within(
+      {wanted, layout.length, has_short_lines() ? sheet_of(layout) : layout.reduced.back()});
+}
+
 int Situation::block_threads(int usual) const {
   return pow2_within({tactic.threads > 0 ? tactic.threads : usual, limits.max_block_threads});
 }

@@ -50,6 +50,10 @@ struct Situation {
   /// The most positions, up to `wanted`, that never straddle the end of the last reduced axis.
   int depth_up_to(std::int64_t wanted) const;
 
+  /// The same for a pack that may straddle it, or take in several lines if they are short.
+  int straddling_depth_up_to(std::int64_t wanted) const;
+  bool has_short_lines() const { return layout.reduced.size() > 1 && layout.reduced.back() < 8; }
+
   int block_threads(int usual) const;
   std::int64_t chunks(const Schedule& s) const;
   bool fits_shared_memory(const Schedule& s) const;

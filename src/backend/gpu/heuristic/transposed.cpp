@@ -13,17 +13,18 @@ constexpr int max_worker_stretch = 128;
 
 /// Makes a lone thread's run `positions` long.
 void set_run(const Situation& at, Schedule& s, std::int64_t positions) {
-  const int in_flight =
-      pow2_within({at.tactic.loads > 0 ? 4 * at.tactic.loads : 32, 128 / at.size, positions});
+  const int in_flight = pow2_within(
+      {at.tactic.loads > 0 ? 4 * at.tactic.loads : 32, 128 / at.size / s.width, positions});
   s.depth = at.depth_up_to(in_flight);
+  if (s.depth < 4) s.depth = at.straddling_depth_up_to(in_flight);
   s.loads = in_flight / s.depth;
   s.steps = positions / in_flight;
 }
 
 /// A short stretch goes whole to one lane or worker, and the block joins them.
-std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretch) {
-  Schedule s;
-  if (at.plane >= 32 && stretch == at.layout.reduced.back() &&
+std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretch, int width) {
+  Schedule s{.shape = width > 1 ? Shape::NarrowColumns : Shape::Rows, .width = width};
+  if (at.plane >= 32 && width == 1 && stretch == at.layout.reduced.back() &&
       stretch * at.size <= 4 * max_lane_stretch && stretch <= max_lane_stretch) {
     s.depth = static_cast<int>(stretch);
     s.lanes = 32;
@@ -42,19 +43,20 @@ std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretc
 }
 
 /// A schedule that needs no copy, if the stretch has a large enough power of two as a factor.
-std::optional<Schedule> aligned_stretches(const Situation& at, std::int64_t stretch) {
+std::optional<Schedule> aligned_stretches(const Situation& at, std::int64_t stretch, int width) {
   const plan::Layout& layout = at.layout;
   const std::int64_t longest = stretch & -stretch;
-  if (longest == stretch && stretch <= max_worker_stretch) return whole_stretches(at, stretch);
+  if (longest == stretch && stretch <= max_worker_stretch)
+    return whole_stretches(at, stretch, width);
   if (layout.length / longest > at.max_pieces()) {
-    return longest == stretch ? whole_stretches(at, stretch) : std::nullopt;
+    return longest == stretch ? whole_stretches(at, stretch, width) : std::nullopt;
   }
 
   // As across columns: one wave of threads, then workers before pieces.
   const std::int64_t enough = std::int64_t{at.units} * (at.is_heavy ? 480 : 960);
-  const std::int64_t run =
-      pow2_within({longest, std::max<std::int64_t>(layout.rows * layout.length / enough, 32)});
-  Schedule s{.shape = Shape::Transposed};
+  const std::int64_t run = pow2_within(
+      {longest, std::max<std::int64_t>(layout.rows / width * layout.length / enough, 32 / width)});
+  Schedule s{.shape = Shape::Transposed, .width = width};
   set_run(at, s, run);
   const int threads = at.block_threads(256);
   s.workers = pow2_within({longest / run, threads / 32});
@@ -66,19 +68,40 @@ std::optional<Schedule> aligned_stretches(const Situation& at, std::int64_t stre
   return s;
 }
 
+/// A few rows lie between neighbouring stretches. They share each pack, or else each is gathered
+/// from its part of the sectors.
+std::optional<Schedule> narrow_stretches(const Situation& at, std::int64_t stretch) {
+  const plan::Layout& layout = at.layout;
+  const int axis = leading_axis(layout);
+  const std::int64_t width = layout.kept.back();
+  const bool is_narrow = at.row_step == at.size && width * at.size <= sector_bytes &&
+                         width <= at.max_width && layout.reduced[axis] >= 16 &&
+                         layout.operands[layout.main].reduced_strides[axis] == width * at.size;
+  if (!is_narrow) return {};
+  const std::optional<Schedule> aligned =
+      stretch % 8 == 0 ? aligned_stretches(at, stretch, static_cast<int>(width)) : std::nullopt;
+  return aligned || width > 6 ? aligned : schedule_gathered(at);
+}
+
 }  // namespace
 
 std::optional<Schedule> schedule_transposed(const Situation& at) {
   const plan::Layout& layout = at.layout;
-  if (layout.kind != plan::LayoutClass::Transposed || !at.may_share) return {};
+  const int axis = leading_axis(layout);
   const std::int64_t stretch = stretch_of(layout);
-  if (layout.is_window() || stretch < 8) return {};
+  if (stretch < 8 || !at.may_share || layout.is_window()) return {};
+  if (layout.kind == plan::LayoutClass::Columns) return narrow_stretches(at, stretch);
 
-  const int axis = layout.densest_reduced_axis();
   const std::optional<Schedule> aligned =
-      layout.reduced[axis] >= 8 ? aligned_stretches(at, stretch) : std::nullopt;
+      layout.reduced[axis] >= 8 ? aligned_stretches(at, stretch, 1) : std::nullopt;
   const bool has_long_runs = stretch % 32 == 0 || stretch == floor_pow2(stretch);
   if (aligned && has_long_runs) return aligned;
+  if (layout.kind == plan::LayoutClass::Rows) {
+    // Lines that are whole vectors are read faster in their own order than by the element.
+    const bool has_vectors =
+        at.position_step == at.size && layout.reduced.back() * at.size % vector_bytes == 0;
+    return has_vectors ? std::nullopt : schedule_gathered(at);
+  }
   const std::optional<Schedule> gathered = schedule_gathered(at);
   return gathered ? gathered : aligned;
 }

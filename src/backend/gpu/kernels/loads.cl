@@ -1,9 +1,7 @@
 // Loads one operand's share of a pack.
 
 TF_FN TF_GLOBAL char* address(Place place, Access a, int element) {
-  const int position = position_of(a, element);
-  TF_GLOBAL char* line = TF_STRADDLES && position >= place.left ? place.wrapped : place.start;
-  return along_line(a, line, position) + row_of(a, element) * a.row_step;
+  return position_at(place, a, position_of(a, element)) + row_of(a, element) * a.row_step;
 }
 
 TF_FN void load_runs(Place place, Access a, u32* words, int count, bool wanted) {

@@ -8,18 +8,20 @@ TF_FN int swizzled(int offset) {
   return TF_STAGE_SWIZZLES ? offset ^ (offset >> 3 & 0x70) : offset;
 }
 
-// Loads TF_STAGE_LOADS positions from `first`, which lie in at most two lines.
-TF_FN void load_lines(const Thread* t, Access a, u32 (*words)[2], Index first) {
-  const Place place = place_of(t, a, first);
+TF_FN void load_elements(Place place, Access a, u32 (*words)[2]) {
+  TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
+    load_run(words[u], position_at(place, a, u), a.size, a.size, true);
+  }
+}
+
+// Loads TF_STAGE_LOADS positions from `first`.
+TF_FN void load_positions(const Thread* t, Access a, u32 (*words)[2], Index first) {
+  Place place = place_of(t, a, first);
   if (tf_in_all_lanes(place.left >= TF_STAGE_LOADS)) {
-    TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
-      load_run(words[u], along_line(a, place.start, u), a.size, a.size, true);
-    }
+    place.left = TF_STAGE_LOADS;  // Now a constant.
+    load_elements(place, a, words);
   } else {
-    TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
-      TF_GLOBAL char* line = u >= place.left ? place.wrapped : place.start;
-      load_run(words[u], along_line(a, line, u), a.size, a.size, true);
-    }
+    load_elements(place, a, words);
   }
 }
 
@@ -48,14 +50,7 @@ TF_FN void gather(const Thread* t, Access a) {
     const Index run = first_run + (Index)((lead + done) % TF_STAGE_RUNS);
     const Index first = least(start + run * TF_STAGE_LOADS, length - TF_STAGE_LOADS);
     u32 words[TF_STAGE_LOADS][2];
-    if (TF_STAGE_HAS_LINES) {
-      load_lines(t, a, words, first);
-    } else {
-      TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
-        load_run(words[u], within_axes(t, a, t->rows[a.operand], first + u, 0, TF_REDUCED_RANK),
-                 a.size, a.size, true);
-      }
-    }
+    load_positions(t, a, words, first);
     tf_end_loads();
     store_run_shared(t, a, TF_STAGE_MARGIN + own * TF_STAGE_PITCH + (int)(first - piece) * a.size,
                      words);
@@ -64,17 +59,14 @@ TF_FN void gather(const Thread* t, Access a) {
 #else
 // Loads TF_STAGE_LOADS places of the stretch that starts at `start`.
 TF_FN void load_places(const Thread* t, Access a, u32 (*words)[2], Index start, int place) {
-  if (TF_STRETCH_RANK > 1 && TF_STAGE_HAS_LINES) {
-    load_lines(t, a, words, start + place);
+  if (!TF_STRETCH_IS_LINE) {
+    load_positions(t, a, words, start + place);
     return;
   }
-  TF_GLOBAL char* here = within_axes(t, a, t->rows[a.operand], start, 0, TF_REDUCED_RANK);
-  if (TF_STRETCH_RANK == 1) here = tf_opaque_pointer(along_line(a, here, place));
+  TF_GLOBAL char* line = within_axes(t, a, t->rows[a.operand], start, 0, TF_REDUCED_RANK);
+  TF_GLOBAL char* here = tf_opaque_pointer(along_line(a, line, place));
   TF_UNROLL for (int u = 0; u < TF_STAGE_LOADS; ++u) {
-    const Index number = (TF_STRETCH_RANK == 1 ? 0 : place) + u;
-    load_run(words[u],
-             within_axes(t, a, here, number, TF_REDUCED_RANK - TF_STRETCH_RANK, TF_REDUCED_RANK),
-             a.size, a.size, true);
+    load_run(words[u], along_line(a, here, u), a.size, a.size, true);
   }
 }
 
