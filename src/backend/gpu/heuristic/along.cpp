@@ -139,6 +139,20 @@ bool hold_on_chip(const Situation& at, Schedule& s) {
   return true;
 }
 
+/// A few hundred whole rows leave most of the device's threads unused. That slows those whose loads
+/// are small or scattered, so they get larger blocks.
+void add_workers(const Situation& at, Schedule& s) {
+  const bool is_slowed = at.size <= 2 || at.layout.reduced.size() > 1;
+  if (!is_slowed || at.tactic != backend::Tactic{} || at.passes > 1 || s.workers == 1) return;
+  while (s.steps > 1 && s.groups(at.layout) * s.threads() < 1536 * at.units) {
+    Schedule larger = s;
+    larger.steps /= 2;
+    larger.workers = static_cast<int>(ceil_div(at.chunks(s), larger.steps));
+    if (larger.threads() > at.limits.max_block_threads / 2 || !at.fits_shared_memory(larger)) return;
+    s = larger;
+  }
+}
+
 /// How many threads a compute unit should have room for: as many as leave enough registers.
 int resident_threads(const Situation& at, const Schedule& s) {
   const int operands = at.task.graph.operand_count();
@@ -176,6 +190,7 @@ Schedule schedule_along(const Situation& at, Shape shape) {
     const int least_bytes = at.is_heavy && !s.straddles(at.layout) ? 8 << 10 : 12 << 10;
     const std::int64_t least_steps = at.bytes >= (16 << 20) ? ceil_div(least_bytes, step_bytes) : 1;
     at.spread(s, stays_whole ? 1 : std::numeric_limits<std::int64_t>::max(), least_steps);
+    if (is_enough) add_workers(at, s);
   }
 
   if (s.cluster == 1) s.teams = pow2_within({at.block_threads(128) / (s.lanes * s.workers)});

@@ -27,9 +27,10 @@ std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretc
   if (at.plane >= 32 && width == 1 && stretch == at.layout.reduced.back() &&
       stretch * at.size <= 4 * max_lane_stretch && stretch <= max_lane_stretch) {
     s.depth = static_cast<int>(stretch);
-    s.lanes = 32;
+    const std::int64_t span = std::max(ceil_pow2(at.layout.length / stretch), 2L);
+    s.lanes = pow2_within({span, 32});
     // Each thread has a few vectors in flight, once there are enough to fill the device.
-    s.loads = pow2_within({4 * vector_bytes / (stretch * at.size),
+    s.loads = pow2_within({4 * vector_bytes / (stretch * at.size), span / s.lanes,
                            at.bytes / (stretch * at.size) / (1024 * at.units)});
   } else {
     set_run(at, s, stretch);
@@ -38,6 +39,9 @@ std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretc
   s.workers =
       static_cast<int>(std::min<std::int64_t>(std::max(at.block_threads(128) / s.lanes, 1), runs));
   s.pieces = ceil_div(runs, s.workers);
+  // Short rows share a block. Lone threads of several rows take turns in a plane, so those are few.
+  s.teams = pow2_within({(s.lanes > 1 ? at.block_threads(128) : 32) / (s.lanes * s.workers)});
+  at.shed_teams(s);
   if (s.pieces > at.max_pieces() || !at.fits_shared_memory(s)) return {};
   return s;
 }
@@ -80,7 +84,7 @@ std::optional<Schedule> narrow_stretches(const Situation& at, std::int64_t stret
   if (!is_narrow) return {};
   const std::optional<Schedule> aligned =
       stretch % 8 == 0 ? aligned_stretches(at, stretch, static_cast<int>(width)) : std::nullopt;
-  return aligned || width > 6 ? aligned : schedule_gathered(at);
+  return aligned || width > (at.size <= 2 ? 6 : 4) ? aligned : schedule_gathered(at);
 }
 
 }  // namespace
