@@ -42,6 +42,8 @@ const std::vector<Case> cases{
     {"rows", {150, 45, 9, 6}, {1, 3}},
     {"split-rows", {401, 17, 7}, {0, 1, 2}, {.order = {0, 2, 1}}},
     {"split-rows", {150001}, {0}},
+    {"split-short-rows", {301, 70, 3}, {0, 2}},
+    {"rows", {9, 40, 11, 5}, {0, 2, 3}, {.order = {3, 0, 1, 2}}},
     {"short-rows", {20011, 3}, {1}},
     {"short-rows", {7001, 9}, {1}},
     {"short-rows", {4003, 17}, {1}},

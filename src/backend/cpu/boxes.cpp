@@ -79,6 +79,8 @@ std::optional<std::int64_t> elements_to_beat(CopyAxis a, CopyAxis b, std::int64_
   if (a.to != size) return against_single_elements;
   if (a.from == size) return bytes <= 8 ? std::optional(3 * a.count) : std::nullopt;
   const bool is_transposed = b.from == size && (bytes >= 16 || (b.to == bytes && b.count >= 32));
+  // A call for each small plane costs as much as transposing it.
+  if (is_transposed && a.count * b.count <= 256) return 2 * against_single_elements;
   const bool is_picked = source_stride(a) <= 4 * size && bytes >= Shuffle::vector_bytes;
   return is_transposed || is_picked ? std::nullopt : std::optional(against_single_elements);
 }

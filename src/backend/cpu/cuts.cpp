@@ -49,12 +49,14 @@ std::int64_t span_of_tiles(const plan::Task& task, int first, std::int64_t tile_
 
   std::int64_t span = size_of(graph.operand_type(layout.main));
   std::int64_t rows = 1;
+  // Memory hardly notices a gap of a few cache lines, unless other tiles come back to read them.
+  std::int64_t gap = 3 * cache_line;
   for (const Axis& axis : axes) {
     if (axis.stride == 0 || axis.length == 1) continue;
-    // Memory hardly notices a gap of a few cache lines.
-    if (span >= long_span || axis.stride > span + 3 * cache_line) break;
+    if (span >= long_span || axis.stride > span + gap) break;
     const std::int64_t room = axis.later == 0 ? axis.length : tile_elements / rows / axis.later;
     span += (std::clamp<std::int64_t>(room, 1, axis.length) - 1) * axis.stride;
+    if (room < axis.length) gap = 0;
     if (axis.later == 0) rows *= axis.length;
   }
   return std::min(span, long_span);

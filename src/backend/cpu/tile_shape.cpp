@@ -68,9 +68,14 @@ class Shaper {
   /// Whether a few elements of each row lie between those of its neighbours, and the row goes on
   /// far away before it comes back for the next of them.
   bool has_interleaved_rows() const {
-    return kind_ == LayoutClass::Transposed && run_of_rows_.length >= 2 * chunk &&
-           run_of_rows_.stride > 0 && run_of_rows_.stride <= 4 * main_.size() &&
-           main_.reduced().last().stride >= run_of_rows_.length * run_of_rows_.stride;
+    const auto [rows, stride] = run_of_rows_;
+    if (rows < 2 * chunk || stride <= 0) return false;
+    if (kind_ == LayoutClass::Transposed) {
+      return stride <= 4 * main_.size() && main_.reduced().last().stride >= rows * stride;
+    }
+    return kind_ == LayoutClass::Rows && work_.folds_inputs && main_.has_dense_lines(true) &&
+           stride <= 2 * cache_line && main_.reduced().last().length < chunk &&
+           std::abs(main_.reduced().before_last().stride) >= rows * stride;
   }
 
   /// Lines follow memory unless they would be too short; then the tile is transposed on loading.
@@ -159,8 +164,14 @@ class Shaper {
   /// In the main input, or in a result that has every position. A single pass takes enough of them
   /// to read whole pages; with several, they would leave the cache.
   std::int64_t rows_to_read_together(std::int64_t elements) const {
-    if (kind_ == LayoutClass::Transposed && !graph_.has_element_output()) return 1;
     std::int64_t rows = neighbouring_rows(main_);
+    if (kind_ == LayoutClass::Transposed && !graph_.has_element_output()) {
+      // A tile's first need is the whole of the densest axis.
+      const plan::Layout& layout = task_.layout;
+      const int dense = layout.densest_reduced_axis();
+      const std::int64_t whole = layout.reduced[dense] * layout.positions_after(dense);
+      return std::clamp<std::int64_t>(elements / whole, 1, std::min(rows, elements / chunk));
+    }
     if (graph_.has_element_output()) rows = std::max(rows, neighbouring_rows(work_.result));
     const auto [length, stride] = run_of_rows_;
     if (!work_.has_several_passes && stride != 0) {
@@ -239,7 +250,11 @@ class Shaper {
 
   /// A short row is held whole, so that it is transposed once and later passes find it there.
   std::int64_t fewest_lines(bool within_runs) const {
-    if (has_interleaved_rows()) return lines_at_once;
+    if (has_interleaved_rows()) {
+      // Several runs of the last reduced axis, so that few are cut in two.
+      const std::int64_t runs = ceil_pow2(8 * main_.reduced().last().length);
+      return kind_ == LayoutClass::Rows ? runs : lines_at_once;
+    }
     if (!is_columns() || (!within_runs && do_lines_follow_runs())) {
       return work_.length <= 8 * chunk ? work_.length : 2 * chunk;
     }
