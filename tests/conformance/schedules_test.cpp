@@ -31,10 +31,11 @@ TEST(Schedules, Gathered) {
   for (const std::int64_t stretch : {9, 48, 77, 251}) {
     add_ordered(cases, {40'000 / stretch, stretch}, {0, 1}, {.order = {1, 0}});
   }
-  add_ordered(cases, {3, 23, 61}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
+  add_ordered(cases, {3, 27, 61}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
   add_ordered(cases, {3, 131, 7, 9}, {0, 1, 2, 3},
               {.order = {3, 0, 2, 1}, .steps = {1, -1, 1, -1}});
   add_ordered(cases, {201, 5, 37}, {0, 1, 2}, {.order = {2, 1, 0}});
+  add_ordered(cases, {3, 67, 41}, {0, 1, 2}, {.order = {2, 1, 0}});
   add_ordered(cases, {2, 53, 41, 3}, {0, 1, 2, 3}, {.order = {0, 2, 1, 3}, .steps = {1, 1, -1, 1}});
   cases.push_back(case_of(kernels[0], {2, 53, 41, 3}, {1, 2}, {.order = {0, 2, 1, 3}}));
   add_ordered(cases, {301, 101}, {0, 1}, {.order = {1, 0}, .steps = {2, 1}});
@@ -47,10 +48,10 @@ TEST(Schedules, Skewed) {
   std::vector<Case> cases;
   add_ordered(cases, {37, 2049}, {0, 1}, {.order = {1, 0}});
   add_ordered(cases, {70, 2008}, {0, 1}, {.order = {1, 0}, .steps = {-1, 1}});
-  add_ordered(cases, {3, 20'001}, {0, 1}, {.order = {1, 0}});
-  add_ordered(cases, {2, 3, 16'384}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
+  add_ordered(cases, {3, 22'001}, {0, 1}, {.order = {1, 0}});
+  add_ordered(cases, {2, 5, 16'384}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true});
   add_ordered(cases, {3, 11, 45, 41}, {0, 1, 2, 3}, {.order = {3, 0, 2, 1}});
-  add_ordered(cases, {19, 401, 5}, {0, 1, 2}, {.order = {2, 1, 0}});
+  add_ordered(cases, {29, 401, 5}, {0, 1, 2}, {.order = {2, 1, 0}});
   add_ordered(cases, {17, 9, 3, 71}, {0, 1, 2, 3}, {.order = {1, 3, 0, 2}});
   cases.push_back(case_of(kernels[0], {37, 2049}, {0, 1}, {.order = {1, 0}}));
   cases.back().where = Dims{2049};
@@ -66,6 +67,33 @@ TEST(Schedules, TransposedWithAShortDensestAxis) {
   std::vector<Case> reduced;
   add_ordered(reduced, {2, 37, 96, 3}, {0, 1, 2, 3}, {.order = {0, 2, 1, 3}});
   check(reduced, {.samples = 2, .gpu_schedule = "^transposed pack=1x(16|32) "});
+}
+
+// Memory goes on from the short axis with the next row, or with a later reduced axis.
+TEST(Schedules, TransposedWithWhatFollowsTheDensestAxis) {
+  std::vector<Case> cases;
+  add_ordered(cases, {2, 3, 37, 96}, {0, 1, 3}, {.order = {0, 3, 2, 1}});
+  add_ordered(cases, {2, 3, 37, 96}, {0, 1, 2, 3}, {.order = {0, 3, 2, 1}});
+  add_ordered(cases, {2, 5, 11, 160}, {1, 2, 3}, {.order = {0, 3, 2, 1}, .steps = {1, -1, 1, 1}});
+  check(cases, {.samples = 2, .gpu_schedule = "^transposed pack=1x"});
+}
+
+TEST(Schedules, WholeStretches) {
+  std::vector<Case> cases;
+  add_ordered(cases, {301, 9, 8}, {1, 2}, {.order = {0, 2, 1}});
+  add_ordered(cases, {37, 50, 16}, {1, 2}, {.order = {0, 2, 1}});
+  check(cases, {.samples = 2, .gpu_schedule = "^rows pack=1x(8|16) .* teams=([2-9]|[1-9][0-9]) "});
+}
+
+TEST(Schedules, GatheredByTheCache) {
+  std::vector<Case> rows;
+  add_ordered(rows, {5, 2, 1001}, {1, 2}, {.order = {0, 2, 1}});
+  rows.push_back(case_of(kernels[0], {2400, 3, 229}, {0, 1, 2}, {.order = {0, 2, 1}}));
+  check(rows, {.samples = 2, .gpu_schedule = "^rows"});
+
+  std::vector<Case> columns;
+  add_ordered(columns, {3, 37, 401}, {0, 2}, {.order = {2, 1, 0}});
+  check(columns, {.samples = 2, .gpu_schedule = "^columns"});
 }
 
 // From 3 MiB on, a pack takes in several lines if they are short.

@@ -18,6 +18,7 @@ target_sources(treefold PRIVATE
   prelude.cpp
   schedule.cpp
   stage.cpp
+  stretches.cpp
   topk.cpp
   topk_passes.cpp
 )

@@ -22,8 +22,7 @@ std::vector<std::int64_t> make_parameters(const LaunchSpec& spec) {
                                   schedule.groups(layout),
                                   layout.kept.back() - schedule.width,
                                   layout.kept[schedule.patch.axis] - 1};
-  append_divisor(words,
-                 schedule.shape == Shape::Columns ? schedule.team_blocks(layout) : schedule.pieces);
+  append_divisor(words, schedule.inner_work(layout));
   for (const std::int64_t count : schedule.piece_digits(layout)) append_divisor(words, count);
   append_divisor(words, stretch_of(layout));
   for (const std::int64_t count : schedule.patches(layout)) append_divisor(words, count);

@@ -2,27 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <cstdlib>
-
 namespace treefold::gpu {
-
-int leading_axis(const plan::Layout& layout) {
-  const Dims& strides = layout.operands[layout.main].reduced_strides;
-  const int densest = layout.densest_reduced_axis();
-  for (int axis = 0; axis < densest; ++axis) {
-    if (strides[axis] != 0 && std::abs(strides[axis]) <= sector_bytes) return axis;
-  }
-  return densest;
-}
-
-std::int64_t stretch_of(const plan::Layout& layout) {
-  return layout.positions_after(leading_axis(layout));
-}
-
-std::int64_t sheet_of(const plan::Layout& layout) {
-  const int rank = layout.reduced.size();
-  return layout.reduced.back() * (rank > 1 ? layout.reduced[rank - 2] : 1);
-}
 
 bool Schedule::spans_lines(const plan::Layout& layout) const {
   const std::int64_t line = layout.reduced.back();
@@ -38,13 +18,20 @@ Dims Schedule::patches(const plan::Layout& layout) const {
   return counts;
 }
 
-std::array<std::int64_t, 3> Schedule::piece_digits(const plan::Layout& layout) const {
+std::array<std::int64_t, 4> Schedule::piece_digits(const plan::Layout& layout) const {
   const std::int64_t stretch = stretch_of(layout);
-  const std::int64_t dense = layout.reduced[leading_axis(layout)];
   const std::int64_t after = ceil_div(stretch, piece_positions());
-  if (shape == Shape::Transposed) return {dense, after, pieces / dense / after};
-  if (shape == Shape::Skewed) return {ceil_div(layout.length / stretch, teams), after, 1};
-  return {1, 1, 1};
+  if (shape == Shape::Skewed) return {ceil_div(layout.length / stretch, teams), after, 1, 1};
+  if (shape != Shape::Transposed) return {1, 1, 1, 1};
+  const std::int64_t leading = layout.reduced[leading_axis(layout)];
+  const std::int64_t inner = inner_stretch_of(layout);
+  const std::int64_t parts = inner % piece_positions() == 0 ? stretch / inner : 1;
+  return {leading, parts, after / parts, pieces / leading / after};
+}
+
+std::int64_t Schedule::inner_work(const plan::Layout& layout) const {
+  if (shape == Shape::Transposed) return rows_follow(layout, width) ? groups(layout) : 1;
+  return shape == Shape::Columns ? team_blocks(layout) : pieces;
 }
 
 std::int64_t Schedule::blocks(const plan::Layout& layout) const {

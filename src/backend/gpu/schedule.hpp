@@ -15,6 +15,7 @@
 #include <cstdint>
 #include <string>
 
+#include "backend/gpu/stretches.hpp"
 #include "core/integers.hpp"
 #include "plan/task.hpp"
 #include "treefold/strategy.hpp"
@@ -22,7 +23,6 @@
 namespace treefold::gpu {
 
 inline constexpr int vector_bytes = 16;  ///< Of the widest load.
-inline constexpr int sector_bytes = 32;  ///< The least that a cache fetches.
 
 enum class Shape : std::uint8_t {
   Rows,           ///< Neighbouring threads take neighbouring packs of one row.
@@ -74,13 +74,18 @@ struct Schedule {
   }
   std::int64_t blocks(const plan::Layout& layout) const;
 
-  /// The digits that number a transposed row's work: along the densest axis, then the axes after
-  /// it, then those before. They count pieces, or for `Shape::Skewed` blocks.
-  std::array<std::int64_t, 3> piece_digits(const plan::Layout& layout) const;
+  /// The digits that number a transposed row's work: the leading axis, the inner stretches of a
+  /// stretch, the pieces of one of those, and the axes before. For `Shape::Skewed` they are blocks
+  /// of stretches, and the pieces of a stretch.
+  std::array<std::int64_t, 4> piece_digits(const plan::Layout& layout) const;
+
+  /// The count of what varies first among the blocks of a split row, or for `Shape::Transposed`,
+  /// next after the leading axis.
+  std::int64_t inner_work(const plan::Layout& layout) const;
 
   bool is_gathered() const { return shape == Shape::Gathered || shape == Shape::Skewed; }
 
-  /// Whether a pack may cross the end of a *line*, which is one run of the last reduced axis.
+  /// Whether a pack may cross the end of a line.
   bool straddles(const plan::Layout& layout) const {
     return layout.reduced.size() > 1 && (layout.reduced.back() | layout.first) % depth != 0;
   }
@@ -92,16 +97,6 @@ struct Schedule {
     return {.use_planes = lanes > 1, .shared = workers * cluster * pieces > 1};
   }
 };
-
-/// The reduced axis along which neighbouring threads should read. It is the densest, unless that is
-/// so short that an earlier one shares its sectors.
-int leading_axis(const plan::Layout& layout);
-
-/// The positions from one index of the leading axis to the next.
-std::int64_t stretch_of(const plan::Layout& layout);
-
-/// The positions in one run of the last two reduced axes.
-std::int64_t sheet_of(const plan::Layout& layout);
 
 /// The shape's name and the knobs, on one line.
 std::string to_string(const Schedule& schedule);

@@ -16,6 +16,15 @@ std::int64_t packs(const Situation& at, const Schedule& s) {
   return ceil_div(at.layout.length, s.depth);
 }
 
+/// The depth for a transposed row, or 0 for the usual one. Deep packs share the search for their
+/// place, but along a long line they spread a plane's loads over more sectors.
+int transposed_depth(const Situation& at) {
+  const std::int64_t line = at.layout.reduced.back();
+  if (at.has_short_lines()) return 8;
+  if (at.size > 2 || (line > 128 && std::abs(at.position_step) >= 8)) return 0;
+  return line <= 32 ? 8 : 4;
+}
+
 int choose_depth(const Situation& at, int width) {
   const bool is_dense = std::abs(at.position_step) == width * at.size || at.position_step == 0;
   const int vector = is_dense ? vector_bytes / alignment_of(width * at.size) : 2;
@@ -25,10 +34,10 @@ int choose_depth(const Situation& at, int width) {
   const int wanted = is_tiny ? pow2_within({vector, ceil_pow2(at.layout.length) / 256}) : vector;
   const int depth = at.depth_up_to(wanted);
   // Packs that straddle the end of an odd axis are read by the element, but still share shuffles.
-  // Those that take in several short lines share the search for their place too.
   const bool streams = at.passes == 1 && !at.is_small;
-  if (at.layout.kind == plan::LayoutClass::Transposed && at.has_short_lines() && streams)
-    return at.straddling_depth_up_to(8);
+  if (at.layout.kind == plan::LayoutClass::Transposed && streams) {
+    if (const int deeper = transposed_depth(at)) return at.straddling_depth_up_to(deeper);
+  }
   const int straddling =
       pow2_within({std::max(wanted, 4), 8, at.layout.length, at.layout.reduced.back()});
   return width == 1 && depth < std::min(wanted, 4) && straddling > depth ? straddling : depth;
@@ -148,7 +157,8 @@ void add_workers(const Situation& at, Schedule& s) {
     Schedule larger = s;
     larger.steps /= 2;
     larger.workers = static_cast<int>(ceil_div(at.chunks(s), larger.steps));
-    if (larger.threads() > at.limits.max_block_threads / 2 || !at.fits_shared_memory(larger)) return;
+    if (larger.threads() > at.limits.max_block_threads * 5 / 16 || !at.fits_shared_memory(larger))
+      return;
     s = larger;
   }
 }

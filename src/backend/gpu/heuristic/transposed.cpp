@@ -2,6 +2,7 @@
 // *stretch* of positions, so threads read neighbouring memory if they take the same part of
 // neighbouring stretches. Those parts must be subtrees: a power of two that divides the stretch.
 #include <algorithm>
+#include <cstdlib>
 
 #include "backend/gpu/heuristic/situation.hpp"
 
@@ -49,11 +50,19 @@ std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretc
 /// A schedule that needs no copy, if the stretch has a large enough power of two as a factor.
 std::optional<Schedule> aligned_stretches(const Situation& at, std::int64_t stretch, int width) {
   const plan::Layout& layout = at.layout;
-  const std::int64_t longest = stretch & -stretch;
-  if (longest == stretch && stretch <= max_worker_stretch)
-    return whole_stretches(at, stretch, width);
-  if (layout.length / longest > at.max_pieces()) {
-    return longest == stretch ? whole_stretches(at, stretch, width) : std::nullopt;
+  const auto is_affordable = [&](std::int64_t positions) {
+    return layout.length / (positions & -positions) <= at.max_pieces();
+  };
+  // A short leading axis fills a plane's loads only together with what follows it.
+  const std::int64_t inner = inner_stretch_of(layout);
+  const bool takes_inner = inner < stretch && inner % 32 == 0 && is_affordable(inner);
+  const bool is_long = layout.reduced[leading_axis(layout)] * width >= 8;
+  if (!is_long && !takes_inner && !rows_follow(layout, width)) return {};
+
+  const std::int64_t longest = takes_inner ? inner & -inner : stretch & -stretch;
+  if (!is_affordable(longest) || (stretch <= max_worker_stretch && longest == stretch)) {
+    const bool are_whole = is_long && stretch == floor_pow2(stretch);
+    return are_whole ? whole_stretches(at, stretch, width) : std::nullopt;
   }
 
   // As across columns: one wave of threads, then workers before pieces.
@@ -79,7 +88,7 @@ std::optional<Schedule> narrow_stretches(const Situation& at, std::int64_t stret
   const int axis = leading_axis(layout);
   const std::int64_t width = layout.kept.back();
   const bool is_narrow = at.row_step == at.size && width * at.size <= sector_bytes &&
-                         width <= at.max_width && layout.reduced[axis] >= 16 &&
+                         width <= at.max_width && layout.reduced[axis] >= 4 &&
                          layout.operands[layout.main].reduced_strides[axis] == width * at.size;
   if (!is_narrow) return {};
   const std::optional<Schedule> aligned =
@@ -87,17 +96,27 @@ std::optional<Schedule> narrow_stretches(const Situation& at, std::int64_t stret
   return aligned || width > (at.size <= 2 ? 6 : 4) ? aligned : schedule_gathered(at);
 }
 
+/// With a short leading axis, plain rows or columns read each sector a few times, but so close
+/// together that the first-level cache gathers it more cheaply than a block would.
+bool cache_gathers(const Situation& at, std::int64_t stretch) {
+  const plan::Layout& layout = at.layout;
+  if (layout.reduced[leading_axis(layout)] < 8 && rows_follow(layout, 1))
+    return layout.kept.back() >= 8;
+  const int axis = layout.reduced.size() - (at.has_short_lines() ? 2 : 1);
+  const std::int64_t step = std::abs(layout.operands[layout.main].reduced_strides[axis]);
+  return axis > leading_axis(layout) && layout.reduced[axis] >= 32 && step < 24 &&
+         stretch * step <= (64 << 10);
+}
+
 }  // namespace
 
 std::optional<Schedule> schedule_transposed(const Situation& at) {
   const plan::Layout& layout = at.layout;
-  const int axis = leading_axis(layout);
   const std::int64_t stretch = stretch_of(layout);
   if (stretch < 8 || !at.may_share || layout.is_window()) return {};
   if (layout.kind == plan::LayoutClass::Columns) return narrow_stretches(at, stretch);
 
-  const std::optional<Schedule> aligned =
-      layout.reduced[axis] >= 8 ? aligned_stretches(at, stretch, 1) : std::nullopt;
+  const std::optional<Schedule> aligned = aligned_stretches(at, stretch, 1);
   const bool has_long_runs = stretch % 32 == 0 || stretch == floor_pow2(stretch);
   if (aligned && has_long_runs) return aligned;
   if (layout.kind == plan::LayoutClass::Rows) {
@@ -106,6 +125,7 @@ std::optional<Schedule> schedule_transposed(const Situation& at) {
         at.position_step == at.size && layout.reduced.back() * at.size % vector_bytes == 0;
     return has_vectors ? std::nullopt : schedule_gathered(at);
   }
+  if (cache_gathers(at, stretch)) return {};
   const std::optional<Schedule> gathered = schedule_gathered(at);
   return gathered ? gathered : aligned;
 }

@@ -26,9 +26,9 @@ typedef struct {
   i64 groups;      // Groups of TF_WIDTH rows.
   i64 last_start;  // Of the last group along the last kept axis. It may overlap the one before.
   i64 patch_last;  // The last index of the axis TF_PATCH_AXIS.
-  Divisor inner_blocks;        // The count of whichever varies first: pieces, or blocks of teams.
-  Divisor piece_digits[3];     // Of a transposed row: see `Schedule::piece_digits`.
-  Divisor stretch;             // Positions between two indices of its densest axis.
+  Divisor inner_work;  // `Schedule` explains these two.
+  Divisor piece_digits[4];
+  Divisor stretch;
   Divisor kept[TF_KEPT_RANK];  // They count patches, which are often single groups.
   Divisor reduced[TF_REDUCED_RANK];
   struct {

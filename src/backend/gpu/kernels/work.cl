@@ -20,22 +20,27 @@ TF_FN Index take_skewed_work(Thread* t, const Parameters* p, Index number) {
   return number;
 }
 
+// The digits vary in the order of memory, which is not that of the pieces.
+TF_FN Index take_transposed_work(Thread* t, const Parameters* p, Index number) {
+  const Index leading = take_digit(&number, p->piece_digits[0]);
+  const Index near_group = take_digit(&number, p->inner_work);
+  const Index inner_stretch = take_digit(&number, p->piece_digits[1]);
+  const Index piece = take_digit(&number, p->piece_digits[2]);
+  const Index before = take_digit(&number, p->piece_digits[3]);
+  const Index stretch = before * (Index)p->piece_digits[0].value + leading;
+  t->piece = (stretch * (Index)p->piece_digits[1].value + inner_stretch) *
+                 (Index)p->piece_digits[2].value +
+             piece;
+  return number * (Index)p->inner_work.value + near_group;
+}
+
 // Sets the team's piece and returns its group, so that neighbouring teams and blocks, which run
 // together, read neighbouring memory.
 TF_FN Index take_work(Thread* t, const Parameters* p) {
   Index number = (u32)tf_block() / TF_CLUSTER;
   if (TF_SKEWED) return take_skewed_work(t, p, number);
-  if (TF_TRANSPOSED) {
-    number = number * TF_TEAMS + t->team;
-    const Index dense = take_digit(&number, p->piece_digits[0]);
-    const Index after = take_digit(&number, p->piece_digits[1]);
-    const Index before = take_digit(&number, p->piece_digits[2]);
-    t->piece =
-        (before * (Index)p->piece_digits[0].value + dense) * (Index)p->piece_digits[1].value +
-        after;
-    return number;
-  }
-  const Index inner = TF_SPLIT ? take_digit(&number, p->inner_blocks) : 0;
+  if (TF_TRANSPOSED) return take_transposed_work(t, p, number * TF_TEAMS + t->team);
+  const Index inner = TF_SPLIT ? take_digit(&number, p->inner_work) : 0;
   const bool groups_first = TF_SPLIT && TF_ACROSS;
   t->piece = groups_first ? number : inner;
   t->first_group = (groups_first ? inner : number) * TF_TEAMS;
