@@ -67,6 +67,14 @@ void adopt_process_affinity() {
   if (sched_setaffinity(0, sizeof current, &*wanted) == 0) current = *wanted;
 }
 
+bool prefers_one_stream() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 std::string processor_name() {
   std::ifstream file("/proc/cpuinfo");
   for (std::string line; std::getline(file, line);) {

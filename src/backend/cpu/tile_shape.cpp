@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backend/cpu/cuts.hpp"
+#include "backend/cpu/host.hpp"
 
 namespace treefold::cpu {
 namespace {
@@ -195,7 +196,20 @@ class Shaper {
     return (is_close || is_long) && is_run_worth_a_tile(part) ? part : 0;
   }
 
+  /// Whether one fold reads each tile where it lies, from its first byte to its last.
+  bool is_one_stream() const {
+    if (!work_.folds_main_alone || graph_.folds().size() > 1 || !main_.has_dense_lines(true)) {
+      return false;
+    }
+    const std::int64_t run = main_.reduced().last().length * main_.size();
+    if (main_.reduced().axes().size() > 1) return run >= 512 * kib;
+    if (run_of_rows_.stride != run || run_of_rows_.length * run < 64 * kib) return run >= 64 * kib;
+    // Memory would idle while short rows are finished.
+    return run >= (has_packed_rows() ? 32 : 512);
+  }
+
   void shape_along() {
+    shape_.is_streamed = prefers_one_stream() && is_one_stream();
     const std::int64_t within_runs = positions_within_runs();
     const std::int64_t elements = tile_elements(within_runs > 0);
     const std::int64_t together = rows_to_read_together(elements);

@@ -53,7 +53,8 @@ class Along {
       return N::combine(even, odd, 1);
     } else {
       constexpr i64 half = count / 2;
-      return N::pair_up(subtrees<half>(data), subtrees<half>(data + half * lanes * size), half);
+      const N first = subtrees<half>(data);
+      return N::pair_up(first, subtrees<half>(data + half * lanes * size), half);
     }
   }
 
@@ -71,18 +72,19 @@ class Along {
 
   using Pairings = std::array<typename N::Pairing, ceil_log2(unrolled)>;
 
-  /// Takes the subtrees of a line's `last` vector up the levels. At each they follow a whole vector
-  /// of subtrees if `last` has that bit, and otherwise end the line.
-  template <int level>
-  static HWY_INLINE N climb(N nodes, const std::byte* data, i64 last, const Pairings& pairings) {
-    if constexpr (level < ceil_log2(unrolled)) {
-      constexpr i64 count = 1 << level;
-      if (last < count) return nodes;
-      const N first =
-          (last & count) != 0 ? subtrees<count>(data + (last & -2 * count) * lanes * size) : nodes;
-      return climb<level + 1>(N::pair_up(first, nodes, pairings[level]), data, last, pairings);
+  /// Folds a line's vectors up to the `last` through so many `levels`. At each, those that end the
+  /// line follow a whole vector of subtrees if `last` has that bit.
+  template <int levels>
+  static HWY_INLINE N ragged(const std::byte* data, i64 last, const Pairings& pairings) {
+    if constexpr (levels == 0) {
+      return L::load_one(data + last * lanes * size);
+    } else {
+      constexpr i64 count = 1 << (levels - 1);
+      const bool has_whole = (last & count) != 0;
+      const N whole = has_whole ? subtrees<count>(data + (last & -2 * count) * lanes * size) : N{};
+      const N rest = ragged<levels - 1>(data, last, pairings);
+      return last < count ? rest : N::pair_up(has_whole ? whole : rest, rest, pairings[levels - 1]);
     }
-    return nodes;
   }
 
   /// For lines of at most `unrolled` vectors, of any width.
@@ -96,8 +98,7 @@ class Along {
     }
     for (i64 line = 0; line < lines; ++line) {
       prefetcher.pace(width);
-      const std::byte* data = in.data + line * in.line;
-      climb<0>(L::load_one(data + last * lanes * size), data, last, pairings)
+      ragged<ceil_log2(unrolled)>(in.data + line * in.line, last, pairings)
           .write(out, line * lanes);
     }
   }

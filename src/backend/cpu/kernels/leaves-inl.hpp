@@ -25,12 +25,13 @@ struct Leaves {
   }
 
   static HWY_INLINE N load_one(const std::byte* data) {
+    if constexpr (size == sizeof(T)) return of(load_in_order(D(), data));
     return of(load_widened<source>(D(), data));
   }
 
   /// Neighbours in bfloat16 share a 32-bit lane.
   static HWY_INLINE Twins<N> load_twins(const std::byte* data) {
-    const auto bits = load(Tag<u32>(), data);
+    const auto bits = load_in_order(Tag<u32>(), data);
     const auto odd = hn::And(bits, hn::Set(Tag<u32>(), 0xffff0000U));
     return {of(hn::BitCast(D(), hn::ShiftLeft<16>(bits))), of(hn::BitCast(D(), odd))};
   }

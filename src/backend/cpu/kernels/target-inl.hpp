@@ -92,6 +92,19 @@ HWY_INLINE hn::Vec<D> load(D d, const std::byte* data, i64 index = 0) {
   return hn::LoadU(d, reinterpret_cast<const T*>(data + index * bytes_of<T>));
 }
 
+/// Loads a whole vector, in the order of the source code among other such loads. AMD's prefetcher
+/// loses track of a stream whose lines the compiler has shuffled, which halves its bandwidth.
+template <typename D>
+HWY_INLINE hn::Vec<D> load_in_order(D /*d*/, const std::byte* data) {
+  hn::Vec<D> vector;
+  static_assert(sizeof vector.raw == lanes_of<D> * sizeof(hn::TFromD<D>));
+  struct [[gnu::packed, gnu::may_alias]] Unaligned {
+    decltype(vector.raw) raw;
+  };
+  vector.raw = reinterpret_cast<const volatile Unaligned*>(data)->raw;
+  return vector;
+}
+
 /// Brings in what a loop will reach a few steps after `data`. The `Prefetcher` works a tile ahead,
 /// which leaves its lines in the second-level cache, and unaligned accesses to that are slow.
 HWY_INLINE void fetch_near(const std::byte* data, i64 bytes = 3 * cache_line) {
