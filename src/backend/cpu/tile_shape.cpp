@@ -110,6 +110,10 @@ class Shaper {
     if (work_.has_several_passes && shape_.along && in_place) {
       tile_kib = std::clamp<std::int64_t>(work_.scratch_allowance() / kib / 4, tile_kib, 64);
     }
+    // Between the tiles of a stream nothing is being fetched.
+    if (shape_.is_streamed) {
+      tile_kib = std::clamp<std::int64_t>(work_.bytes / work_.threads / (16 * kib), tile_kib, 512);
+    }
     if (tactic_.loads > 0) tile_kib = tactic_.loads;
     return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
   }

@@ -77,29 +77,38 @@ class Along {
   template <int levels>
   static HWY_INLINE N ragged(const std::byte* data, i64 last, const Pairings& pairings) {
     if constexpr (levels == 0) {
-      return L::load_one(data + last * lanes * size);
+      return L::load_one(data);
     } else {
       constexpr i64 count = 1 << (levels - 1);
-      const bool has_whole = (last & count) != 0;
-      const N whole = has_whole ? subtrees<count>(data + (last & -2 * count) * lanes * size) : N{};
-      const N rest = ragged<levels - 1>(data, last, pairings);
-      return last < count ? rest : N::pair_up(has_whole ? whole : rest, rest, pairings[levels - 1]);
+      N first{};
+      if ((last & count) != 0) first = subtrees<count>(data);
+      const N rest = ragged<levels - 1>(data + (last & count) * lanes * size, last, pairings);
+      if ((last & count) == 0) first = rest;
+      return N::pair_up(first, rest, pairings[levels - 1]);
     }
   }
 
   /// For lines of at most `unrolled` vectors, of any width.
+  template <int levels = 1>
   static HWY_NOINLINE void ragged_lines_to_vectors(States out, Strip in, Extent extent,
                                                    Prefetcher& prefetcher) {
+    constexpr i64 half = 1 << (levels - 1);
     const auto [lines, width] = extent;
     const i64 last = (width - 1) / lanes;
+    if constexpr (2 * half < unrolled) {
+      if (last >= 2 * half) return ragged_lines_to_vectors<levels + 1>(out, in, extent, prefetcher);
+    }
     Pairings pairings{};
-    for (i64 level = 0, count = 1; count <= last; ++level, count *= 2) {
+    for (i64 level = 0, count = 1; level < levels; ++level, count *= 2) {
       pairings[level] = N::pairing(lanes, width - (last & -2 * count) * lanes, count);
     }
-    for (i64 line = 0; line < lines; ++line) {
-      prefetcher.pace(width);
-      ragged<ceil_log2(unrolled)>(in.data + line * in.line, last, pairings)
-          .write(out, line * lanes);
+    for (i64 line = 0; line < lines;) {
+      const i64 end = std::min(lines, line + unrolled / half);
+      prefetcher.pace((end - line) * width);
+      TREEFOLD_KEEP_LOOP
+      for (; line < end; ++line) {
+        ragged<levels>(in.data + line * in.line, last | half, pairings).write(out, line * lanes);
+      }
     }
   }
 
