@@ -18,8 +18,8 @@ std::optional<int> quota_cores(const std::filesystem::path& root);
 /// Lets the calling thread run where the process's main thread may, and nowhere else.
 void adopt_process_affinity();
 
-/// Whether the processor's own prefetcher, following one stream, draws more from memory than
-/// prefetch instructions for several do. So it is on AMD's Zen 4, and not on Intel's Xeons.
+/// Whether a core draws more from memory in one stream than in several, as AMD's Zen 4 does and
+/// Intel's Xeons do not.
 bool prefers_one_stream();
 
 std::string processor_name();

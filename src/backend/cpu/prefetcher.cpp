@@ -2,17 +2,19 @@
 
 #include <algorithm>
 
+#include "backend/cpu/host.hpp"
+
 namespace treefold::cpu {
 
 bool Prefetcher::add(const std::byte* start, std::int64_t bytes, std::int64_t segments,
                      std::int64_t stride) {
   constexpr std::int64_t page = 4096;
+  const std::int64_t most_streams = prefers_one_stream() ? 1 : lines_per_round;
   const auto address = reinterpret_cast<std::uintptr_t>(start);
   const auto misalignment = static_cast<std::int64_t>(address % cache_line);
   if (segments == 1) {
     // Two streams in one page would confuse the processor's own prefetcher.
-    const std::int64_t streams =
-        std::min<std::int64_t>(floor_pow2((bytes + page / 2) / page), lines_per_round);
+    const std::int64_t streams = std::min(floor_pow2((bytes + page / 2) / page), most_streams);
     const std::int64_t part = round_up(ceil_div(bytes + misalignment, streams), cache_line);
     return add_streams(address, part, streams, part, 1, 0);
   }
@@ -20,7 +22,7 @@ bool Prefetcher::add(const std::byte* start, std::int64_t bytes, std::int64_t se
   // Each stream takes neighbouring segments, which may share a page.
   for (std::int64_t done = 0; done < segments;) {
     const std::int64_t left = segments - done;
-    const std::int64_t streams = std::min<std::int64_t>(floor_pow2(left), lines_per_round);
+    const std::int64_t streams = std::min(floor_pow2(left), most_streams);
     const std::int64_t each = left / streams;
     if (!add_streams(address + done * stride, bytes, streams, each * stride, each, stride)) {
       return false;

@@ -12,9 +12,9 @@ namespace treefold::cpu {
 inline constexpr std::int64_t cache_line = 64;
 
 /// Fetches the next tile a little at a time while kernels work on this one, so that memory and
-/// arithmetic overlap. Each *round* takes lines from several distant streams, because a core draws
-/// more bandwidth from many pages than from one. Lines go to the second-level cache only, which is
-/// a tenth faster on AMD's Zen 4 and no slower on Intel's Xeons.
+/// arithmetic overlap. Each *round* takes lines from several distant streams, if the processor
+/// draws more bandwidth from many pages than from one. Lines go to the second-level cache only,
+/// which is a tenth faster on AMD's Zen 4 and no slower on Intel's Xeons.
 class Prefetcher {
  public:
   /// Forgets what is left to fetch.
