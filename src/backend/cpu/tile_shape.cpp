@@ -207,7 +207,8 @@ class Shaper {
     }
     const std::int64_t run = main_.reduced().last().length * main_.size();
     if (main_.reduced().axes().size() > 1) return run >= 512 * kib;
-    if (run_of_rows_.stride != run || run_of_rows_.length * run < 64 * kib) return run >= 64 * kib;
+    const bool are_adjacent = run_of_rows_.stride == run && run_of_rows_.length * run >= 64 * kib;
+    if (!are_adjacent || work_.folds_rows_in_parts) return run >= 512 * kib;
     // Memory would idle while short rows are finished.
     return run >= (has_packed_rows() ? 32 : 512);
   }
@@ -342,7 +343,8 @@ class Shaper {
     lines = std::max(lines, std::clamp(most_lines(main_.reduced().last().stride), most / 8, most));
     // A row that is only a little longer is not worth a second tile.
     shape_.positions = work_.length <= lines + lines / 4 ? work_.length : lines;
-    shape_.is_streamed = in_place && work_.folds_main_alone && !are_packed && has_long_lines();
+    shape_.is_streamed = !prefers_one_stream() && in_place && work_.folds_main_alone &&
+                         !are_packed && has_long_lines();
   }
 
   const plan::Task& task_;

@@ -22,7 +22,7 @@ struct TileShape {
   bool packs_lines = false;
   /// If not 0, a block of columns is whole runs of this many, which are folded where they lie.
   std::int64_t run = 0;
-  /// Whether the processor's own prefetcher serves it best, as it does a few long lines.
+  /// Whether the processor's own prefetcher serves it best: see `prefers_one_stream`.
   bool is_streamed = false;
   std::int64_t span = 1;  ///< The tiles that are prefetched together; a power of two.
 

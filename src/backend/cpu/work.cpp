@@ -56,6 +56,7 @@ void Work::add_fold(const plan::Task& task, plan::Value fold, const InstructionS
   const int subtrees = std::popcount(static_cast<std::uint64_t>(whole)) + (rest > 0 ? 1 : 0);
   const int blocks = kernel.blocks == Blocks::Subtrees ? subtrees : 1;
   line_overhead = std::max(line_overhead, (blocks + 1) * kernel.overhead / 2);
+  folds_rows_in_parts |= blocks > 1;
   block_overhead = std::max(block_overhead, kernel.overhead);
   folds_packed_rows &= kernel.max_ragged > 0;
   for (const DType field : choice.fields) state_bytes += size_of(field);

@@ -27,7 +27,8 @@ struct Work {
   bool folds_inputs;              ///< Whether no value but the inputs takes up room in a tile.
   bool folds_main_alone;          ///< The same of the main input.
   bool folds_packed_rows = true;  ///< Whether its folds take subtrees that lie end to end as one.
-  int widest = 4;                 ///< The largest element in a tile, in bytes.
+  bool folds_rows_in_parts = false;  ///< Whether one takes a subtree of each row, then the next.
+  int widest = 4;                    ///< The largest element in a tile, in bytes.
   std::int64_t state_bytes = 0;
   std::int64_t line_overhead = 0;   ///< Of folding along a whole row, as in `FoldKernel`.
   std::int64_t block_overhead = 0;  ///< The same for a tile whose length is a power of two.
