@@ -47,7 +47,7 @@ const std::vector<Case> cases{
     {"short-rows", {20011, 3}, {1}},
     {"short-rows", {7001, 9}, {1}},
     {"short-rows", {4003, 17}, {1}},
-    {"short-rows", {2100, 29}, {1}},
+    {"short-rows", {2100, 19}, {1}},
     {"columns", {21, 5003}, {0}},
     {"columns", {5, 260, 30}, {0}, {.order = {0, 2, 1}}},
     {"columns", {300, 9, 20}, {1}},

@@ -92,7 +92,12 @@ class Shaper {
     if (has_packed_rows()) return true;
     if (has_interleaved_rows()) return false;
     // Only dense lines are transposed in vectors.
-    std::int64_t shortest = std::max(chunk, main_.has_dense_lines(true) ? work_.line_overhead : 0);
+    std::int64_t shortest = chunk;
+    if (main_.has_dense_lines(true)) {
+      const bool are_in_place =
+          work_.folds_inputs && work_.folds_packed_rows && main_.reduced().axes().size() == 1;
+      shortest = std::max(are_in_place ? 20 : chunk, work_.line_overhead);
+    }
     // Results for every position would have to be transposed back, but padding is work too.
     if (graph_.has_element_output()) {
       shortest = work_.length % chunk == 0 ? chunk : std::max(3 * chunk, shortest / 2);

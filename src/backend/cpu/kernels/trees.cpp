@@ -24,7 +24,7 @@ FoldKernel kernel(bool along) {
           .merge = N::merge,
           .blocks = Blocks::Subtrees,
           .max_block = 1 << 20,
-          .overhead = (N::moments ? 192 : 112) / L::size,
+          .overhead = (N::moments ? 160 : 80) / L::size,
           .max_ragged = Along<L>::unrolled * N::lanes,
           .fold_skewed = Skewed<L>::fold};
 }
