@@ -126,7 +126,7 @@ class Walk {
       prefetcher_.allow(Prefetcher::whole, lanes_.count * ahead * std::ssize(scratch_));
       for (std::int64_t column = first; column < next; column += group) {
         fold_group(column);
-        if ((column + group) % subtree == 0) save_subtrees(column / subtree);
+        if (((column + group) & (subtree - 1)) == 0) save_subtrees(column / subtree);
       }
       prefetcher_.flush();
     }
@@ -134,29 +134,39 @@ class Walk {
   }
 
  private:
+  /// Columns that are evenly spaced in memory.
+  struct Run {
+    const std::byte* next = nullptr;
+    std::int64_t stride = 0;
+    std::int64_t left = 0;
+  };
+
   /// Columns past the end of a slab are those of the next. No wanted subtree reaches the last of
   /// those, whose next slab may lie outside the input.
+  Run run_from(std::int64_t first) const {
+    const bool wraps = first >= skew_.slab;
+    const std::int64_t end = skew_.slab - (wraps ? 1 : 0);
+    const std::int64_t column = std::min(first - (wraps ? skew_.slab : 0), end - 1);
+    const auto box = skew_.slabs.reduced().leading({column, end - column});
+    const std::int64_t offset = box.offset + (wraps ? skew_.step * skew_.slabs.size() : 0);
+    return {skew_.slabs.address(base_, lanes_.first, 0) + offset, box.axes[0].stride,
+            box.axes[0].length};
+  }
+
+  /// Each group follows the one before.
   void fold_group(std::int64_t first) {
-    SkewedLines in{.width = lanes_.count,
-                   .phases = phases_.data(),
-                   .levels = ceil_log2(skew_.subtree),
-                   .index = first / group};
-    const std::byte* const start = skew_.slabs.address(base_, lanes_.first, 0);
+    group_.index = first / group;
     for (std::int64_t line = 0; line < group;) {
-      const bool wraps = first + line >= skew_.slab;
-      const std::int64_t column =
-          std::min(first + line - (wraps ? skew_.slab : 0), skew_.slab - (wraps ? 2 : 1));
-      const auto box =
-          skew_.slabs.reduced().leading({column, skew_.slab - column - (wraps ? 1 : 0)});
-      const auto [count, stride] = box.axes[0];
-      for (std::int64_t i = 0; i < count && line < group; ++i) {
-        in.lines[line++] =
-            start + box.offset + i * stride + (wraps ? skew_.step * skew_.slabs.size() : 0);
-      }
+      if (run_.left == 0) run_ = run_from(first + line);
+      const auto [next, stride, left] = run_;
+      const std::int64_t count = std::min(left, group - line);
+      for (std::int64_t i = 0; i < count; ++i) group_.lines[line + i] = next + i * stride;
+      run_ = {count < left ? next + count * stride : nullptr, stride, left - count};
+      line += count;
     }
     for (std::size_t i = 0; i < scratch_.size(); ++i) {
-      skew_.folds[i].kernel.fold_skewed(scratch_[i].done.states(), scratch_[i].carries.states(), in,
-                                        prefetcher_);
+      skew_.folds[i].kernel.fold_skewed(scratch_[i].done.states(), scratch_[i].carries.states(),
+                                        group_, prefetcher_);
     }
   }
 
@@ -240,6 +250,9 @@ class Walk {
   std::array<std::int32_t, most_lanes> phases_;
   /// In the arrays, of the subtree that has each slab's first column.
   std::array<std::int64_t, most_lanes> places_;
+  Run run_;
+  SkewedLines group_{
+      .width = lanes_.count, .phases = phases_.data(), .levels = ceil_log2(skew_.subtree)};
   Prefetcher prefetcher_;
 };
 
