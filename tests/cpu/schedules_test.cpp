@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/cpu/cpu.hpp"
+#include "backend/cpu/host.hpp"
 #include "core/environment.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
@@ -66,6 +67,7 @@ const std::vector<Case> cases{
     {"regrouped-columns", {2, 150, 384}, {1, 2}, {.order = {0, 2, 1}, .steps = {-1, 1, 1}}},
     {"regrouped-columns", {9, 50, 4, 32}, {0, 1, 2, 3}, {.order = {3, 0, 2, 1}}},
     {"regrouped-split-rows", {41, 128, 32}, {0, 1, 2}, {.order = {1, 0, 2}}},
+    {prefers_one_stream() ? "regrouped-rows" : "split-rows", {7, 9, 3136}, {0, 2}},
     {"sliced-regrouped-columns", {5, 50001, 8}, {1, 2}, {.order = {0, 2, 1}}},
     {"regrouped-sliced-regrouped-columns", {3, 81920, 8}, {0, 1, 2}, {.order = {0, 2, 1}}},
     {"staged-columns", {40, 91, 93}, {0}, {.order = {0, 2, 1}}},

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/cpu/access.hpp"
+#include "backend/cpu/host.hpp"
 #include "backend/cpu/tile_shape.hpp"
 
 namespace treefold::cpu {
@@ -85,6 +86,18 @@ std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest)
     longest = span;
   }
   return best;
+}
+
+std::optional<Cut> cut_for_stream(const plan::Task& task, std::int64_t shortest) {
+  const plan::Layout& layout = task.layout;
+  const plan::Operand& main = layout.operands[layout.main];
+  const std::int64_t size = size_of(task.graph.operand_type(layout.main));
+  const std::int64_t run = layout.reduced.back() * size;
+  const bool take_turns = main.reduced_strides.back() == size && main.kept_strides.back() == run &&
+                          layout.kept.back() * run >= 64 << 10;
+  if (!prefers_one_stream() || !take_turns || run < long_span || run >= 512 << 10) return {};
+  const Cut cut = cuts_of(task).front();
+  return cut.subtree >= shortest ? std::optional(cut) : std::nullopt;
 }
 
 Cut longest_cut(const plan::Task& task, std::int64_t longest) {

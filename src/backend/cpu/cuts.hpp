@@ -29,6 +29,10 @@ std::int64_t span_of_transposing_tiles(plan::Task task);
 /// Nothing if the uncut task does as well.
 std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest);
 
+/// Where rows take turns in memory with runs that tiles would split, subtrees of at least
+/// `shortest` that make the input one stream. Nothing unless the processor `prefers_one_stream`.
+std::optional<Cut> cut_for_stream(const plan::Task& task, std::int64_t shortest);
+
 /// The longest subtrees of at most `longest`.
 Cut longest_cut(const plan::Task& task, std::int64_t longest);
 

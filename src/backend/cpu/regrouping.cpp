@@ -200,8 +200,11 @@ class Regrouper {
         cost * state_bytes / size_of(graph.operand_type(layout.main)), 8, 4 * cost);
     const std::int64_t affordable = ceil_div(layout.rows * layout.length * state_bytes, budget);
 
-    if (const auto cut = cut_for_memory(task, std::max(worthwhile, affordable))) {
-      return at_cut(task, *cut,
+    const std::int64_t shortest = std::max(worthwhile, affordable);
+    std::optional<Cut> direct = cut_for_memory(task, shortest);
+    if (!direct) direct = cut_for_stream(task, std::max<std::int64_t>(shortest, 64));
+    if (direct) {
+      return at_cut(task, *direct,
                     [&](const plan::Task& first) { return make_executable(first, tactic_, isa_); });
     }
     if (const auto cut = cut_for_memory(task, worthwhile)) {
