@@ -148,6 +148,16 @@ TEST(DryRun, NvrtcCompilesASpreadOfTasks) {
   EXPECT_GE(kernels, cases.size());
 }
 
+TEST(DryRun, ModestColumnsTakeOneLaunch) {
+  const Device device = DryDriver::install([](const std::string&, const std::string&) {});
+  const auto launches = [&](const Dims& shape) {
+    const Case recipe{Reduction::Var, DType::Float32, shape, {.axes = 0}};
+    return prepare_without_data(recipe, device).explain().launches;
+  };
+  EXPECT_EQ(launches({200, 5000}), 1);
+  EXPECT_EQ(launches({20'000, 500}), 2);
+}
+
 TEST(DryRun, TensorsOfAnySizeGetSoundPlans) {
   const Device device = DryDriver::install([](const std::string&, const std::string&) {});
   std::mt19937_64 random;

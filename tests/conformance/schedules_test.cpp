@@ -96,6 +96,14 @@ TEST(Schedules, GatheredByTheCache) {
   check(columns, {.samples = 2, .gpu_schedule = "^columns"});
 }
 
+// An H100 gives these large blocks rather than a few pieces.
+TEST(Schedules, ModestColumns) {
+  std::vector<Case> cases;
+  add_ordered(cases, {201, 4999}, {0}, {});
+  add_ordered(cases, {40, 200, 128}, {1}, {});
+  check(cases, {.samples = 2, .gpu_schedule = "^columns"});
+}
+
 // From 3 MiB on, a pack takes in several lines if they are short.
 TEST(Schedules, ShortLines) {
   const std::vector<Case> cases{

@@ -106,6 +106,23 @@ std::optional<Schedule> in_one_launch(const Situation& at) {
   return at.fits_shared_memory(s) ? std::optional(s) : std::nullopt;
 }
 
+/// In a modest task, a second launch for a few pieces costs more than larger, narrower blocks that
+/// take whole rows.
+void join_few_pieces(const Situation& at, Schedule& s, int load_bytes) {
+  const std::int64_t most =
+      std::min<std::int64_t>((72 << 20) / std::max<std::int64_t>(at.bytes, 1), 8);
+  if (s.pieces == 1 || s.pieces > most) return;
+  if (at.tactic != backend::Tactic{} || at.passes > 1 || at.state_bytes > 16) return;
+  Schedule whole = s;
+  while (whole.team_blocks(at.layout) < 3 * at.units / 4 && whole.teams % 2 == 0 &&
+         whole.teams * load_bytes >= 2 * sector_bytes) {
+    whole.teams /= 2;
+  }
+  whole.workers = pow2_within({at.block_threads(512) / whole.teams, ceil_pow2(at.chunks(s))});
+  at.spread(whole, 1, 1);
+  if (whole.team_blocks(at.layout) >= at.units / 2) s = whole;
+}
+
 }  // namespace
 
 Schedule schedule_across(const Situation& at) {
@@ -135,6 +152,7 @@ Schedule schedule_across(const Situation& at) {
   at.spread(waves, 16 * at.units, ceil_div(128 * at.state_bytes, s.chunk_positions() * s.workers));
   at.spread(s, is_quick ? 1 : is_narrow ? std::numeric_limits<std::int64_t>::max() : one_wave, 1);
   if (is_large && !is_narrow && waves.blocks(layout) >= 3 * one_wave) s = waves;
+  join_few_pieces(at, s, load_bytes);
   at.shed_teams(s);
   // Left alone, the compiler takes a few registers too many for the blocks of one wave.
   if (at.is_heavy && at.passes == 1 && s.width > 1 && s.steps > 4 && at.size <= 4 &&
