@@ -94,6 +94,7 @@ class Shaper {
     // Only dense lines are transposed in vectors.
     std::int64_t shortest = chunk;
     if (main_.has_dense_lines(true)) {
+      // Rows that are folded where they lie need no padding to a chunk.
       const bool are_in_place =
           work_.folds_inputs && work_.folds_packed_rows && main_.reduced().axes().size() == 1;
       shortest = std::max(are_in_place ? 20 : chunk, work_.line_overhead);

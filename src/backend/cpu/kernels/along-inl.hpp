@@ -107,6 +107,7 @@ class Along {
       prefetcher.pace((end - line) * width);
       TREEFOLD_KEEP_LOOP
       for (; line < end; ++line) {
+        // `last` has this bit already, but the compiler does not know.
         ragged<levels>(in.data + line * in.line, last | half, pairings).write(out, line * lanes);
       }
     }
