@@ -9,13 +9,14 @@
 #include <cstdio>
 #include <random>
 #include <set>
+#include <utility>
 
 #include "backend/cpu/cpu.hpp"
 #include "core/environment.hpp"
 #include "parallel_for.hpp"
 #include "runtime/backends.hpp"
-#include "runtime/prepared_task.hpp"
 #include "support/devices.hpp"
+#include "support/processor.hpp"
 #include "trial.hpp"
 
 namespace treefold::test {
@@ -49,13 +50,16 @@ std::vector<Target> targets_on(Device device, const Sweep& sweep) {
     for (const auto& tactic : tactics) targets.push_back({device, "", tactic, sweep.all_tactics});
     return targets;
   }
-  // Each instruction set meets each strategy, and the thread counts go round them.
+  // Each instruction set meets each strategy. Thread counts and ways to prefetch go round them.
   constexpr std::array thread_counts{3, 1, 2, 16, 5, 1, 8};
+  bool one_stream_first = false;
   for (const std::string& instruction_set : cpu::instruction_sets()) {
+    bool one_stream = std::exchange(one_stream_first, !one_stream_first);
     for (backend::Tactic tactic : tactics) {
       if (tactic.threads == 0)
         tactic.threads = thread_counts[targets.size() % thread_counts.size()];
-      targets.push_back({device, instruction_set, tactic, sweep.all_tactics});
+      targets.push_back({device, instruction_set, tactic, sweep.all_tactics, one_stream});
+      one_stream = !one_stream;
     }
   }
   return targets;
@@ -147,11 +151,6 @@ void expect_schedules(const std::vector<Trial>& trials, const char* pattern) {
   }
 }
 
-void switch_instruction_set(const std::string& name) {
-  cpu::use_instruction_set(name);
-  runtime::forget_plans();
-}
-
 /// Returns the number of failures.
 int run_all(const std::vector<Trial>& trials, bool on_cpu) {
   const bool announces = setting("TREEFOLD_TEST_VERBOSE", "0") != "0";
@@ -172,12 +171,15 @@ int run_all(const std::vector<Trial>& trials, bool on_cpu) {
   }
   // One at a time, so that each has the thread pool to itself.
   for (const std::string& instruction_set : cpu::instruction_sets()) {
-    switch_instruction_set(instruction_set);
-    for (const Trial& trial : trials) {
-      if (trial.target->instruction_set == instruction_set) attempt(trial);
+    for (const bool one_stream : {false, true}) {
+      const AsProcessor processor(instruction_set, one_stream);
+      for (const Trial& trial : trials) {
+        const Target& target = *trial.target;
+        if (target.instruction_set == instruction_set && target.prefers_one_stream == one_stream)
+          attempt(trial);
+      }
     }
   }
-  switch_instruction_set(cpu::instruction_sets().front());
   return failures;
 }
 

@@ -148,6 +148,7 @@ std::string to_string(const Trial& trial) {
   std::string text = fmt::format("{} on {} {}", trial.problem->name, name_of(trial.target->device),
                                  tactic.strategy ? to_string(*tactic.strategy) : "default");
   if (!trial.target->instruction_set.empty()) text += " " + trial.target->instruction_set;
+  if (trial.target->prefers_one_stream) text += " one-stream";
   if (tactic.threads != 0) text += fmt::format(" threads={}", tactic.threads);
   if (!trial.target->exact_tactic) return text;
   return text + fmt::format(" loads={} lanes={} oversubscribe={}", tactic.loads, tactic.lanes,

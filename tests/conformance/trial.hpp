@@ -16,6 +16,7 @@ struct Target {
   /// Whether the tactic is passed as it is. If not, only its `strategy` and `threads` count, and
   /// they go through the public API.
   bool exact_tactic = false;
+  bool prefers_one_stream = false;  ///< Like `instruction_set`.
 };
 
 struct Trial {

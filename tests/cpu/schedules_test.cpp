@@ -5,16 +5,16 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <vector>
 
 #include "backend/cpu/cpu.hpp"
-#include "backend/cpu/host.hpp"
 #include "core/environment.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
 #include "reference/reference.hpp"
-#include "runtime/prepared_task.hpp"
 #include "support/compare.hpp"
+#include "support/processor.hpp"
 #include "support/tensors.hpp"
 #include "treefold/treefold.hpp"
 
@@ -67,7 +67,6 @@ const std::vector<Case> cases{
     {"regrouped-columns", {2, 150, 384}, {1, 2}, {.order = {0, 2, 1}, .steps = {-1, 1, 1}}},
     {"regrouped-columns", {9, 50, 4, 32}, {0, 1, 2, 3}, {.order = {3, 0, 2, 1}}},
     {"regrouped-split-rows", {41, 128, 32}, {0, 1, 2}, {.order = {1, 0, 2}}},
-    {prefers_one_stream() ? "regrouped-rows" : "split-rows", {7, 9, 3136}, {0, 2}},
     {"sliced-regrouped-columns", {5, 50001, 8}, {1, 2}, {.order = {0, 2, 1}}},
     {"regrouped-sliced-regrouped-columns", {3, 81920, 8}, {0, 1, 2}, {.order = {0, 2, 1}}},
     {"staged-columns", {40, 91, 93}, {0}, {.order = {0, 2, 1}}},
@@ -94,11 +93,6 @@ const std::vector<Case> cases{
 std::string schedule_name(const TensorView& x, const ReduceOptions& options) {
   const std::string schedule = prepare(Sum, x, options).explain().schedule;
   return schedule.substr(0, schedule.find(' '));
-}
-
-void use(const std::string& instruction_set) {
-  use_instruction_set(instruction_set);
-  runtime::forget_plans();
 }
 
 /// A copy whose last byte is followed by a page that cannot be read.
@@ -134,14 +128,33 @@ TEST(Schedules, EachGivesTheReferenceBits) {
           store(random_tensor({type, shape}, 7, test::telling_values(op)), storage));
       const std::vector<Tensor> expected = reference::reduce(op, x, options);
       std::vector<std::string> names = instruction_sets();
-      if (takes_turns) names = {names[turn++ % names.size()]};
+      if (takes_turns) names = {names[turn % names.size()]};
       for (const std::string& name : names) {
-        use(name);
+        const bool one_stream = turn++ % 2 == 1;
+        const test::AsProcessor processor(name, one_stream);
         EXPECT_TRUE(test::same_bits(expected, reduce(op, x, options)))
-            << to_string(op) << ' ' << name;
+            << to_string(op) << ' ' << name << (one_stream ? " one-stream" : "");
       }
-      use(instruction_sets().front());
     }
+  }
+}
+
+TEST(Schedules, OneStreamChangesTheScheduleButNotTheBits) {
+  const std::vector<std::pair<Dims, Dims>> problems{
+      {{7, 9, 3136}, {0, 2}}, {{2'200'003}, {0}}, {{1100, 1024}, {1}}, {{140'001, 8}, {1}}};
+  for (const auto& [shape, axes] : problems) {
+    SCOPED_TRACE(to_string(shape));
+    const ReduceOptions options{.axes = axes, .threads = 1, .tune = TuneMode::Off};
+    const Tensor x = before_guard_page(
+        test::random_tensor({DType::Float32, shape}, 7, test::telling_values(Sum)));
+    const std::vector<Tensor> expected = reference::reduce(Sum, x, options);
+    std::set<std::string> schedules;
+    for (const bool one_stream : {false, true}) {
+      const test::AsProcessor processor(instruction_sets().front(), one_stream);
+      schedules.insert(prepare(Sum, x, options).explain().schedule);
+      EXPECT_TRUE(test::same_bits(expected, reduce(Sum, x, options))) << one_stream;
+    }
+    EXPECT_EQ(schedules.size(), 2) << *schedules.begin();
   }
 }
 
@@ -152,7 +165,7 @@ TEST(Schedules, RowsOfEveryShortLengthGiveTheReferenceBits) {
                                  {Sum, DType::Float32},
                                  {Prod, DType::Float16}}) {
     for (const std::string& name : instruction_sets()) {
-      use(name);
+      const test::AsProcessor processor(name);
       for (std::int64_t length = 1; length <= 300; ++length) {
         const Tensor x = test::random_tensor({type, {3, length}}, 7, test::telling_values(op));
         ASSERT_TRUE(test::same_bits(reference::reduce(op, x, options), reduce(op, x, options)))
@@ -160,7 +173,6 @@ TEST(Schedules, RowsOfEveryShortLengthGiveTheReferenceBits) {
       }
     }
   }
-  use(instruction_sets().front());
 }
 
 // One row is too small to stream, so it shows what every row of the large result must be.
@@ -193,10 +205,9 @@ TEST(Schedules, StreamedWordsHaveTheSameBitsAtAnyAlignment) {
     const TensorView shifted = TensorView::contiguous(advance(block.data(), 8), type, {1 << 20});
     const std::vector<Tensor> expected = reduce(op, x, {.axes = 0, .out = {shifted}});
     for (const std::string& name : instruction_sets()) {
-      use(name);
+      const test::AsProcessor processor(name);
       EXPECT_TRUE(test::same_bits(expected, reduce(op, x, {.axes = 0}))) << name;
     }
-    use(instruction_sets().front());
   }
 }
 

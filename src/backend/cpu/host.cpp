@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <fstream>
 #include <thread>
 
@@ -13,6 +14,16 @@ namespace treefold::cpu {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::atomic<std::optional<bool>> chosen_preference;
+
+bool is_amd() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
 
 std::optional<cpu_set_t> process_affinity() {
   cpu_set_t mask;
@@ -67,13 +78,9 @@ void adopt_process_affinity() {
   if (sched_setaffinity(0, sizeof current, &*wanted) == 0) current = *wanted;
 }
 
-bool prefers_one_stream() {
-#ifdef __x86_64__
-  return __builtin_cpu_is("amd");
-#else
-  return false;
-#endif
-}
+bool prefers_one_stream() { return chosen_preference.load().value_or(is_amd()); }
+
+void prefer_one_stream(std::optional<bool> preference) { chosen_preference = preference; }
 
 std::string processor_name() {
   std::ifstream file("/proc/cpuinfo");

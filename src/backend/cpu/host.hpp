@@ -22,6 +22,9 @@ void adopt_process_affinity();
 /// Intel's Xeons do not.
 bool prefers_one_stream();
 
+/// Overrules the processor, until it is given nothing, so that tests can try both on any machine.
+void prefer_one_stream(std::optional<bool> preference);
+
 std::string processor_name();
 std::int64_t memory_bytes();
 std::int64_t last_level_cache_bytes();
