@@ -29,6 +29,8 @@ set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
 target_include_directories(treefold_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(treefold_cli PRIVATE treefold fmt::fmt Threads::Threads
                                            CLI11::CLI11 nlohmann_json::nlohmann_json)
+treefold_precompile_common_headers(treefold_cli)
 
 # They run once, for microseconds, and optimising them would take longer than the rest of the program.
-set_source_files_properties(support/parser.cpp support/workloads.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(support/parser.cpp support/workloads.cpp PROPERTIES
+                            COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -28,4 +28,15 @@ if(TREEFOLD_SANITIZE)
   add_compile_options(-fsanitize=${TREEFOLD_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${TREEFOLD_SANITIZE})
+  # AddressSanitizer aligns the frames that it makes to 32 bytes, and AVX-512 arguments need 64.
+  if(TREEFOLD_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID MATCHES Clang)
+    add_compile_options("SHELL:-mllvm -asan-realign-stack=64")
+  endif()
 endif()
+
+# Parsing these takes a quarter of an optimised build, and half of one that is not optimised.
+function(treefold_precompile_common_headers target)
+  target_precompile_headers(${target} PRIVATE
+    <algorithm> <array> <atomic> <chrono> <cmath> <filesystem> <functional> <map> <memory> <mutex>
+    <numeric> <optional> <span> <string> <unordered_map> <variant> <vector> <fmt/core.h>)
+endfunction()

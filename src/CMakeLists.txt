@@ -8,6 +8,7 @@ target_include_directories(treefold
 target_link_libraries(treefold
   PRIVATE fmt::fmt hwy::hwy nlohmann_json::nlohmann_json Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_options(treefold PRIVATE -fno-semantic-interposition)
+treefold_precompile_common_headers(treefold)
 target_link_options(treefold PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 # A minor release may add fields to public structs, so an older program must not load it.
 set(abi_version ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

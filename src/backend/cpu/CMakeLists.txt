@@ -10,7 +10,8 @@ set(definitions "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|H
                 HWY_BROKEN_EMU128=1 HWY_COMPILE_ALL_ATTAINABLE)
 set_source_files_properties(${kernels} TARGET_DIRECTORY treefold PROPERTIES
   COMPILE_DEFINITIONS "${definitions}"
-  COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>")
+  COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>"
+  SKIP_PRECOMPILE_HEADERS ON)
 
 # Unscheduled, each vector's long chain of dependent instructions stalls the next vector's.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
