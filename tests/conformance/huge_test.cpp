@@ -3,6 +3,7 @@
 
 #include "suite.hpp"
 #include "support/compare.hpp"
+#include "support/coverage.hpp"
 #include "support/devices.hpp"
 #include "treefold/treefold.hpp"
 

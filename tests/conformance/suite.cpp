@@ -15,6 +15,7 @@
 #include "core/environment.hpp"
 #include "parallel_for.hpp"
 #include "runtime/backends.hpp"
+#include "support/coverage.hpp"
 #include "support/devices.hpp"
 #include "support/processor.hpp"
 #include "trial.hpp"
@@ -23,6 +24,7 @@ namespace treefold::test {
 namespace {
 
 constexpr int failures_shown = 12;
+constexpr std::int64_t smoke_elements = 1 << 20;
 
 std::string setting(const char* name, const char* otherwise) {
   const std::string value = environment_variable(name);
@@ -65,7 +67,27 @@ std::vector<Target> targets_on(Device device, const Sweep& sweep) {
   return targets;
 }
 
-/// In an order that is mixed, but the same on every run.
+/// Gives the same order on every run, with any standard library.
+template <class T>
+void mix(std::vector<T>& items) {
+  std::mt19937_64 random;
+  for (std::size_t i = 1; i < items.size(); ++i) std::swap(items[i], items[random() % (i + 1)]);
+}
+
+/// The sweep's samples, and as many more cases as are cheap.
+std::vector<Case> smoke_cases(std::vector<Case> cases, const Sweep& sweep) {
+  mix(cases);
+  std::vector<Case> chosen;
+  std::int64_t elements = 0;
+  for (const Case& recipe : cases) {
+    const std::int64_t with_it = elements + element_count(recipe.shape);
+    if (std::ssize(chosen) >= sweep.samples && with_it > smoke_elements) continue;
+    chosen.push_back(recipe);
+    elements = with_it;
+  }
+  return chosen;
+}
+
 std::vector<Trial> all_trials(const std::vector<Problem>& problems,
                               const std::vector<Target>& targets) {
   std::vector<Trial> trials;
@@ -75,8 +97,7 @@ std::vector<Trial> all_trials(const std::vector<Problem>& problems,
       if (!target.exact_tactic || schedule_name(trial)) trials.push_back(trial);
     }
   }
-  std::mt19937_64 random;
-  for (std::size_t i = 1; i < trials.size(); ++i) std::swap(trials[i], trials[random() % (i + 1)]);
+  mix(trials);
   return trials;
 }
 
@@ -185,14 +206,6 @@ int run_all(const std::vector<Trial>& trials, bool on_cpu) {
 
 }  // namespace
 
-Coverage coverage() {
-  const std::string name = setting("TREEFOLD_TEST_COVERAGE", "sample");
-  if (name == "smoke") return Coverage::Smoke;
-  if (name == "sample") return Coverage::Sample;
-  if (name == "full") return Coverage::Full;
-  throw std::invalid_argument("TREEFOLD_TEST_COVERAGE must be smoke, sample or full, not " + name);
-}
-
 void check(const std::vector<Problem>& problems, const Sweep& sweep) {
   ASSERT_FALSE(problems.empty());
   // An OpenCL device and its twin with emulated planes share one sample.
@@ -213,6 +226,11 @@ void check(const std::vector<Problem>& problems, const Sweep& sweep) {
                name_of(targets.front().device), trials.size(), failures);
     std::fflush(stdout);
   }
+}
+
+void check(const std::vector<Case>& cases, const Sweep& sweep) {
+  const bool is_smoke = coverage() == Coverage::Smoke && setting("TREEFOLD_TEST_TRIAL", "").empty();
+  check(make_problems(is_smoke ? smoke_cases(cases, sweep) : cases), sweep);
 }
 
 }  // namespace treefold::test

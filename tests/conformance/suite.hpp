@@ -2,20 +2,11 @@
 // environment variables that it reads.
 #pragma once
 
-#include <cstdint>
 #include <vector>
 
 #include "problem.hpp"
 
 namespace treefold::test {
-
-enum class Coverage : std::uint8_t {
-  Smoke,   ///< Samples on every device, for slow checkers.
-  Sample,  ///< Everything on the CPU, and samples where each kernel must be compiled.
-  Full,
-};
-
-Coverage coverage();
 
 struct Sweep {
   int samples = 8;            ///< How many trials a device runs when it is sampled.
@@ -28,8 +19,6 @@ struct Sweep {
 /// Adds a failure to the running test for each trial that goes wrong, and goes on.
 void check(const std::vector<Problem>& problems, const Sweep& sweep);
 
-inline void check(const std::vector<Case>& cases, const Sweep& sweep) {
-  check(make_problems(cases), sweep);
-}
+void check(const std::vector<Case>& cases, const Sweep& sweep);
 
 }  // namespace treefold::test

@@ -9,11 +9,11 @@
 #include <vector>
 
 #include "backend/cpu/cpu.hpp"
-#include "core/environment.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
 #include "reference/reference.hpp"
 #include "support/compare.hpp"
+#include "support/coverage.hpp"
 #include "support/processor.hpp"
 #include "support/tensors.hpp"
 #include "treefold/treefold.hpp"
@@ -114,8 +114,9 @@ TEST(Schedules, EachGivesTheReferenceBits) {
       {Sum, DType::Float32},       {VarMean, DType::BFloat16}, {Var, DType::Float64},
       {ArgMin, DType::Float32},    {MinMax, DType::Float16},   {CountNonzero, DType::UInt8},
       {MaxWithIndex, DType::Int8}, {Softmax, DType::Float16},  {LogSumExp, DType::Float64}};
-  // Under a slow checker, the instruction sets take turns.
-  const bool takes_turns = environment_variable("TREEFOLD_TEST_COVERAGE") == "smoke";
+  // Under a slow checker, a case gets every other call, and a call gets one instruction set.
+  const bool takes_turns = test::coverage() == test::Coverage::Smoke;
+  int drawn = 0;
   for (const auto& [schedule, shape, axes, storage] : cases) {
     SCOPED_TRACE(to_string(shape) + to_string(storage));
     const ReduceOptions options{.axes = axes, .threads = 3, .tune = TuneMode::Off};
@@ -124,6 +125,7 @@ TEST(Schedules, EachGivesTheReferenceBits) {
     const std::size_t count = element_count(shape) > 1 << 20 ? 3 : calls.size();
     auto turn = static_cast<std::size_t>(shape[0]);
     for (const auto& [op, type] : std::span(calls).first(count)) {
+      if (takes_turns && drawn++ % 2 == 1) continue;
       const Tensor x = before_guard_page(
           store(random_tensor({type, shape}, 7, test::telling_values(op)), storage));
       const std::vector<Tensor> expected = reference::reduce(op, x, options);

@@ -4,6 +4,7 @@
 
 #include "programs/random_programs.hpp"
 #include "reference/reference.hpp"
+#include "support/coverage.hpp"
 
 namespace treefold::test {
 namespace {
@@ -170,9 +171,10 @@ TEST(Fusion, TheBuiltInsAreTheirDocumentedPrograms) {
 TEST(Fusion, ChangesNoBitOfRandomPrograms) {
   const int first =
       GTEST_FLAG_GET(shuffle) ? 1000 * testing::UnitTest::GetInstance()->random_seed() : 0;
+  const int on_cpu = coverage() == Coverage::Smoke ? 200 : 600;
   for (const Device device : test_devices()) {
     // A GPU compiles each kernel, and PoCL does that slowly.
-    const int count = std::array{600, 30, 5}[static_cast<int>(device.kind)];
+    const int count = std::array{on_cpu, 30, 5}[static_cast<int>(device.kind)];
     const std::vector<ReduceStrategy> strategies = strategies_of(device);
     for (int seed = first; seed < first + count; ++seed) {
       const Program program = random_program(seed);

@@ -1,6 +1,6 @@
 # Helpers for any test: target_link_libraries(<name>_test PRIVATE test_support). It brings the
 # reference along.
-add_library(test_support STATIC compare.cpp devices.cpp emulated_planes.cpp tensors.cpp)
+add_library(test_support STATIC compare.cpp coverage.cpp devices.cpp emulated_planes.cpp tensors.cpp)
 target_include_directories(test_support PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(test_support PUBLIC reference GTest::gtest PRIVATE fmt::fmt)
 target_compile_options(test_support PRIVATE -O1)

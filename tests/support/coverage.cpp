@@ -1,0 +1,18 @@
+#include "coverage.hpp"
+
+#include <stdexcept>
+#include <string>
+
+#include "core/environment.hpp"
+
+namespace treefold::test {
+
+Coverage coverage() {
+  const std::string name = environment_variable("TREEFOLD_TEST_COVERAGE");
+  if (name == "smoke") return Coverage::Smoke;
+  if (name == "sample" || name.empty()) return Coverage::Sample;
+  if (name == "full") return Coverage::Full;
+  throw std::invalid_argument("TREEFOLD_TEST_COVERAGE must be smoke, sample or full, not " + name);
+}
+
+}  // namespace treefold::test
