@@ -141,6 +141,19 @@ TEST(Schedules, EachGivesTheReferenceBits) {
   }
 }
 
+TEST(Schedules, ThreadsShareATopK) {
+  const std::vector<std::pair<Dims, Dims>> problems{
+      {{200'003}, {0}}, {{301, 701}, {1}}, {{701, 301}, {0}}};
+  for (const auto& [shape, axes] : problems) {
+    SCOPED_TRACE(to_string(shape));
+    const ReduceOptions options{.axes = axes, .k = 9, .threads = 3, .tune = TuneMode::Off};
+    const Tensor x = test::random_tensor({DType::Float32, shape}, 7, test::Values::Ties);
+    const std::string schedule = prepare(TopK, x, options).explain().schedule;
+    EXPECT_TRUE(schedule.ends_with("threads=3")) << schedule;
+    EXPECT_TRUE(test::same_bits(reference::reduce(TopK, x, options), reduce(TopK, x, options)));
+  }
+}
+
 TEST(Schedules, OneStreamChangesTheScheduleButNotTheBits) {
   const std::vector<std::pair<Dims, Dims>> problems{
       {{7, 9, 3136}, {0, 2}}, {{2'200'003}, {0}}, {{1100, 1024}, {1}}, {{140'001, 8}, {1}}};
