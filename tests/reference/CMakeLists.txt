@@ -2,5 +2,5 @@
 add_library(reference STATIC elementary.cpp elements.cpp reference.cpp rows.cpp)
 target_include_directories(reference PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(reference PUBLIC treefold)
-# Sanitizers are there to watch the library, and would spend most of their time in here.
+# Sanitizers are there to watch the library, and only slow this down.
 target_compile_options(reference PRIVATE -O1 -fno-sanitize=all)
