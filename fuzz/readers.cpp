@@ -5,11 +5,11 @@
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "io/formats.hpp"
-#include "ir/checker.hpp"
-#include "ir/text.hpp"
-#include "parallel/lowering.hpp"
-#include "parallel/splitter.hpp"
-#include "plan/program_steps.hpp"
+#include "program/checks.hpp"
+#include "program/parallel/lowering.hpp"
+#include "program/parallel/splitter.hpp"
+#include "program/steps.hpp"
+#include "program/text/text.hpp"
 #include "treefold/ir.hpp"
 
 namespace treefold::fuzz {
@@ -56,30 +56,30 @@ void read_op_msgpack(std::string_view bytes) {
 }
 
 /// What is printed from a valid program is one too, and prints as itself.
-void check_text(const ir::Listing& listing) {
-  const std::string text = ir::to_text(listing);
+void check_text(const program::Module& module) {
+  const std::string text = program::to_text(module);
   try {
-    ir::Listing again = ir::parse_listing(text);
-    parallel::find_collectives(again);
-    ensure(ir::to_text(again) == text, "a program's text reads back");
+    program::Module again = program::parse_module(text);
+    program::find_collectives(again);
+    ensure(program::to_text(again) == text, "a program's text reads back");
   } catch (const Error& error) {
     ensure(false, error.what());
   }
 }
 
 void read_program(std::string_view bytes) {
-  ir::Listing listing = ir::parse_listing(bytes);
-  const auto collectives = parallel::find_collectives(listing);
-  check_text(listing);
-  check_text(parallel::lower(listing, collectives, listing.chips - 1));
+  program::Module module = program::parse_module(bytes);
+  const auto collectives = program::find_collectives(module);
+  check_text(module);
+  check_text(program::lower(module, collectives, module.chips - 1));
   std::vector<TensorView> inputs;
-  for (const ir::ValueId input : listing.inputs) {
-    inputs.push_back(ir::stand_in(listing.values[input].spec));
+  for (const program::ValueId input : module.inputs) {
+    inputs.push_back(program::stand_in(module.values[input].spec));
   }
-  for (const bool fuse : {true, false}) plan::plan_steps(listing, inputs, fuse);
-  std::optional<ir::Listing> split;
+  for (const bool fuse : {true, false}) program::plan_steps(module, inputs, fuse);
+  std::optional<program::Module> split;
   try {
-    split = parallel::split(listing, 3, FoldOrder::Tree);
+    split = program::split(module, 3, FoldOrder::Tree);
   } catch (const Error&) {
     return;  // Most programs have nothing to split.
   }

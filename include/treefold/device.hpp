@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#include "treefold/error.hpp"
+
 namespace treefold {
 
 enum class DeviceKind : std::uint8_t { Cpu, Cuda, OpenCl };

@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#include "treefold/error.hpp"
+
 namespace treefold {
 
 /// The most axes that a tensor may have.

@@ -12,6 +12,8 @@
 
 namespace treefold {
 
+/// The ops; `op_info` has each one's row of the op table. Partial states store these numbers, so a
+/// new op goes at the end.
 enum class Reduction : std::uint8_t {
   Sum,
   Prod,
@@ -35,7 +37,7 @@ enum class Reduction : std::uint8_t {
   TopK,          ///< Two results: sorted values, then their indices. Takes one axis.
   Dot,
   LogProb,
-  Softmax,  ///< This one and those below give a result of the input's shape.
+  Softmax,
   LogSoftmax,
   RmsNorm,
   LayerNorm,
@@ -48,7 +50,7 @@ std::string_view to_string(Reduction op);
 Reduction parse_reduction(std::string_view name);
 
 /// The axes to reduce. A negative axis counts from the end. The default is every axis, except for
-/// `TopK` and the ops after it, where it is the last one.
+/// `topk`, `dot`, `log_prob`, the softmaxes and the norm layers, where it is the last one.
 class Axes {
  public:
   Axes() = default;
@@ -62,11 +64,13 @@ class Axes {
   /// The axes as given, or nothing for the default.
   const std::optional<Dims>& list() const { return list_; }
 
+  friend bool operator==(const Axes&, const Axes&) = default;
+
  private:
   std::optional<Dims> list_;
 };
 
-/// The newest numerics version that this build knows.
+/// The one numerics version, which stored formats name.
 inline constexpr int latest_numerics = 1;
 
 /// Everything about a call but its op and main input. Setting an option that belongs to another op
@@ -98,7 +102,89 @@ struct ReduceOptions {
   Stream stream{};
   int threads = 0;                 ///< The most CPU threads to use; 0 means `num_threads()`.
   std::optional<TuneMode> tune{};  ///< Overrides the process-wide mode.
-  int numerics = 1;                ///< The numerics version. The default stays 1 for ever.
+  int numerics = 1;                ///< The numerics version, which must be 1.
 };
+
+/// Which ops take an option.
+enum class OptionUse : std::uint8_t {
+  Always,     ///< Every op.
+  Keyword,    ///< Many ops: those that list it in `OpInfo::keywords`.
+  Parameter,  ///< The few that list it in `OpInfo::parameters`.
+};
+
+/// What the elements of a tensor option must be.
+enum class OptionElements : std::uint8_t { AsInput, Bools, Integers, Floats };
+
+/// A row of the table of options.
+struct OptionInfo {
+  std::string_view name;  ///< The keyword in Python, and with hyphens the command's flag.
+  OptionUse use;
+  std::string_view help;
+  OptionElements elements = OptionElements::AsInput;
+  bool per_result = false;  ///< A tensor has one element for each result, not for each input.
+  std::string_view program_name = name;
+};
+
+/// The table of the options that say what a call computes. Checks, cache keys, partial states,
+/// programs, Python's keywords and the command's flags all derive from it. Tensors are listed in
+/// the order of `Plan::run`, and programs take arguments in this order.
+///
+/// It calls `visit(info, fields...)` for each row, with that field of each of `options`, which are
+/// `ReduceOptions` or `ExprOptions`.
+template <typename Visit, typename... Options>
+constexpr void zip_options(Visit visit, Options&... options) {
+  using enum OptionUse;
+  using enum OptionElements;
+  const auto row = [&](const OptionInfo& info, auto&... fields) { visit(info, fields...); };
+  row({"axis", Always, "The axes to reduce"}, options.axes...);
+  row({"keepdims", Always, "Keep reduced axes, with a length of 1"}, options.keepdims...);
+  row({"dtype", Keyword, "The type of the result"}, options.dtype...);
+  row({"accumulate", Always, "float64 widens the accumulator"}, options.accumulate...);
+  row({"index_dtype", Keyword, "The type of indices that come with values"},
+      options.index_dtype...);
+  row({"skip_nan", Keyword, "Pass over NaNs"}, options.skip_nan...);
+  row({"where", Keyword, "A bool mask; false skips an element", Bools}, options.where...);
+  row({"correction", Parameter, "Subtract this from the count"}, options.correction...);
+  row({"ord", Parameter, "The order: 1, 2 or inf; 2 by default"}, options.ord...);
+  row({"k", Parameter, "How many to select; 1 by default"}, options.k...);
+  row({"largest", Parameter, "Select the largest, not the smallest"}, options.largest...);
+  row({"eps", Parameter, "Added under the root"}, options.eps...);
+  row({"other", Parameter, "The second factor", AsInput, false, "y"}, options.other...);
+  row({"ids", Parameter, "One integer for each row", Integers, true}, options.ids...);
+  row({"weight", Parameter, "The scale", Floats}, options.weight...);
+  row({"bias", Parameter, "The shift", Floats}, options.bias...);
+}
+
+/// Calls `visit(info, field)` for each row of that table.
+template <typename Options, typename Visit>
+constexpr void for_each_option(Options& options, Visit visit) {
+  zip_options(visit, options);
+}
+
+/// The same for the options that say how a call runs, and never change a bit. `options` is a
+/// `ReduceOptions` or a `ProgramOptions`.
+template <typename Options, typename Visit>
+constexpr void for_each_execution_option(Options& options, Visit visit) {
+  const auto row = [&](std::string_view name, std::string_view help, auto& field) {
+    visit(OptionInfo{name, OptionUse::Always, help}, field);
+  };
+  row("device", "cpu, cuda[:N] or opencl[:N]", options.device);
+  row("strategy", "Force unit, plane, shared or shared-plane", options.strategy);
+  row("threads", "The most CPU threads to use", options.threads);
+  row("tune", "off, cached or on; overrides TREEFOLD_TUNE", options.tune);
+  if constexpr (requires { options.numerics; }) {
+    row("numerics", "The numerics version, which must be 1", options.numerics);
+  }
+}
+
+/// Calls `visit(info, view)` for each tensor that `options` holds, in the order of `Plan::run`.
+template <typename Options, typename Visit>
+void for_each_tensor_option(Options& options, Visit visit) {
+  for_each_option(options, [&](const OptionInfo& info, auto& field) {
+    if constexpr (requires { field->byte_strides; }) {
+      if (field) visit(info, *field);
+    }
+  });
+}
 
 }  // namespace treefold

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "treefold/allocator.hpp"
 #include "treefold/ir.hpp"
 #include "treefold/strategy.hpp"
 #include "treefold/tensor.hpp"
@@ -104,7 +105,8 @@ class Program {
 
   /// Runs every statement on one device, whatever chips they are placed on, and returns the outputs
   /// in new memory. On a GPU the work is queued on `options.stream`.
-  NamedTensors run(const NamedViews& inputs, const ProgramOptions& options = {}) const;
+  NamedTensors run(const NamedViews& inputs, const ProgramOptions& options = {},
+                   const Allocator& allocator = {}) const;
 
   /// Prepares for `options.device`, or else for that of the inputs. It reads no tensor's memory.
   /// Recent plans are remembered, so preparing for the same layouts again is cheap.

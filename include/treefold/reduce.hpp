@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "treefold/allocator.hpp"
 #include "treefold/options.hpp"
 #include "treefold/tensor.hpp"
 
@@ -10,39 +11,108 @@ namespace treefold {
 
 /// Runs any op, and returns its results on the device of `x`. With `options.out` it returns those
 /// views, which may overlap an input. On a GPU the work is queued on `options.stream`.
-std::vector<Tensor> reduce(Reduction op, const TensorView& x, const ReduceOptions& options = {});
+std::vector<Tensor> reduce(Reduction op, const TensorView& x, const ReduceOptions& options = {},
+                           const Allocator& allocator = {});
 
 /// Whether `reduce` would make copies, as a `Plan` cannot run the call as it is: a tensor is on
 /// another device than `options.device`, or an `out` may overlap another tensor.
 bool needs_copies(const TensorView& x, const ReduceOptions& options);
 
-// `reduce`, by name. `stddev` is `Reduction::Std`, since `std` is taken.
-Tensor sum(const TensorView& x, const ReduceOptions& options = {});
-Tensor prod(const TensorView& x, const ReduceOptions& options = {});
-Tensor mean(const TensorView& x, const ReduceOptions& options = {});
-Tensor min(const TensorView& x, const ReduceOptions& options = {});
-Tensor max(const TensorView& x, const ReduceOptions& options = {});
-Tensor absmax(const TensorView& x, const ReduceOptions& options = {});
-Tensor argmin(const TensorView& x, const ReduceOptions& options = {});
-Tensor argmax(const TensorView& x, const ReduceOptions& options = {});
-Tensor any(const TensorView& x, const ReduceOptions& options = {});
-Tensor all(const TensorView& x, const ReduceOptions& options = {});
-Tensor count_nonzero(const TensorView& x, const ReduceOptions& options = {});
-Tensor var(const TensorView& x, const ReduceOptions& options = {});
-Tensor stddev(const TensorView& x, const ReduceOptions& options = {});
-Tensor norm(const TensorView& x, const ReduceOptions& options = {});
-Tensor logsumexp(const TensorView& x, const ReduceOptions& options = {});
-Tensor softmax(const TensorView& x, const ReduceOptions& options = {});
-Tensor log_softmax(const TensorView& x, const ReduceOptions& options = {});
-Tensor rms_norm(const TensorView& x, const ReduceOptions& options = {});
-Tensor layer_norm(const TensorView& x, const ReduceOptions& options = {});
-Tensor dot(const TensorView& x, const TensorView& y, ReduceOptions options = {});
-Tensor log_prob(const TensorView& logits, const TensorView& ids, ReduceOptions options = {});
+namespace detail {
 
-std::pair<Tensor, Tensor> var_mean(const TensorView& x, const ReduceOptions& options = {});
-std::pair<Tensor, Tensor> minmax(const TensorView& x, const ReduceOptions& options = {});
-std::pair<Tensor, Tensor> min_with_index(const TensorView& x, const ReduceOptions& options = {});
-std::pair<Tensor, Tensor> max_with_index(const TensorView& x, const ReduceOptions& options = {});
-std::pair<Tensor, Tensor> topk(const TensorView& x, std::int64_t k, ReduceOptions options = {});
+inline std::pair<Tensor, Tensor> as_pair(std::vector<Tensor> results) {
+  return {std::move(results[0]), std::move(results[1])};
+}
+
+}  // namespace detail
+
+// `reduce`, by name. `stddev` is `Reduction::Std`, since `std` is taken.
+
+inline Tensor sum(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Sum, x, options)[0];
+}
+inline Tensor prod(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Prod, x, options)[0];
+}
+inline Tensor mean(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Mean, x, options)[0];
+}
+inline Tensor min(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Min, x, options)[0];
+}
+inline Tensor max(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Max, x, options)[0];
+}
+inline Tensor absmax(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::AbsMax, x, options)[0];
+}
+inline Tensor argmin(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::ArgMin, x, options)[0];
+}
+inline Tensor argmax(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::ArgMax, x, options)[0];
+}
+inline Tensor any(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Any, x, options)[0];
+}
+inline Tensor all(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::All, x, options)[0];
+}
+inline Tensor count_nonzero(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::CountNonzero, x, options)[0];
+}
+inline Tensor var(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Var, x, options)[0];
+}
+inline Tensor stddev(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Std, x, options)[0];
+}
+inline Tensor norm(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Norm, x, options)[0];
+}
+inline Tensor logsumexp(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::LogSumExp, x, options)[0];
+}
+inline Tensor softmax(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::Softmax, x, options)[0];
+}
+inline Tensor log_softmax(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::LogSoftmax, x, options)[0];
+}
+inline Tensor rms_norm(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::RmsNorm, x, options)[0];
+}
+inline Tensor layer_norm(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::LayerNorm, x, options)[0];
+}
+inline Tensor dot(const TensorView& x, const TensorView& y, ReduceOptions options = {}) {
+  options.other = y;
+  return reduce(Reduction::Dot, x, options)[0];
+}
+inline Tensor log_prob(const TensorView& logits, const TensorView& ids,
+                       ReduceOptions options = {}) {
+  options.ids = ids;
+  return reduce(Reduction::LogProb, logits, options)[0];
+}
+
+inline std::pair<Tensor, Tensor> var_mean(const TensorView& x, const ReduceOptions& options = {}) {
+  return detail::as_pair(reduce(Reduction::VarMean, x, options));
+}
+inline std::pair<Tensor, Tensor> minmax(const TensorView& x, const ReduceOptions& options = {}) {
+  return detail::as_pair(reduce(Reduction::MinMax, x, options));
+}
+inline std::pair<Tensor, Tensor> min_with_index(const TensorView& x,
+                                                const ReduceOptions& options = {}) {
+  return detail::as_pair(reduce(Reduction::MinWithIndex, x, options));
+}
+inline std::pair<Tensor, Tensor> max_with_index(const TensorView& x,
+                                                const ReduceOptions& options = {}) {
+  return detail::as_pair(reduce(Reduction::MaxWithIndex, x, options));
+}
+inline std::pair<Tensor, Tensor> topk(const TensorView& x, std::int64_t k,
+                                      ReduceOptions options = {}) {
+  options.k = k;
+  return detail::as_pair(reduce(Reduction::TopK, x, options));
+}
 
 }  // namespace treefold

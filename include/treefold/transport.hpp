@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <span>
 
+#include "treefold/error.hpp"
+
 namespace treefold {
 
 /// Moves bytes between the host memory of ranks. Implement it to put a `Group` on any library.

@@ -12,6 +12,7 @@
 #include "treefold/program.hpp"
 #include "treefold/program_builder.hpp"
 #include "treefold/reduce.hpp"
+#include "treefold/tables.hpp"
 #include "treefold/tensor_parallel.hpp"
 #include "treefold/tuning.hpp"
 #include "treefold/version.hpp"

@@ -10,24 +10,24 @@
 #include <string>
 #include <vector>
 
-#include "plan/task.hpp"
+#include "graph/task.hpp"
 #include "treefold/strategy.hpp"
 
 namespace treefold::backend {
 
-/// Departures from the heuristic, which fills in every knob that is left at 0. A tactic names no
+/// Departures from the heuristic, which fills in every knob that is left at 0. A config names no
 /// length, so one that won on a task can be tried on its neighbours.
-struct Tactic {
+struct TuningConfig {
   std::optional<ReduceStrategy> strategy{};
   int threads = 0;        ///< GPU: threads in a block. CPU: threads in the team.
   int loads = 0;          ///< GPU: loads that a thread keeps in flight. CPU: KiB in a tile.
   int lanes = 0;          ///< GPU: neighbouring threads that read one run of memory.
   int oversubscribe = 0;  ///< Pieces of work per compute unit, which sets how rows are split.
 
-  friend bool operator==(const Tactic&, const Tactic&) = default;
+  friend bool operator==(const TuningConfig&, const TuningConfig&) = default;
 };
 
-/// What a tactic comes to for one task. Equal descriptions mean equal executables.
+/// What a config comes to for one task. Equal descriptions mean equal executables.
 struct Schedule {
   ReduceStrategy strategy;
   std::string description;         ///< A name and its knobs, on one line.
@@ -44,7 +44,7 @@ class Executable {
   virtual std::string source() const = 0;
   virtual std::size_t workspace_bytes() const = 0;
 
-  /// `operands` match the layout's. No output overlaps another operand. `workspace` is aligned to
+  /// `operands` match the task's. No output overlaps another operand. `workspace` is aligned to
   /// `max_alignment` and uninitialised.
   virtual void run(std::span<void* const> operands, void* workspace, Stream stream) const = 0;
 };
@@ -80,19 +80,20 @@ class Backend {
   virtual const DeviceInfo& info() const = 0;
   virtual Memory& memory() = 0;
 
-  /// The tactics worth timing on this device. The list is fixed, and starts with `Tactic{}`.
-  virtual std::span<const Tactic> tactics() const = 0;
+  /// The configs worth timing on this device. The list is fixed, and starts with `TuningConfig{}`.
+  virtual std::span<const TuningConfig> configs() const = 0;
 
-  /// Changes whenever the kernels or the meaning of a tactic do.
+  /// Changes whenever the kernels or the meaning of a config do.
   virtual std::uint64_t checksum() const = 0;
 
-  /// Nothing if the tactic cannot run this task. One that sets no more than a valid strategy, and
+  /// Nothing if the config cannot run this task. One that sets no more than a valid strategy, and
   /// on the CPU `threads`, always can. It compiles nothing.
-  virtual std::optional<Schedule> schedule(const plan::Task& task, const Tactic& tactic) const = 0;
+  virtual std::optional<Schedule> schedule(const graph::Task& task,
+                                           const TuningConfig& config) const = 0;
 
-  /// The tactic must have a schedule.
-  virtual std::unique_ptr<Executable> compile(const plan::Task& task, const Tactic& tactic) = 0;
-  virtual std::unique_ptr<Executable> compile(const plan::TopKTask& task, const Tactic& tactic) = 0;
+  /// The config must have a schedule.
+  virtual std::unique_ptr<Executable> compile(const graph::Task& task,
+                                              const TuningConfig& config) = 0;
 };
 
 }  // namespace treefold::backend

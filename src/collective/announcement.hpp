@@ -5,7 +5,7 @@
 #include <type_traits>
 #include <vector>
 
-#include "runtime/piece.hpp"
+#include "runtime/partial/shard.hpp"
 #include "treefold/group.hpp"
 
 namespace treefold::collective {

@@ -5,7 +5,7 @@
 #include "collective/rank_fold.hpp"
 #include "core/fail.hpp"
 #include "core/memory.hpp"
-#include "ir/op_checks.hpp"
+#include "records/op_checks.hpp"
 
 namespace treefold::collective {
 namespace {

@@ -12,8 +12,8 @@
 namespace treefold::collective {
 namespace {
 
-using plan::Op;
-using plan::Value;
+using graph::Op;
+using graph::Value;
 
 // A power of two, so that the passes of a tree take whole subtrees.
 constexpr int max_terms = 8;
@@ -47,7 +47,7 @@ DType accumulator_type(DType type, const CollectiveOptions& options) {
   return options.accumulator == Accumulator::Float64 ? DType::Float64 : wide_type(type);
 }
 
-Value combine(plan::Graph& graph, Op step, FoldOrder order, std::span<const Value> terms) {
+Value combine(graph::Graph& graph, Op step, FoldOrder order, std::span<const Value> terms) {
   if (terms.size() == 1) return terms[0];
   const std::size_t rest = terms.size() - 1;
   const std::size_t left = order == FoldOrder::Chain ? rest : std::bit_floor(rest);
@@ -55,13 +55,13 @@ Value combine(plan::Graph& graph, Op step, FoldOrder order, std::span<const Valu
   return graph.map(step, first, combine(graph, step, order, terms.subspan(left)));
 }
 
-Value remainder(plan::Graph& graph, Value value, Value divisor) {
+Value remainder(graph::Graph& graph, Value value, Value divisor) {
   const Value quotient = graph.map(Op::Div, value, divisor);
   return graph.map(Op::Sub, value, graph.map(Op::Mul, quotient, divisor));
 }
 
 // `quotients` + `remainders` / `ranks`, truncated toward zero.
-Value join(plan::Graph& graph, Value quotients, Value remainders, Value ranks) {
+Value join(graph::Graph& graph, Value quotients, Value remainders, Value ranks) {
   const DType type = graph[ranks].type;
   const Value mean = graph.map(Op::Add, quotients, graph.map(Op::Div, remainders, ranks));
   const Value rest = remainder(graph, remainders, ranks);
@@ -144,9 +144,9 @@ void RankFolder::run_passes(Pass pass, std::span<void*> terms, void* out, Stream
   run(pass, terms, out, stream);
 }
 
-plan::Graph RankFolder::graph_of(const Pass& pass) {
+graph::Graph RankFolder::graph_of(const Pass& pass) {
   const auto [op, order, type, accumulator, divides_first] = pass.arithmetic;
-  plan::Graph graph;
+  graph::Graph graph;
   // The tensor's own type may be too narrow for the count.
   const auto ranks = [&] {
     return graph.constant(wide_type(pass.arithmetic.accumulator), pass.ranks);
@@ -165,7 +165,7 @@ plan::Graph RankFolder::graph_of(const Pass& pass) {
     const Value sum = graph.cast(total, wide_type(accumulator));
     total = graph.map(Op::Div, sum, ranks());
   }
-  graph.output(pass.is_last ? graph.cast(total, type) : total, plan::Scope::Element);
+  graph.output(pass.is_last ? graph.cast(total, type) : total, graph::Scope::Element);
   return graph;
 }
 
@@ -183,7 +183,7 @@ const runtime::PreparedTask& RankFolder::prepared(const Pass& pass, Stream strea
   if (const auto found = tasks_.find(pass); found != tasks_.end()) return found->second;
   if (tasks_.size() == max_tasks) tasks_.clear();
 
-  const plan::Graph graph = graph_of(pass);
+  const graph::Graph graph = graph_of(pass);
   const void* const stand_in = advance(nullptr, pass.alignment);
   std::vector<TensorView> operands(graph.operand_count());
   for (int operand = 0; operand < graph.operand_count(); ++operand) {
@@ -191,9 +191,10 @@ const runtime::PreparedTask& RankFolder::prepared(const Pass& pass, Stream strea
         TensorView::contiguous(stand_in, graph.operand_type(operand), {pass.count}, device_);
   }
   // The ranks are the parallelism, and tuning on one would keep all the others waiting.
-  const runtime::Placement placement{
+  const runtime::ExecutionOptions execution{
       .device = device_, .stream = stream, .threads = 1, .tune = TuneMode::Off};
-  return tasks_.try_emplace(pass, plan::make_task(graph, {pass.count}, {}, operands), placement)
+  return tasks_
+      .try_emplace(pass, graph::make_fold_task(graph, {pass.count}, {}, operands), execution)
       .first->second;
 }
 

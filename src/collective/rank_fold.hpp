@@ -53,7 +53,7 @@ class RankFolder {
   };
 
   void run_passes(Pass pass, std::span<void*> terms, void* out, Stream stream);
-  static plan::Graph graph_of(const Pass& pass);
+  static graph::Graph graph_of(const Pass& pass);
   void run(Pass pass, std::span<void* const> terms, void* out, Stream stream);
   const runtime::PreparedTask& prepared(const Pass& pass, Stream stream);
 

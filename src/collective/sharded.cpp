@@ -11,42 +11,45 @@ namespace {
 
 using runtime::PartialFold;
 
-struct Shard {
-  runtime::Signature signature;
+struct ShardHeader {
+  runtime::PartialHeader signature;
   std::int64_t length = 0;
   std::uint64_t ids_digest = 0;
 };
 
-Shard describe(const runtime::Piece& piece) {
+ShardHeader describe(const runtime::Shard& piece) {
   if (piece.call.op != Reduction::LogProb) return {piece.signature, piece.length};
   const TensorView& given = piece.call.inputs.back();
   const Dims rows = reduced_shape(piece.call.shape, piece.call.reduced, /*keepdims=*/true);
-  const Tensor ids = copy_to(given.broadcast_to(rows), {}, piece.placement.stream);
+  const Tensor ids = copy_to(given.broadcast_to(rows), {}, piece.execution.stream);
   const std::string_view bytes(ids.data<char>(), ids.view().spec().bytes());
   return {piece.signature, piece.length, stable_hash(bytes)};
 }
 
-std::vector<runtime::Field> fields_of(const Shard& shard) {
+std::vector<runtime::Field> fields_of(const ShardHeader& shard) {
   std::vector<runtime::Field> fields = fields_of(shard.signature);
   fields.push_back({"ids", "digest " + std::to_string(shard.ids_digest)});
   return fields;
 }
 
-std::vector<Shard> gather_shards(Meeting& meeting, const Shard& own) {
-  std::vector<Shard> shards(meeting.info().size);
-  const auto bytes_of = [](const Shard* first, std::int64_t count) {
-    return TensorView::contiguous(first, DType::UInt8, {count, sizeof(Shard)});
+std::vector<ShardHeader> gather_shards(Meeting& meeting, const ShardHeader& own) {
+  std::vector<ShardHeader> shards(meeting.info().size);
+  const auto bytes_of = [](const ShardHeader* first, std::int64_t count) {
+    return TensorView::contiguous(first, DType::UInt8, {count, sizeof(ShardHeader)});
   };
   all_gather(meeting, bytes_of(&own, 1), bytes_of(shards.data(), std::ssize(shards)));
   return shards;
 }
 
-void require_one_signature(Meeting& meeting, std::span<const Shard> shards) {
+void require_one_signature(Meeting& meeting, std::span<const ShardHeader> shards) {
   const std::vector<runtime::Field> first = fields_of(shards[0]);
   try {
     for (int rank = 1; rank < meeting.info().size; ++rank) {
       require_same_as_first("reduce_sharded", first, rank, fields_of(shards[rank]));
     }
+    std::int64_t length = 0;
+    for (const ShardHeader& shard : shards) length += shard.length;
+    check_whole(shards[0].signature, length);
   } catch (const Error&) {
     meeting.finish();
     throw;
@@ -54,10 +57,10 @@ void require_one_signature(Meeting& meeting, std::span<const Shard> shards) {
 }
 
 // The positions of the reduced order that each rank holds.
-std::vector<plan::Window> ranges_of(std::span<const Shard> shards) {
-  std::vector<plan::Window> ranges;
+std::vector<graph::Window> ranges_of(std::span<const ShardHeader> shards) {
+  std::vector<graph::Window> ranges;
   std::int64_t first = 0;
-  for (const Shard& shard : shards) {
+  for (const ShardHeader& shard : shards) {
     ranges.push_back({first, shard.signature.positions(shard.length)});
     first += ranges.back().length;
   }
@@ -66,11 +69,11 @@ std::vector<plan::Window> ranges_of(std::span<const Shard> shards) {
 
 // Every rank can tell from the ranges which subtrees the others hold, so only blocks are sent.
 PartialFold merge_across(Meeting& meeting, const PartialFold& own,
-                         std::span<const plan::Window> ranges) {
+                         std::span<const graph::Window> ranges) {
   std::int64_t most = 0;
-  for (const plan::Window range : ranges) most = std::max(most, std::ssize(own.cut(range)));
+  for (const graph::Window range : ranges) most = std::max(most, std::ssize(own.cut(range)));
   const Tensor all = Tensor::empty({DType::UInt8, {std::ssize(ranges), most, own.block_bytes()}},
-                                   own.placement().device, meeting.stream());
+                                   own.execution().device, meeting.stream());
   const auto block = [&](int rank, std::int64_t index) {
     const TensorView view = all.view().slice(0, rank, 1).slice(1, index, 1);
     return Tensor(all.owner(), view.reshape({own.block_bytes()}));
@@ -84,7 +87,7 @@ PartialFold merge_across(Meeting& meeting, const PartialFold& own,
 
   PartialFold whole = own.restarted(0);
   for (int rank = 0; rank < meeting.info().size; ++rank) {
-    for (std::int64_t index = 0; const plan::Window range : own.cut(ranges[rank])) {
+    for (std::int64_t index = 0; const graph::Window range : own.cut(ranges[rank])) {
       whole.append({range, block(rank, index++)});
     }
   }
@@ -95,27 +98,27 @@ PartialFold merge_across(Meeting& meeting, const PartialFold& own,
 
 std::vector<Tensor> reduce_sharded(Meeting& meeting, Reduction op, const TensorView& shard,
                                    const ReduceOptions& options) {
-  const runtime::Piece piece = meeting.prepare([&](Announcement& announcement) {
+  const runtime::Shard piece = meeting.prepare([&](Announcement& announcement) {
     announcement.op = op;
     announcement.type = shard.dtype;
     announcement.numerics = options.numerics;
-    return runtime::check_piece(op, shard, options);
+    return runtime::check_shard(op, shard, options);
   });
-  const std::vector<Shard> shards = gather_shards(meeting, describe(piece));
+  const std::vector<ShardHeader> shards = gather_shards(meeting, describe(piece));
   require_one_signature(meeting, shards);
 
-  const std::vector<plan::Window> ranges = ranges_of(shards);
+  const std::vector<graph::Window> ranges = ranges_of(shards);
   const std::int64_t total = ranges.back().first + ranges.back().length;
   if (total == 0) {
     meeting.finish();
     return reduce(op, shard, options);
   }
 
-  const plan::Call& call = piece.call;
+  const ops::Call& call = piece.call;
   const PartialFold::Extent extent{ranges[meeting.info().rank].first, total};
   std::vector<Tensor> earlier;
   for (int round = 1;; ++round) {
-    PartialFold own(call.graph, call.shape, call.reduced, piece.placement, extent, round, earlier);
+    PartialFold own(call.graph, call.shape, call.reduced, piece.execution, extent, round, earlier);
     piece.append_to(own);
     const PartialFold whole = merge_across(meeting, own, ranges);
     if (round == call.graph.rounds()) {

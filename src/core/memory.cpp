@@ -58,4 +58,10 @@ bool may_overlap_itself(const TensorView& view) {
   return false;
 }
 
+std::int64_t distinct_elements(const Dims& lengths, const Dims& strides) {
+  std::int64_t count = 1;
+  for (int axis = 0; axis < lengths.size(); ++axis) count *= strides[axis] != 0 ? lengths[axis] : 1;
+  return count;
+}
+
 }  // namespace treefold

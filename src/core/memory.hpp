@@ -46,4 +46,7 @@ bool may_overlap_itself(const TensorView& view);
 /// Whether the elements, of which there are some, fill their range of bytes in any order.
 bool has_no_gaps(const TensorView& view);
 
+/// The number of elements, counting those that a stride of 0 repeats once.
+std::int64_t distinct_elements(const Dims& lengths, const Dims& strides);
+
 }  // namespace treefold

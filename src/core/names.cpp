@@ -6,53 +6,25 @@
 #include <ostream>
 
 #include "core/fail.hpp"
-#include "treefold/options.hpp"
+#include "treefold/dtype.hpp"
+#include "treefold/strategy.hpp"
 #include "treefold/version.hpp"
 
 namespace treefold {
 namespace {
 
-constexpr std::array<std::string_view, all_dtypes.size()> dtype_names{
-    "float64", "float32", "float16", "bfloat16", "float8_e4m3fn", "float8_e5m2", "int8", "int16",
-    "int32",   "int64",   "uint8",   "uint16",   "uint32",        "uint64",      "bool"};
+constexpr auto dtype_names = [] {
+  std::array<std::string_view, dtype_table.size()> names;
+  for (const DTypeInfo& type : dtype_table) names[static_cast<int>(type.id)] = type.name;
+  return names;
+}();
+static_assert(std::ranges::all_of(all_dtypes,
+                                  [](DType type) { return dtype_info(type).id == type; }),
+              "the rows of `dtype_table` must be in the order of their ids");
 
 constexpr std::array<std::string_view, 3> device_names{"cpu", "cuda", "opencl"};
 
 constexpr std::array<std::string_view, 4> strategy_names{"unit", "plane", "shared", "shared-plane"};
-
-constexpr auto reduction_names = std::to_array<std::string_view>({"sum",
-                                                                  "prod",
-                                                                  "mean",
-                                                                  "min",
-                                                                  "max",
-                                                                  "absmax",
-                                                                  "argmin",
-                                                                  "argmax",
-                                                                  "any",
-                                                                  "all",
-                                                                  "count_nonzero",
-                                                                  "var",
-                                                                  "std",
-                                                                  "var_mean",
-                                                                  "minmax",
-                                                                  "norm",
-                                                                  "logsumexp",
-                                                                  "min_with_index",
-                                                                  "max_with_index",
-                                                                  "topk",
-                                                                  "dot",
-                                                                  "log_prob",
-                                                                  "softmax",
-                                                                  "log_softmax",
-                                                                  "rms_norm",
-                                                                  "layer_norm"});
-
-constexpr auto reductions = [] {
-  std::array<Reduction, reduction_names.size()> all{};
-  for (std::size_t i = 0; i < all.size(); ++i) all[i] = static_cast<Reduction>(i);
-  return all;
-}();
-static_assert(reductions.back() == Reduction::LayerNorm);
 
 }  // namespace
 
@@ -105,14 +77,6 @@ ReduceStrategy parse_strategy(std::string_view name) {
 
 std::ostream& operator<<(std::ostream& out, ReduceStrategy strategy) {
   return out << to_string(strategy);
-}
-
-std::span<const Reduction> all_reductions() { return reductions; }
-
-std::string_view to_string(Reduction op) { return reduction_names.at(static_cast<int>(op)); }
-
-Reduction parse_reduction(std::string_view name) {
-  return reductions[find_name("reduction", name, reduction_names)];
 }
 
 }  // namespace treefold

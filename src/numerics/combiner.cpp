@@ -3,24 +3,28 @@
 #include "numerics/types.hpp"
 
 namespace treefold::numerics {
+namespace {
 
-std::array<std::uint64_t, max_fields> identity(Combiner combiner, DType type) {
-  constexpr auto no_index = ~std::uint64_t{0};
-  switch (combiner) {
-    case Combiner::Add: return {bits_of(type, -0.0)};
-    case Combiner::Mul: return {bits_of(type, 1)};
-    case Combiner::Min: return {highest_bits(type)};
-    case Combiner::Max: return {lowest_bits(type)};
-    case Combiner::ArgMin: return {highest_bits(type), no_index};
-    case Combiner::ArgMax: return {lowest_bits(type), no_index};
-    case Combiner::Moments: break;
+std::uint64_t identity_bits(Identity identity, DType type) {
+  switch (identity) {
+    case Identity::Zero: break;
+    case Identity::NegativeZero: return bits_of(type, -0.0);
+    case Identity::One: return bits_of(type, 1);
+    case Identity::MinusOne: return bits_of(type, -1);
+    case Identity::Lowest: return lowest_bits(type);
+    case Identity::Highest: return highest_bits(type);
   }
-  return {0, 0, 0};
+  return 0;
 }
 
-std::string_view to_string(Combiner combiner) {
-  constexpr std::array names{"add", "mul", "min", "max", "argmin", "argmax", "moments"};
-  return names[static_cast<int>(combiner)];
+}  // namespace
+
+std::array<std::uint64_t, max_fields> identity(Combiner combiner, DType type) {
+  std::array<std::uint64_t, max_fields> bits{};
+  for (std::size_t i = 0; const StateField& field : combiner_info(combiner).fields) {
+    bits[i++] = identity_bits(field.identity, field.type.value_or(type));
+  }
+  return bits;
 }
 
 }  // namespace treefold::numerics

@@ -2,51 +2,115 @@
 // portable/combiners.inc.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string_view>
 
 #include "treefold/dtype.hpp"
 
 namespace treefold::numerics {
 
-/// `T` below is a working type; only `Min` and `Max` take `Bool`, and `Moments` takes floats.
+/// A combiner works in one working type. Only `Min` and `Max` take `Bool`, and `Moments` takes only
+/// floats.
 enum class Combiner : std::uint8_t {
-  Add,      ///< {T}
-  Mul,      ///< {T}
-  Min,      ///< {T}: NaN wins, and -0 < +0.
-  Max,      ///< {T}
-  ArgMin,   ///< {T value, int64 index}: the first NaN, else the first of equals; index -1 is empty.
-  ArgMax,   ///< {T value, int64 index}
-  Moments,  ///< {T mean, T sum of squared deviations, int64 count}; count 0 is empty.
+  Add,
+  Mul,
+  Min,  ///< NaN wins, and -0 < +0.
+  Max,
+  ArgMin,  ///< The first NaN, else the first of equals. An index of -1 marks an empty state.
+  ArgMax,
+  Moments,  ///< Chan's update. A count of 0 marks an empty state.
 };
 
-inline constexpr int max_fields = 3;
+/// The value of a field in the state that changes nothing.
+enum class Identity : std::uint8_t { Zero, NegativeZero, One, MinusOne, Lowest, Highest };
+
+struct StateField {
+  std::string_view name;
+  Identity identity;
+  std::optional<DType> type{};  ///< Nothing for the combiner's working type.
+};
+
+/// What may change without changing a bit of the result.
+enum class Freedom : std::uint8_t {
+  None,
+  Grouping,         ///< Ties go by position, so a back end that reorders must compare indices.
+  Order,            ///< Grouping and order.
+  OrderOfIntegers,  ///< The same, but nothing for floats.
+};
+
+struct CombinerInfo {
+  std::string_view name;  ///< The stem of its functions in portable/combiners.inc.
+  std::span<const StateField> fields;
+  Freedom freedom;
+};
+
+namespace states {
+
+using enum Identity;
+inline constexpr std::array sum{StateField{"sum", NegativeZero}};
+inline constexpr std::array product{StateField{"product", One}};
+inline constexpr std::array least{StateField{"least", Highest}};
+inline constexpr std::array greatest{StateField{"greatest", Lowest}};
+inline constexpr StateField index{"index", MinusOne, DType::Int64};
+inline constexpr std::array least_at{least[0], index};
+inline constexpr std::array greatest_at{greatest[0], index};
+inline constexpr std::array moments{StateField{"mean", Zero}, StateField{"squares", Zero},
+                                    StateField{"count", Zero, DType::Int64}};
+
+}  // namespace states
+
+/// In the order of `Combiner`.
+inline constexpr auto combiner_table = std::to_array<CombinerInfo>({
+    {"add", states::sum, Freedom::OrderOfIntegers},
+    {"mul", states::product, Freedom::OrderOfIntegers},
+    {"min", states::least, Freedom::Order},
+    {"max", states::greatest, Freedom::Order},
+    {"argmin", states::least_at, Freedom::Grouping},
+    {"argmax", states::greatest_at, Freedom::Grouping},
+    {"moments", states::moments, Freedom::None},
+});
+
+constexpr const CombinerInfo& combiner_info(Combiner combiner) {
+  return combiner_table[static_cast<int>(combiner)];
+}
+
+/// The most fields that any state has.
+inline constexpr int max_fields = [] {
+  std::size_t most = 0;
+  for (const CombinerInfo& info : combiner_table) most = std::max(most, info.fields.size());
+  return static_cast<int>(most);
+}();
 
 constexpr bool is_arg(Combiner combiner) {
   return combiner == Combiner::ArgMin || combiner == Combiner::ArgMax;
 }
 
 constexpr int field_count(Combiner combiner) {
-  if (combiner == Combiner::Moments) return 3;
-  return is_arg(combiner) ? 2 : 1;
+  return static_cast<int>(combiner_info(combiner).fields.size());
 }
 
 constexpr DType field_type(Combiner combiner, DType type, int field) {
-  return field > 0 && field == field_count(combiner) - 1 ? DType::Int64 : type;
+  return combiner_info(combiner).fields[field].type.value_or(type);
 }
 
-/// Whether every order of combining gives the same bits. The arg-extrema are associative, but they
-/// break ties by position, so a back end that reorders them must compare indices.
+/// Whether every order of combining gives the same bits.
 constexpr bool is_orderless(Combiner combiner, DType type) {
-  if (combiner == Combiner::Min || combiner == Combiner::Max) return true;
-  return field_count(combiner) == 1 && !is_float(type);
+  const Freedom freedom = combiner_info(combiner).freedom;
+  return freedom == Freedom::Order || (freedom == Freedom::OrderOfIntegers && !is_float(type));
+}
+
+/// Whether every grouping of states in one order gives the same bits.
+constexpr bool is_associative(Combiner combiner, DType type) {
+  return combiner_info(combiner).freedom == Freedom::Grouping || is_orderless(combiner, type);
 }
 
 /// The bits of each field of the state that changes nothing.
 std::array<std::uint64_t, max_fields> identity(Combiner combiner, DType type);
 
-/// "add", "argmax": the stem of the combiner's name in portable/combiners.inc.
-std::string_view to_string(Combiner combiner);
+constexpr std::string_view to_string(Combiner combiner) { return combiner_info(combiner).name; }
 
 }  // namespace treefold::numerics

@@ -1,5 +1,6 @@
 #include "numerics/types.hpp"
 
+#include <cmath>
 #include <limits>
 
 #include "core/float_environment.hpp"
@@ -41,6 +42,10 @@ u64 bits_of(DType type, double value) {
     default: bits = static_cast<u64>(tf_cast_f64_i64(x)) & all_bits(type);
   }
   return bits;
+}
+
+bool overflows(DType type, double value) {
+  return std::isfinite(value) && bits_of(type, std::abs(value)) == highest_bits(type);
 }
 
 u64 working_bits(DType type, u64 bits) {

@@ -34,6 +34,9 @@ std::uint64_t highest_bits(DType type);
 /// The bits of `value` in any type but float8. Floats round to nearest even; integers must fit.
 std::uint64_t bits_of(DType type, double value);
 
+/// Whether `value` is finite, but rounds to an infinity in a float type other than float8.
+bool overflows(DType type, double value);
+
 /// The same value in the working type, for any type but float8.
 std::uint64_t working_bits(DType type, std::uint64_t bits);
 

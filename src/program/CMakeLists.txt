@@ -1,8 +1,24 @@
 target_sources(treefold PRIVATE
   builder.cpp
+  checks.cpp
   explain.cpp
   expressions.cpp
+  functions.cpp
+  fusion/axis_map.cpp
+  fusion/candidates.cpp
+  fusion/group_task.cpp
+  fusion/groups.cpp
+  literals.cpp
+  module.cpp
+  parallel/all_reduce.cpp
+  parallel/collectives.cpp
+  parallel/lowering.cpp
+  parallel/splitter.cpp
+  parallel/tensor_parallel.cpp
   program.cpp
   program_plan.cpp
-  tensor_parallel.cpp
+  steps.cpp
+  text/lexer.cpp
+  text/parser.cpp
+  text/printer.cpp
 )

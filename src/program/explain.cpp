@@ -1,57 +1,56 @@
 // What a program does, for people and tools: its kernels, its ops and its picture.
 #include <map>
 
-#include "ir/checker.hpp"
-#include "parallel/all_reduce.hpp"
-#include "plan/program_steps.hpp"
+#include "program/checks.hpp"
+#include "program/parallel/all_reduce.hpp"
 #include "program/program_impl.hpp"
+#include "program/steps.hpp"
 
 namespace treefold {
 namespace {
 
-using ir::ValueId;
+using program::ValueId;
 
-std::string kind_of(const ir::Listing& listing, const plan::Step& step) {
-  if (std::holds_alternative<plan::TopKTask>(step.task)) return "topk";
-  if (std::holds_alternative<plan::AllReduceTask>(step.task)) return "all_reduce";
+std::string kind_of(const program::Module& module, const program::Step& step) {
+  if (std::holds_alternative<program::AllReduceTask>(step.task)) return "all_reduce";
   if (step.statements.empty()) return "copy";
-  const ir::Statement& first = listing.statements[step.statements[0]];
-  if (first.verb() == ir::Verb::Matmul) return "matmul";
+  const program::Statement& first = module.statements[step.statements[0]];
+  if (first.opcode() == program::Opcode::Matmul) return "matmul";
   if (first.is_fold) return "fold";
-  return std::get<plan::Task>(step.task).graph.folds().empty() ? "map" : "reduce";
+  return std::string(graph::info_of(std::get<graph::Task>(step.task)).kind);
 }
 
-ProgramKernel describe(const ir::Listing& listing, const plan::Step& step) {
-  ProgramKernel kernel{.kind = kind_of(listing, step)};
-  if (const int chip = listing.source_of(step.writes[0]).chip; chip != ir::every_chip) {
+ProgramKernel describe(const program::Module& module, const program::Step& step) {
+  ProgramKernel kernel{.kind = kind_of(module, step)};
+  if (const int chip = module.source_of(step.writes[0]).chip; chip != program::every_chip) {
     kernel.chip = chip;
   }
   for (const int index : step.statements) {
-    for (const ValueId value : listing.statements[index].results) {
-      kernel.statements.push_back(listing.values[value].name);
+    for (const ValueId value : module.statements[index].results) {
+      kernel.statements.push_back(module.values[value].name);
     }
   }
   for (const auto& [values, names] :
        {std::pair(&step.reads, &kernel.reads), std::pair(&step.writes, &kernel.writes)}) {
     for (const ValueId value : *values) {
-      names->push_back(listing.values[value].name);
-      kernel.bytes = plan::add_bytes(kernel.bytes, listing.values[value].spec.bytes());
+      names->push_back(module.values[value].name);
+      kernel.bytes = program::add_bytes(kernel.bytes, module.values[value].spec.bytes());
     }
   }
   return kernel;
 }
 
-plan::ProgramSteps steps_for_dense_inputs(const Program& program, bool fuse) {
+program::ProgramSteps steps_for_dense_inputs(const Program& program, bool fuse) {
   std::vector<TensorView> inputs;
-  for (const NamedSpec& input : program.inputs()) inputs.push_back(ir::stand_in(input.spec));
-  return plan::plan_steps(program.impl().listing, inputs, fuse);
+  for (const NamedSpec& input : program.inputs()) inputs.push_back(program::stand_in(input.spec));
+  return program::plan_steps(program.impl().module, inputs, fuse);
 }
 
 /// Gives the tensors of one of `ir::ops_of` the ids of the statement's values.
-ir::Op renumbered(const ir::Op& op, const ir::Statement& statement) {
+ir::Op renumbered(const ir::Op& op, const program::Statement& statement) {
   const auto renumber = [&](ir::TensorIr& tensor) {
     const std::uint64_t id = tensor.id.value;
-    tensor.id = parallel::tensor_id(id == 1 ? *statement.tensor("x") : statement.results[id - 2]);
+    tensor.id = program::tensor_id(id == 1 ? *statement.tensor("x") : statement.results[id - 2]);
   };
   ir::Op::Fields fields = op.fields();
   std::visit(
@@ -68,17 +67,17 @@ ir::Op renumbered(const ir::Op& op, const ir::Statement& statement) {
 /// Names are letters, digits and '_', so nothing here needs escaping.
 class Picture {
  public:
-  explicit Picture(const Program::Impl& program) : listing_(program.listing) {
-    for (const ValueId input : listing_.inputs) {
+  explicit Picture(const Program::Impl& program) : module_(program.module) {
+    for (const ValueId input : module_.inputs) {
       add_node(input, tensor_node(input), "shape=ellipse", tensor_label(input));
     }
-    for (const parallel::Collective& collective : program.collectives) {
+    for (const program::Collective& collective : program.collectives) {
       ends_[collective.folds.back()] = &collective;
     }
   }
 
-  void add(const plan::Step& step) {
-    const ProgramKernel kernel = describe(listing_, step);
+  void add(const program::Step& step) {
+    const ProgramKernel kernel = describe(module_, step);
     const ValueId first = step.writes[0];
     const std::string node = fmt::format("k{}", count_++);
     if (kernel.kind != "fold") {
@@ -95,14 +94,14 @@ class Picture {
   }
 
   std::string finish() {
-    for (const ValueId output : listing_.outputs) {
+    for (const ValueId output : module_.outputs) {
       const std::string node = fmt::format("o{}", output);
       add_edge(output, node);
       add_node(output, node, "shape=ellipse, peripheries=2", tensor_label(output));
     }
     std::string text = "digraph program {\n  node [fontname=Helvetica]\n";
     for (const auto& [chip, nodes] : nodes_) {
-      text += chip == ir::every_chip
+      text += chip == program::every_chip
                   ? nodes
                   : fmt::format("  subgraph cluster_{0} {{\n  label=\"chip {0}\"\n{1}  }}\n", chip,
                                 nodes);
@@ -114,7 +113,7 @@ class Picture {
   static std::string tensor_node(ValueId value) { return fmt::format("v{}", value); }
 
   std::string tensor_label(ValueId value) const {
-    return listing_.values[value].name + "\\n" + ir::short_name(listing_.values[value].spec);
+    return module_.values[value].name + "\\n" + program::short_name(module_.values[value].spec);
   }
 
   static std::string summary(const ProgramKernel& kernel) {
@@ -129,7 +128,7 @@ class Picture {
 
   void add_node(ValueId beside, const std::string& node, std::string_view style,
                 const std::string& label) {
-    nodes_[listing_.source_of(beside).chip] +=
+    nodes_[module_.source_of(beside).chip] +=
         fmt::format("  {} [{}, label=\"{}\"]\n", node, style, label);
   }
 
@@ -137,17 +136,17 @@ class Picture {
   void add_edge(ValueId value, const std::string& to) {
     std::vector<ValueId> views{value};
     while (!writers_.contains(views.back())) {
-      const auto behind = listing_.source_of(views.back()).tensor("x");
+      const auto behind = module_.source_of(views.back()).tensor("x");
       if (behind) views.push_back(*behind);
       if (!behind) writers_[views.back()] = tensor_node(views.back());
     }
     const std::string from = writers_[views.back()];
     for (const ValueId view : views) writers_[view] = from;
-    edges_ += fmt::format("  {} -> {} [label=\"{}\"]\n", from, to, listing_.values[value].name);
+    edges_ += fmt::format("  {} -> {} [label=\"{}\"]\n", from, to, module_.values[value].name);
   }
 
-  const ir::Listing& listing_;
-  std::map<ValueId, const parallel::Collective*> ends_;
+  const program::Module& module_;
+  std::map<ValueId, const program::Collective*> ends_;
   std::map<ValueId, std::string> writers_;
   std::map<int, std::string> nodes_;  ///< By chip.
   std::string edges_;
@@ -157,26 +156,26 @@ class Picture {
 }  // namespace
 
 ProgramExplanation Program::explain(bool fuse) const {
-  const plan::ProgramSteps planned = steps_for_dense_inputs(*this, fuse);
+  const program::ProgramSteps planned = steps_for_dense_inputs(*this, fuse);
   ProgramExplanation explanation{.intermediate_bytes = planned.workspace_bytes};
-  for (const plan::Step& step : planned.steps) {
-    explanation.kernels.push_back(describe(impl_->listing, step));
+  for (const program::Step& step : planned.steps) {
+    explanation.kernels.push_back(describe(impl_->module, step));
   }
   return explanation;
 }
 
 std::vector<ir::Op> Program::ops() const {
-  const ir::Listing& listing = impl_->listing;
-  const auto all_reduces = parallel::all_reduces_of(listing);
+  const program::Module& module = impl_->module;
+  const auto all_reduces = program::all_reduces_of(module);
   std::vector<ir::Op> ops;
-  for (int index = 0; index < std::ssize(listing.statements); ++index) {
-    const ir::Statement& statement = listing.statements[index];
+  for (int index = 0; index < std::ssize(module.statements); ++index) {
+    const program::Statement& statement = module.statements[index];
     if (all_reduces.contains(index))
       ops.emplace_back(ir::OpKind::AllReduce, all_reduces.at(index).op);
-    if (statement.verb() != ir::Verb::Reduce) continue;
-    const TensorView x = ir::stand_in(listing.values[*statement.tensor("x")].spec);
+    if (statement.opcode() != program::Opcode::Reduce) continue;
+    const TensorView x = program::stand_in(module.values[*statement.tensor("x")].spec);
     for (const ir::Op& op :
-         ir::ops_of(statement.function->reduction, x, ir::reduce_options(listing, statement))) {
+         ir::ops_of(statement.function->reduction, x, program::reduce_options(module, statement))) {
       ops.push_back(renumbered(op, statement));
     }
   }
@@ -185,7 +184,7 @@ std::vector<ir::Op> Program::ops() const {
 
 std::string to_graphviz(const Program& program, bool fuse) {
   Picture picture(program.impl());
-  for (const plan::Step& step : steps_for_dense_inputs(program, fuse).steps) picture.add(step);
+  for (const program::Step& step : steps_for_dense_inputs(program, fuse).steps) picture.add(step);
   return picture.finish();
 }
 

@@ -1,5 +1,6 @@
 // The operators and functions of `Expr`, each a `ProgramBuilder::call`.
 #include "core/fail.hpp"
+#include "ops/given_options.hpp"
 #include "treefold/program_builder.hpp"
 
 namespace treefold {
@@ -16,6 +17,18 @@ Expr apply(std::string_view function, const std::vector<ExprArgument>& arguments
 
 Expr binary(std::string_view function, const ExprOperand& x, const ExprOperand& y) {
   return apply(function, {x.argument(), y.argument()});
+}
+
+using ArgumentValue = decltype(ExprArgument::value);
+
+ArgumentValue value_of(const Axes& axes) {
+  const Dims& list = axes.list().value();
+  return list.size() == 1 ? ArgumentValue(list[0]) : ArgumentValue(list);
+}
+
+template <typename Value>
+ArgumentValue value_of(const Value& value) {
+  return value;
 }
 
 }  // namespace
@@ -58,26 +71,9 @@ Expr slice(const Expr& x, int axis, std::int64_t start, std::int64_t length) {
 
 std::vector<Expr> reduce(Reduction op, const Expr& x, const ExprOptions& options) {
   std::vector<ExprArgument> arguments{{x}};
-  const auto add = [&](const char* keyword, const auto& option) {
-    if (option) arguments.push_back({*option, keyword});
-  };
-  add("y", options.other);
-  add("ids", options.ids);
-  add("weight", options.weight);
-  add("bias", options.bias);
-  add("k", options.k);
-  const std::optional<Dims>& axes = options.axes.list();
-  axes && axes->size() == 1 ? add("axis", axes->begin()) : add("axis", axes);
-  if (options.keepdims) arguments.push_back({true, "keepdims"});
-  add("dtype", options.dtype);
-  add("accumulate", options.accumulate);
-  add("index_dtype", options.index_dtype);
-  if (options.skip_nan) arguments.push_back({true, "skip_nan"});
-  add("where", options.where);
-  add("correction", options.correction);
-  add("ord", options.ord);
-  add("largest", options.largest);
-  add("eps", options.eps);
+  ops::for_each_given_option(options, [&](const OptionInfo& option, const auto& field) {
+    arguments.push_back({value_of(field), std::string(option.program_name)});
+  });
   return x.builder().call(to_string(op), arguments);
 }
 

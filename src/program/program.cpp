@@ -1,18 +1,21 @@
+#include <atomic>
 #include <ostream>
 
 #include "core/memory.hpp"
-#include "ir/text.hpp"
 #include "program/program_impl.hpp"
-#include "runtime/backends.hpp"
+#include "program/text/text.hpp"
 #include "runtime/transfer.hpp"
 
 namespace treefold {
 namespace {
 
-std::vector<NamedSpec> named_specs(const ir::Listing& listing, std::span<const ir::ValueId> ids) {
+std::atomic<std::uint64_t> next_id = 0;
+
+std::vector<NamedSpec> named_specs(const program::Module& module,
+                                   std::span<const program::ValueId> ids) {
   std::vector<NamedSpec> specs;
-  for (const ir::ValueId id : ids)
-    specs.push_back({listing.values[id].name, listing.values[id].spec});
+  for (const program::ValueId id : ids)
+    specs.push_back({module.values[id].name, module.values[id].spec});
   return specs;
 }
 
@@ -24,26 +27,27 @@ std::vector<NamedSpec> named_specs(const ir::Listing& listing, std::span<const i
 
 }  // namespace
 
-Program::Impl::Impl(ir::Listing finished)
-    : listing(std::move(finished)),
-      collectives(parallel::find_collectives(listing)),
-      inputs(named_specs(listing, listing.inputs)),
-      outputs(named_specs(listing, listing.outputs)) {}
+Program::Impl::Impl(program::Module finished)
+    : module(std::move(finished)),
+      collectives(program::find_collectives(module)),
+      inputs(named_specs(module, module.inputs)),
+      outputs(named_specs(module, module.outputs)),
+      id(next_id++) {}
 
-Program make_program(ir::Listing finished) {
+Program make_program(program::Module finished) {
   return Program(std::make_shared<Program::Impl>(std::move(finished)));
 }
 
 void fail_missing_input(const NamedSpec& declared) {
   fail(ErrorKind::InvalidArgument, "input '{}' is missing; the program declares it as {}",
-       declared.name, ir::short_name(declared.spec));
+       declared.name, program::short_name(declared.spec));
 }
 
 void check_input(const NamedSpec& declared, const TensorView& view) {
   if (view.spec() != declared.spec) {
     fail(view.dtype != declared.spec.dtype ? ErrorKind::InvalidType : ErrorKind::InvalidArgument,
          "input '{}' is {}, but the program declares {}", declared.name,
-         ir::short_name(view.spec()), ir::short_name(declared.spec));
+         program::short_name(view.spec()), program::short_name(declared.spec));
   }
   byte_range(view);
 }
@@ -61,33 +65,22 @@ std::vector<TensorView> ordered_inputs(const Program& program, const NamedViews&
 }
 
 NamedTensors run_program(const Program& program, const NamedViews& inputs,
-                         const ProgramOptions& options, Group* group) {
+                         const ProgramOptions& options, Group* group, const Allocator& allocator) {
   std::vector<TensorView> views = ordered_inputs(program, inputs);
   const Device home = views.empty() ? options.device.value_or(Device{}) : views[0].device;
-  NamedViews there;
   std::vector<Tensor> copies;
   std::vector<const void*> sources;
-  for (std::size_t i = 0; i < views.size(); ++i) {
-    if (options.device.value_or(views[i].device) != views[i].device) {
-      views[i] = copies.emplace_back(runtime::bring_to(views[i], *options.device, options.stream));
+  for (TensorView& view : views) {
+    if (options.device.value_or(view.device) != view.device) {
+      view = copies.emplace_back(runtime::bring_to(view, *options.device, options.stream));
     }
-    there.emplace(program.inputs()[i].name, views[i]);
-    sources.push_back(views[i].data);
+    sources.push_back(view.data);
   }
-
-  const ProgramPlan plan = program.prepare(there, options);
+  std::vector<Tensor> results = allocate_and_run(*steps_of_program(program.impl(), views, options),
+                                                 sources, {home, allocator}, options.stream, group);
   NamedTensors outputs;
-  std::vector<void*> targets;
-  for (const auto& [name, spec] : program.outputs()) {
-    targets.push_back((outputs[name] = Tensor::empty(spec, plan.device(), options.stream)).data());
-  }
-  std::shared_ptr<void> workspace;
-  if (const std::size_t bytes = plan.workspace_bytes(); bytes > 0) {
-    workspace = runtime::backend_for(plan.device()).memory().allocate(bytes, options.stream);
-  }
-  plan.run(sources, targets, workspace.get(), options.stream, group);
-  if (plan.device() != home) {
-    for (auto& [name, tensor] : outputs) tensor = copy_to(tensor, home, options.stream);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    outputs[program.outputs()[i].name] = std::move(results[i]);
   }
   return outputs;
 }
@@ -97,26 +90,27 @@ Program Program::parse(std::string_view text) {
     fail(ErrorKind::InvalidFormat, "the program is longer than the limit of {} MiB",
          max_text_bytes >> 20);
   }
-  return make_program(ir::parse_listing(text));
+  return make_program(program::parse_module(text));
 }
 
 std::span<const NamedSpec> Program::inputs() const { return impl_->inputs; }
 std::span<const NamedSpec> Program::outputs() const { return impl_->outputs; }
 
 const TensorSpec& Program::spec(std::string_view name) const {
-  const ir::Listing& listing = impl_->listing;
-  const auto found = listing.names.find(std::string(name));
-  if (found == listing.names.end()) {
+  const program::Module& module = impl_->module;
+  const auto found = module.names.find(std::string(name));
+  if (found == module.names.end()) {
     fail(ErrorKind::InvalidArgument, "the program has nothing named '{}'", name);
   }
-  return listing.values[found->second].spec;
+  return module.values[found->second].spec;
 }
 
-NamedTensors Program::run(const NamedViews& inputs, const ProgramOptions& options) const {
-  return run_program(*this, inputs, options, nullptr);
+NamedTensors Program::run(const NamedViews& inputs, const ProgramOptions& options,
+                          const Allocator& allocator) const {
+  return run_program(*this, inputs, options, nullptr, allocator);
 }
 
-std::string to_string(const Program& program) { return ir::to_text(program.impl().listing); }
+std::string to_string(const Program& program) { return program::to_text(program.impl().module); }
 
 std::ostream& operator<<(std::ostream& out, const Program& program) {
   return out << to_string(program);

@@ -1,33 +1,33 @@
 #pragma once
 
-#include <mutex>
-#include <string>
-#include <unordered_map>
+#include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "core/once_map.hpp"
-#include "ir/listing.hpp"
-#include "parallel/collectives.hpp"
+#include "program/module.hpp"
+#include "program/parallel/collectives.hpp"
+#include "runtime/steps.hpp"
 #include "treefold/program.hpp"
 
 namespace treefold {
 
 struct Program::Impl {
-  /// Throws if the listing's collectives are wrong.
-  explicit Impl(ir::Listing finished);
+  /// Throws if the module's collectives are wrong.
+  explicit Impl(program::Module finished);
 
-  ir::Listing listing;
-  std::vector<parallel::Collective> collectives;
+  program::Module module;
+  std::vector<program::Collective> collectives;
   std::vector<NamedSpec> inputs;
   std::vector<NamedSpec> outputs;
 
-  // These only remember what the rest determines.
-  mutable std::mutex plans_mutex;
-  mutable std::unordered_map<std::string, ProgramPlan> plans;
+  std::uint64_t id;  ///< No other program of this process has it, so it can be a key of plans.
+
+  // It only remembers what the rest determines.
   mutable OnceMap<Program> chip_programs;
 };
 
-Program make_program(ir::Listing finished);
+Program make_program(program::Module finished);
 
 [[noreturn]] void fail_missing_input(const NamedSpec& declared);
 
@@ -37,8 +37,14 @@ void check_input(const NamedSpec& declared, const TensorView& view);
 /// The views in the order of the program's inputs. Throws if one is missing, unknown or wrong.
 std::vector<TensorView> ordered_inputs(const Program& program, const NamedViews& inputs);
 
+/// What `Program::prepare` makes, or finds in the cache, for inputs in the program's order.
+std::shared_ptr<const runtime::Steps> steps_of_program(const Program::Impl& program,
+                                                       std::span<const TensorView> inputs,
+                                                       const ProgramOptions& options);
+
 /// `Program::run`, as one rank of `group` if the program has all-reduces.
 NamedTensors run_program(const Program& program, const NamedViews& inputs,
-                         const ProgramOptions& options, Group* group);
+                         const ProgramOptions& options, Group* group,
+                         const Allocator& allocator = {});
 
 }  // namespace treefold

@@ -1,84 +1,68 @@
-#include "treefold/plan.hpp"
-
-#include <algorithm>
+#include "runtime/plan.hpp"
 
 #include "core/fail.hpp"
-#include "plan/call.hpp"
-#include "runtime/call_inputs.hpp"
+#include "ops/call.hpp"
 #include "runtime/plan_cache.hpp"
-#include "runtime/prepared_task.hpp"
 
 namespace treefold {
 
-struct Plan::Impl {
-  runtime::PreparedTask task;
-  std::vector<TensorSpec> results;
-  std::vector<bool> has_elements;  ///< For each input, then each result.
+struct Plan::Impl : runtime::Steps {
+  using Steps::Steps;
 };
 
 namespace {
 
-void check_devices(Reduction op, const TensorView& x, const ReduceOptions& options) {
-  const auto check = [&](const TensorView& view) {
-    if (view.device == x.device) return;
-    fail(ErrorKind::InvalidArgument, "{}: tensors are on both {} and {}; move them to one device",
-         to_string(op), to_string(x.device), to_string(view.device));
-  };
-  runtime::for_each_input(x, options, check);
-  for (const TensorView& out : options.out) check(out);
+void check_devices(const ops::Call& call, const ReduceOptions& options) {
+  const Device device = call.inputs[0].device;
+  for (const auto* views : {&call.inputs, &options.out}) {
+    for (const TensorView& view : *views) {
+      if (view.device == device) continue;
+      fail(ErrorKind::InvalidArgument, "{}: tensors are on both {} and {}; move them to one device",
+           to_string(call.op), to_string(device), to_string(view.device));
+    }
+  }
 }
 
 std::shared_ptr<const Plan::Impl> make_plan(Reduction op, const TensorView& x,
                                             const ReduceOptions& options) {
-  plan::Call call = plan::check_call(op, x, options);
-  if (!options.device) check_devices(op, x, options);
-  const runtime::Placement placement{options.device.value_or(x.device),
-                                     options.stream,
-                                     options.strategy,
-                                     options.threads,
-                                     options.tune,
-                                     to_string(op)};
-  std::vector<bool> has_elements;
-  for (const TensorView& input : call.inputs) has_elements.push_back(input.size() > 0);
-  for (const TensorSpec& result : call.results) has_elements.push_back(result.bytes() > 0);
-  runtime::PreparedTask task =
-      std::visit([&](const auto& made) { return runtime::PreparedTask(made, placement); },
-                 plan::make_task(call, options));
-  return std::make_shared<Plan::Impl>(
-      Plan::Impl{std::move(task), std::move(call.results), std::move(has_elements)});
+  const ops::Call call = ops::check_call(op, x, options);
+  if (!options.device) check_devices(call, options);
+  runtime::ExecutionOptions execution = runtime::execution_of(options, x.device);
+  execution.op = to_string(op);
+  auto plan = std::make_shared<Plan::Impl>(execution.device, call.inputs, call.results,
+                                           runtime::Steps::Alignment::Any);
+  plan->add({ops::make_task(call, options), execution});
+  return plan;
 }
 
 }  // namespace
 
-Device Plan::device() const { return impl_->task.device(); }
-std::span<const TensorSpec> Plan::results() const { return impl_->results; }
-std::size_t Plan::workspace_bytes() const { return impl_->task.workspace_bytes(); }
-Explanation Plan::explain() const { return impl_->task.explain(); }
-
-void Plan::run(std::span<const void* const> inputs, std::span<void* const> results, void* workspace,
-               Stream stream) const {
-  const std::size_t count = impl_->has_elements.size();
-  if (results.size() != impl_->results.size() || inputs.size() + results.size() != count) {
-    fail(ErrorKind::InvalidArgument, "the plan takes {} inputs and {} results, not {} and {}",
-         count - impl_->results.size(), impl_->results.size(), inputs.size(), results.size());
-  }
-  std::array<void*, runtime::max_call_inputs + runtime::max_call_results> operands{};
-  for (std::size_t i = 0; i < count; ++i) {
-    operands[i] = i < inputs.size() ? const_cast<void*>(inputs[i]) : results[i - inputs.size()];
-    if (operands[i] == nullptr && impl_->has_elements[i]) {
-      fail(ErrorKind::InvalidArgument, "tensor {} has elements, but its address is null", i);
-    }
-  }
-  impl_->task.run(std::span(operands).first(count), workspace, stream);
+std::shared_ptr<const runtime::Steps> runtime::steps_of_call(Reduction op, const TensorView& x,
+                                                             const ReduceOptions& options) {
+  const auto write_key = [&](PlanKey& key) {
+    const auto add = [&](const OptionInfo& /*option*/, const auto& field) { key.add(field); };
+    key.add(PlanOf::Call);
+    key.add(op);
+    key.add(x);
+    for_each_option(options, add);
+    for_each_execution_option(options, add);
+    for (const TensorView& out : options.out) key.add(out);
+  };
+  return PlanCache::of_this_thread().get(write_key, [&] { return make_plan(op, x, options); });
 }
 
 Plan prepare(Reduction op, const TensorView& x, const ReduceOptions& options) {
-  runtime::PlanCache& cache = runtime::PlanCache::of_this_thread();
-  if (const Plan* known = cache.find(op, x, options)) return *known;
-  const auto impl = make_plan(op, x, options);
-  Plan plan(impl);
-  if (!impl->task.is_provisional()) cache.add(op, x, options, plan);
-  return plan;
+  return Plan(std::static_pointer_cast<const Plan::Impl>(runtime::steps_of_call(op, x, options)));
+}
+
+Device Plan::device() const { return impl_->device(); }
+std::span<const TensorSpec> Plan::results() const { return impl_->results(); }
+std::size_t Plan::workspace_bytes() const { return impl_->workspace_bytes(); }
+Explanation Plan::explain() const { return impl_->task(0).explain(); }
+
+void Plan::run(std::span<const void* const> inputs, std::span<void* const> results, void* workspace,
+               Stream stream) const {
+  impl_->run(inputs, results, workspace, stream, nullptr);
 }
 
 }  // namespace treefold

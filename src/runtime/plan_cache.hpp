@@ -1,29 +1,111 @@
-// Remembers each thread's recent plans, so that a repeated call costs one look-up and no lock.
+// Remembers each thread's recent plans, of calls and programs alike, so that repeating one costs a
+// look-up and no lock.
 #pragma once
 
+#include <bit>
+#include <cstring>
+#include <list>
+#include <memory>
+#include <optional>
 #include <string>
+#include <string_view>
+#include <type_traits>
 #include <unordered_map>
 
-#include "treefold/plan.hpp"
+#include "core/memory.hpp"
+#include "runtime/steps.hpp"
 
 namespace treefold::runtime {
 
-/// Changes at each `forget_plans`.
-unsigned plan_epoch();
+/// Makes every thread forget its plans, after a change to what they were chosen from.
+void forget_plans();
 
-class PlanCache {
+/// The first entry of every key.
+enum class PlanOf : std::uint8_t { Call, Program };
+
+/// Everything that a plan depends on, as bytes.
+class PlanKey {
  public:
-  static PlanCache& of_this_thread();
+  std::string_view bytes() const { return {buffer_.data(), size_}; }
+  void clear() { size_ = 0; }
 
-  /// The plan of an equal call, or null. It is valid until the next use of the cache.
-  const Plan* find(Reduction op, const TensorView& x, const ReduceOptions& options);
+  template <typename Scalar>
+    requires std::is_scalar_v<Scalar>
+  void add(Scalar value) {
+    write(&value, sizeof value);
+  }
 
-  /// Remembers the plan of a call that `find` missed.
-  void add(Reduction op, const TensorView& x, const ReduceOptions& options, const Plan& plan);
+  template <typename Value>
+  void add(const std::optional<Value>& value) {
+    add(value.has_value());
+    if (value) add(*value);
+  }
+
+  void add(const Axes& axes) { add(axes.list()); }
+  void add(ReduceStrategy strategy) { add(std::hash<ReduceStrategy>()(strategy)); }
+
+  void add(Device device) {
+    add(device.kind);
+    add(device.index);
+  }
+
+  void add(const Dims& dims) {
+    add(static_cast<char>(dims.size()));
+    for (const std::int64_t value : dims) add(value);
+  }
+
+  /// Of its address, only the alignment counts.
+  void add(const TensorView& view) {
+    add(static_cast<char>(std::bit_cast<std::uintptr_t>(view.data) % max_alignment));
+    add(view.dtype);
+    add(view.shape);
+    add(view.byte_strides);
+    add(view.device);
+    add(view.byte_swapped);
+  }
 
  private:
-  std::unordered_map<std::string, Plan> plans_;
-  std::string key_;  ///< Reused, so that a look-up allocates nothing.
+  void write(const void* data, std::size_t bytes) {
+    if (size_ + bytes > buffer_.size()) buffer_.resize(2 * (size_ + bytes));
+    std::memcpy(&buffer_[size_], data, bytes);
+    size_ += bytes;
+  }
+
+  std::string buffer_;  ///< Only ever grows, so that a look-up allocates nothing.
+  std::size_t size_ = 0;
+};
+
+/// When it is full, the plan that was used least recently goes.
+class PlanCache {
+ public:
+  static constexpr std::size_t capacity = 4096;
+
+  static PlanCache& of_this_thread();
+
+  /// The plan for the key that `write_key(PlanKey&)` writes. If there is none, `make()` gives it.
+  template <typename WriteKey, typename Make>
+  std::shared_ptr<const Steps> get(WriteKey write_key, Make make) {
+    key_.clear();
+    write_key(key_);
+    if (std::shared_ptr<const Steps> known = find(key_.bytes())) return known;
+    std::string key(key_.bytes());  // Tuning calls back to the user, who may use the cache.
+    std::shared_ptr<const Steps> made = make();
+    if (!made->is_provisional()) add(std::move(key), made);
+    return made;
+  }
+
+ private:
+  struct Entry {
+    std::string key;
+    std::shared_ptr<const Steps> plan;
+  };
+
+  std::shared_ptr<const Steps> find(std::string_view key);
+  void add(std::string key, std::shared_ptr<const Steps> plan);
+
+  std::list<Entry> entries_;  ///< The most recently used comes first.
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
+  PlanKey key_;
   unsigned epoch_ = 0;
 };
 

@@ -6,92 +6,92 @@
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "core/warn.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/plan_cache.hpp"
 #include "runtime/tuning.hpp"
 
 namespace treefold::runtime {
 namespace {
 
-/// The tactic that holds only what the caller asked for.
-backend::Tactic requested(const Placement& placement) {
-  if (placement.strategy) placement.strategy->validate(backend_for(placement.device).info());
-  const bool on_cpu = placement.device.kind == DeviceKind::Cpu;
-  return {.strategy = placement.strategy, .threads = on_cpu ? placement.threads : 0};
+/// The config that holds only what the caller asked for.
+backend::TuningConfig requested(const ExecutionOptions& execution) {
+  if (execution.strategy) execution.strategy->validate(backend_for(execution.device).info());
+  const bool on_cpu = execution.device.kind == DeviceKind::Cpu;
+  return {.strategy = execution.strategy, .threads = on_cpu ? execution.threads : 0};
 }
 
-template <typename Task>
-std::shared_ptr<const backend::Executable> compile(const Task& task, Device device,
-                                                   const backend::Tactic& tactic) {
-  backend::Backend& backend = backend_for(device);
-  if (task.layout.kind == plan::LayoutClass::Empty) return nullptr;
-  return backend.compile(task, tactic);
+}  // namespace
+
+PreparedTask::PreparedTask(const graph::TaskInfo& info, Device device)
+    : device_(device),
+      layout_class_(info.layout_class),
+      layout_(info.layout),
+      dropped_(info.dropped) {
+  backend_for(device);  // A missing device is an error even if there is nothing to run.
+  for (const graph::TaskOperand& operand : info.operands) {
+    alignments_.push_back({operand.offset, operand.alignment});
+  }
 }
 
-void check_alignment(const plan::Layout& layout, std::span<void* const> operands) {
+PreparedTask::PreparedTask(const graph::Task& task, Device device,
+                           const backend::TuningConfig& config)
+    : PreparedTask(graph::info_of(task), device) {
+  compile(task, config);
+}
+
+PreparedTask::PreparedTask(const graph::Task& task, const ExecutionOptions& execution)
+    : PreparedTask(graph::info_of(task), execution.device) {
+  const TuneMode mode = execution.tune ? *execution.tune : tune_mode();
+  const backend::TuningConfig untuned = requested(execution);
+  if (mode != TuneMode::Off && !execution.strategy && !alignments_.empty()) {
+    compile_tuned(task, execution, mode);
+  }
+  if (!executable_) compile(task, untuned);
+}
+
+void PreparedTask::compile(const graph::Task& task, const backend::TuningConfig& config) {
+  if (config.strategy) origin_ = "forced";
+  if (alignments_.empty()) return;
+  executable_ = backend_for(device_).compile(task, config);
+  workspace_bytes_ = executable_->workspace_bytes();
+}
+
+/// Compiles nothing unless there is a winner that works.
+void PreparedTask::compile_tuned(const graph::Task& task, const ExecutionOptions& execution,
+                                 TuneMode mode) {
+  const tune::Choice choice =
+      tuner().choose(candidates_for(task, execution), mode, execution.stream);
+  if (choice.is_new) forget_plans();
+  provisional_ = choice.provisional;
+  if (!choice.winner) return;
+  try {
+    compile(task, *choice.winner);
+    origin_ = "tuned";
+  } catch (const Error& error) {
+    origin_ = "default";
+    warn_once("winner", fmt::format("a tuned schedule is not used: {}", error.what()));
+  }
+}
+
+void PreparedTask::check_alignment(std::span<void* const> operands) const {
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const plan::Operand& operand = layout.operands[i];
-    if (alignment_of(advance(operands[i], operand.offset)) >= operand.alignment) continue;
+    if (alignment_of(advance(operands[i], alignments_[i].offset)) >= alignments_[i].bytes) continue;
     fail(ErrorKind::InvalidArgument,
          "tensor {} at {} is not aligned as it was when the plan was prepared; prepare it again", i,
          operands[i]);
   }
 }
 
-}  // namespace
-
-PreparedTask::PreparedTask(const plan::Task& task, const Placement& placement)
-    : PreparedTask(choose(task, placement)) {}
-
-PreparedTask PreparedTask::choose(const plan::Task& task, const Placement& placement) {
-  const TuneMode mode = placement.tune ? *placement.tune : tune_mode();
-  const backend::Tactic untuned = requested(placement);
-  if (mode == TuneMode::Off || placement.strategy || task.layout.kind == plan::LayoutClass::Empty) {
-    return {task, placement.device, untuned};
-  }
-  const tune::Choice choice =
-      tuner().choose(candidates_for(task, placement), mode, placement.stream);
-  if (choice.is_new) forget_plans();
-  if (choice.winner) {
-    try {
-      PreparedTask tuned(task, placement.device, *choice.winner);
-      tuned.origin_ = "tuned";
-      return tuned;
-    } catch (const Error& error) {
-      warn_once("winner", fmt::format("a tuned schedule is not used: {}", error.what()));
-    }
-  }
-  PreparedTask prepared(task, placement.device, untuned);
-  prepared.provisional_ = choice.provisional;
-  return prepared;
-}
-
-PreparedTask::PreparedTask(const plan::Task& task, Device device, const backend::Tactic& tactic)
-    : device_(device),
-      layout_(std::make_shared<plan::Layout>(task.layout)),
-      executable_(compile(task, device, tactic)),
-      workspace_bytes_(executable_ ? executable_->workspace_bytes() : 0),
-      origin_(tactic.strategy ? "forced" : "default") {}
-
-PreparedTask::PreparedTask(const plan::TopKTask& task, const Placement& placement)
-    : device_(placement.device),
-      layout_(std::make_shared<plan::Layout>(task.layout)),
-      executable_(compile(task, device_, requested(placement))),
-      workspace_bytes_(executable_ ? executable_->workspace_bytes() : 0) {}
-
 void PreparedTask::run(std::span<void* const> operands, void* workspace, Stream stream) const {
   if (!executable_) return;
   std::vector<void*> remaining;
-  if (!layout_->dropped.empty()) {
+  if (!dropped_.empty()) {
     for (int i = 0; i < std::ssize(operands); ++i) {
-      if (std::ranges::count(layout_->dropped, i) == 0) remaining.push_back(operands[i]);
+      if (std::ranges::count(dropped_, i) == 0) remaining.push_back(operands[i]);
     }
     operands = remaining;
   }
-  if (device_.kind != DeviceKind::Cpu) check_alignment(*layout_, operands);
-  if (workspace_bytes_ > 0 && (workspace == nullptr || alignment_of(workspace) < max_alignment)) {
-    fail(ErrorKind::InvalidArgument, "the plan needs a workspace of {} bytes aligned to {}, not {}",
-         workspace_bytes_, max_alignment, workspace);
-  }
+  if (device_.kind != DeviceKind::Cpu) check_alignment(operands);
   executable_->run(operands, workspace, stream);
 }
 
@@ -103,10 +103,10 @@ void PreparedTask::run(std::span<void* const> operands, Stream stream) const {
 }
 
 Explanation PreparedTask::explain() const {
-  Explanation explanation{.layout_class = std::string(to_string(layout_->kind)),
-                          .layout = to_string(*layout_),
+  Explanation explanation{.layout_class = std::string(layout_class_),
+                          .layout = layout_,
                           .schedule = "none",
-                          .origin = origin_,
+                          .origin = std::string(origin_),
                           .workspace_bytes = workspace_bytes_};
   if (!executable_) return explanation;
   backend::Schedule schedule = executable_->schedule();
@@ -118,13 +118,13 @@ Explanation PreparedTask::explain() const {
   return explanation;
 }
 
-void run_graph(const plan::Graph& graph, const Dims& shape, AxisSet reduced,
-               std::span<const TensorView> operands, const Placement& placement,
-               std::optional<plan::Window> window) {
+void run_graph(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
+               std::span<const TensorView> operands, const ExecutionOptions& execution,
+               std::optional<graph::Window> window) {
   std::vector<void*> pointers;
   for (const TensorView& view : operands) pointers.push_back(view.data);
-  PreparedTask(plan::make_task(graph, shape, reduced, operands, window), placement)
-      .run(pointers, placement.stream);
+  PreparedTask(graph::make_fold_task(graph, shape, reduced, operands, window), execution)
+      .run(pointers, execution.stream);
 }
 
 }  // namespace treefold::runtime

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "backend/backend.hpp"
 #include "treefold/plan.hpp"
@@ -13,7 +14,7 @@
 namespace treefold::runtime {
 
 /// The options of a call that choose how it runs, and never what it gives.
-struct Placement {
+struct ExecutionOptions {
   Device device{};
   Stream stream{};
   std::optional<ReduceStrategy> strategy{};
@@ -22,14 +23,21 @@ struct Placement {
   std::string_view op = "fused";  ///< What the task's tuning is listed as.
 };
 
-/// A task that is scheduled and compiled. Copies share the executable.
+/// Those of a `ReduceOptions` or a `ProgramOptions`, whose own device overrules `device`.
+template <typename Options>
+ExecutionOptions execution_of(const Options& options, Device device) {
+  return {options.device.value_or(device), options.stream, options.strategy, options.threads,
+          options.tune};
+}
+
+/// A task of any kind that is scheduled and compiled. Copies share the executable.
 class PreparedTask {
  public:
-  PreparedTask(const plan::Task& task, const Placement& placement);
-  PreparedTask(const plan::TopKTask& task, const Placement& placement);
+  /// With the forced strategy, else a tuned schedule, else the heuristic's.
+  PreparedTask(const graph::Task& task, const ExecutionOptions& execution);
 
-  /// With this tactic, whatever is stored or forced.
-  PreparedTask(const plan::Task& task, Device device, const backend::Tactic& tactic);
+  /// With this config, whatever is stored or forced.
+  PreparedTask(const graph::Task& task, Device device, const backend::TuningConfig& config);
 
   Device device() const { return device_; }
   std::size_t workspace_bytes() const { return workspace_bytes_; }
@@ -46,22 +54,30 @@ class PreparedTask {
   Explanation explain() const;
 
  private:
-  static PreparedTask choose(const plan::Task& task, const Placement& placement);
+  struct Alignment {
+    std::int64_t offset;
+    int bytes;
+  };
+
+  PreparedTask(const graph::TaskInfo& info, Device device);
+  void compile(const graph::Task& task, const backend::TuningConfig& config);
+  void compile_tuned(const graph::Task& task, const ExecutionOptions& execution, TuneMode mode);
+  void check_alignment(std::span<void* const> operands) const;
 
   Device device_;
-  std::shared_ptr<const plan::Layout> layout_;
+  std::string_view layout_class_;
+  std::string layout_;
+  std::vector<Alignment> alignments_;  ///< Of each operand.
+  std::vector<int> dropped_;
   std::shared_ptr<const backend::Executable> executable_;  ///< Null if there is nothing to write.
   std::size_t workspace_bytes_ = 0;
-  std::string origin_ = "default";
+  std::string_view origin_ = "default";
   bool provisional_ = false;
 };
 
-/// Makes, prepares and runs a task once. All operands are on `placement.device`.
-void run_graph(const plan::Graph& graph, const Dims& shape, AxisSet reduced,
-               std::span<const TensorView> operands, const Placement& placement,
-               std::optional<plan::Window> window = {});
-
-/// Makes every thread forget its remembered plans, after a change to what they were chosen from.
-void forget_plans();
+/// Makes, prepares and runs a task once. All operands are on `execution.device`.
+void run_graph(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
+               std::span<const TensorView> operands, const ExecutionOptions& execution,
+               std::optional<graph::Window> window = {});
 
 }  // namespace treefold::runtime

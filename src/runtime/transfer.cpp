@@ -6,7 +6,7 @@
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "numerics/types.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
 #include "runtime/prepared_task.hpp"
 
 namespace treefold {
@@ -39,7 +39,7 @@ void copy_bytes(void* to, Device to_device, const void* from, Device from_device
 /// Copies between views on one device. Moved as integers, NaNs keep their payloads.
 void rearrange(TensorView from, TensorView to, Stream stream) {
   from.dtype = to.dtype = numerics::unsigned_type(from.dtype);
-  plan::Graph graph;
+  graph::Graph graph;
   graph.output(graph.input(from.dtype));
   runtime::run_graph(graph, from.shape, {}, std::array{from, to},
                      {.device = to.device, .stream = stream, .tune = TuneMode::Off});

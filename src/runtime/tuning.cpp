@@ -10,7 +10,8 @@
 #include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/names.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/plan_cache.hpp"
 #include "tune/records.hpp"
 
 namespace treefold {
@@ -36,12 +37,13 @@ tune::Tuner& runtime::tuner() {
   return *instance;
 }
 
-tune::Candidates runtime::candidates_for(const plan::Task& task, const Placement& placement) {
+tune::Candidates runtime::candidates_for(const graph::Task& task,
+                                         const ExecutionOptions& execution) {
   int threads = 0;
-  if (placement.device.kind == DeviceKind::Cpu) {
-    threads = placement.threads > 0 ? placement.threads : num_threads();
+  if (execution.device.kind == DeviceKind::Cpu) {
+    threads = execution.threads > 0 ? execution.threads : num_threads();
   }
-  return {backend_for(placement.device), task, placement.op, threads};
+  return {backend_for(execution.device), task, execution.op, threads};
 }
 
 std::string_view to_string(TuneMode mode) { return mode_names.at(static_cast<int>(mode)); }

@@ -9,6 +9,6 @@ namespace treefold::runtime {
 tune::Tuner& tuner();
 
 /// They refer to `task`, which must have something to write.
-tune::Candidates candidates_for(const plan::Task& task, const Placement& placement);
+tune::Candidates candidates_for(const graph::Task& task, const ExecutionOptions& execution);
 
 }  // namespace treefold::runtime

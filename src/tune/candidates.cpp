@@ -12,15 +12,15 @@
 namespace treefold::tune {
 namespace {
 
-std::string name_of(const backend::Tactic& tactic) {
-  std::string name(tactic.strategy ? to_string(*tactic.strategy) : "default");
+std::string name_of(const backend::TuningConfig& config) {
+  std::string name(config.strategy ? to_string(*config.strategy) : "default");
   const auto add = [&](std::string_view knob, int value) {
     if (value != 0) name.append(" ").append(knob).append("=").append(std::to_string(value));
   };
-  add("threads", tactic.threads);
-  add("loads", tactic.loads);
-  add("lanes", tactic.lanes);
-  add("oversubscribe", tactic.oversubscribe);
+  add("threads", config.threads);
+  add("loads", config.loads);
+  add("lanes", config.lanes);
+  add("oversubscribe", config.oversubscribe);
   return name;
 }
 
@@ -35,21 +35,21 @@ bool is_hopeless(ReduceStrategy strategy, const TuneKey& key, const DeviceInfo& 
 
 }  // namespace
 
-Candidates::Candidates(backend::Backend& backend, const plan::Task& task, std::string_view op,
+Candidates::Candidates(backend::Backend& backend, const graph::Task& task, std::string_view op,
                        int threads)
-    : backend_(&backend), task_(&task), key_(make_key(task, op, threads)) {}
+    : backend_(&backend), task_(&task), key_(make_key(graph::info_of(task), op, threads)) {}
 
-backend::Tactic Candidates::tactic(std::size_t index) const {
-  backend::Tactic tactic = backend_->tactics()[index];
-  if (key_.threads > 0 && (tactic.threads == 0 || tactic.threads > key_.threads)) {
-    tactic.threads = key_.threads;
+backend::TuningConfig Candidates::config(std::size_t index) const {
+  backend::TuningConfig config = backend_->configs()[index];
+  if (key_.threads > 0 && (config.threads == 0 || config.threads > key_.threads)) {
+    config.threads = key_.threads;
   }
-  return tactic;
+  return config;
 }
 
 std::optional<backend::Schedule> Candidates::schedule(std::size_t index) const {
   if (index >= size()) return {};
-  return backend_->schedule(*task_, tactic(index));
+  return backend_->schedule(*task_, config(index));
 }
 
 std::vector<TuneTrial> Candidates::trials(const TuneKey& key) const {
@@ -57,7 +57,7 @@ std::vector<TuneTrial> Candidates::trials(const TuneKey& key) const {
   std::set<std::string> seen;
   ReduceStrategy usual;
   for (std::size_t index = 0; index < size(); ++index) {
-    TuneTrial& trial = trials.emplace_back(TuneTrial{.name = name_of(backend_->tactics()[index])});
+    TuneTrial& trial = trials.emplace_back(TuneTrial{.name = name_of(backend_->configs()[index])});
     const std::optional<backend::Schedule> found = schedule(index);
     if (!found) {
       trial.outcome = TuneOutcome::Illegal;
@@ -74,9 +74,16 @@ std::vector<TuneTrial> Candidates::trials(const TuneKey& key) const {
   return trials;
 }
 
+bool Candidates::has_choice() const {
+  const auto differs = [](const TuneTrial& trial) {
+    return trial.outcome != TuneOutcome::Illegal && trial.outcome != TuneOutcome::Duplicate;
+  };
+  return std::ranges::count_if(trials(key_), differs) > 1;
+}
+
 TuneRecord Candidates::blank_record() const {
   std::uint64_t checksum = stable_hash(version(), backend_->checksum());
-  for (const auto& [strategy, threads, loads, lanes, oversubscribe] : backend_->tactics()) {
+  for (const auto& [strategy, threads, loads, lanes, oversubscribe] : backend_->configs()) {
     const int kind = strategy ? 2 * int{strategy->shared} + int{strategy->use_planes} : -1;
     checksum = stable_hash({kind, threads, loads, lanes, oversubscribe}, checksum);
   }

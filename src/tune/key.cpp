@@ -5,66 +5,45 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "core/hash.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
 
 namespace treefold {
 namespace {
 
-std::string types_of(const plan::Graph& graph) {
+std::string types_of(const graph::TaskInfo& task) {
   std::string text;
-  for (int i = 0; i < graph.operand_count(); ++i) {
-    if (i > 0) text += i == std::ssize(graph.inputs()) ? " -> " : ", ";
-    text += to_string(graph.operand_type(i));
+  for (int i = 0; i < std::ssize(task.operands); ++i) {
+    if (i > 0) text += i == task.inputs ? " -> " : ", ";
+    text += to_string(task.operands[i].view.dtype);
   }
   return text;
 }
 
-std::uint64_t hash_of(const plan::Graph& graph) {
-  std::uint64_t hash = 0;
-  for (plan::Value value = 0; value < graph.size(); ++value) {
-    const plan::Node& node = graph[value];
-    hash = stable_hash(
-        {static_cast<int>(node.op), static_cast<int>(node.type), static_cast<int>(node.scope),
-         node.args[0], node.args[1], node.args[2], static_cast<std::int64_t>(node.immediate)},
-        hash);
-  }
-  for (const auto& [value, scope] : graph.outputs()) {
-    hash = stable_hash({value, static_cast<int>(scope)}, hash);
-  }
-  return hash;
-}
-
 }  // namespace
 
-TuneKey tune::make_key(const plan::Task& task, std::string_view op, int threads) {
-  const plan::Layout& layout = task.layout;
-  const plan::Operand& main = layout.operands[layout.main];
+TuneKey tune::make_key(const graph::TaskInfo& task, std::string_view op, int threads) {
+  const graph::TaskOperand& main = task.operands[task.main];
   TuneKey key{.op = std::string(op),
-              .arithmetic = hash_of(task.graph),
-              .types = types_of(task.graph),
-              .layout_class = std::string(to_string(layout.kind)),
+              .arithmetic = task.arithmetic,
+              .types = types_of(task),
+              .layout_class = std::string(task.layout_class),
               .alignment = main.alignment,
-              .rows = ceil_pow2(layout.rows),
-              .length = ceil_pow2(layout.length),
+              .rows = ceil_pow2(reduced_length(task.shape, ~task.reduced)),
+              .length = ceil_pow2(reduced_length(task.shape, task.reduced)),
               .threads = threads};
 
   // The axis with the least stride makes the runs; every other stride moves to a new run's start.
   std::int64_t least = 0;
-  const auto visit = [&](const Dims& lengths, const Dims& strides) {
-    for (int axis = 0; axis < lengths.size(); ++axis) {
-      std::int64_t stride = std::abs(strides[axis]);
-      if (stride != 0 && (least == 0 || stride < least)) {
-        std::swap(stride, least);
-        key.run = ceil_pow2(lengths[axis]);
-      }
-      key.alignment = std::min(key.alignment, alignment_of(stride));
+  for (int axis = 0; axis < task.shape.size(); ++axis) {
+    std::int64_t stride = std::abs(main.view.byte_strides[axis]);
+    if (stride != 0 && (least == 0 || stride < least)) {
+      std::swap(stride, least);
+      key.run = ceil_pow2(task.shape[axis]);
     }
-  };
-  visit(layout.kept, main.kept_strides);
-  visit(layout.reduced, main.reduced_strides);
-  key.dense = least == size_of(task.graph.operand_type(layout.main));
+    key.alignment = std::min(key.alignment, alignment_of(stride));
+  }
+  key.dense = least == size_of(main.view.dtype);
   return key;
 }
 

@@ -2,11 +2,11 @@
 
 #include <string_view>
 
-#include "plan/task.hpp"
+#include "graph/task_info.hpp"
 #include "treefold/tuning.hpp"
 
 namespace treefold::tune {
 
-TuneKey make_key(const plan::Task& task, std::string_view op, int threads);
+TuneKey make_key(const graph::TaskInfo& task, std::string_view op, int threads);
 
 }  // namespace treefold::tune

@@ -22,11 +22,11 @@ using Compiled = std::shared_future<std::unique_ptr<backend::Executable>>;
 
 /// Compiling takes far longer than timing, so it uses every core. It ends before any timing starts,
 /// which it would disturb. A candidate's error waits in its future.
-void compile_all(const Candidates& candidates, const plan::Task& task,
+void compile_all(const Candidates& candidates, const graph::Task& task,
                  std::span<const std::size_t> indices, std::vector<Compiled>& compiled) {
   for (const std::size_t index : indices) {
     compiled[index] = std::async(std::launch::deferred, [&candidates, &task, index] {
-      return candidates.backend().compile(task, candidates.tactic(index));
+      return candidates.backend().compile(task, candidates.config(index));
     });
   }
   std::atomic<std::size_t> next = 0;
@@ -49,9 +49,9 @@ TuneReport measure(const Candidates& candidates, Stream stream, const TuneOption
   Scratch scratch(backend, candidates.task(), stream);
   TuneReport report{.key = candidates.key(),
                     .trials = candidates.trials(candidates.key()),
-                    .bytes = plan::bytes_moved(scratch.task())};
+                    .bytes = bytes_moved(graph::info_of(scratch.task()))};
   for (std::size_t index = 0; index < candidates.size(); ++index) {
-    if (backend.schedule(scratch.task(), candidates.tactic(index))) continue;
+    if (backend.schedule(scratch.task(), candidates.config(index))) continue;
     report.trials[index].outcome = TuneOutcome::Illegal;
   }
 

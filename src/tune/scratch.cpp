@@ -24,16 +24,11 @@ std::int64_t scratch_limit(const DeviceInfo& device) {
   return std::clamp<std::int64_t>(device.memory_bytes / 16, 1 << 20, limit);
 }
 
-int fraction_bits(DType type) {
-  constexpr std::array bits{52, 23, 10, 7, 3, 2};
-  return bits[static_cast<int>(type)];
-}
-
 /// Floats lie between 1/8 and 16 in magnitude, so that the order of a sum shows in its bits.
 /// Integers are small, so that they can serve as ids.
 std::uint64_t random_element(DType type, std::uint64_t noise) {
   if (!is_float(type)) return noise % (type == DType::Bool ? 2 : 100);
-  const int fraction = fraction_bits(type);
+  const int fraction = dtype_info(type).fraction_bits;
   const int sign = 8 * size_of(type) - 1;
   const std::uint64_t bias = (1ULL << (sign - fraction - 1)) - 1;
   const std::uint64_t exponent = bias - 3 + (noise >> 56) % 7;
@@ -55,42 +50,42 @@ std::vector<std::byte> random_pattern(const TensorView& view, int seed) {
 
 /// Compiles a graph that folds dense inputs of `bytes` each to one value.
 std::unique_ptr<backend::Executable> compile_flat(backend::Backend& backend,
-                                                  const plan::Graph& graph, std::int64_t bytes) {
+                                                  const graph::Graph& graph, std::int64_t bytes) {
   const Dims shape{bytes / size_of(graph.operand_type(0))};
   std::vector views(graph.inputs().size(),
                     TensorView::contiguous(nullptr, graph.operand_type(0), shape));
   views.push_back(TensorView::contiguous(nullptr, graph[graph.outputs()[0].value].type, {1}));
-  return backend.compile(plan::make_task(graph, shape, every_axis(1), views), {});
+  return backend.compile(graph::make_fold_task(graph, shape, every_axis(1), views), {});
 }
 
-plan::Graph all_equal_graph() {
-  plan::Graph graph;
-  const plan::Value a = graph.input(DType::UInt32);
-  const plan::Value b = graph.input(DType::UInt32);
-  graph.output(graph.fold(plan::Combiner::Min, graph.map(plan::Op::Equal, a, b)));
+graph::Graph all_equal_graph() {
+  graph::Graph graph;
+  const graph::Value a = graph.input(DType::UInt32);
+  const graph::Value b = graph.input(DType::UInt32);
+  graph.output(graph.fold(graph::Combiner::Min, graph.map(graph::Op::Equal, a, b)));
   return graph;
 }
 
-plan::Graph sum_graph() {
-  plan::Graph graph;
-  graph.output(graph.fold(plan::Combiner::Add, graph.input(DType::Float32)));
+graph::Graph sum_graph() {
+  graph::Graph graph;
+  graph.output(graph.fold(graph::Combiner::Add, graph.input(DType::Float32)));
   return graph;
 }
 
 }  // namespace
 
-Scratch::Scratch(backend::Backend& backend, const plan::Task& real, Stream stream)
+Scratch::Scratch(backend::Backend& backend, const graph::Task& real, Stream stream)
     : backend_(backend),
       stream_(stream),
       layout_(make_scratch_layout(real, scratch_limit(backend.info()))),
       // A tensor that fits the cache with room to spare has most likely just been written there.
-      cold_(plan::bytes_moved(real) > backend.info().cache_bytes / 2) {
+      cold_(bytes_moved(graph::info_of(real)) > backend.info().cache_bytes / 2) {
   if (cold_) {
     const std::int64_t bytes = std::reduce(layout_.bytes.begin(), layout_.bytes.end());
     const std::int64_t wanted = ceil_div(4 * backend.info().cache_bytes, bytes);
     copies_ = std::max<std::int64_t>(1, std::min(wanted, scratch_limit(backend.info()) / bytes));
   }
-  for (int i = 0; i < task().graph.operand_count(); ++i) {
+  for (int i = 0; i < std::ssize(layout_.views); ++i) {
     const std::int64_t bytes = bytes_of_copies(i);
     buffers_.push_back(allocate(bytes));
     fill(buffers_[i].get(), bytes, random_pattern(layout_.views[i], i));
@@ -118,7 +113,7 @@ void Scratch::compile_checks() {
   }
   // On a CPU the right tiles beat a default sum by far, and trying them all costs little.
   if (!cold_ || backend_.info().device.kind == DeviceKind::Cpu) return;
-  sum_ = compile_flat(backend_, sum_graph(), bytes_of_copies(task().layout.main));
+  sum_ = compile_flat(backend_, sum_graph(), bytes_of_copies(layout_.info.main));
 }
 
 void Scratch::set_reference(const backend::Executable& executable) {
@@ -163,7 +158,7 @@ double Scratch::time(const backend::Executable& executable, int repeats) {
 
 double Scratch::floor_seconds() {
   if (!sum_) return 0;
-  const int main = task().layout.main;
+  const int main = layout_.info.main;
   const std::int64_t bytes = bytes_of_copies(main);
   const std::shared_ptr<void> workspace = workspace_for(*sum_);
   const std::shared_ptr<void> total = allocate(sizeof(float));
@@ -172,7 +167,7 @@ double Scratch::floor_seconds() {
   };
   double best = std::numeric_limits<double>::infinity();
   for (int i = 0; i < 4; ++i) best = std::min(best, backend_.memory().time(work, stream_));
-  return best * static_cast<double>(plan::bytes_moved(task())) / static_cast<double>(bytes);
+  return best * static_cast<double>(bytes_moved(layout_.info)) / static_cast<double>(bytes);
 }
 
 std::shared_ptr<void> Scratch::allocate(std::int64_t bytes) const {

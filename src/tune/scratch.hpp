@@ -14,9 +14,9 @@ namespace treefold::tune {
 /// random values of mixed magnitude.
 class Scratch {
  public:
-  Scratch(backend::Backend& backend, const plan::Task& real, Stream stream);
+  Scratch(backend::Backend& backend, const graph::Task& real, Stream stream);
 
-  const plan::Task& task() const { return layout_.task; }
+  const graph::Task& task() const { return layout_.task; }
 
   /// Poisons the outputs, runs, and gives them.
   std::vector<Tensor> run(const backend::Executable& executable) const;
@@ -42,7 +42,7 @@ class Scratch {
   std::int64_t bytes_of_copies(int operand) const;
   void* buffer(int operand, std::int64_t copy) const;
   std::vector<void*> operands(std::int64_t copy) const;
-  int first_output() const { return static_cast<int>(task().graph.inputs().size()); }
+  int first_output() const { return layout_.info.inputs; }
 
   backend::Backend& backend_;
   Stream stream_;

@@ -13,41 +13,15 @@ namespace {
 /// A wider gap than a cache line costs no more to cross.
 constexpr std::int64_t max_gap_bytes = 128;
 
-/// The kept axes and then the reduced ones, without those of length 1.
-struct Domain {
-  Dims shape;
-  AxisSet reduced;
-  std::vector<Dims> strides;  ///< Of each operand.
-};
-
-Domain domain_of(const plan::Layout& layout) {
-  Domain domain{.strides = std::vector<Dims>(layout.operands.size())};
-  const auto add = [&](const Dims& lengths, Dims plan::Operand::* strides, bool reduced) {
-    for (int axis = 0; axis < lengths.size(); ++axis) {
-      if (lengths[axis] == 1) continue;
-      domain.reduced[domain.shape.size()] = reduced;
-      domain.shape.push_back(lengths[axis]);
-      for (std::size_t i = 0; i < layout.operands.size(); ++i) {
-        domain.strides[i].push_back((layout.operands[i].*strides)[axis]);
-      }
-    }
-  };
-  // Under a window, the outermost reduced axis keeps only as much as the window covers.
-  Dims reduced = layout.reduced;
-  reduced[0] = ceil_div(layout.length, element_count(reduced) / reduced[0]);
-  add(layout.kept, &plan::Operand::kept_strides, false);
-  add(reduced, &plan::Operand::reduced_strides, true);
-  return domain;
-}
-
 /// The least value from `least` up that has the remainder of `like`, and so its alignment.
 std::int64_t congruent(std::int64_t least, std::int64_t like) {
   return least + ((like - least) & (max_alignment - 1));
 }
 
 /// Strides for `shape` in the order, and with the signs and alignments, of an operand's own.
-Dims compact_strides(const Domain& domain, int operand, const Dims& shape, std::int64_t size) {
-  Dims strides = domain.strides[operand];
+Dims compact_strides(const TensorView& own, const Dims& shape) {
+  const std::int64_t size = size_of(own.dtype);
+  Dims strides = own.byte_strides;
   Dims order = Dims::filled(shape.size(), 0);
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](auto axis) { return std::abs(strides[axis]); });
@@ -60,7 +34,7 @@ Dims compact_strides(const Domain& domain, int operand, const Dims& shape, std::
     const std::int64_t gap = std::clamp<std::int64_t>(old_stride - old_extent, 0, max_gap_bytes);
     const std::int64_t stride = congruent(extent + gap, old_stride);
     strides[axis] = strides[axis] < 0 ? -stride : stride;
-    old_extent += old_stride * (domain.shape[axis] - 1);
+    old_extent += old_stride * (own.shape[axis] - 1);
     extent += stride * (shape[axis] - 1);
   }
   return strides;
@@ -77,38 +51,47 @@ void halve(Dims& shape, const Dims& main_strides) {
 }
 
 /// Fills in the views and their sizes, and returns the bytes that count against the limit.
-std::int64_t place_operands(const plan::Task& task, const Domain& domain, const Dims& shape,
+std::int64_t place_operands(const graph::TaskInfo& task, const Dims& shape,
                             ScratchLayout& scratch) {
   std::int64_t total = 0;
-  for (int i = 0; i < task.graph.operand_count(); ++i) {
-    const plan::Operand& operand = task.layout.operands[i];
-    const DType type = task.graph.operand_type(i);
-    const bool per_row = task.graph.operand_scope(i) == plan::Scope::Row;
-    TensorView view{.dtype = type,
-                    .shape = per_row ? reduced_shape(shape, domain.reduced, true) : shape,
-                    .byte_strides = compact_strides(domain, i, shape, size_of(type)),
-                    .byte_swapped = operand.byte_swapped};
+  for (int i = 0; i < std::ssize(task.operands); ++i) {
+    const graph::TaskOperand& operand = task.operands[i];
+    TensorView view = operand.view;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      view.shape[axis] = std::min(view.shape[axis], shape[axis]);
+    }
+    view.byte_strides = compact_strides(operand.view, view.shape);
     const ByteRange range = byte_range(view);
     const std::int64_t offset = congruent(-range.begin, operand.alignment);
     view.data = advance(nullptr, offset);
     scratch.views.push_back(view);
     scratch.bytes.push_back(round_up(offset + range.end, max_alignment));
-    total += scratch.bytes.back() * (i < std::ssize(task.graph.inputs()) ? 1 : 2);
+    total += scratch.bytes.back() * (i < task.inputs ? 1 : 2);
   }
   return total;
 }
 
 }  // namespace
 
-ScratchLayout make_scratch_layout(const plan::Task& task, std::int64_t max_bytes) {
-  const Domain domain = domain_of(task.layout);
-  for (Dims shape = domain.shape;; halve(shape, domain.strides[task.layout.main])) {
+ScratchLayout make_scratch_layout(const graph::Task& task, std::int64_t max_bytes) {
+  const graph::TaskInfo real = graph::info_of(task);
+  for (Dims shape = real.shape;; halve(shape, real.operands[real.main].view.byte_strides)) {
     if (element_count(shape) > max_bytes) continue;
     ScratchLayout scratch;
-    if (place_operands(task, domain, shape, scratch) > max_bytes) continue;
-    scratch.task = plan::make_task(task.graph, shape, domain.reduced, scratch.views);
+    if (place_operands(real, shape, scratch) > max_bytes) continue;
+    scratch.task = graph::with_operands(task, shape, real.reduced, scratch.views);
+    scratch.info = graph::info_of(scratch.task);
     return scratch;
   }
+}
+
+std::int64_t bytes_moved(const graph::TaskInfo& task) {
+  std::int64_t bytes = 0;
+  for (const graph::TaskOperand& operand : task.operands) {
+    bytes += distinct_elements(operand.view.shape, operand.view.byte_strides) *
+             size_of(operand.view.dtype);
+  }
+  return bytes;
 }
 
 }  // namespace treefold::tune

@@ -3,13 +3,14 @@
 #include <cstdint>
 #include <vector>
 
-#include "plan/task.hpp"
+#include "graph/task.hpp"
 
 namespace treefold::tune {
 
-/// A stand-in for a task: the same graph, order of axes and alignment, in bounded memory.
+/// A stand-in for a task: the same computation, order of axes and alignment, in bounded memory.
 struct ScratchLayout {
-  plan::Task task;
+  graph::Task task;
+  graph::TaskInfo info;  ///< Of `task`.
 
   /// One for each operand. Its `data` is an offset into a buffer of `bytes` that is aligned to 16.
   std::vector<TensorView> views;
@@ -18,6 +19,9 @@ struct ScratchLayout {
 
 /// Closes wide gaps between elements, then halves axes until the operands, with the outputs counted
 /// twice, fit in `max_bytes`, and the domain has no more elements than that.
-ScratchLayout make_scratch_layout(const plan::Task& task, std::int64_t max_bytes);
+ScratchLayout make_scratch_layout(const graph::Task& task, std::int64_t max_bytes);
+
+/// The bytes that a task must read and write, each once.
+std::int64_t bytes_moved(const graph::TaskInfo& task);
 
 }  // namespace treefold::tune

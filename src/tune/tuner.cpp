@@ -15,13 +15,14 @@ constexpr std::size_t max_memos = 16384;
 Choice Tuner::choose(const Candidates& candidates, TuneMode mode, Stream stream) {
   const std::string name = identity(candidates.blank_record());
   Memo memo = recall(name, false);
-  const bool is_new = mode == TuneMode::On && !memo.winner && !memo.failed;
+  const bool is_new =
+      mode == TuneMode::On && !memo.winner && !memo.failed && candidates.has_choice();
   if (is_new) {
     if (candidates.backend().memory().is_capturing(stream)) return {.provisional = true};
     memo = tune_once(candidates, name, stream);
   }
   if (!memo.winner || !candidates.schedule(*memo.winner)) return {.is_new = is_new};
-  return {.winner = candidates.tactic(*memo.winner), .is_new = is_new};
+  return {.winner = candidates.config(*memo.winner), .is_new = is_new};
 }
 
 TuneReport Tuner::tune(const Candidates& candidates, Stream stream, const TuneOptions& options) {

@@ -11,7 +11,7 @@
 namespace treefold::tune {
 
 struct Choice {
-  std::optional<backend::Tactic> winner{};
+  std::optional<backend::TuningConfig> winner{};
   bool provisional = false;  ///< Tuning was wanted, but a capture forbade it.
   bool is_new = false;       ///< Choices that were made before this one may be out of date.
 };

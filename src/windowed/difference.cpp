@@ -10,10 +10,10 @@
 namespace treefold {
 namespace {
 
-using plan::Combiner;
-using plan::Graph;
-using plan::Op;
-using plan::Value;
+using graph::Combiner;
+using graph::Graph;
+using graph::Op;
+using graph::Value;
 
 /// The outputs of `difference_graph`. Those of an integer type end with `max_ulp`.
 struct RunDifference {

@@ -3,10 +3,8 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
-#include "plan/call.hpp"
-#include "plan/recipes.hpp"
-#include "runtime/call_inputs.hpp"
-#include "runtime/partial_fold.hpp"
+#include "ops/call.hpp"
+#include "runtime/partial/partial_fold.hpp"
 #include "treefold/windowed.hpp"
 #include "windowed/box.hpp"
 #include "windowed/selection.hpp"
@@ -35,11 +33,9 @@ Tensor upload(const TensorView& x, Device device, std::int64_t window_bytes) {
 std::vector<Tensor> reduce_elsewhere(Reduction op, const TensorView& x, ReduceOptions options,
                                      Device device, std::int64_t window_bytes) {
   std::vector<Tensor> inputs{upload(x, device, window_bytes)};
-  for (const auto member : runtime::optional_inputs) {
-    if (auto& view = options.*member) {
-      view = inputs.emplace_back(upload(*view, device, window_bytes)).view();
-    }
-  }
+  for_each_tensor_option(options, [&](const OptionInfo& /*option*/, TensorView& view) {
+    view = inputs.emplace_back(upload(view, device, window_bytes));
+  });
   synchronize(device);
   std::vector<Tensor> results = reduce(op, inputs[0], options);
   for (Tensor& result : results) result = copy_to(result, Device{}, options.stream);
@@ -48,11 +44,11 @@ std::vector<Tensor> reduce_elsewhere(Reduction op, const TensorView& x, ReduceOp
 
 class Reducer {
  public:
-  Reducer(const plan::Call& call, const ReduceOptions& options, const WindowOptions& windows)
+  Reducer(const ops::Call& call, const ReduceOptions& options, const WindowOptions& windows)
       : call_(call),
         options_(options),
         windows_(windows),
-        placement_{Device{}, options.stream, options.strategy, options.threads, options.tune} {}
+        execution_{Device{}, options.stream, options.strategy, options.threads, options.tune} {}
 
   void reduce_rows(const Box& box) const {
     if (box.span() <= windows_.bytes) return reduce_at_once(box);
@@ -74,7 +70,7 @@ class Reducer {
     } else {
       std::vector<TensorView> operands = box.inputs;
       operands.insert(operands.end(), box.outputs.begin(), box.outputs.end());
-      runtime::run_graph(call_.graph, box.shape, box.reduced, operands, placement_);
+      runtime::run_graph(call_.graph, box.shape, box.reduced, operands, execution_);
     }
     box.release();
     report(box, 1);
@@ -85,7 +81,7 @@ class Reducer {
     const runtime::PartialFold::Extent extent{.total = reduced_length(box.shape, box.reduced)};
     std::vector<Tensor> states;
     for (int round = 1; round <= rounds; ++round) {
-      runtime::PartialFold fold(call_.graph, box.shape, box.reduced, placement_, extent, round,
+      runtime::PartialFold fold(call_.graph, box.shape, box.reduced, execution_, extent, round,
                                 states);
       windowed::for_each_piece(box, windows_.bytes, [&](const Box& piece) {
         fold.append(piece.shape, piece.inputs);
@@ -104,13 +100,13 @@ class Reducer {
     if (windows_.on_progress) windows_.on_progress(box.inputs[0].spec().bytes() / rounds);
   }
 
-  const plan::Call& call_;
+  const ops::Call& call_;
   const ReduceOptions& options_;
   const WindowOptions& windows_;
-  runtime::Placement placement_;
+  runtime::ExecutionOptions execution_;
 };
 
-Box whole_box(const plan::Call& call) {
+Box whole_box(const ops::Call& call) {
   Box box{call.shape, call.reduced, {}, {}};
   for (const TensorView& input : call.inputs) {
     Dims shape = Dims::filled(call.shape.size() - input.rank(), 1);
@@ -125,13 +121,13 @@ Box whole_box(const plan::Call& call) {
 std::vector<Tensor> reduce_in_windows(Reduction op, const TensorView& x,
                                       const ReduceOptions& options, const WindowOptions& windows) {
   if (!options.out.empty()) fail(ErrorKind::InvalidArgument, "reduce_in_windows takes no `out`");
-  const plan::Call call = plan::check_call(op, x, options);
+  const ops::Call call = ops::check_call(op, x, options);
   for (const TensorView& input : call.inputs) windowed::check_input(input, windows);
   if (const Device device = options.device.value_or(Device{}); device != Device{}) {
     return reduce_elsewhere(op, x, options, device, windows.bytes);
   }
   // A result as large as the input leaves nothing to gain.
-  if (plan::keeps_shape(op) || element_count(call.shape) == 0 || call.results[0].bytes() == 0) {
+  if (ops::keeps_shape(op) || element_count(call.shape) == 0 || call.results[0].bytes() == 0) {
     return reduce(op, x, options);
   }
 
@@ -141,7 +137,7 @@ std::vector<Tensor> reduce_in_windows(Reduction op, const TensorView& x,
     const TensorView out = results.emplace_back(Tensor::empty(spec));
     const bool has_every_axis = out.rank() == call.shape.size();
     box.outputs.push_back(
-        has_every_axis ? out : plan::with_reduced_axes(out, call.shape.size(), call.reduced));
+        has_every_axis ? out : ops::with_reduced_axes(out, call.shape.size(), call.reduced));
   }
   const Reducer reducer(call, options, windows);
   windowed::for_each_group_of_rows(box, windows.bytes,

@@ -26,19 +26,20 @@ inline Scalar scalar_of(DType wide_type, std::uint64_t bits) {
 
 /// Folds inputs of one axis, and returns the graph's outputs as the fields of a `Result`.
 template <typename Result>
-Result fold_into(const plan::Graph& graph, std::vector<TensorView> operands) {
+Result fold_into(const graph::Graph& graph, std::vector<TensorView> operands) {
   Result result{};
   const Dims shape = operands[0].shape;
   const char* field = reinterpret_cast<char*>(&result);
-  for (const plan::Graph::Output& output : graph.outputs()) {
+  for (const graph::Graph::Output& output : graph.outputs()) {
     operands.push_back(TensorView::contiguous(field, graph[output.value].type, {1}));
     field += sizeof(std::uint64_t);
   }
   std::vector<void*> addresses(operands.size());
   std::ranges::transform(operands, addresses.begin(), &TensorView::data);
   // With this many folds, the cost of starting each on a tile outweighs that of leaving L1.
-  const backend::Tactic long_tiles{.loads = 32};
-  runtime::PreparedTask(plan::make_task(graph, shape, AxisSet(1), operands), Device{}, long_tiles)
+  const backend::TuningConfig long_tiles{.loads = 32};
+  runtime::PreparedTask(graph::make_fold_task(graph, shape, AxisSet(1), operands), Device{},
+                        long_tiles)
       .run(addresses, Stream{});
   return result;
 }

@@ -11,11 +11,11 @@
 namespace treefold {
 namespace {
 
-using plan::Combiner;
-using plan::Graph;
-using plan::no_value;
-using plan::Op;
-using plan::Value;
+using graph::Combiner;
+using graph::Graph;
+using graph::no_value;
+using graph::Op;
+using graph::Value;
 
 /// The partial state of a subtree: the unrounded fields of its folds.
 struct State {

@@ -1,2 +1,7 @@
-treefold_test(api calls_test.cpp check_test.cpp errors_test.cpp)
+treefold_test(api calls_test.cpp check_test.cpp errors_test.cpp plans_test.cpp tables_test.cpp)
 target_link_libraries(api_test PRIVATE test_support)
+
+add_test(NAME headers_declare_errors
+         COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
+                 -DINCLUDE=${PROJECT_SOURCE_DIR}/include
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/headers_declare_errors.cmake)

@@ -16,6 +16,17 @@ namespace {
 using enum DType;
 using enum Reduction;
 
+TEST(Calls, AWideIntegerResultWidensTheAccumulator) {
+  const Tensor x = vector_of(Float32, {1 << 24, 1});
+  for (const DType type : {Int32, Int64, UInt32, UInt64}) {
+    EXPECT_TRUE(
+        same_bits(vector_of(type, {(1 << 24) + 1}), sum(x, {.keepdims = true, .dtype = type})));
+  }
+  const Tensor odd = vector_of(Float32, {4097});
+  EXPECT_TRUE(same_bits(vector_of(Int64, {4097 * 4097}),
+                        dot(odd, odd, {.keepdims = true, .dtype = Int64})));
+}
+
 TEST(Calls, NamedFunctionsRunTheirOps) {
   const Tensor x = random_tensor({Float32, {5, 9}}, 1);
   using One = Tensor (*)(const TensorView&, const ReduceOptions&);

@@ -3,7 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "backend/cpu/cpu.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
 #include "support/compare.hpp"
 #include "support/devices.hpp"
 
@@ -15,25 +15,22 @@ class Backwards final : public backend::Backend {
  public:
   const DeviceInfo& info() const override { return cpu_.info(); }
   backend::Memory& memory() override { return cpu_.memory(); }
-  std::span<const backend::Tactic> tactics() const override { return cpu_.tactics(); }
+  std::span<const backend::TuningConfig> configs() const override { return cpu_.configs(); }
   std::uint64_t checksum() const override { return 0; }
-  std::optional<backend::Schedule> schedule(const plan::Task& task,
-                                            const backend::Tactic& tactic) const override {
-    return cpu_.schedule(task, tactic);
+  std::optional<backend::Schedule> schedule(const graph::Task& task,
+                                            const backend::TuningConfig& config) const override {
+    return cpu_.schedule(task, config);
   }
-  std::unique_ptr<backend::Executable> compile(const plan::TopKTask& task,
-                                               const backend::Tactic& tactic) override {
-    return cpu_.compile(task, tactic);
-  }
-  std::unique_ptr<backend::Executable> compile(const plan::Task& task,
-                                               const backend::Tactic& tactic) override {
-    plan::Task reversed = task;
-    for (plan::Operand& operand : reversed.layout.operands) {
-      operand.offset += (task.layout.length - 1) * operand.reduced_strides[0];
+  std::unique_ptr<backend::Executable> compile(const graph::Task& task,
+                                               const backend::TuningConfig& config) override {
+    if (!std::holds_alternative<graph::FoldTask>(task)) return cpu_.compile(task, config);
+    auto reversed = std::get<graph::FoldTask>(task);
+    for (graph::Operand& operand : reversed.layout.operands) {
+      operand.offset += (reversed.layout.length - 1) * operand.reduced_strides[0];
       operand.reduced_strides[0] *= -1;
       operand.alignment = 1;
     }
-    return cpu_.compile(reversed, tactic);
+    return cpu_.compile(reversed, config);
   }
 
  private:

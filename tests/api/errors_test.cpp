@@ -171,5 +171,25 @@ TEST_F(Errors, Copies) {
                          [&] { copy(TensorView::contiguous(nullptr, Float32, {4, 8}), x); }));
 }
 
+TEST_F(Errors, AWeightThatCouldRunAlongTwoAxes) {
+  const Tensor square = tensor(Float32, {2, 2});
+  const Tensor pair = tensor(Float32, {2});
+  for (const Reduction op : {RmsNorm, LayerNorm}) {
+    EXPECT_TRUE(refuses(op, square, {.axes = 0, .weight = pair}, InvalidArgument,
+                        "give it the shape [2, 1] to run along the reduced axes, or [1, 2]"));
+    EXPECT_TRUE(refuses(op, x, {.axes = 0, .weight = tensor(Float32, {4})}, InvalidArgument,
+                        "give it the shape [4, 1]"));
+    EXPECT_NO_THROW(reduce(op, square, {.axes = 0, .weight = pair.view().reshape({2, 1})}));
+    EXPECT_NO_THROW(reduce(op, square, {.axes = {0, 1}, .weight = pair}));
+    EXPECT_NO_THROW(reduce(op, x, {.axes = 0, .weight = tensor(Float32, {8})}));
+  }
+  EXPECT_TRUE(refuses(LayerNorm, square, {.axes = 0, .bias = pair}, InvalidArgument, "ambiguous"));
+}
+
+TEST_F(Errors, ANumberThatTheAccumulatorCannotHold) {
+  EXPECT_TRUE(refuses(RmsNorm, x, {.eps = 1e39}, InvalidArgument, "does not fit float32"));
+  EXPECT_TRUE(refuses(Var, x, {.correction = -1e39}, InvalidArgument, "does not fit float32"));
+}
+
 }  // namespace
 }  // namespace treefold::test

@@ -8,7 +8,7 @@
 #include "backend/cuda/cuda.hpp"
 #include "kinds.hpp"
 #include "parallel_for.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
 #include "treefold/treefold.hpp"
 
 namespace treefold::test {

@@ -73,7 +73,9 @@ void expect_golden(Reduce reduce_with) {
 
 // The rest of the suite ties every other device and schedule to the reference.
 TEST(Golden, TheReference) { expect_golden(reference::reduce); }
-TEST(Golden, TheLibrary) { expect_golden(reduce); }
+TEST(Golden, TheLibrary) {
+  expect_golden([](const auto&... arguments) { return reduce(arguments...); });
+}
 
 }  // namespace
 }  // namespace treefold::test

@@ -175,8 +175,8 @@ TEST(Layouts, TheHighestRank) {
 TEST(Layouts, Windows) {
   std::vector<Case> cases;
   for (const Reduction op : {Sum, Var, ArgMax, Max, LogSumExp}) {
-    for (const plan::Window window :
-         {plan::Window{0, 1}, {77, 1}, {5, 3}, {1, 1000}, {1024, 1024}, {333, 8400}}) {
+    for (const graph::Window window :
+         {graph::Window{0, 1}, {77, 1}, {5, 3}, {1, 1000}, {1024, 1024}, {333, 8400}}) {
       const auto add = [&](const Dims& shape, const Axes& axes, const Storage& storage) {
         cases.emplace_back(Case{op, Float32, shape, {.axes = axes, .keepdims = true}, storage})
             .window = window;
@@ -199,7 +199,7 @@ TEST(Layouts, EveryTactic) {
   for (const auto& [shape, axis] : geometries) add_two(cases, shape, axis);
   add_two(cases, {130, 200}, {0, 1}, {.order = {1, 0}});
   add_two(cases, {9, 5, 196}, {0, 2});
-  check(cases, {.samples = 4, .all_tactics = true});
+  check(cases, {.samples = 4, .all_configs = true});
 }
 
 }  // namespace

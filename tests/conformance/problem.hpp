@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "plan/task.hpp"
+#include "graph/fold_task.hpp"
 #include "support/tensors.hpp"
 
 namespace treefold::test {
@@ -18,7 +18,7 @@ struct Problem {
   std::vector<Tensor> expected{};
   std::vector<Tensor> operands{};  ///< Keeps the tensors of `options` alive.
   Storage out{};                   ///< How results are laid out, as far as their rank allows.
-  std::optional<plan::Window> window{};
+  std::optional<graph::Window> window{};
 };
 
 /// The recipe for a problem with seeded data. `other` and `ids` are made for the ops that need
@@ -36,7 +36,7 @@ struct Case {
   bool weight = false;
   bool bias = false;
   Storage out{};
-  std::optional<plan::Window> window{};  ///< Needs `keepdims`, and an op with one tensor.
+  std::optional<graph::Window> window{};  ///< Needs `keepdims`, and an op with one tensor.
 };
 
 std::string to_string(const Case& recipe);

@@ -14,7 +14,7 @@
 #include "backend/cpu/cpu.hpp"
 #include "core/environment.hpp"
 #include "parallel_for.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
 #include "support/coverage.hpp"
 #include "support/devices.hpp"
 #include "support/processor.hpp"
@@ -31,17 +31,17 @@ std::string setting(const char* name, const char* otherwise) {
   return value.empty() ? otherwise : value;
 }
 
-std::vector<backend::Tactic> strategy_tactics(Device device) {
-  std::vector<backend::Tactic> tactics(1);
-  for (const ReduceStrategy strategy : strategies_of(device)) tactics.push_back({strategy});
-  return tactics;
+std::vector<backend::TuningConfig> strategy_configs(Device device) {
+  std::vector<backend::TuningConfig> configs(1);
+  for (const ReduceStrategy strategy : strategies_of(device)) configs.push_back({strategy});
+  return configs;
 }
 
 std::vector<Target> targets_on(Device device, const Sweep& sweep) {
-  const auto candidates = runtime::backend_for(device).tactics();
-  const std::vector<backend::Tactic> tactics =
-      sweep.all_tactics ? std::vector(candidates.begin(), candidates.end())
-                        : strategy_tactics(device);
+  const auto candidates = runtime::backend_for(device).configs();
+  const std::vector<backend::TuningConfig> configs =
+      sweep.all_configs ? std::vector(candidates.begin(), candidates.end())
+                        : strategy_configs(device);
   std::vector<Target> targets;
   if (device != Device{} && sweep.gpu_schedule != nullptr) {
     if (ReduceStrategy::for_device(device, false).use_planes)
@@ -49,7 +49,7 @@ std::vector<Target> targets_on(Device device, const Sweep& sweep) {
     return targets;
   }
   if (device != Device{}) {
-    for (const auto& tactic : tactics) targets.push_back({device, "", tactic, sweep.all_tactics});
+    for (const auto& config : configs) targets.push_back({device, "", config, sweep.all_configs});
     return targets;
   }
   // Each instruction set meets each strategy. Thread counts and ways to prefetch go round them.
@@ -57,10 +57,10 @@ std::vector<Target> targets_on(Device device, const Sweep& sweep) {
   bool one_stream_first = false;
   for (const std::string& instruction_set : cpu::instruction_sets()) {
     bool one_stream = std::exchange(one_stream_first, !one_stream_first);
-    for (backend::Tactic tactic : tactics) {
-      if (tactic.threads == 0)
-        tactic.threads = thread_counts[targets.size() % thread_counts.size()];
-      targets.push_back({device, instruction_set, tactic, sweep.all_tactics, one_stream});
+    for (backend::TuningConfig config : configs) {
+      if (config.threads == 0)
+        config.threads = thread_counts[targets.size() % thread_counts.size()];
+      targets.push_back({device, instruction_set, config, sweep.all_configs, one_stream});
       one_stream = !one_stream;
     }
   }
@@ -94,7 +94,7 @@ std::vector<Trial> all_trials(const std::vector<Problem>& problems,
   for (const Problem& problem : problems) {
     for (const Target& target : targets) {
       const Trial trial{&problem, &target};
-      if (!target.exact_tactic || schedule_name(trial)) trials.push_back(trial);
+      if (!target.exact_config || schedule_name(trial)) trials.push_back(trial);
     }
   }
   mix(trials);

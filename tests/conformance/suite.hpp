@@ -11,7 +11,7 @@ namespace treefold::test {
 struct Sweep {
   int samples = 8;            ///< How many trials a device runs when it is sampled.
   bool covers_pairs = false;  ///< Its sample instead has every pair of op, type and schedule.
-  bool all_tactics = false;   ///< Tries the tuner's candidates, rather than the strategies.
+  bool all_configs = false;   ///< Tries the tuner's candidates, rather than the strategies.
   /// If set, GPUs with planes run only the heuristic's choice, whose description must match this.
   const char* gpu_schedule = nullptr;
 };

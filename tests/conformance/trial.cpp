@@ -7,8 +7,8 @@
 #include <stdexcept>
 
 #include "core/memory.hpp"
-#include "plan/call.hpp"
-#include "runtime/backends.hpp"
+#include "ops/call.hpp"
+#include "runtime/devices.hpp"
 #include "runtime/prepared_task.hpp"
 #include "support/compare.hpp"
 #include "support/devices.hpp"
@@ -98,23 +98,22 @@ Guarded make_workspace(std::size_t bytes, Device device) {
   return {{DType::UInt64, {words}}, {.offset = max_alignment}, device};
 }
 
-std::variant<plan::Task, plan::TopKTask> make_task(const Problem& problem, const TensorView& x,
-                                                   const ReduceOptions& options) {
-  const plan::Call call = plan::check_call(problem.op, x, options);
-  if (!problem.window || options.out.empty()) return plan::make_task(call, options);
+graph::Task make_task(const Problem& problem, const TensorView& x, const ReduceOptions& options) {
+  const ops::Call call = ops::check_call(problem.op, x, options);
+  if (!problem.window || options.out.empty()) return ops::make_task(call, options);
   std::vector<TensorView> operands = call.inputs;
   operands.insert(operands.end(), options.out.begin(), options.out.end());
-  return plan::make_task(call.graph, call.shape, call.reduced, operands, problem.window);
+  return graph::make_fold_task(call.graph, call.shape, call.reduced, operands, problem.window);
 }
 
 void run_task(const Trial& trial, const Placed& placed, Explanation& how) {
   const Target& target = *trial.target;
-  const auto task = std::get<plan::Task>(make_task(*trial.problem, placed.x, placed.options));
-  if (task.layout.kind != plan::LayoutClass::Empty &&
-      !runtime::backend_for(target.device).schedule(task, target.tactic)) {
-    throw std::runtime_error("the tactic has a schedule only for dense results");
+  const auto task = std::get<graph::FoldTask>(make_task(*trial.problem, placed.x, placed.options));
+  if (task.layout.kind != graph::LayoutClass::Empty &&
+      !runtime::backend_for(target.device).schedule(task, target.config)) {
+    throw std::runtime_error("the config has a schedule only for dense results");
   }
-  const runtime::PreparedTask prepared(task, target.device, target.tactic);
+  const runtime::PreparedTask prepared(task, target.device, target.config);
   how = prepared.explain();
   const Guarded workspace = make_workspace(prepared.workspace_bytes(), target.device);
   prepared.run(placed.operands, workspace.view().data, {});
@@ -123,8 +122,8 @@ void run_task(const Trial& trial, const Placed& placed, Explanation& how) {
 
 void run_plan(const Trial& trial, const Placed& placed, Explanation& how) {
   ReduceOptions options = placed.options;
-  options.strategy = trial.target->tactic.strategy;
-  options.threads = trial.target->tactic.threads;
+  options.strategy = trial.target->config.strategy;
+  options.threads = trial.target->config.threads;
   options.tune = TuneMode::Off;
   const Plan plan = prepare(trial.problem->op, placed.x, options);
   how = plan.explain();
@@ -144,25 +143,25 @@ void run_plan(const Trial& trial, const Placed& placed, Explanation& how) {
 }  // namespace
 
 std::string to_string(const Trial& trial) {
-  const backend::Tactic& tactic = trial.target->tactic;
+  const backend::TuningConfig& config = trial.target->config;
   std::string text = fmt::format("{} on {} {}", trial.problem->name, name_of(trial.target->device),
-                                 tactic.strategy ? to_string(*tactic.strategy) : "default");
+                                 config.strategy ? to_string(*config.strategy) : "default");
   if (!trial.target->instruction_set.empty()) text += " " + trial.target->instruction_set;
   if (trial.target->prefers_one_stream) text += " one-stream";
-  if (tactic.threads != 0) text += fmt::format(" threads={}", tactic.threads);
-  if (!trial.target->exact_tactic) return text;
-  return text + fmt::format(" loads={} lanes={} oversubscribe={}", tactic.loads, tactic.lanes,
-                            tactic.oversubscribe);
+  if (config.threads != 0) text += fmt::format(" threads={}", config.threads);
+  if (!trial.target->exact_config) return text;
+  return text + fmt::format(" loads={} lanes={} oversubscribe={}", config.loads, config.lanes,
+                            config.oversubscribe);
 }
 
 std::optional<backend::Schedule> schedule_of(const Trial& trial) {
   const Problem& problem = *trial.problem;
   const auto any_task = make_task(problem, problem.x, problem.options);
-  const auto* task = std::get_if<plan::Task>(&any_task);
+  const auto* task = std::get_if<graph::FoldTask>(&any_task);
   if (task == nullptr) return backend::Schedule{.description = "topk"};
-  if (task->layout.kind == plan::LayoutClass::Empty)
+  if (task->layout.kind == graph::LayoutClass::Empty)
     return backend::Schedule{.description = "empty"};
-  return runtime::backend_for(trial.target->device).schedule(*task, trial.target->tactic);
+  return runtime::backend_for(trial.target->device).schedule(*task, trial.target->config);
 }
 
 std::optional<std::string> schedule_name(const Trial& trial) {
@@ -176,7 +175,7 @@ std::optional<std::string> run(const Trial& trial) {
   Explanation how;
   try {
     const Placed placed(*trial.problem, trial.target->device);
-    if (trial.target->exact_tactic || trial.problem->window) {
+    if (trial.target->exact_config || trial.problem->window) {
       run_task(trial, placed, how);
     } else {
       run_plan(trial, placed, how);

@@ -12,10 +12,10 @@ namespace treefold::test {
 struct Target {
   Device device;
   std::string instruction_set{};  ///< On the CPU. The caller of `run` switches to it.
-  backend::Tactic tactic{};
-  /// Whether the tactic is passed as it is. If not, only its `strategy` and `threads` count, and
+  backend::TuningConfig config{};
+  /// Whether the config is passed as it is. If not, only its `strategy` and `threads` count, and
   /// they go through the public API.
-  bool exact_tactic = false;
+  bool exact_config = false;
   bool prefers_one_stream = false;  ///< Like `instruction_set`.
 };
 
@@ -27,7 +27,7 @@ struct Trial {
 /// The problem's name and the target's.
 std::string to_string(const Trial& trial);
 
-/// Nothing if the tactic cannot run the problem. It compiles no kernel.
+/// Nothing if the config cannot run the problem. It compiles no kernel.
 std::optional<backend::Schedule> schedule_of(const Trial& trial);
 
 /// The schedule's name without its knobs, or "split" if it takes several launches.

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "reference/reference.hpp"
-#include "runtime/partial_fold.hpp"
+#include "runtime/partial/partial_fold.hpp"
 #include "support/compare.hpp"
 #include "support/devices.hpp"
 #include "support/tensors.hpp"
@@ -177,16 +177,16 @@ TEST(Partial, RefusesCallsThatCannotBeCut) {
 }
 
 TEST(PartialFold, StreamsAGraphOfManyFoldsInLittleMemory) {
-  plan::Graph graph;
-  const plan::Value input = graph.input(Float32);
-  graph.output(graph.fold(plan::Combiner::Add, input));
-  graph.output(graph.fold(plan::Combiner::Max, input));
-  graph.output(graph.fold(plan::Combiner::Max, graph.position()));
+  graph::Graph graph;
+  const graph::Value input = graph.input(Float32);
+  graph.output(graph.fold(graph::Combiner::Add, input));
+  graph.output(graph.fold(graph::Combiner::Max, input));
+  graph.output(graph.fold(graph::Combiner::Max, graph.position()));
 
   const Tensor x = random_tensor({Float32, {3, 333}}, 10);
   runtime::PartialFold fold(graph, x.shape(), every_axis(2), {});
   for (std::int64_t first = 0; first < 999; first += 37) {
-    fold.append(x.shape(), std::span(&x.view(), 1), plan::Window{first, 37});
+    fold.append(x.shape(), std::span(&x.view(), 1), graph::Window{first, 37});
     EXPECT_LE(fold.subtrees().size(), 10);
   }
   const std::vector<Tensor> results = fold.finish();
@@ -194,6 +194,17 @@ TEST(PartialFold, StreamsAGraphOfManyFoldsInLittleMemory) {
   EXPECT_TRUE(same_bits(reference::reduce(Max, x, {.keepdims = true})[0], results[1]));
   EXPECT_EQ(read_numbers(results[2])[0], 998);
   EXPECT_EQ(read_numbers(fold.restarted(0).finish()[1])[0], -INFINITY);
+}
+
+TEST(PartialIndices, MustFitTheirTypeInTheWholeTensor) {
+  const Tensor piece = random_tensor({DType::Float32, {100}}, 1);
+  for (const auto& [op, options] :
+       {std::pair(Reduction::ArgMax, ReduceOptions{.dtype = DType::Int8}),
+        std::pair(Reduction::MinWithIndex, ReduceOptions{.index_dtype = DType::Int8})}) {
+    const std::vector states{partial(op, piece, 0, options), partial(op, piece, 100, options)};
+    EXPECT_TRUE(fails_with(ErrorKind::InvalidType, "indices up to 199 do not fit int8",
+                           [&] { merge(states); }));
+  }
 }
 
 }  // namespace

@@ -252,7 +252,9 @@ bool is_exact(Reduction op, DType type, const ReduceOptions& options) {
 RowResults reduce_row(Reduction op, const Row& row, const ReduceOptions& options) {
   if (is_exact(op, row.type, options)) return reduce_exactly(op, row, options);
   const bool wide = !is_float(row.type) || row.type == DType::Float64 ||
-                    options.dtype == DType::Float64 || options.accumulate == DType::Float64;
+                    options.dtype == DType::Float64 ||
+                    (options.dtype && is_integer(*options.dtype) && size_of(*options.dtype) >= 4) ||
+                    options.accumulate == DType::Float64;
   return wide ? Formulas<double>(row, options).reduce(op)
               : Formulas<float>(row, options).reduce(op);
 }

@@ -6,7 +6,7 @@
 #include <sstream>
 
 #include "core/environment.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
 
 namespace treefold::test {
 namespace {

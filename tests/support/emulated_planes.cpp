@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "backend/opencl/opencl.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
 #include "support/devices.hpp"
 
 namespace treefold::test {

@@ -5,7 +5,7 @@
 
 #include "backend/cpu/cpu.hpp"
 #include "backend/cpu/host.hpp"
-#include "runtime/prepared_task.hpp"
+#include "runtime/plan_cache.hpp"
 
 namespace treefold::test {
 

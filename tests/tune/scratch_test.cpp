@@ -4,7 +4,7 @@
 #include <numeric>
 
 #include "core/memory.hpp"
-#include "plan/call.hpp"
+#include "ops/call.hpp"
 #include "tune/key.hpp"
 #include "tune/scratch_layout.hpp"
 
@@ -15,12 +15,12 @@ TensorView dense(const Dims& shape, DType type = DType::Float32) {
   return TensorView::contiguous(nullptr, type, shape);
 }
 
-plan::Task task_of(Reduction op, const TensorView& x, const ReduceOptions& options) {
-  return std::get<plan::Task>(plan::make_task(plan::check_call(op, x, options), options));
+graph::FoldTask task_of(Reduction op, const TensorView& x, const ReduceOptions& options) {
+  return std::get<graph::FoldTask>(ops::make_task(ops::check_call(op, x, options), options));
 }
 
 TuneKey key_of(const TensorView& x, const ReduceOptions& options = {.axes = 1}) {
-  return tune::make_key(task_of(Reduction::Sum, x, options), "sum", 0);
+  return tune::make_key(task_of(Reduction::Sum, x, options).info(), "sum", 0);
 }
 
 TEST(TuneKey, TellsApartWhatRunsDifferently) {
@@ -36,9 +36,8 @@ TEST(TuneKey, TellsApartWhatRunsDifferently) {
 }
 
 TEST(ScratchLayout, LeavesASmallDenseTaskAsItIs) {
-  const plan::Task task = task_of(Reduction::Var, dense({5, 7, 9, 3}), {.axes = {0, 2}});
-  EXPECT_EQ(to_string(tune::make_scratch_layout(task, 1 << 20).task.layout),
-            to_string(task.layout));
+  const graph::FoldTask task = task_of(Reduction::Var, dense({5, 7, 9, 3}), {.axes = {0, 2}});
+  EXPECT_EQ(tune::make_scratch_layout(task, 1 << 20).info.layout, to_string(task.layout));
 }
 
 TEST(ScratchLayout, IsBoundedAndKeepsTheClassAndAlignment) {
@@ -51,14 +50,14 @@ TEST(ScratchLayout, IsBoundedAndKeepsTheClassAndAlignment) {
     for (const auto& [op, axes] : {std::pair<Reduction, Axes>{Reduction::Sum, 0},
                                    {Reduction::Sum, {}},
                                    {Reduction::Softmax, 1}}) {
-      const plan::Task task = task_of(op, x, {.axes = axes});
+      const graph::FoldTask task = task_of(op, x, {.axes = axes});
       SCOPED_TRACE(to_string(task.layout));
       const tune::ScratchLayout scratch = tune::make_scratch_layout(task, limit);
       EXPECT_LE(std::reduce(scratch.bytes.begin(), scratch.bytes.end()), limit);
-      EXPECT_LE(scratch.task.layout.rows * scratch.task.layout.length, limit);
-      EXPECT_EQ(scratch.task.layout.kind, task.layout.kind);
-      EXPECT_EQ(tune::make_key(scratch.task, "", 0).alignment,
-                tune::make_key(task, "", 0).alignment);
+      EXPECT_LE(element_count(scratch.info.shape), limit);
+      EXPECT_EQ(scratch.info.layout_class, task.info().layout_class);
+      EXPECT_EQ(tune::make_key(scratch.info, "", 0).alignment,
+                tune::make_key(task.info(), "", 0).alignment);
       for (std::size_t i = 0; i < scratch.views.size(); ++i) {
         const auto offset = reinterpret_cast<std::intptr_t>(scratch.views[i].data);
         EXPECT_GE(offset + byte_range(scratch.views[i]).begin, 0);

@@ -29,27 +29,22 @@ class ScriptedBackend final : public backend::Backend, private backend::Memory {
 
   const DeviceInfo& info() const override { return about; }
   backend::Memory& memory() override { return *this; }
-  std::span<const backend::Tactic> tactics() const override { return tactics_; }
+  std::span<const backend::TuningConfig> configs() const override { return configs_; }
   std::uint64_t checksum() const override { return kernel_checksum; }
 
-  std::optional<backend::Schedule> schedule(const plan::Task& task,
-                                            const backend::Tactic& tactic) const override {
-    if (tactic.loads == 1 && task.layout.operands.back().alignment < 16) return {};
-    return backend::Schedule{.description = "candidate " + std::to_string(tactic.loads)};
+  std::optional<backend::Schedule> schedule(const graph::Task& task,
+                                            const backend::TuningConfig& config) const override {
+    if (config.loads == 1 && graph::info_of(task).operands.back().alignment < 16) return {};
+    return backend::Schedule{.description = "candidate " + std::to_string(config.loads)};
   }
 
-  std::unique_ptr<backend::Executable> compile(const plan::Task& task,
-                                               const backend::Tactic& tactic) override {
+  std::unique_ptr<backend::Executable> compile(const graph::Task& task,
+                                               const backend::TuningConfig& config) override {
     auto made = std::make_unique<Executable>();
     made->real = cpu::backend().compile(task, {.threads = 1});
-    made->described = schedule(task, tactic).value();
-    made->candidate = tactic.loads;
+    made->described = schedule(task, config).value();
+    made->candidate = config.loads;
     return made;
-  }
-
-  std::unique_ptr<backend::Executable> compile(const plan::TopKTask& task,
-                                               const backend::Tactic& tactic) override {
-    return cpu::backend().compile(task, tactic);
   }
 
  private:
@@ -86,7 +81,7 @@ class ScriptedBackend final : public backend::Backend, private backend::Memory {
     return now - start;
   }
 
-  std::array<backend::Tactic, 3> tactics_{{{}, {.loads = 1}, {.loads = 2}}};
+  std::array<backend::TuningConfig, 3> configs_{{{}, {.loads = 1}, {.loads = 2}}};
 };
 
 }  // namespace treefold::test

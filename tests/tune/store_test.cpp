@@ -10,7 +10,8 @@
 #include <thread>
 
 #include "drivers/scratch_cache.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
+#include "runtime/plan_cache.hpp"
 #include "runtime/tuning.hpp"
 #include "support/compare.hpp"
 #include "support/tensors.hpp"

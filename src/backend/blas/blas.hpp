@@ -7,12 +7,12 @@
 #include <memory>
 
 #include "backend/backend.hpp"
-#include "plan/program_steps.hpp"
 
 namespace treefold::blas {
 
 /// Both throw `Unavailable` without their library. No length of the task may be 0.
-std::unique_ptr<backend::Executable> compile_openblas(const plan::MatmulTask& task, int threads);
-std::unique_ptr<backend::Executable> compile_cublas(const plan::MatmulTask& task, int device_index);
+std::unique_ptr<backend::Executable> compile_openblas(const graph::MatmulTask& task, int threads);
+std::unique_ptr<backend::Executable> compile_cublas(const graph::MatmulTask& task,
+                                                    int device_index);
 
 }  // namespace treefold::blas

@@ -102,7 +102,7 @@ Owned transposed(DType type, std::int64_t rows, std::int64_t columns) {
 
 class Product final : public backend::Executable {
  public:
-  Product(const plan::MatmulTask& task, int device_index)
+  Product(const graph::MatmulTask& task, int device_index)
       : is_double_(task.type == DType::Float64),
         context_(device_index),
         handle_(handle_for(device_index, context_)),
@@ -168,7 +168,7 @@ class Product final : public backend::Executable {
 
 }  // namespace
 
-std::unique_ptr<backend::Executable> compile_cublas(const plan::MatmulTask& task,
+std::unique_ptr<backend::Executable> compile_cublas(const graph::MatmulTask& task,
                                                     int device_index) {
   return std::make_unique<Product>(task, device_index);
 }

@@ -62,7 +62,7 @@ class OneBlasThread {
 
 class Product final : public backend::Executable {
  public:
-  Product(const plan::MatmulTask& task, int threads) : task_(task), threads_(threads) {}
+  Product(const graph::MatmulTask& task, int threads) : task_(task), threads_(threads) {}
 
   backend::Schedule schedule() const override { return {.description = "OpenBLAS"}; }
   std::string source() const override { return {}; }
@@ -124,13 +124,13 @@ class Product final : public backend::Executable {
     convert<narrow>(c, static_cast<std::uint16_t*>(operands[2]), m * n);
   }
 
-  plan::MatmulTask task_;
+  graph::MatmulTask task_;
   int threads_;
 };
 
 }  // namespace
 
-std::unique_ptr<backend::Executable> compile_openblas(const plan::MatmulTask& task, int threads) {
+std::unique_ptr<backend::Executable> compile_openblas(const graph::MatmulTask& task, int threads) {
   if (std::max(task.k, task.n) > std::numeric_limits<int>::max()) {
     fail(ErrorKind::InvalidArgument, "OpenBLAS takes lengths below 2^31, not [{}, {}]", task.k,
          task.n);

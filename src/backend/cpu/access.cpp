@@ -45,7 +45,7 @@ FlatAxes::Box FlatAxes::leading_of_many(Range range) const {
   return box;
 }
 
-Access::Access(const plan::Layout& layout, int operand, DType type, const InstructionSet& isa)
+Access::Access(const graph::Layout& layout, int operand, DType type, const InstructionSet& isa)
     : size_(size_of(type)),
       offset_(layout.operands[operand].offset),
       first_(layout.first),

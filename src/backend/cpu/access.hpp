@@ -9,7 +9,7 @@
 
 #include "backend/cpu/boxes.hpp"
 #include "backend/cpu/range.hpp"
-#include "plan/task.hpp"
+#include "graph/fold_task.hpp"
 
 namespace treefold::cpu {
 
@@ -65,7 +65,7 @@ class FlatAxes {
 /// `base` is always the pointer that the operand is run with.
 class Access {
  public:
-  Access(const plan::Layout& layout, int operand, DType type, const InstructionSet& isa);
+  Access(const graph::Layout& layout, int operand, DType type, const InstructionSet& isa);
 
   int size() const { return size_; }
   const FlatAxes& kept() const { return kept_; }

@@ -7,7 +7,7 @@
 namespace treefold::cpu {
 namespace {
 
-using plan::Op;
+using graph::Op;
 using Form = Link::Form;
 
 std::optional<Form> form_of(DType type) {

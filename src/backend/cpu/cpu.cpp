@@ -3,6 +3,7 @@
 #include <atomic>
 #include <charconv>
 
+#include "backend/blas/blas.hpp"
 #include "backend/cpu/executable.hpp"
 #include "backend/cpu/host.hpp"
 #include "backend/cpu/memory.hpp"
@@ -15,7 +16,7 @@
 namespace treefold::cpu {
 namespace {
 
-using backend::Tactic;
+using backend::TuningConfig;
 
 constexpr int largest_tile_kib = 256;
 
@@ -36,24 +37,37 @@ DeviceInfo describe(const InstructionSet& isa) {
           .cache_bytes = last_level_cache_bytes()};
 }
 
-std::vector<Tactic> list_tactics() {
-  std::vector<Tactic> tactics{{}};
+std::vector<TuningConfig> list_configs() {
+  std::vector<TuningConfig> configs{{}};
   for (const bool shared : {false, true}) {
-    for (const bool planes : {false, true}) tactics.push_back({.strategy = {{planes, shared}}});
+    for (const bool planes : {false, true}) configs.push_back({.strategy = {{planes, shared}}});
   }
-  for (const int kib : {8, 16, 32, 64, 128, largest_tile_kib}) tactics.push_back({.loads = kib});
-  for (const int batches : {1, 32}) tactics.push_back({.oversubscribe = batches});
+  for (const int kib : {8, 16, 32, 64, 128, largest_tile_kib}) configs.push_back({.loads = kib});
+  for (const int batches : {1, 32}) configs.push_back({.oversubscribe = batches});
   for (int threads = 1; threads < usable_cores(); threads *= 2) {
-    tactics.push_back({.threads = threads});
+    configs.push_back({.threads = threads});
   }
-  return tactics;
+  return configs;
 }
 
-std::unique_ptr<backend::Executable> executable_for(const plan::Task& task, const Tactic& tactic) {
-  const InstructionSet& isa = current_set();
-  if (auto regrouped = regroup(task, tactic, isa)) return regrouped;
-  if (auto staged = stage_results(task, tactic, isa)) return staged;
-  return make_executable(task, tactic, isa);
+std::unique_ptr<backend::Executable> executable_for(const graph::FoldTask& task,
+                                                    const TuningConfig& config,
+                                                    const InstructionSet& isa) {
+  if (auto regrouped = regroup(task, config, isa)) return regrouped;
+  if (auto staged = stage_results(task, config, isa)) return staged;
+  return make_executable(task, config, isa);
+}
+
+std::unique_ptr<backend::Executable> executable_for(const graph::MatmulTask& task,
+                                                    const TuningConfig& config,
+                                                    const InstructionSet& /*isa*/) {
+  return blas::compile_openblas(task, config.threads > 0 ? config.threads : thread_limit());
+}
+
+std::unique_ptr<backend::Executable> executable_for(const graph::Task& task,
+                                                    const TuningConfig& config) {
+  return std::visit([&](const auto& kind) { return executable_for(kind, config, current_set()); },
+                    task);
 }
 
 class CpuBackend final : public backend::Backend {
@@ -64,31 +78,26 @@ class CpuBackend final : public backend::Backend {
 
   const DeviceInfo& info() const override { return infos_[chosen_set]; }
   backend::Memory& memory() override { return host_memory(); }
-  std::span<const Tactic> tactics() const override { return tactics_; }
+  std::span<const TuningConfig> configs() const override { return configs_; }
 
   std::uint64_t checksum() const override {
     return stable_hash(current_set().name, stable_hash(TREEFOLD_CPU_SOURCES));
   }
 
-  std::optional<backend::Schedule> schedule(const plan::Task& task,
-                                            const Tactic& tactic) const override {
-    if (tactic.lanes != 0 || tactic.loads > largest_tile_kib) return std::nullopt;
-    return executable_for(task, tactic)->schedule();
+  std::optional<backend::Schedule> schedule(const graph::Task& task,
+                                            const TuningConfig& config) const override {
+    if (config.lanes != 0 || config.loads > largest_tile_kib) return std::nullopt;
+    return executable_for(task, config)->schedule();
   }
 
-  std::unique_ptr<backend::Executable> compile(const plan::Task& task,
-                                               const Tactic& tactic) override {
-    return executable_for(task, tactic);
-  }
-
-  std::unique_ptr<backend::Executable> compile(const plan::TopKTask& task,
-                                               const Tactic& tactic) override {
-    return make_executable(task, tactic, current_set());
+  std::unique_ptr<backend::Executable> compile(const graph::Task& task,
+                                               const TuningConfig& config) override {
+    return executable_for(task, config);
   }
 
  private:
   std::vector<DeviceInfo> infos_;  ///< One for each instruction set.
-  std::vector<Tactic> tactics_ = list_tactics();
+  std::vector<TuningConfig> configs_ = list_configs();
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 
 namespace treefold::cpu {
 
-/// The CPU. A tactic's `threads` is a limit: small tasks use fewer, and 0 means `thread_limit()`
+/// The CPU. A config's `threads` is a limit: small tasks use fewer, and 0 means `thread_limit()`
 /// as it stands when the executable is compiled.
 backend::Backend& backend();
 

@@ -12,7 +12,7 @@ namespace treefold::cpu {
 namespace {
 
 /// The longest cut of each axis that has one, from the last axis on.
-std::vector<Cut> cuts_of(const plan::Task& task) {
+std::vector<Cut> cuts_of(const graph::FoldTask& task) {
   const bool any_length = task.graph.is_associative();
   std::vector<Cut> cuts;
   std::int64_t subtree = 1;
@@ -28,14 +28,14 @@ std::vector<Cut> cuts_of(const plan::Task& task) {
 
 }  // namespace
 
-std::int64_t span_of_tiles(const plan::Task& task, int first, std::int64_t tile_elements) {
+std::int64_t span_of_tiles(const graph::FoldTask& task, int first, std::int64_t tile_elements) {
   struct Axis {
     std::int64_t length;
     std::int64_t stride;
     std::int64_t later;  ///< The positions that one index spans, or 0 if the axis is not ordered.
   };
   const auto& [graph, layout] = task;
-  const plan::Operand& main = layout.operands[layout.main];
+  const graph::Operand& main = layout.operands[layout.main];
   std::vector<Axis> axes;
   for (int axis = 0; axis < layout.kept.size(); ++axis) {
     axes.push_back({layout.kept[axis], main.kept_strides[axis], 0});
@@ -63,8 +63,8 @@ std::int64_t span_of_tiles(const plan::Task& task, int first, std::int64_t tile_
   return std::min(span, long_span);
 }
 
-std::int64_t span_of_transposing_tiles(plan::Task task) {
-  plan::Layout& layout = task.layout;
+std::int64_t span_of_transposing_tiles(graph::FoldTask task) {
+  graph::Layout& layout = task.layout;
   // Each tile must take a good part of a cache line from the densest axis.
   if (layout.positions_after(layout.densest_reduced_axis()) > 320) return 0;
   layout.kept = Dims::filled(layout.kept.size(), 1);  // They have one row.
@@ -72,9 +72,9 @@ std::int64_t span_of_transposing_tiles(plan::Task task) {
                        transposed_span_bytes / size_of(task.graph.operand_type(layout.main)));
 }
 
-std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest) {
-  const plan::Layout& layout = task.layout;
-  const bool is_transposed = layout.kind == plan::LayoutClass::Transposed;
+std::optional<Cut> cut_for_memory(const graph::FoldTask& task, std::int64_t shortest) {
+  const graph::Layout& layout = task.layout;
+  const bool is_transposed = layout.kind == graph::LayoutClass::Transposed;
   const int dense = layout.densest_reduced_axis();
   std::int64_t longest = is_transposed ? 0 : 2 * span_of_tiles(task, 0);
   std::optional<Cut> best;
@@ -88,9 +88,9 @@ std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest)
   return best;
 }
 
-std::optional<Cut> cut_for_stream(const plan::Task& task, std::int64_t shortest) {
-  const plan::Layout& layout = task.layout;
-  const plan::Operand& main = layout.operands[layout.main];
+std::optional<Cut> cut_for_stream(const graph::FoldTask& task, std::int64_t shortest) {
+  const graph::Layout& layout = task.layout;
+  const graph::Operand& main = layout.operands[layout.main];
   const std::int64_t size = size_of(task.graph.operand_type(layout.main));
   const std::int64_t run = layout.reduced.back() * size;
   const bool take_turns = main.reduced_strides.back() == size && main.kept_strides.back() == run &&
@@ -100,7 +100,7 @@ std::optional<Cut> cut_for_stream(const plan::Task& task, std::int64_t shortest)
   return cut.subtree >= shortest ? std::optional(cut) : std::nullopt;
 }
 
-Cut longest_cut(const plan::Task& task, std::int64_t longest) {
+Cut longest_cut(const graph::FoldTask& task, std::int64_t longest) {
   const std::vector<Cut> cuts = cuts_of(task);
   const auto too_long = [&](const Cut& cut) { return cut.subtree > longest; };
   const auto found = std::ranges::find_if(cuts, too_long);

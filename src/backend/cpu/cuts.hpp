@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "plan/task.hpp"
+#include "graph/fold_task.hpp"
 
 namespace treefold::cpu {
 
@@ -20,20 +20,21 @@ struct Cut {
 
 /// The bytes of the main input that a tile can take from one place, if the reduced axes from
 /// `first` on keep their order. It is at most `long_span`.
-std::int64_t span_of_tiles(const plan::Task& task, int first, std::int64_t tile_elements = 16384);
+std::int64_t span_of_tiles(const graph::FoldTask& task, int first,
+                           std::int64_t tile_elements = 16384);
 
 /// The same for the tiles that are prefetched together where they are transposed on loading.
-std::int64_t span_of_transposing_tiles(plan::Task task);
+std::int64_t span_of_transposing_tiles(graph::FoldTask task);
 
 /// Of the subtrees of at least `shortest`, the longest whose tiles come closest to long spans.
 /// Nothing if the uncut task does as well.
-std::optional<Cut> cut_for_memory(const plan::Task& task, std::int64_t shortest);
+std::optional<Cut> cut_for_memory(const graph::FoldTask& task, std::int64_t shortest);
 
 /// Where rows take turns in memory with runs that tiles would split, subtrees of at least
 /// `shortest` that make the input one stream. Nothing unless the processor `prefers_one_stream`.
-std::optional<Cut> cut_for_stream(const plan::Task& task, std::int64_t shortest);
+std::optional<Cut> cut_for_stream(const graph::FoldTask& task, std::int64_t shortest);
 
 /// The longest subtrees of at most `longest`.
-Cut longest_cut(const plan::Task& task, std::int64_t longest);
+Cut longest_cut(const graph::FoldTask& task, std::int64_t longest);
 
 }  // namespace treefold::cpu

@@ -13,7 +13,7 @@ namespace {
 
 class TileExecutable final : public backend::Executable {
  public:
-  TileExecutable(const plan::Task& task, Tiling tiling, const InstructionSet& isa)
+  TileExecutable(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa)
       : rows_(task.layout.rows),
         program_(make_program(task, std::move(tiling), isa)),
         tiling_(program_.tiling) {}
@@ -76,11 +76,11 @@ class TileExecutable final : public backend::Executable {
 
 }  // namespace
 
-std::unique_ptr<backend::Executable> make_executable(const plan::Task& task,
-                                                     const backend::Tactic& tactic,
+std::unique_ptr<backend::Executable> make_executable(const graph::FoldTask& task,
+                                                     const backend::TuningConfig& config,
                                                      const InstructionSet& isa) {
-  if (auto patched = in_patches(task, tactic, isa)) return patched;
-  return std::make_unique<TileExecutable>(task, choose_tiling(task, tactic, isa), isa);
+  if (auto patched = in_patches(task, config, isa)) return patched;
+  return std::make_unique<TileExecutable>(task, choose_tiling(task, config, isa), isa);
 }
 
 }  // namespace treefold::cpu

@@ -7,12 +7,12 @@
 
 namespace treefold::cpu {
 
-std::unique_ptr<backend::Executable> make_executable(const plan::Task& task,
-                                                     const backend::Tactic& tactic,
+std::unique_ptr<backend::Executable> make_executable(const graph::FoldTask& task,
+                                                     const backend::TuningConfig& config,
                                                      const InstructionSet& isa);
 
-std::unique_ptr<backend::Executable> make_executable(const plan::TopKTask& task,
-                                                     const backend::Tactic& tactic,
-                                                     const InstructionSet& isa);
+std::unique_ptr<backend::Executable> executable_for(const graph::TopKTask& task,
+                                                    const backend::TuningConfig& config,
+                                                    const InstructionSet& isa);
 
 }  // namespace treefold::cpu

@@ -8,11 +8,11 @@
 namespace treefold::cpu {
 namespace {
 
-using plan::Combiner;
-using plan::Graph;
-using plan::Node;
-using plan::Op;
-using plan::Value;
+using graph::Combiner;
+using graph::Graph;
+using graph::Node;
+using graph::Op;
+using graph::Value;
 
 /// The narrow value that `value` widens, or else `value` itself.
 Value before_widening(const Graph& graph, Value value) {
@@ -23,16 +23,16 @@ Value before_widening(const Graph& graph, Value value) {
 
 /// The integers whose 64-bit sum is that of `fold`, if there are any. A float64 sum of integers is
 /// one while no partial sum can round.
-Value summed_integers(const plan::Task& task, const Node& fold) {
+Value summed_integers(const graph::FoldTask& task, const Node& fold) {
   const Graph& graph = task.graph;
   const Node& leaf = graph[fold.args[0]];
-  if (size_of(fold.type) < 8) return plan::no_value;
+  if (size_of(fold.type) < 8) return graph::no_value;
   if (leaf.op != Op::Cast || is_float(graph[leaf.args[0]].type)) {
-    return is_float(fold.type) ? plan::no_value : fold.args[0];
+    return is_float(fold.type) ? graph::no_value : fold.args[0];
   }
   const Value source = before_widening(graph, leaf.args[0]);
   const bool is_exact = 8 * size_of(graph[source].type) + ceil_log2(task.layout.length) <= 53;
-  return !is_float(fold.type) || is_exact ? source : plan::no_value;
+  return !is_float(fold.type) || is_exact ? source : graph::no_value;
 }
 
 std::int64_t magnitude_bits(DType type) {
@@ -72,17 +72,18 @@ bool counts_every_position(const Graph& graph, Value fold) {
 Value opposite_extremum(const Graph& graph, Value fold, bool along) {
   const Node& node = graph[fold];
   const auto is_extremum = [](Combiner c) { return c == Combiner::Min || c == Combiner::Max; };
-  if (!along || !is_float(node.type) || !is_extremum(node.combiner())) return plan::no_value;
+  if (!along || !is_float(node.type) || !is_extremum(node.combiner())) return graph::no_value;
   for (const Value other : graph.folds()) {
     const Combiner combiner = graph[other].combiner();
     if (is_extremum(combiner) && combiner != node.combiner() && graph[other].args == node.args) {
       return other;
     }
   }
-  return plan::no_value;
+  return graph::no_value;
 }
 
-FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet& isa, bool along) {
+FoldChoice choose_fold(const graph::FoldTask& task, Value fold, const InstructionSet& isa,
+                       bool along) {
   const Graph& graph = task.graph;
   const Node& node = graph[fold];
   const Combiner combiner = node.combiner();
@@ -115,7 +116,7 @@ FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet&
   switch (combiner) {
     case Combiner::Add:
       if (const auto count = choose_count(graph, node, isa, along)) return *count;
-      if (const Value source = summed_integers(task, node); source != plan::no_value) {
+      if (const Value source = summed_integers(task, node); source != graph::no_value) {
         fields[0] = is_float(node.type) ? DType::Int64 : node.type;
         return {"integer sum", isa.integer_sum(graph[source].type, along), {source}, fields};
       }
@@ -131,7 +132,7 @@ FoldChoice choose_fold(const plan::Task& task, Value fold, const InstructionSet&
       break;
     case Combiner::Min:
     case Combiner::Max:
-      if (opposite_extremum(graph, fold, along) != plan::no_value) {
+      if (opposite_extremum(graph, fold, along) != graph::no_value) {
         const Value source = before_widening(graph, args[0]);
         const DType type = graph[source].type;
         return {"max and min", isa.bounds(type), {source}, {type, type}, ranking_for(type, true)};

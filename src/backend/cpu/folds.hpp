@@ -5,14 +5,14 @@
 #include <vector>
 
 #include "backend/cpu/kernels/kernels.hpp"
-#include "plan/task.hpp"
+#include "graph/fold_task.hpp"
 
 namespace treefold::cpu {
 
 struct FoldChoice {
   std::string_view name;
   FoldKernel kernel;
-  std::vector<plan::Value> sources;  ///< What the kernel reads.
+  std::vector<graph::Value> sources;  ///< What the kernel reads.
   /// Of its states. An extremum keeps its source's type, and moments of every position have no
   /// count.
   std::vector<DType> fields;
@@ -20,16 +20,16 @@ struct FoldChoice {
 };
 
 /// Its sources do not depend on `along`.
-FoldChoice choose_fold(const plan::Task& task, plan::Value fold, const InstructionSet& isa,
+FoldChoice choose_fold(const graph::FoldTask& task, graph::Value fold, const InstructionSet& isa,
                        bool along);
 
 /// Whether a fold is of the moments of elements, none of which is skipped.
-bool counts_every_position(const plan::Graph& graph, plan::Value fold);
+bool counts_every_position(const graph::Graph& graph, graph::Value fold);
 
 /// The minimum that shares a kernel and its states with a maximum, or the reverse; else `no_value`.
-plan::Value opposite_extremum(const plan::Graph& graph, plan::Value fold, bool along);
+graph::Value opposite_extremum(const graph::Graph& graph, graph::Value fold, bool along);
 
 /// Roughly the cycles that an op takes on a chunk.
-int cost_of(plan::Op op, DType type);
+int cost_of(graph::Op op, DType type);
 
 }  // namespace treefold::cpu

@@ -14,17 +14,17 @@ constexpr std::int64_t band_bytes = 16 << 10;
 constexpr std::int64_t widest_run = band_bytes / chunk;
 
 /// The reduced axis, other than the last, that tiles would have to cross to follow memory.
-std::optional<int> axis_to_cross(const plan::Task& task) {
-  const plan::Layout& layout = task.layout;
+std::optional<int> axis_to_cross(const graph::FoldTask& task) {
+  const graph::Layout& layout = task.layout;
   Dims strides = layout.operands[layout.main].reduced_strides;
   strides.back() = 0;
-  int dense = plan::densest_axis(strides);
+  int dense = graph::densest_axis(strides);
   if (strides[dense] == 0) return std::nullopt;
   // A short axis fills no cache line, whose rest may belong to an earlier one.
   for (int axis = dense - 1; axis >= 0; --axis) {
     if (strides[axis] != 0 && std::abs(strides[axis]) < cache_line) dense = axis;
   }
-  if (layout.kind != plan::LayoutClass::Transposed) {
+  if (layout.kind != graph::LayoutClass::Transposed) {
     const std::int64_t span = span_of_tiles(task, 0);
     if (span >= cache_line || span_of_tiles(task, dense + 1) < 4 * span) return std::nullopt;
   }
@@ -36,10 +36,10 @@ std::optional<int> axis_to_cross(const plan::Task& task) {
 
 }  // namespace
 
-plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
-  const plan::Operand& main = layout.operands[layout.main];
-  plan::Layout slabs{.operands = {{.offset = main.offset}}};
-  plan::Operand& operand = slabs.operands[0];
+graph::Layout slabs_as_rows(const graph::Layout& layout, int last) {
+  const graph::Operand& main = layout.operands[layout.main];
+  graph::Layout slabs{.operands = {{.offset = main.offset}}};
+  graph::Operand& operand = slabs.operands[0];
   if (layout.rows > 1) {
     slabs.kept = layout.kept;
     operand.kept_strides = main.kept_strides;
@@ -54,13 +54,13 @@ plan::Layout slabs_as_rows(const plan::Layout& layout, int last) {
   return slabs;
 }
 
-std::optional<Panels> Panels::plan(const plan::Task& task, const InstructionSet& isa,
+std::optional<Panels> Panels::plan(const graph::FoldTask& task, const InstructionSet& isa,
                                    std::int64_t shortest_piece, std::int64_t buffer_bytes) {
   const auto& [graph, layout] = task;
   if (layout.is_window() || layout.reduced.size() == 1) return std::nullopt;
   const std::optional<int> dense = axis_to_cross(task);
   if (!dense) return std::nullopt;
-  const plan::Layout slabs = slabs_as_rows(layout, *dense);
+  const graph::Layout slabs = slabs_as_rows(layout, *dense);
   const DType type = graph.operand_type(layout.main);
   const std::int64_t run = layout.reduced[*dense];
   const std::int64_t stride = std::abs(slabs.operands[0].kept_strides.back());

@@ -11,7 +11,7 @@
 namespace treefold::cpu {
 
 /// The main operand alone, with the reduced axes up to `last` as kept ones.
-plan::Layout slabs_as_rows(const plan::Layout& layout, int last);
+graph::Layout slabs_as_rows(const graph::Layout& layout, int last);
 
 /// A *slab* is the positions that share an index along the dense axis and those before it, so
 /// neighbouring slabs share cache lines. A *panel* is a part of several, transposed into a buffer
@@ -20,7 +20,7 @@ class Panels {
  public:
   /// Nothing if plain tiles would follow memory well enough. Pieces are no shorter than
   /// `shortest_piece`, and `buffer_bytes` is a wish.
-  static std::optional<Panels> plan(const plan::Task& task, const InstructionSet& isa,
+  static std::optional<Panels> plan(const graph::FoldTask& task, const InstructionSet& isa,
                                     std::int64_t shortest_piece, std::int64_t buffer_bytes);
 
   std::int64_t piece() const { return piece_; }

@@ -27,7 +27,7 @@ std::vector<std::int64_t> joined(const Dims& kept, const Dims& reduced) {
   return all;
 }
 
-std::vector<std::int64_t> strides_of(const plan::Operand& operand) {
+std::vector<std::int64_t> strides_of(const graph::Operand& operand) {
   return joined(operand.kept_strides, operand.reduced_strides);
 }
 
@@ -38,10 +38,11 @@ std::vector<int> densest_first(std::span<const std::int64_t> strides) {
   return axes;
 }
 
-std::int64_t result_bytes_per_row(const plan::Task& task) {
+std::int64_t result_bytes_per_row(const graph::FoldTask& task) {
   std::int64_t bytes = 0;
   for (const auto& [value, scope] : task.graph.outputs()) {
-    bytes += size_of(task.graph[value].type) * (scope == plan::Scope::Row ? 1 : task.layout.length);
+    bytes +=
+        size_of(task.graph[value].type) * (scope == graph::Scope::Row ? 1 : task.layout.length);
   }
   return bytes;
 }
@@ -57,7 +58,8 @@ void lengthen(Dims& patch, const Dims& kept, const Dims& strides, std::int64_t b
 
 /// The largest patch of at most `rows`. Its runs of the input are about `ratio` times as long as
 /// those of the results.
-std::optional<Dims> shape_patch(const plan::Layout& layout, std::int64_t rows, std::int64_t ratio) {
+std::optional<Dims> shape_patch(const graph::Layout& layout, std::int64_t rows,
+                                std::int64_t ratio) {
   std::optional<Dims> largest;
   for (int step = 0; step < 32; ++step) {
     Dims patch = Dims::filled(layout.kept.size(), 1);
@@ -71,17 +73,17 @@ std::optional<Dims> shape_patch(const plan::Layout& layout, std::int64_t rows, s
 }
 
 /// A dense buffer for an output of a patch, with its axes in the order of the main input's.
-plan::Operand buffer_for(const plan::Task& patch, int operand) {
+graph::Operand buffer_for(const graph::FoldTask& patch, int operand) {
   const auto& [graph, layout] = patch;
-  const plan::Operand& main = layout.operands[layout.main];
+  const graph::Operand& main = layout.operands[layout.main];
   const int kept = layout.kept.size();
-  plan::Operand buffer{.kept_strides = Dims::filled(kept, 0),
-                       .reduced_strides = Dims::filled(layout.reduced.size(), 0)};
+  graph::Operand buffer{.kept_strides = Dims::filled(kept, 0),
+                        .reduced_strides = Dims::filled(layout.reduced.size(), 0)};
   std::int64_t stride = size_of(graph.operand_type(operand));
   for (const int axis : densest_first(strides_of(main))) {
     if (axis < kept) {
       buffer.kept_strides[axis] = std::exchange(stride, stride * layout.kept[axis]);
-    } else if (graph.operand_scope(operand) != plan::Scope::Row) {
+    } else if (graph.operand_scope(operand) != graph::Scope::Row) {
       buffer.reduced_strides[axis - kept] =
           std::exchange(stride, stride * layout.reduced[axis - kept]);
     }
@@ -91,8 +93,8 @@ plan::Operand buffer_for(const plan::Task& patch, int operand) {
 
 class PatchedExecutable final : public backend::Executable {
  public:
-  PatchedExecutable(const plan::Task& task, const Dims& shape, bool is_buffered, int threads,
-                    const backend::Tactic& tactic, const InstructionSet& isa)
+  PatchedExecutable(const graph::FoldTask& task, const Dims& shape, bool is_buffered, int threads,
+                    const backend::TuningConfig& config, const InstructionSet& isa)
       : whole_(task.layout), shape_(shape), is_buffered_(is_buffered), threads_(threads) {
     // The last patch along an axis may be short, which is another kind.
     std::vector<Dims> shapes{shape};
@@ -103,7 +105,7 @@ class PatchedExecutable final : public backend::Executable {
         shapes.emplace_back(Dims(shapes[i]))[axis] = rest;
       }
     }
-    for (const Dims& kept : shapes) kinds_.push_back(make_kind(task, kept, tactic, isa));
+    for (const Dims& kept : shapes) kinds_.push_back(make_kind(task, kept, config, isa));
   }
 
   backend::Schedule schedule() const override {
@@ -125,11 +127,11 @@ class PatchedExecutable final : public backend::Executable {
 
  private:
   struct Kind {
-    plan::Layout layout;
+    graph::Layout layout;
     Program program;
   };
 
-  Kind make_kind(plan::Task patch, const Dims& kept, const backend::Tactic& tactic,
+  Kind make_kind(graph::FoldTask patch, const Dims& kept, const backend::TuningConfig& config,
                  const InstructionSet& isa) const {
     patch.layout.kept = kept;
     patch.layout.rows = element_count(kept);
@@ -140,7 +142,7 @@ class PatchedExecutable final : public backend::Executable {
       }
     }
     return {patch.layout,
-            make_program(patch, choose_patch_tiling(patch, tactic, isa, !is_buffered_), isa)};
+            make_program(patch, choose_patch_tiling(patch, config, isa, !is_buffered_), isa)};
   }
 
   void run_patch(std::span<void* const> operands, std::int64_t index) const {
@@ -153,7 +155,7 @@ class PatchedExecutable final : public backend::Executable {
       index /= count;
     }
     std::vector<void*> corners;
-    for (const plan::Operand& operand : whole_.operands) {
+    for (const graph::Operand& operand : whole_.operands) {
       const std::int64_t offset = std::inner_product(start.begin(), start.end(),
                                                      operand.kept_strides.begin(), operand.offset);
       corners.push_back(advance(operands[corners.size()], offset));
@@ -193,7 +195,7 @@ class PatchedExecutable final : public backend::Executable {
     }
   }
 
-  plan::Layout whole_;
+  graph::Layout whole_;
   Dims shape_;
   bool is_buffered_;
   int threads_;
@@ -203,7 +205,7 @@ class PatchedExecutable final : public backend::Executable {
 
 }  // namespace
 
-bool has_scattered_results(const plan::Task& task, const InstructionSet& isa) {
+bool has_scattered_results(const graph::FoldTask& task, const InstructionSet& isa) {
   const auto& [graph, layout] = task;
   const int last = graph.operand_count() - 1;
   if (std::ranges::is_sorted(layout.operands[last].kept_strides, std::greater(), magnitude)) {
@@ -215,24 +217,24 @@ bool has_scattered_results(const plan::Task& task, const InstructionSet& isa) {
       result.has_dense_lines(false) && result.kept().last().length * result.size() >= 256;
   const std::int64_t stores = result.footprint() / result.size();
   return !has_long_rows && !has_long_runs && stores >= 8 * kib &&
-         stores * 4 * kib > plan::bytes_moved(task);
+         stores * 4 * kib > graph::bytes_moved(task);
 }
 
-std::unique_ptr<backend::Executable> in_patches(const plan::Task& task,
-                                                const backend::Tactic& tactic,
+std::unique_ptr<backend::Executable> in_patches(const graph::FoldTask& task,
+                                                const backend::TuningConfig& config,
                                                 const InstructionSet& isa) {
   const auto& [graph, layout] = task;
-  if (tactic.strategy || layout.is_window() || !has_scattered_results(task, isa)) return nullptr;
-  const int threads = Work(task, tactic, isa).threads;
+  if (config.strategy || layout.is_window() || !has_scattered_results(task, isa)) return nullptr;
+  const int threads = Work(task, config, isa).threads;
   const bool is_buffered = !graph.has_element_output() || layout.length <= chunk ||
-                           layout.kind != plan::LayoutClass::Columns;
+                           layout.kind != graph::LayoutClass::Columns;
   const std::int64_t buffer_bytes =
-      std::clamp(plan::bytes_moved(task) / 50 / threads, 128 * kib, 256 * kib);
+      std::clamp(graph::bytes_moved(task) / 50 / threads, 128 * kib, 256 * kib);
   const std::int64_t rows = is_buffered ? buffer_bytes / result_bytes_per_row(task) : 2048;
   const std::optional<Dims> shape =
       shape_patch(layout, std::min(rows, layout.rows / (2 * threads - 1)), is_buffered ? 16 : 4);
   if (!shape) return nullptr;
-  return std::make_unique<PatchedExecutable>(task, *shape, is_buffered, threads, tactic, isa);
+  return std::make_unique<PatchedExecutable>(task, *shape, is_buffered, threads, config, isa);
 }
 
 }  // namespace treefold::cpu

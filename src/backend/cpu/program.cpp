@@ -102,7 +102,7 @@ double cost_of(const Step& step, std::int64_t positions, const Program& program)
     const std::vector<DType>& fields = program.stacks[step.index].fold.fields;
     cost = size_of(fields[0]) * static_cast<int>(fields.size()) + 1;
   } else if (step.action != Action::Aim) {
-    cost = cpu::cost_of(step.op == plan::Op::Input ? plan::Op::Cast : step.op,
+    cost = cpu::cost_of(step.op == graph::Op::Input ? graph::Op::Cast : step.op,
                         program.slots[step.out].type);
   }
   return static_cast<double>(cost * positions) / chunk;
@@ -141,7 +141,7 @@ std::string to_string(const Step& step, const Program& program) {
     case Action::Chain: return define(to_string(step.links));
     case Action::Map: break;
   }
-  return define(step.op == plan::Op::Input ? "swap_bytes" : to_string(step.op));
+  return define(step.op == graph::Op::Input ? "swap_bytes" : to_string(step.op));
 }
 
 }  // namespace

@@ -43,7 +43,7 @@ struct Step {
   };
 
   Action action;
-  plan::Op op;  ///< What it computes. A map with `Op::Input` swaps bytes.
+  graph::Op op;  ///< What it computes. A map with `Op::Input` swaps bytes.
   int out = 0;
   std::array<int, 3> in{};  ///< Slot 0 stands for none.
   int index = 0;
@@ -108,7 +108,7 @@ struct Program {
   bool is_one_tile() const { return tiling.positions == length; }
 };
 
-Program make_program(const plan::Task& task, Tiling tiling, const InstructionSet& isa);
+Program make_program(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa);
 
 /// Also marks the outputs that are written past the caches.
 void join_chains(Program& program);

@@ -12,11 +12,11 @@
 namespace treefold::cpu {
 namespace {
 
-using plan::no_value;
-using plan::Node;
-using plan::Op;
-using plan::Scope;
-using plan::Value;
+using graph::no_value;
+using graph::Node;
+using graph::Op;
+using graph::Scope;
+using graph::Value;
 using Place = Slot::Place;
 using Action = Step::Action;
 
@@ -25,7 +25,7 @@ constexpr int worth_keeping = 16;
 
 class Builder {
  public:
-  Builder(const plan::Task& task, Tiling tiling, const InstructionSet& isa)
+  Builder(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa)
       : graph_(task.graph),
         layout_(task.layout),
         isa_(isa),
@@ -202,7 +202,7 @@ class Builder {
     const int stack = stack_of_[node.args[0]];
     const std::vector<DType>& fields = program_.stacks[stack].fold.fields;
     // A minimum follows the maximum that it may share its states with.
-    const bool is_min = graph_[node.args[0]].combiner() == plan::Combiner::Min;
+    const bool is_min = graph_[node.args[0]].combiner() == graph::Combiner::Min;
     const std::size_t index = is_min ? fields.size() - 1 : node.immediate;
     if (index == fields.size()) return constant(node.type, layout_.length);
     const DType type = fields[index];
@@ -306,8 +306,8 @@ class Builder {
     std::uint64_t index;
   };
 
-  const plan::Graph& graph_;
-  const plan::Layout& layout_;
+  const graph::Graph& graph_;
+  const graph::Layout& layout_;
   const InstructionSet& isa_;
   Program program_;
   const Tiling& tiling_;
@@ -321,7 +321,7 @@ class Builder {
 
 }  // namespace
 
-Program make_program(const plan::Task& task, Tiling tiling, const InstructionSet& isa) {
+Program make_program(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa) {
   Program program = Builder(task, std::move(tiling), isa).build();
   if (program.tiling.prefetches) share_prefetching(program);
   return program;

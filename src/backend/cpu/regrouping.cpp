@@ -11,23 +11,23 @@
 #include "backend/cpu/folds.hpp"
 #include "backend/cpu/sequences.hpp"
 #include "backend/cpu/skewing.hpp"
-#include "plan/stages.hpp"
+#include "graph/split.hpp"
 
 namespace treefold::cpu {
 namespace {
 
 using backend::Executable;
-using plan::Graph;
-using plan::Op;
-using plan::Value;
+using graph::Graph;
+using graph::Op;
+using graph::Value;
 
 /// Whether positions serve only as the indices of arg-extrema, which can be offset afterwards.
 bool has_movable_positions(const Graph& graph) {
   const auto is_position = [&](Value value) {
-    return value != plan::no_value && graph[value].op == Op::Position;
+    return value != graph::no_value && graph[value].op == Op::Position;
   };
   for (Value value = 0; value < graph.size(); ++value) {
-    const plan::Node& node = graph[value];
+    const graph::Node& node = graph[value];
     const bool is_arg_fold = node.op == Op::Fold && is_arg(node.combiner());
     if (is_arg_fold ? is_position(node.args[0]) : std::ranges::any_of(node.args, is_position)) {
       return false;
@@ -65,9 +65,9 @@ std::vector<DType> stored_types(const Graph& graph) {
 
 /// Folds a subtree to its stored fields.
 Graph subtree_of(const Graph& graph, std::int64_t length) {
-  const Graph stage = plan::fold_stage(graph, 1, 0, length);
+  const Graph stage = graph::graph_for_piece(graph, 1, 0, length);
   Graph subtree;
-  std::vector<Value> copies(stage.size(), plan::no_value);
+  std::vector<Value> copies(stage.size(), graph::no_value);
   for (const Value input : stage.inputs()) {
     copies[input] = subtree.input(stage[input].type, stage[input].scope);
   }
@@ -80,9 +80,9 @@ Graph subtree_of(const Graph& graph, std::int64_t length) {
 
 /// Merges the subtrees' states and finishes. Their indices count from each subtree's start.
 Graph rest_of(const Graph& graph, std::int64_t length, std::int64_t subtree) {
-  const Graph stage = plan::merge_and_finish_stage(graph, length);
+  const Graph stage = graph::graph_for_merge_and_finish(graph, length);
   Graph rest;
-  std::vector<Value> copies(stage.size(), plan::no_value);
+  std::vector<Value> copies(stage.size(), graph::no_value);
   auto input = stage.inputs().begin();
   for (const Value own : graph.inputs())
     copies[*input++] = rest.input(graph[own].type, graph[own].scope);
@@ -102,14 +102,14 @@ Graph rest_of(const Graph& graph, std::int64_t length, std::int64_t subtree) {
 }
 
 /// An operand over the kept axes, then the reduced ones with the cut one made two.
-TensorView view_of(const plan::Task& task, int index, Cut cut) {
-  const plan::Layout& layout = task.layout;
-  const plan::Operand& operand = layout.operands[index];
+TensorView view_of(const graph::FoldTask& task, int index, Cut cut) {
+  const graph::Layout& layout = task.layout;
+  const graph::Operand& operand = layout.operands[index];
   TensorView view{.dtype = task.graph.operand_type(index),
                   .shape = layout.kept,
                   .byte_strides = operand.kept_strides,
                   .byte_swapped = operand.byte_swapped};
-  if (task.graph.operand_scope(index) == plan::Scope::Row) return view;
+  if (task.graph.operand_scope(index) == graph::Scope::Row) return view;
   for (int axis = 0; axis < layout.reduced.size(); ++axis) {
     const std::int64_t inner = axis == cut.axis ? cut.length : 1;
     view.shape.push_back(layout.reduced[axis] / inner);
@@ -122,16 +122,16 @@ TensorView view_of(const plan::Task& task, int index, Cut cut) {
 }
 
 /// Reduces the axes from `first_reduced` on. Views are padded with last axes of length 1.
-plan::Task make_stage(const Graph& graph, const Dims& shape, int first_reduced,
-                      std::vector<TensorView> views) {
+graph::FoldTask make_stage(const Graph& graph, const Dims& shape, int first_reduced,
+                           std::vector<TensorView> views) {
   for (TensorView& view : views) {
     while (view.rank() < shape.size()) {
       view.shape.push_back(1);
       view.byte_strides.push_back(0);
     }
   }
-  return plan::make_task(graph, shape, every_axis(shape.size()) & ~every_axis(first_reduced),
-                         views);
+  return graph::make_fold_task(graph, shape, every_axis(shape.size()) & ~every_axis(first_reduced),
+                               views);
 }
 
 Dims first_of(const Dims& dims, int count) { return Dims(std::span(dims.begin(), count)); }
@@ -149,31 +149,32 @@ TensorView array_like(const TensorView& like, int rank, DType type) {
 }
 
 /// From the inputs to the `arrays` of states.
-plan::Task first_stage(const plan::Task& task, Cut cut, std::span<const TensorView> arrays) {
+graph::FoldTask first_stage(const graph::FoldTask& task, Cut cut,
+                            std::span<const TensorView> arrays) {
   const auto& [graph, layout] = task;
   const auto inputs = static_cast<int>(graph.inputs().size());
   std::vector<TensorView> views;
   for (int i = 0; i < inputs; ++i) views.push_back(view_of(task, i, cut));
   views.insert(views.end(), arrays.begin(), arrays.end());
-  plan::Task stage = make_stage(subtree_of(graph, layout.length), views[layout.main].shape,
-                                arrays[0].rank(), views);
+  graph::FoldTask stage = make_stage(subtree_of(graph, layout.length), views[layout.main].shape,
+                                     arrays[0].rank(), views);
   for (int i = 0; i < inputs; ++i) stage.layout.operands[i].offset += layout.operands[i].offset;
   return stage;
 }
 
 /// From the inputs of row scope and the `arrays` of states to the outputs.
-plan::Task second_stage(const plan::Task& task, std::int64_t subtree,
-                        std::span<const TensorView> arrays) {
+graph::FoldTask second_stage(const graph::FoldTask& task, std::int64_t subtree,
+                             std::span<const TensorView> arrays) {
   const auto& [graph, layout] = task;
   const auto inputs = static_cast<int>(graph.inputs().size());
   std::vector<TensorView> views;
   for (int i = 0; i < graph.operand_count(); ++i) {
     if (i == inputs) views.insert(views.end(), arrays.begin(), arrays.end());
-    const bool per_row = graph.operand_scope(i) == plan::Scope::Row;
+    const bool per_row = graph.operand_scope(i) == graph::Scope::Row;
     views.push_back(per_row ? view_of(task, i, {}) : TensorView{.dtype = graph.operand_type(i)});
   }
-  plan::Task stage = make_stage(rest_of(graph, layout.length, subtree), arrays[0].shape,
-                                layout.kept.size(), views);
+  graph::FoldTask stage = make_stage(rest_of(graph, layout.length, subtree), arrays[0].shape,
+                                     layout.kept.size(), views);
   for (int i = 0; i < graph.operand_count(); ++i) {
     stage.layout.operands[i < inputs ? i : i + arrays.size()].offset += layout.operands[i].offset;
   }
@@ -183,10 +184,10 @@ plan::Task second_stage(const plan::Task& task, std::int64_t subtree,
 /// Its functions keep the arrays of states within `budget` bytes, and give null if they cannot.
 class Regrouper {
  public:
-  Regrouper(const backend::Tactic& tactic, const InstructionSet& isa)
-      : tactic_(tactic), isa_(isa) {}
+  Regrouper(const backend::TuningConfig& config, const InstructionSet& isa)
+      : config_(config), isa_(isa) {}
 
-  std::unique_ptr<Executable> compile(const plan::Task& task, std::int64_t budget) const {
+  std::unique_ptr<Executable> compile(const graph::FoldTask& task, std::int64_t budget) const {
     const auto& [graph, layout] = task;
     if (layout.kept.size() + layout.reduced.size() >= max_rank) return nullptr;
     std::int64_t state_bytes = 0;
@@ -194,7 +195,7 @@ class Regrouper {
     // Merging a state costs far more than folding an element, but so does transposing one,
     // or reading a cache line for a few.
     const bool is_dear =
-        layout.kind == plan::LayoutClass::Transposed || span_of_tiles(task, 0) < 4 * cache_line;
+        layout.kind == graph::LayoutClass::Transposed || span_of_tiles(task, 0) < 4 * cache_line;
     const int cost = is_dear ? 4 : 16;
     const std::int64_t worthwhile = std::clamp<std::int64_t>(
         cost * state_bytes / size_of(graph.operand_type(layout.main)), 8, 4 * cost);
@@ -204,15 +205,16 @@ class Regrouper {
     std::optional<Cut> direct = cut_for_memory(task, shortest);
     if (!direct) direct = cut_for_stream(task, std::max<std::int64_t>(shortest, 64));
     if (direct) {
-      return at_cut(task, *direct,
-                    [&](const plan::Task& first) { return make_executable(first, tactic_, isa_); });
+      return at_cut(task, *direct, [&](const graph::FoldTask& first) {
+        return make_executable(first, config_, isa_);
+      });
     }
     if (const auto cut = cut_for_memory(task, worthwhile)) {
       const std::int64_t parts = ceil_div(affordable, cut->subtree);
       if (auto sliced = slice(task, parts, budget)) return sliced;
       // Where there are too few rows to slice, long subtrees take their place.
       const Cut outer = longest_cut(task, layout.length / (2 * parts));
-      const auto again = [&](const plan::Task& first) {
+      const auto again = [&](const graph::FoldTask& first) {
         return compile(first, budget - budget / 8);
       };
       if (auto nested = outer.subtree >= 8 * affordable ? at_cut(task, outer, again) : nullptr)
@@ -224,7 +226,8 @@ class Regrouper {
 
  private:
   template <typename Compile>
-  std::unique_ptr<Executable> at_cut(const plan::Task& task, Cut cut, Compile compile_first) const {
+  std::unique_ptr<Executable> at_cut(const graph::FoldTask& task, Cut cut,
+                                     Compile compile_first) const {
     const TensorView main = view_of(task, task.layout.main, cut);
     std::vector<TensorView> arrays;
     for (const DType type : stored_types(task.graph)) {
@@ -234,7 +237,7 @@ class Regrouper {
     return first ? finish(task, "regrouped-", std::move(first), cut.subtree, arrays) : nullptr;
   }
 
-  std::unique_ptr<Executable> skew(const plan::Task& task, Skewing skewing) const {
+  std::unique_ptr<Executable> skew(const graph::FoldTask& task, Skewing skewing) const {
     const std::int64_t subtree = skewing.subtree;
     Dims shape = task.layout.kept;
     shape.push_back(ceil_div(task.layout.length, subtree));
@@ -242,21 +245,21 @@ class Regrouper {
     for (const DType type : stored_types(task.graph)) {
       arrays.push_back(TensorView::contiguous(nullptr, type, shape));
     }
-    return finish(task, "", fold_skewed(task, skewing, tactic_, isa_), subtree, arrays);
+    return finish(task, "", fold_skewed(task, skewing, config_, isa_), subtree, arrays);
   }
 
-  std::unique_ptr<Executable> finish(const plan::Task& task, std::string_view prefix,
+  std::unique_ptr<Executable> finish(const graph::FoldTask& task, std::string_view prefix,
                                      std::unique_ptr<Executable> first, std::int64_t subtree,
                                      std::span<const TensorView> arrays) const {
     return in_two_stages(
         task, prefix, std::move(first), {stored_types(task.graph), arrays[0].size()},
-        make_executable(second_stage(task, subtree, arrays), {.threads = tactic_.threads}, isa_));
+        make_executable(second_stage(task, subtree, arrays), {.threads = config_.threads}, isa_));
   }
 
   /// Cuts the outermost kept axis into `parts`, or as near as it can.
-  std::unique_ptr<Executable> slice(const plan::Task& task, std::int64_t parts,
+  std::unique_ptr<Executable> slice(const graph::FoldTask& task, std::int64_t parts,
                                     std::int64_t budget) const {
-    const plan::Layout& layout = task.layout;
+    const graph::Layout& layout = task.layout;
     int axis = 0;
     while (layout.kept[axis] == 1 && axis + 1 < layout.kept.size()) ++axis;
     const std::int64_t whole = layout.kept[axis];
@@ -267,7 +270,7 @@ class Regrouper {
     std::vector<Slices> slices;
     for (const auto& [length, count] : {std::pair(usual, whole / usual), {whole % usual, 1}}) {
       if (length == 0) continue;
-      plan::Task part = task;
+      graph::FoldTask part = task;
       part.layout.kept[axis] = length;
       part.layout.rows = element_count(part.layout.kept);
       slices.push_back({compile(part, budget), length, count});
@@ -276,23 +279,24 @@ class Regrouper {
     return in_slices(task, axis, std::move(slices));
   }
 
-  const backend::Tactic& tactic_;
+  const backend::TuningConfig& config_;
   const InstructionSet& isa_;
 };
 
 }  // namespace
 
-std::unique_ptr<Executable> regroup(const plan::Task& task, const backend::Tactic& tactic,
+std::unique_ptr<Executable> regroup(const graph::FoldTask& task,
+                                    const backend::TuningConfig& config,
                                     const InstructionSet& isa) {
   const auto& [graph, layout] = task;
-  if (layout.reduced.size() == 1 || tactic.strategy || graph.rounds() != 1 ||
+  if (layout.reduced.size() == 1 || config.strategy || graph.rounds() != 1 ||
       graph.has_element_output() || !has_movable_positions(graph) || layout.is_window()) {
     return nullptr;
   }
   // The order of reading hardly matters to an input that fits a cache, unless it is transposed.
-  if (layout.kind != plan::LayoutClass::Transposed && plan::bytes_moved(task) < 512 << 10)
+  if (layout.kind != graph::LayoutClass::Transposed && graph::bytes_moved(task) < 512 << 10)
     return nullptr;
-  return Regrouper(tactic, isa).compile(task, workspace_budget(task));
+  return Regrouper(config, isa).compile(task, workspace_budget(task));
 }
 
 }  // namespace treefold::cpu

@@ -12,7 +12,8 @@ namespace treefold::cpu {
 /// their states then merged. The other reduced axes are then free to be read in any order.
 ///
 /// Null if that is no gain, or the lengths do not allow it.
-std::unique_ptr<backend::Executable> regroup(const plan::Task& task, const backend::Tactic& tactic,
+std::unique_ptr<backend::Executable> regroup(const graph::FoldTask& task,
+                                             const backend::TuningConfig& config,
                                              const InstructionSet& isa);
 
 }  // namespace treefold::cpu

@@ -55,9 +55,9 @@ class TwoStages final : public Executable {
 
 class Sliced final : public Executable {
  public:
-  Sliced(const plan::Layout& layout, int axis, std::vector<Slices> slices)
+  Sliced(const graph::Layout& layout, int axis, std::vector<Slices> slices)
       : slices_(std::move(slices)) {
-    for (const plan::Operand& operand : layout.operands) {
+    for (const graph::Operand& operand : layout.operands) {
       strides_.push_back(operand.kept_strides[axis]);
     }
   }
@@ -93,12 +93,12 @@ class Sliced final : public Executable {
 
 }  // namespace
 
-std::int64_t workspace_budget(const plan::Task& task) {
+std::int64_t workspace_budget(const graph::FoldTask& task) {
   // A mask or a second input does not raise the limit, which is a share of the main one.
-  const plan::Layout& layout = task.layout;
+  const graph::Layout& layout = task.layout;
   const std::int64_t main_share =
       layout.rows * layout.length / 52 * size_of(task.graph.operand_type(layout.main));
-  return std::min(plan::bytes_moved(task) / 64, main_share) + (640 << 10);
+  return std::min(graph::bytes_moved(task) / 64, main_share) + (640 << 10);
 }
 
 Arrays::Arrays(std::span<const DType> types, std::int64_t count) {
@@ -108,14 +108,14 @@ Arrays::Arrays(std::span<const DType> types, std::int64_t count) {
   }
 }
 
-std::unique_ptr<Executable> in_two_stages(const plan::Task& task, std::string_view prefix,
+std::unique_ptr<Executable> in_two_stages(const graph::FoldTask& task, std::string_view prefix,
                                           std::unique_ptr<Executable> first, Arrays arrays,
                                           std::unique_ptr<Executable> second) {
   return std::make_unique<TwoStages>(task.graph.inputs().size(), prefix, std::move(first),
                                      std::move(arrays), std::move(second));
 }
 
-std::unique_ptr<Executable> in_slices(const plan::Task& task, int axis,
+std::unique_ptr<Executable> in_slices(const graph::FoldTask& task, int axis,
                                       std::vector<Slices> slices) {
   return std::make_unique<Sliced>(task.layout, axis, std::move(slices));
 }

@@ -12,7 +12,7 @@
 namespace treefold::cpu {
 
 /// What a task may spend on arrays that pass values between its stages.
-std::int64_t workspace_budget(const plan::Task& task);
+std::int64_t workspace_budget(const graph::FoldTask& task);
 
 /// One array of `count` elements for each type, in the workspace.
 struct Arrays {
@@ -24,7 +24,8 @@ struct Arrays {
 
 /// `first` goes from a task's inputs to the arrays, and `second` from both to its outputs. The
 /// schedule is that of `first`, after `prefix`.
-std::unique_ptr<backend::Executable> in_two_stages(const plan::Task& task, std::string_view prefix,
+std::unique_ptr<backend::Executable> in_two_stages(const graph::FoldTask& task,
+                                                   std::string_view prefix,
                                                    std::unique_ptr<backend::Executable> first,
                                                    Arrays arrays,
                                                    std::unique_ptr<backend::Executable> second);
@@ -37,7 +38,7 @@ struct Slices {
 };
 
 /// Takes a task's rows a slice at a time, so that one workspace serves them all.
-std::unique_ptr<backend::Executable> in_slices(const plan::Task& task, int axis,
+std::unique_ptr<backend::Executable> in_slices(const graph::FoldTask& task, int axis,
                                                std::vector<Slices> slices);
 
 }  // namespace treefold::cpu

@@ -24,34 +24,34 @@ constexpr std::int64_t most_lanes = 1024;
 /// Slabs as rows, in the order of their lanes.
 struct Slabs {
   /// They share an index along the reduced axes up to `last`. The densest of their axes goes last.
-  Slabs(const plan::Layout& whole, int last)
+  Slabs(const graph::Layout& whole, int last)
       : layout(slabs_as_rows(whole, last)),
         numbers(TensorView::contiguous(nullptr, DType::UInt8, layout.kept).byte_strides) {
     Dims& strides = layout.operands[0].kept_strides;
-    const int dense = plan::densest_axis(strides);
+    const int dense = graph::densest_axis(strides);
     if (dense + 1 < strides.size()) step = layout.kept[dense];
     for (Dims* dims : {&layout.kept, &strides, &numbers}) {
       std::rotate(dims->begin() + dense, dims->begin() + dense + 1, dims->end());
     }
   }
 
-  plan::Layout layout;
+  graph::Layout layout;
   Dims numbers;           ///< The strides of a slab's number in the order of rows and positions.
   std::int64_t step = 1;  ///< Lanes from a slab to the next one, unless an axis ends there.
 };
 
 /// The reduced axes at which slabs could end, the best first. A short densest axis, kept or
 /// reduced, shares the lanes with the axis that goes on from it in memory.
-std::vector<int> last_axes(const plan::Layout& layout, int size) {
+std::vector<int> last_axes(const graph::Layout& layout, int size) {
   const Dims& strides = layout.operands[layout.main].reduced_strides;
-  const bool is_kept = layout.kind == plan::LayoutClass::Columns;
+  const bool is_kept = layout.kind == graph::LayoutClass::Columns;
   const int dense = is_kept ? -1 : layout.densest_reduced_axis();
   const std::int64_t run = (is_kept ? layout.kept.back() : layout.reduced[dense]) * size;
   std::vector<int> axes;
   for (int axis = dense + 1; axis + 1 < strides.size(); ++axis) {
     if (strides[axis] == run && run <= (is_kept ? 4 : 6) * cache_line) axes.push_back(axis);
   }
-  if (layout.kind == plan::LayoutClass::Transposed) axes.push_back(dense);
+  if (layout.kind == graph::LayoutClass::Transposed) axes.push_back(dense);
   return axes;
 }
 
@@ -308,11 +308,11 @@ class SkewedExecutable final : public backend::Executable {
 
 }  // namespace
 
-std::optional<Skewing> choose_skewing(const plan::Task& task, const InstructionSet& isa,
+std::optional<Skewing> choose_skewing(const graph::FoldTask& task, const InstructionSet& isa,
                                       std::int64_t shortest) {
   const auto& [graph, layout] = task;
   if (layout.operands[layout.main].byte_swapped) return std::nullopt;
-  for (const plan::Value fold : graph.folds()) {
+  for (const graph::Value fold : graph.folds()) {
     const FoldChoice choice = choose_fold(task, fold, isa, true);
     if (choice.kernel.fold_skewed == nullptr || choice.sources[0] != graph.inputs()[layout.main]) {
       return std::nullopt;
@@ -321,7 +321,7 @@ std::optional<Skewing> choose_skewing(const plan::Task& task, const InstructionS
   const int size = size_of(graph.operand_type(layout.main));
   for (const int last : last_axes(layout, size)) {
     const Slabs slabs(layout, last);
-    const plan::Operand& operand = slabs.layout.operands[0];
+    const graph::Operand& operand = slabs.layout.operands[0];
     const FlatAxes::Axis run = FlatAxes(slabs.layout.kept, operand.kept_strides).last();
     const bool lie_side_by_side = run.stride == size &&
                                   run.length >= std::max(16L, 2 * slabs.step) &&
@@ -339,8 +339,8 @@ std::optional<Skewing> choose_skewing(const plan::Task& task, const InstructionS
   return std::nullopt;
 }
 
-std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, Skewing skewing,
-                                                 const backend::Tactic& tactic,
+std::unique_ptr<backend::Executable> fold_skewed(const graph::FoldTask& task, Skewing skewing,
+                                                 const backend::TuningConfig& config,
                                                  const InstructionSet& isa) {
   const auto& [graph, layout] = task;
   const Slabs slabs(layout, skewing.last);
@@ -354,9 +354,9 @@ std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, Skewing
             .length = layout.length,
             .slab = slabs.layout.length,
             .subtree = skewing.subtree};
-  for (const plan::Value fold : graph.folds())
+  for (const graph::Value fold : graph.folds())
     skew.folds.push_back(choose_fold(task, fold, isa, true));
-  const int threads = team_size(tactic, static_cast<double>(plan::bytes_moved(task)) / 4);
+  const int threads = team_size(config, static_cast<double>(graph::bytes_moved(task)) / 4);
   return std::make_unique<SkewedExecutable>(std::move(skew), slabs.layout.rows, threads);
 }
 

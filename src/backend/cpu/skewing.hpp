@@ -21,13 +21,13 @@ struct Skewing {
 
 /// With subtrees of at least `shortest`. Nothing unless every fold is a tree of the main input,
 /// whose slabs are long and lie side by side.
-std::optional<Skewing> choose_skewing(const plan::Task& task, const InstructionSet& isa,
+std::optional<Skewing> choose_skewing(const graph::FoldTask& task, const InstructionSet& isa,
                                       std::int64_t shortest);
 
 /// Its operands are the task's inputs, and then an array for each field of the folds' kernels that
 /// has the subtrees of each row in turn. A row's last may be short.
-std::unique_ptr<backend::Executable> fold_skewed(const plan::Task& task, Skewing skewing,
-                                                 const backend::Tactic& tactic,
+std::unique_ptr<backend::Executable> fold_skewed(const graph::FoldTask& task, Skewing skewing,
+                                                 const backend::TuningConfig& config,
                                                  const InstructionSet& isa);
 
 }  // namespace treefold::cpu

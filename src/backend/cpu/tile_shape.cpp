@@ -10,7 +10,7 @@
 namespace treefold::cpu {
 namespace {
 
-using plan::LayoutClass;
+using graph::LayoutClass;
 
 /// Lines of a tile of columns: enough to repay the merging of its states, yet long ones.
 constexpr std::int64_t lines_at_once = 16;
@@ -23,11 +23,11 @@ std::int64_t most_lines(std::int64_t stride) { return 8 * (64 * kib / std::gcd(s
 
 class Shaper {
  public:
-  Shaper(const plan::Task& task, const backend::Tactic& tactic, const Work& work)
+  Shaper(const graph::FoldTask& task, const backend::TuningConfig& config, const Work& work)
       : task_(task),
         graph_(task.graph),
         kind_(task.layout.kind),
-        tactic_(tactic),
+        config_(config),
         work_(work),
         main_(work.main),
         run_of_rows_(main_.kept().last()) {}
@@ -82,7 +82,7 @@ class Shaper {
   /// Lines follow memory unless they would be too short; then the tile is transposed on loading.
   bool runs_along() const {
     if (kind_ == LayoutClass::Elementwise) return false;
-    if (tactic_.strategy) return tactic_.strategy->use_planes;
+    if (config_.strategy) return config_.strategy->use_planes;
     if (is_columns()) {
       // With a short last axis, neighbours in memory are in the next runs, not in longer lines.
       const bool has_runs = main_.kept().axes().size() > 1;
@@ -120,7 +120,7 @@ class Shaper {
     if (shape_.is_streamed) {
       tile_kib = std::clamp<std::int64_t>(work_.bytes / work_.threads / (16 * kib), tile_kib, 512);
     }
-    if (tactic_.loads > 0) tile_kib = tactic_.loads;
+    if (config_.loads > 0) tile_kib = config_.loads;
     return floor_pow2(tile_kib * kib / (work_.folds_inputs ? main_.size() : work_.widest));
   }
 
@@ -145,7 +145,7 @@ class Shaper {
   /// Blocks are narrow enough that, with the pieces of their rows, each thread has several.
   std::int64_t rows_for_each_thread() const {
     const std::int64_t pieces =
-        tactic_.strategy ? 1 : std::max(work_.length / work_.shortest_piece(shape_.along), 1L);
+        config_.strategy ? 1 : std::max(work_.length / work_.shortest_piece(shape_.along), 1L);
     const std::int64_t share = ceil_div(work_.rows * pieces, work_.threads);
     const std::int64_t narrowest = 4 * kib / std::max(std::abs(run_of_rows_.stride), 1L);
     return work_.threads == 1 ? share : std::min(share, std::max({share / 8, narrowest, 1L}));
@@ -178,7 +178,7 @@ class Shaper {
     std::int64_t rows = neighbouring_rows(main_);
     if (kind_ == LayoutClass::Transposed && !graph_.has_element_output()) {
       // A tile's first need is the whole of the densest axis.
-      const plan::Layout& layout = task_.layout;
+      const graph::Layout& layout = task_.layout;
       const int dense = layout.densest_reduced_axis();
       const std::int64_t whole = layout.reduced[dense] * layout.positions_after(dense);
       return std::clamp<std::int64_t>(elements / whole, 1, std::min(rows, elements / chunk));
@@ -353,10 +353,10 @@ class Shaper {
                          !are_packed && has_long_lines();
   }
 
-  const plan::Task& task_;
-  const plan::Graph& graph_;
+  const graph::FoldTask& task_;
+  const graph::Graph& graph_;
   LayoutClass kind_;
-  const backend::Tactic& tactic_;
+  const backend::TuningConfig& config_;
   const Work& work_;
   const Access& main_;
   FlatAxes::Axis run_of_rows_;
@@ -365,12 +365,14 @@ class Shaper {
 
 }  // namespace
 
-TileShape shape_tiles(const plan::Task& task, const backend::Tactic& tactic, const Work& work) {
-  return Shaper(task, tactic, work).shape();
+TileShape shape_tiles(const graph::FoldTask& task, const backend::TuningConfig& config,
+                      const Work& work) {
+  return Shaper(task, config, work).shape();
 }
 
-TileShape shape_one_block(const plan::Task& task, const backend::Tactic& tactic, const Work& work) {
-  return Shaper(task, tactic, work).one_block();
+TileShape shape_one_block(const graph::FoldTask& task, const backend::TuningConfig& config,
+                          const Work& work) {
+  return Shaper(task, config, work).one_block();
 }
 
 std::int64_t neighbouring_rows(const Access& access) {

@@ -34,10 +34,12 @@ struct TileShape {
   }
 };
 
-TileShape shape_tiles(const plan::Task& task, const backend::Tactic& tactic, const Work& work);
+TileShape shape_tiles(const graph::FoldTask& task, const backend::TuningConfig& config,
+                      const Work& work);
 
 /// Each tile has every row.
-TileShape shape_one_block(const plan::Task& task, const backend::Tactic& tactic, const Work& work);
+TileShape shape_one_block(const graph::FoldTask& task, const backend::TuningConfig& config,
+                          const Work& work);
 
 /// How many rows lie so close in memory that they should be read together.
 std::int64_t neighbouring_rows(const Access& access);

@@ -8,17 +8,18 @@
 namespace treefold::cpu {
 namespace {
 
-using plan::LayoutClass;
+using graph::LayoutClass;
 
 class Planner {
  public:
-  Planner(const plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa)
-      : task_(task), layout_(task.layout), tactic_(tactic), isa_(isa), work_(task, tactic, isa) {
+  Planner(const graph::FoldTask& task, const backend::TuningConfig& config,
+          const InstructionSet& isa)
+      : task_(task), layout_(task.layout), config_(config), isa_(isa), work_(task, config, isa) {
     tiling_.threads = work_.threads;
   }
 
   Tiling plan() && {
-    shape() = shape_tiles(task_, tactic_, work_);
+    shape() = shape_tiles(task_, config_, work_);
     if (!use_panels()) split();
     share();
     describe();
@@ -26,7 +27,7 @@ class Planner {
   }
 
   Tiling plan_patch(bool one_block) && {
-    shape() = (one_block ? shape_one_block : shape_tiles)(task_, tactic_, work_);
+    shape() = (one_block ? shape_one_block : shape_tiles)(task_, config_, work_);
     tiling_.piece = layout_.length;
     share();
     tiling_.prefetches = !tiling_.is_streamed;
@@ -38,13 +39,13 @@ class Planner {
   TileShape& shape() { return tiling_; }
 
   std::int64_t batches_per_thread() const {
-    return tactic_.oversubscribe > 0 ? tactic_.oversubscribe : 8;
+    return config_.oversubscribe > 0 ? config_.oversubscribe : 8;
   }
 
   bool use_panels() {
     if (layout_.kind == LayoutClass::Columns || !tiling_.along) return false;
     if (layout_.main >= std::ssize(task_.graph.inputs())) return false;
-    if (tactic_.strategy && !tactic_.strategy->shared) return false;
+    if (config_.strategy && !config_.strategy->shared) return false;
     // Panels go through the second-level cache, which costs more than short reads do.
     if (work_.folds_inputs && layout_.kind == LayoutClass::Transposed &&
         span_of_transposing_tiles(task_) >= 6 * cache_line) {
@@ -67,7 +68,7 @@ class Planner {
     const bool too_few =
         threads > 1 && tiling_.blocks < (work_.has_several_passes ? 1 : 4) * threads;
     tiling_.piece = layout_.length;
-    if (tactic_.strategy ? !tactic_.strategy->shared : !too_few) return;
+    if (config_.strategy ? !config_.strategy->shared : !too_few) return;
 
     const std::int64_t wanted =
         std::max(2L, ceil_div(threads * batches_per_thread(), tiling_.blocks));
@@ -114,18 +115,18 @@ class Planner {
                     tiling_.pieces > 1 && !tiling_.panels ? "split-" : "", name(), tiling_.rows,
                     tiling_.positions, tiling_.pieces,
                     tiling_.pieces > 1 ? tiling_.blocks : tiling_.batches, tiling_.threads);
-    if (!tactic_.strategy) return;
-    if (tactic_.strategy->use_planes && !tiling_.along) {
+    if (!config_.strategy) return;
+    if (config_.strategy->use_planes && !tiling_.along) {
       schedule.notes.emplace_back("planes go unused: a row of one element cannot fill a vector");
     }
-    if (tactic_.strategy->shared && tiling_.pieces == 1) {
+    if (config_.strategy->shared && tiling_.pieces == 1) {
       schedule.notes.emplace_back("threads take whole rows: these are too short to share");
     }
   }
 
-  const plan::Task& task_;
-  const plan::Layout& layout_;
-  const backend::Tactic& tactic_;
+  const graph::FoldTask& task_;
+  const graph::Layout& layout_;
+  const backend::TuningConfig& config_;
   const InstructionSet& isa_;
   Work work_;
   Tiling tiling_;
@@ -133,14 +134,14 @@ class Planner {
 
 }  // namespace
 
-Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
+Tiling choose_tiling(const graph::FoldTask& task, const backend::TuningConfig& config,
                      const InstructionSet& isa) {
-  return Planner(task, tactic, isa).plan();
+  return Planner(task, config, isa).plan();
 }
 
-Tiling choose_patch_tiling(const plan::Task& patch, const backend::Tactic& tactic,
+Tiling choose_patch_tiling(const graph::FoldTask& patch, const backend::TuningConfig& config,
                            const InstructionSet& isa, bool one_block) {
-  return Planner(patch, {.threads = 1, .loads = tactic.loads}, isa).plan_patch(one_block);
+  return Planner(patch, {.threads = 1, .loads = config.loads}, isa).plan_patch(one_block);
 }
 
 }  // namespace treefold::cpu

@@ -28,11 +28,11 @@ struct Tiling : TileShape {
   std::int64_t parts() const { return panels ? panels->parts() : pieces; }
 };
 
-Tiling choose_tiling(const plan::Task& task, const backend::Tactic& tactic,
+Tiling choose_tiling(const graph::FoldTask& task, const backend::TuningConfig& config,
                      const InstructionSet& isa);
 
 /// For one thread and whole rows, which are part of a larger task. They may have to be `one_block`.
-Tiling choose_patch_tiling(const plan::Task& patch, const backend::Tactic& tactic,
+Tiling choose_patch_tiling(const graph::FoldTask& patch, const backend::TuningConfig& config,
                            const InstructionSet& isa, bool one_block);
 
 }  // namespace treefold::cpu

@@ -82,7 +82,7 @@ void apply(MapKernel kernel, const Strip& out, const Strip& in, Extent extent) {
 
 class TopKExecutable final : public backend::Executable {
  public:
-  TopKExecutable(const plan::TopKTask& task, const backend::Tactic& tactic,
+  TopKExecutable(const graph::TopKTask& task, const backend::TuningConfig& config,
                  const InstructionSet& isa)
       : task_(task),
         input_(task.layout, 0, task.type, isa),
@@ -90,19 +90,19 @@ class TopKExecutable final : public backend::Executable {
         indices_(task.layout, 2, task.index_type, isa),
         ranking_(ranking_for(task.type, task.largest)),
         filter_(isa.filter(task.type)),
-        canonical_(isa.convert(plan::Op::Cast, task.value_type, task.value_type)) {
+        canonical_(isa.convert(graph::Op::Cast, task.value_type, task.value_type)) {
     ranking_.nan_wins = task.largest;
     if (task.layout.operands[0].byte_swapped) decode_ = isa.swap_bytes(input_.size());
     if (task.type == DType::Bool) decode_ = canonical_;
     if (task.type != task.value_type) {
-      widen_ = isa.convert(plan::Op::Cast, task.type, task.value_type);
+      widen_ = isa.convert(graph::Op::Cast, task.type, task.value_type);
     }
 
     const std::int64_t rows = task.layout.rows;
     const std::int64_t length = task.layout.length;
     const std::int64_t row_cost = length / 2 + 64 * task.k;
-    threads_ = team_size(tactic, static_cast<double>(rows) * static_cast<double>(row_cost));
-    const bool shares = tactic.strategy ? tactic.strategy->shared : rows < threads_;
+    threads_ = team_size(config, static_cast<double>(rows) * static_cast<double>(row_cost));
+    const bool shares = config.strategy ? config.strategy->shared : rows < threads_;
     // Each piece leaves k candidates, which must take less than a 64th of its bytes.
     const std::int64_t shortest = 64 * task.k * std::int64_t{sizeof(Candidate)} / input_.size();
     const std::int64_t wanted = std::max<std::int64_t>(2, ceil_div(2L * threads_, rows));
@@ -228,7 +228,7 @@ class TopKExecutable final : public backend::Executable {
     }
   }
 
-  plan::TopKTask task_;
+  graph::TopKTask task_;
   Access input_;
   Access values_;
   Access indices_;
@@ -246,10 +246,10 @@ class TopKExecutable final : public backend::Executable {
 
 }  // namespace
 
-std::unique_ptr<backend::Executable> make_executable(const plan::TopKTask& task,
-                                                     const backend::Tactic& tactic,
-                                                     const InstructionSet& isa) {
-  return std::make_unique<TopKExecutable>(task, tactic, isa);
+std::unique_ptr<backend::Executable> executable_for(const graph::TopKTask& task,
+                                                    const backend::TuningConfig& config,
+                                                    const InstructionSet& isa) {
+  return std::make_unique<TopKExecutable>(task, config, isa);
 }
 
 }  // namespace treefold::cpu

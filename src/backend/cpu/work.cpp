@@ -15,41 +15,42 @@ namespace {
 /// Sharing less than this costs more than it saves.
 constexpr double cycles_per_thread = 12'000;
 
-Access access_to(const plan::Task& task, int operand, const InstructionSet& isa) {
+Access access_to(const graph::FoldTask& task, int operand, const InstructionSet& isa) {
   return {task.layout, operand, task.graph.operand_type(operand), isa};
 }
 
 }  // namespace
 
-Work::Work(const plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa)
+Work::Work(const graph::FoldTask& task, const backend::TuningConfig& config,
+           const InstructionSet& isa)
     : main(access_to(task, task.layout.main, isa)),
       result(access_to(task, task.graph.operand_count() - 1, isa)),
       rows(task.layout.rows),
       length(task.layout.length),
-      is_forced_to_share(tactic.strategy && tactic.strategy->shared),
+      is_forced_to_share(config.strategy && config.strategy->shared),
       has_several_passes(task.graph.passes() > 1),
       folds_inputs(!task.graph.has_element_output()),
       folds_main_alone(folds_inputs &&
-                       task.graph.operand_scope(task.layout.main) != plan::Scope::Row),
-      bytes(plan::bytes_moved(task)) {
+                       task.graph.operand_scope(task.layout.main) != graph::Scope::Row),
+      bytes(graph::bytes_moved(task)) {
   double cycles = static_cast<double>(bytes) / 8;
-  for (plan::Value value = 0; value < task.graph.size(); ++value) {
-    const plan::Node& node = task.graph[value];
-    const bool is_fold = node.op == plan::Op::Fold;
-    const bool per_element = is_fold || node.scope == plan::Scope::Element;
+  for (graph::Value value = 0; value < task.graph.size(); ++value) {
+    const graph::Node& node = task.graph[value];
+    const bool is_fold = node.op == graph::Op::Fold;
+    const bool per_element = is_fold || node.scope == graph::Scope::Element;
     const std::int64_t count = rows * (per_element ? length : 1);
     // Whole states have only general kernels, which take several cycles for each.
     const bool merges = is_fold && choose_fold(task, value, isa, true).sources.size() > 1;
     cycles +=
         static_cast<double>(count) * (merges ? 3 * chunk : cost_of(node.op, node.type)) / chunk;
-    if (node.scope == plan::Scope::Element) widest = std::max(widest, size_of(node.type));
+    if (node.scope == graph::Scope::Element) widest = std::max(widest, size_of(node.type));
     if (is_fold) add_fold(task, value, isa);
   }
   threads =
-      team_size(tactic, is_forced_to_share ? std::max(cycles, 2 * cycles_per_thread) : cycles);
+      team_size(config, is_forced_to_share ? std::max(cycles, 2 * cycles_per_thread) : cycles);
 }
 
-void Work::add_fold(const plan::Task& task, plan::Value fold, const InstructionSet& isa) {
+void Work::add_fold(const graph::FoldTask& task, graph::Value fold, const InstructionSet& isa) {
   const FoldChoice choice = choose_fold(task, fold, isa, true);
   const FoldKernel& kernel = choice.kernel;
   const auto [whole, rest] = std::div(length, std::max(kernel.max_ragged, 1L));
@@ -60,10 +61,10 @@ void Work::add_fold(const plan::Task& task, plan::Value fold, const InstructionS
   block_overhead = std::max(block_overhead, kernel.overhead);
   folds_packed_rows &= kernel.max_ragged > 0;
   for (const DType field : choice.fields) state_bytes += size_of(field);
-  for (const plan::Value source : choice.sources) {
-    const plan::Node& node = task.graph[source];
+  for (const graph::Value source : choice.sources) {
+    const graph::Node& node = task.graph[source];
     folds_inputs &=
-        node.op == plan::Op::Input && !task.layout.operands[node.immediate].byte_swapped;
+        node.op == graph::Op::Input && !task.layout.operands[node.immediate].byte_swapped;
     folds_main_alone &= folds_inputs && std::cmp_equal(node.immediate, task.layout.main);
   }
 }
@@ -81,10 +82,10 @@ std::int64_t Work::scratch_allowance() const {
   return std::min(1024 * kib, (main.footprint() / 50 + 768 * kib) / threads);
 }
 
-int team_size(const backend::Tactic& tactic, double cycles) {
+int team_size(const backend::TuningConfig& config, double cycles) {
   const double useful = cycles / cycles_per_thread;
   if (useful < 2) return 1;
-  const int limit = std::min(tactic.threads > 0 ? tactic.threads : thread_limit(), max_threads);
+  const int limit = std::min(config.threads > 0 ? config.threads : thread_limit(), max_threads);
   return static_cast<int>(std::min<double>(useful, limit));
 }
 

@@ -11,7 +11,7 @@ namespace treefold::cpu {
 inline constexpr std::int64_t kib = 1024;
 
 struct Work {
-  Work(const plan::Task& task, const backend::Tactic& tactic, const InstructionSet& isa);
+  Work(const graph::FoldTask& task, const backend::TuningConfig& config, const InstructionSet& isa);
 
   /// Keeps the workspace small, or under 2% of the input.
   std::int64_t shortest_piece(bool along) const;
@@ -36,10 +36,10 @@ struct Work {
   int threads = 1;
 
  private:
-  void add_fold(const plan::Task& task, plan::Value fold, const InstructionSet& isa);
+  void add_fold(const graph::FoldTask& task, graph::Value fold, const InstructionSet& isa);
 };
 
-/// The threads that a tactic allows and that `cycles` of work can keep busy.
-int team_size(const backend::Tactic& tactic, double cycles);
+/// The threads that a config allows and that `cycles` of work can keep busy.
+int team_size(const backend::TuningConfig& config, double cycles);
 
 }  // namespace treefold::cpu

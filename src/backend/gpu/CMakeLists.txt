@@ -1,6 +1,6 @@
 target_sources(treefold PRIVATE
   access.cpp
-  backend.cpp
+  backend.cpp fold.cpp
   fold_source.cpp
   graph_source.cpp
   heuristic/across.cpp

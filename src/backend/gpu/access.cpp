@@ -17,7 +17,7 @@ struct Side {
 };
 
 /// Every pack starts a sum of these distances from the operand's first element.
-std::int64_t pack_distances(const plan::Layout& layout, const plan::Operand& operand, Side rows,
+std::int64_t pack_distances(const graph::Layout& layout, const graph::Operand& operand, Side rows,
                             Side positions) {
   std::int64_t bits = 0;
   for (int axis = 0; axis + 1 < layout.kept.size(); ++axis) bits |= operand.kept_strides[axis];
@@ -32,9 +32,9 @@ std::int64_t pack_distances(const plan::Layout& layout, const plan::Operand& ope
 
 }  // namespace
 
-Access access_of(const plan::Task& task, int operand, const Schedule& schedule) {
-  const plan::Operand& place = task.layout.operands[operand];
-  const bool per_row = task.graph.operand_scope(operand) == plan::Scope::Row;
+Access access_of(const graph::FoldTask& task, int operand, const Schedule& schedule) {
+  const graph::Operand& place = task.layout.operands[operand];
+  const bool per_row = task.graph.operand_scope(operand) == graph::Scope::Row;
   const Side rows{schedule.width, place.kept_strides.back()};
   const Side positions{per_row ? 1 : schedule.depth, place.reduced_strides.back(),
                        !schedule.straddles(task.layout)};

@@ -19,6 +19,6 @@ struct Access {
   int words() const { return runs * static_cast<int>(ceil_div(run * size, 4)); }
 };
 
-Access access_of(const plan::Task& task, int operand, const Schedule& schedule);
+Access access_of(const graph::FoldTask& task, int operand, const Schedule& schedule);
 
 }  // namespace treefold::gpu

@@ -1,169 +1,59 @@
-// The back end that CUDA and OpenCL share.
-#include <algorithm>
-#include <array>
+// The back end that CUDA and OpenCL share. Each kind of task has a `schedule_task` and a
+// `compile_task` in a header of its own.
 #include <utility>
 
+#include "backend/blas/blas.hpp"
+#include "backend/gpu/fold.hpp"
 #include "backend/gpu/kernel_source.hpp"
 #include "backend/gpu/launches.hpp"
-#include "backend/gpu/parameters.hpp"
 #include "backend/gpu/prelude.hpp"
 #include "backend/gpu/topk.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
-#include "core/memory.hpp"
 
 namespace treefold::gpu {
 namespace {
 
-constexpr int max_kernel_operands = 128;
-
-backend::Schedule describe(const Launches& launches, const backend::Tactic& tactic) {
-  const Schedule& main = launches.specs[0].schedule;
-  backend::Schedule described{.strategy = main.strategy(),
-                              .description = to_string(main),
-                              .launches = static_cast<int>(launches.specs.size())};
-  const ReduceStrategy asked = tactic.strategy.value_or(described.strategy);
-  if (asked.use_planes && !described.strategy.use_planes) {
-    described.notes.emplace_back(
-        "planes go unused: neighbours in memory belong to different outputs");
-  }
-  if (asked.shared && !described.strategy.shared) {
-    described.notes.emplace_back("rows are not shared: one load by each lane covers a whole row");
-  }
-  return described;
+std::optional<backend::Schedule> schedule_task(const Driver& /*driver*/,
+                                               const graph::MatmulTask& /*task*/,
+                                               const backend::TuningConfig& /*config*/) {
+  return backend::Schedule{.description = "cuBLAS"};
 }
 
-class Reduce final : public backend::Executable {
- public:
-  Reduce(Driver& driver, const Launches& launches, backend::Schedule schedule)
-      : schedule_(std::move(schedule)),
-        workspace_bytes_(launches.workspace_bytes),
-        prelude_(prelude(driver.info(), driver.capabilities())) {
-    for (const LaunchSpec& spec : launches.specs) {
-      sources_.push_back(kernel_source(spec));
-      Step& step =
-          steps_.emplace_back(Step{.launch = {.blocks = spec.schedule.blocks(spec.task.layout),
-                                              .threads = spec.schedule.threads(),
-                                              .cluster = spec.schedule.cluster,
-                                              .overlaps_previous = spec.follows},
-                                   .parameters = make_parameters(spec)});
-      const std::vector<bool> used = plan::used_operands(spec.task.graph);
-      for (std::size_t i = 0; i < used.size(); ++i) {
-        step.operands.emplace_back(used[i] ? spec.pointers[i] : unused,
-                                   spec.task.layout.operands[i].offset);
-      }
-      check_limits(step, driver);
-    }
-    const auto kernels = compile_all(driver, prelude_, sources_, std::string(kernel_entry));
-    for (std::size_t i = 0; i < steps_.size(); ++i) steps_[i].kernel = kernels[i];
-  }
-
-  backend::Schedule schedule() const override { return schedule_; }
-  std::size_t workspace_bytes() const override { return workspace_bytes_; }
-
-  std::string source() const override {
-    std::string text = prelude_;
-    for (std::size_t i = 0; i < steps_.size(); ++i) {
-      text +=
-          fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, steps_.size(), sources_[i]);
-    }
-    return text;
-  }
-
-  void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
-    std::array<void*, max_kernel_operands> pointers;
-    for (const Step& step : steps_) {
-      std::size_t count = 0;
-      for (const auto& [pointer, offset] : step.operands) {
-        pointers[count++] =
-            pointer == unused
-                ? nullptr
-                : advance(pointer < std::ssize(operands) ? operands[pointer] : workspace, offset);
-      }
-      step.kernel->launch(step.launch, std::span(pointers).first(count),
-                          std::as_bytes(std::span(step.parameters)), stream);
-    }
-  }
-
- private:
-  static constexpr int unused = -1;
-
-  struct Step {
-    Launch launch;
-    std::vector<std::int64_t> parameters;
-    std::vector<std::pair<int, std::int64_t>> operands;  ///< A `LaunchSpec` pointer, and an offset.
-    std::shared_ptr<const Kernel> kernel;
-  };
-
-  static void check_limits(const Step& step, const Driver& driver) {
-    const auto bytes = 8 * (std::ssize(step.parameters) + 2 * std::ssize(step.operands));
-    if (bytes > driver.capabilities().max_parameter_bytes ||
-        step.operands.size() > max_kernel_operands) {
-      fail(ErrorKind::InvalidArgument,
-           "the kernel needs {} bytes of arguments and {} allows {}; use fewer axes that do not "
-           "merge",
-           bytes, to_string(driver.info().device), driver.capabilities().max_parameter_bytes);
-    }
-    if (step.launch.blocks >> 31 != 0) {
-      fail(ErrorKind::InvalidArgument,
-           "{} blocks are more than one launch can have; reduce it in parts", step.launch.blocks);
-    }
-  }
-
-  backend::Schedule schedule_;
-  std::size_t workspace_bytes_;
-  std::string prelude_;
-  std::vector<std::string> sources_;
-  std::vector<Step> steps_;
-};
+std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::MatmulTask& task,
+                                                  const backend::TuningConfig& /*config*/) {
+  const Device device = driver.info().device;
+  if (device.kind == DeviceKind::Cuda) return blas::compile_cublas(task, device.index);
+  fail(ErrorKind::Unavailable, "matmul runs on the CPU and on CUDA, not on {}", to_string(device));
+}
 
 class Gpu final : public backend::Backend {
  public:
-  explicit Gpu(std::unique_ptr<Driver> driver)
-      : driver_(std::move(driver)), target_{driver_->info(), driver_->capabilities()} {}
+  explicit Gpu(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
 
   const DeviceInfo& info() const override { return driver_->info(); }
   backend::Memory& memory() override { return *driver_; }
-  std::span<const backend::Tactic> tactics() const override { return tuning_tactics(); }
+  std::span<const backend::TuningConfig> configs() const override { return tuning_configs(); }
 
   std::uint64_t checksum() const override { return checksum_; }
 
-  std::optional<backend::Schedule> schedule(const plan::Task& task,
-                                            const backend::Tactic& tactic) const override {
+  std::optional<backend::Schedule> schedule(const graph::Task& task,
+                                            const backend::TuningConfig& config) const override {
     const bool has_planes = ReduceStrategy::for_device(info(), false).use_planes;
-    if (tactic.strategy && tactic.strategy->use_planes && !has_planes) return std::nullopt;
-    return describe(launches_for(task, tactic), tactic);
+    if (config.strategy && config.strategy->use_planes && !has_planes) return std::nullopt;
+    return std::visit([&](const auto& kind) { return schedule_task(*driver_, kind, config); },
+                      task);
   }
 
-  std::unique_ptr<backend::Executable> compile(const plan::Task& task,
-                                               const backend::Tactic& tactic) override {
-    check_float64(task.graph);
-    const Launches launches = launches_for(task, tactic);
-    return std::make_unique<Reduce>(*driver_, launches, describe(launches, tactic));
-  }
-
-  std::unique_ptr<backend::Executable> compile(const plan::TopKTask& task,
-                                               const backend::Tactic& tactic) override {
-    return compile_topk(*driver_, task, tactic);
+  std::unique_ptr<backend::Executable> compile(const graph::Task& task,
+                                               const backend::TuningConfig& config) override {
+    return std::visit([&](const auto& kind) { return compile_task(*driver_, kind, config); }, task);
   }
 
  private:
-  Launches launches_for(const plan::Task& task, const backend::Tactic& tactic) const {
-    return plan_launches(task, choose_schedule(task, tactic, target_), target_);
-  }
-
-  void check_float64(const plan::Graph& graph) const {
-    for (plan::Value value = 0; value < graph.size() && !info().has_float64; ++value) {
-      if (graph[value].type != DType::Float64) continue;
-      fail(ErrorKind::Unavailable, "{} ({}) has no float64 arithmetic, which this call needs",
-           to_string(info().device), info().name);
-    }
-  }
-
   std::unique_ptr<Driver> driver_;
-  Target target_;
   std::uint64_t checksum_ =
-      stable_hash(prelude(target_.info, target_.capabilities) + kernel_templates());
+      stable_hash(prelude(info(), driver_->capabilities()) + kernel_templates());
 };
 
 }  // namespace

@@ -10,11 +10,11 @@
 namespace treefold::gpu {
 namespace {
 
+using graph::Graph;
+using graph::Node;
+using graph::Op;
+using graph::Value;
 using numerics::Combiner;
-using plan::Graph;
-using plan::Node;
-using plan::Op;
-using plan::Value;
 
 /// Whether a fold's index or count stays within the row's length, and so fits the kernel's `Index`.
 bool fits_index(const Graph& graph, Value value) {
@@ -159,7 +159,7 @@ int state_bytes(const Graph& graph) {
   std::int64_t bytes = 0;
   for (const Value fold : graph.folds()) {
     for (const Value field : graph[fold].args) {
-      if (field == plan::no_value) continue;
+      if (field == graph::no_value) continue;
       const int size = std::max(size_of(graph[field].type), 4);
       bytes = round_up(bytes, size) + size;
     }

@@ -12,10 +12,10 @@
 namespace treefold::gpu {
 namespace {
 
-using plan::Node;
-using plan::Op;
-using plan::Scope;
-using plan::Value;
+using graph::Node;
+using graph::Op;
+using graph::Scope;
+using graph::Value;
 
 class GraphWriter {
  public:
@@ -23,7 +23,7 @@ class GraphWriter {
       : spec_(spec),
         graph_(spec.task.graph),
         inputs_(static_cast<int>(graph_.inputs().size())),
-        used_(plan::used_operands(graph_)) {
+        used_(graph::used_operands(graph_)) {
     for (int pass = 1; pass <= graph_.rounds() + 1; ++pass) needed_.push_back(needed_in(pass));
   }
 
@@ -90,7 +90,7 @@ class GraphWriter {
   /// Whether a value costs so much that a pack in registers keeps it for a later pass.
   bool is_kept(Value value) const {
     const Node& node = graph_[value];
-    const bool is_costly = (node.op >= Op::Sqrt && node.op <= Op::Tanh) || node.op == Op::Div;
+    const bool is_costly = graph::traits_of(node.op).is_costly;
     return is_costly && node.scope == Scope::Element && spec_.schedule.steps == 1 &&
            first_pass(value, first_pass(value)) > 0;
   }
@@ -118,7 +118,7 @@ class GraphWriter {
       case Op::Select: return fmt::format("{} ? {} : {}", name(a), name(b), name(c));
       default:
         return fmt::format("tf_{}_{}({}{})", to_string(node.op), type(a), name(a),
-                           b == plan::no_value ? "" : ", " + name(b));
+                           b == graph::no_value ? "" : ", " + name(b));
     }
   }
 
@@ -160,7 +160,7 @@ class GraphWriter {
   /// A stride becomes a constant if that lets loads share an address, or vanish.
   void write_access(int operand) {
     const Access a = access(operand);
-    const plan::Operand& place = spec_.task.layout.operands[operand];
+    const graph::Operand& place = spec_.task.layout.operands[operand];
     const bool is_narrow = spec_.schedule.shape == Shape::Columns && a.run == 1;
     const auto is_constant = [&](const Dims& strides, int count) {
       const std::int64_t stride = strides.back();
@@ -287,7 +287,7 @@ class GraphWriter {
   }
 
   const LaunchSpec& spec_;
-  const plan::Graph& graph_;
+  const graph::Graph& graph_;
   int inputs_;
   std::vector<bool> used_;
   std::vector<std::vector<bool>> needed_;  ///< By each pass.

@@ -119,14 +119,14 @@ std::string schedule_macros(const LaunchSpec& spec) {
 }
 
 bool needs_wide_strides(const LaunchSpec& spec) {
-  const plan::Layout& layout = spec.task.layout;
+  const graph::Layout& layout = spec.task.layout;
   const auto is_wide = [](std::int64_t stride) { return !std::in_range<std::int32_t>(stride); };
   // An offset that spans short lines is a sum of fewer than 64 of the last two strides.
   const auto is_wide_sum = [&](std::int64_t stride) {
     return is_wide(stride) || is_wide(64 * stride);
   };
   const std::size_t summed = spec.schedule.spans_lines(layout) ? 2 : 0;
-  return std::ranges::any_of(layout.operands, [&](const plan::Operand& operand) {
+  return std::ranges::any_of(layout.operands, [&](const graph::Operand& operand) {
     const std::span reduced(operand.reduced_strides.begin(), operand.reduced_strides.end());
     return std::ranges::any_of(operand.kept_strides, is_wide) ||
            std::ranges::any_of(reduced, is_wide) ||
@@ -157,7 +157,7 @@ typedef {4} Stride;
 }  // namespace
 
 std::string kernel_source(const LaunchSpec& spec) {
-  const plan::Graph& graph = spec.task.graph;
+  const graph::Graph& graph = spec.task.graph;
   std::string text = schedule_macros(spec) + operand_macros(spec);
   text += addressing;
   text += stage_source(spec.schedule);

@@ -10,7 +10,7 @@ namespace treefold::gpu {
 
 /// One launch of the reduction kernel.
 struct LaunchSpec {
-  plan::Task task;
+  graph::FoldTask task;
   Schedule schedule;
   std::int64_t row_length = 0;  ///< What the graph's `Length` is.
   /// For each operand, which of the caller's pointers it is relative to. The number after the
@@ -23,7 +23,7 @@ struct LaunchSpec {
 
   /// Whether any count or position needs more than 31 bits.
   bool needs_wide_indices() const {
-    const plan::Layout& layout = task.layout;
+    const graph::Layout& layout = task.layout;
     constexpr std::int64_t limit = (std::int64_t{1} << 31) - (1 << 20);  // Room for idle threads.
     const std::int64_t stretches = schedule.piece_digits(layout)[0] * schedule.teams + 2;
     return std::max(layout.rows, schedule.groups(layout) * schedule.width) * schedule.pieces >

@@ -3,17 +3,17 @@
 #include <utility>
 
 #include "core/memory.hpp"
-#include "plan/stages.hpp"
+#include "graph/split.hpp"
 
 namespace treefold::gpu {
 namespace {
 
-using plan::Scope;
+using graph::Scope;
 
 /// An operand of a launch: part of one of the caller's, or of the workspace.
 struct Binding {
   int pointer = 0;
-  plan::Operand operand;
+  graph::Operand operand;
   std::int64_t piece_stride = 0;
 };
 using Bindings = std::vector<Binding>;
@@ -25,10 +25,10 @@ Bindings operator+(Bindings a, const Bindings& b) {
 
 class Planner {
  public:
-  Planner(const plan::Task& task, const Target& target) : task_(task), target_(target) {}
+  Planner(const graph::FoldTask& task, const Target& target) : task_(task), target_(target) {}
 
   Launches plan(const Schedule& schedule) {
-    const plan::Graph& graph = task_.graph;
+    const graph::Graph& graph = task_.graph;
     const int inputs = static_cast<int>(graph.inputs().size());
     if (schedule.pieces == 1 || graph.rounds() == 0) {
       over_positions(graph, callers(0, graph.operand_count()), schedule);
@@ -38,22 +38,22 @@ class Planner {
     Bindings known = callers(0, inputs);
     for (int round = 1; round <= graph.rounds(); ++round) {
       const Bindings pieces = reserve(round, schedule.pieces, merges_across(schedule));
-      over_positions(plan::fold_stage(graph, round), known + pieces, schedule);
+      over_positions(graph::graph_for_piece(graph, round), known + pieces, schedule);
       const bool is_last = round == graph.rounds();
       const Bindings states =
           is_last && !graph.has_element_output() ? Bindings{} : reserve(round, 1, true);
       if (is_last) {
-        over_pieces(plan::merge_and_finish_stage(graph, -1),
+        over_pieces(graph::graph_for_merge_and_finish(graph, -1),
                     known + pieces + outputs(Scope::Row) + states, static_cast<int>(known.size()),
                     schedule);
       } else {
-        over_pieces(plan::merge_stage(graph, round), pieces + states, 0, schedule);
+        over_pieces(graph::graph_for_merge(graph, round), pieces + states, 0, schedule);
       }
       known = known + states;
     }
     if (graph.has_element_output()) {
-      over_positions(plan::finish_stage(graph, Scope::Element, -1), known + outputs(Scope::Element),
-                     schedule);
+      over_positions(graph::graph_for_finish(graph, Scope::Element, -1),
+                     known + outputs(Scope::Element), schedule);
     }
     return std::move(launches_);
   }
@@ -80,11 +80,11 @@ class Planner {
 
   /// Room in the workspace for a round's state list, for each piece of each row.
   Bindings reserve(int round, std::int64_t pieces, bool rows_first) {
-    const plan::Layout& layout = task_.layout;
+    const graph::Layout& layout = task_.layout;
     Bindings bindings;
-    for (const DType type : plan::state_types(task_.graph, round)) {
+    for (const DType type : graph::state_types(task_.graph, round)) {
       const std::int64_t size = size_of(type);
-      plan::Operand operand{
+      graph::Operand operand{
           .offset = static_cast<std::int64_t>(launches_.workspace_bytes),
           .alignment = max_alignment,
           .kept_strides = TensorView::contiguous(nullptr, type, layout.kept).byte_strides,
@@ -99,7 +99,7 @@ class Planner {
     return bindings;
   }
 
-  LaunchSpec& add(plan::Graph graph, plan::Layout layout, const Bindings& bindings) {
+  LaunchSpec& add(graph::Graph graph, graph::Layout layout, const Bindings& bindings) {
     LaunchSpec spec{.task = {std::move(graph), std::move(layout)},
                     .row_length = task_.layout.length};
     spec.task.layout.operands.clear();
@@ -111,13 +111,13 @@ class Planner {
     if (target_.capabilities.overlaps_launches) {
       // A small task also overlaps its neighbours on the stream. A large one does not: blocks that
       // start early crowd onto the compute units that were free first.
-      spec.follows = spec.leads = plan::bytes_moved(task_) <= small_task_bytes;
+      spec.follows = spec.leads = graph::bytes_moved(task_) <= small_task_bytes;
       if (!launches_.specs.empty()) launches_.specs.back().leads = spec.follows = true;
     }
     return launches_.specs.emplace_back(std::move(spec));
   }
 
-  void over_positions(plan::Graph graph, Bindings bindings, const Schedule& schedule) {
+  void over_positions(graph::Graph graph, Bindings bindings, const Schedule& schedule) {
     for (Binding& binding : bindings) {
       binding.operand.alignment = alignment_of(binding.operand.alignment | binding.piece_stride);
     }
@@ -125,12 +125,12 @@ class Planner {
   }
 
   /// Adds a launch whose positions are the pieces of `split`. `main` is the first of their states.
-  void over_pieces(plan::Graph graph, Bindings bindings, int main, const Schedule& split) {
+  void over_pieces(graph::Graph graph, Bindings bindings, int main, const Schedule& split) {
     for (Binding& binding : bindings)
       binding.operand.reduced_strides = {std::exchange(binding.piece_stride, 0)};
 
-    plan::Layout layout{
-        .kind = merges_across(split) ? plan::LayoutClass::Columns : plan::LayoutClass::Rows,
+    graph::Layout layout{
+        .kind = merges_across(split) ? graph::LayoutClass::Columns : graph::LayoutClass::Rows,
         .kept = task_.layout.kept,
         .reduced = {split.pieces},
         .rows = task_.layout.rows,
@@ -140,14 +140,15 @@ class Planner {
     spec.schedule = choose_schedule(spec.task, {}, target_, false);
   }
 
-  const plan::Task& task_;
+  const graph::FoldTask& task_;
   const Target& target_;
   Launches launches_;
 };
 
 }  // namespace
 
-Launches plan_launches(const plan::Task& task, const Schedule& schedule, const Target& target) {
+Launches plan_launches(const graph::FoldTask& task, const Schedule& schedule,
+                       const Target& target) {
   return Planner(task, target).plan(schedule);
 }
 

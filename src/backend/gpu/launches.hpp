@@ -15,6 +15,6 @@ struct Launches {
   std::size_t workspace_bytes = 0;
 };
 
-Launches plan_launches(const plan::Task& task, const Schedule& schedule, const Target& target);
+Launches plan_launches(const graph::FoldTask& task, const Schedule& schedule, const Target& target);
 
 }  // namespace treefold::gpu

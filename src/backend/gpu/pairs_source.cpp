@@ -9,8 +9,8 @@
 namespace treefold::gpu {
 namespace {
 
-using plan::Node;
-using plan::Op;
+using graph::Node;
+using graph::Op;
 
 constexpr std::string_view pairs_pattern = R"(#ifdef TF_NATIVE_MIN_MAX
   u32 pair = pack->in{0}[0];
@@ -21,8 +21,8 @@ constexpr std::string_view pairs_pattern = R"(#ifdef TF_NATIVE_MIN_MAX
 )";
 
 /// Nothing unless the fold is the extremum of an input whose words each hold two of a row's floats.
-std::string fold_pairs(const LaunchSpec& spec, plan::Value fold) {
-  const plan::Graph& graph = spec.task.graph;
+std::string fold_pairs(const LaunchSpec& spec, graph::Value fold) {
+  const graph::Graph& graph = spec.task.graph;
   const numerics::Combiner combiner = graph[fold].combiner();
   if (combiner != numerics::Combiner::Min && combiner != numerics::Combiner::Max) return "";
   const Node& cast = graph[graph[fold].args[0]];
@@ -42,8 +42,8 @@ std::string fold_pairs(const LaunchSpec& spec, plan::Value fold) {
 }  // namespace
 
 std::string fold_words_source(const LaunchSpec& spec) {
-  std::vector<plan::Value> first = spec.task.graph.folds();
-  std::erase_if(first, [&](plan::Value fold) { return spec.task.graph[fold].round != 1; });
+  std::vector<graph::Value> first = spec.task.graph.folds();
+  std::erase_if(first, [&](graph::Value fold) { return spec.task.graph[fold].round != 1; });
   return fmt::format(
       "TF_FN bool fold_words(int round, const Pack* pack, State* s) {{\n{}  return false;\n}}\n",
       first.size() == 1 ? fold_pairs(spec, first[0]) : "");

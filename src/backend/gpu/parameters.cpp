@@ -13,7 +13,7 @@ void append_divisor(std::vector<std::int64_t>& words, std::int64_t value) {
 }  // namespace
 
 std::vector<std::int64_t> make_parameters(const LaunchSpec& spec) {
-  const plan::Layout& layout = spec.task.layout;
+  const graph::Layout& layout = spec.task.layout;
   const Schedule& schedule = spec.schedule;
   std::vector<std::int64_t> words{layout.length,
                                   layout.first,
@@ -28,7 +28,7 @@ std::vector<std::int64_t> make_parameters(const LaunchSpec& spec) {
   for (const std::int64_t count : schedule.patches(layout)) append_divisor(words, count);
   for (const std::int64_t length : layout.reduced) append_divisor(words, length);
   for (std::size_t i = 0; i < layout.operands.size(); ++i) {
-    const plan::Operand& operand = layout.operands[i];
+    const graph::Operand& operand = layout.operands[i];
     words.push_back(spec.piece_strides[i]);
     words.insert(words.end(), operand.kept_strides.begin(), operand.kept_strides.end());
     words.insert(words.end(), operand.reduced_strides.begin(), operand.reduced_strides.end());

@@ -17,7 +17,7 @@
 
 #include "backend/gpu/stretches.hpp"
 #include "core/integers.hpp"
-#include "plan/task.hpp"
+#include "graph/fold_task.hpp"
 #include "treefold/strategy.hpp"
 
 namespace treefold::gpu {
@@ -65,33 +65,33 @@ struct Schedule {
 
   /// How many patches lie along each kept axis. A group does not cross the end of the last axis:
   /// the last one there moves back instead.
-  Dims patches(const plan::Layout& layout) const;
-  std::int64_t groups(const plan::Layout& layout) const {
+  Dims patches(const graph::Layout& layout) const;
+  std::int64_t groups(const graph::Layout& layout) const {
     return element_count(patches(layout)) * patch.width * patch.height;
   }
-  std::int64_t team_blocks(const plan::Layout& layout) const {
+  std::int64_t team_blocks(const graph::Layout& layout) const {
     return ceil_div(groups(layout), teams);
   }
-  std::int64_t blocks(const plan::Layout& layout) const;
+  std::int64_t blocks(const graph::Layout& layout) const;
 
   /// The digits that number a transposed row's work: the leading axis, the inner stretches of a
   /// stretch, the pieces of one of those, and the axes before. For `Shape::Skewed` they are blocks
   /// of stretches, and the pieces of a stretch.
-  std::array<std::int64_t, 4> piece_digits(const plan::Layout& layout) const;
+  std::array<std::int64_t, 4> piece_digits(const graph::Layout& layout) const;
 
   /// The count of what varies first among the blocks of a split row, or for `Shape::Transposed`,
   /// next after the leading axis.
-  std::int64_t inner_work(const plan::Layout& layout) const;
+  std::int64_t inner_work(const graph::Layout& layout) const;
 
   bool is_gathered() const { return shape == Shape::Gathered || shape == Shape::Skewed; }
 
   /// Whether a pack may cross the end of a line.
-  bool straddles(const plan::Layout& layout) const {
+  bool straddles(const graph::Layout& layout) const {
     return layout.reduced.size() > 1 && (layout.reduced.back() | layout.first) % depth != 0;
   }
 
   /// Whether what a thread loads at once may be longer than a line. It is no longer than a sheet.
-  bool spans_lines(const plan::Layout& layout) const;
+  bool spans_lines(const graph::Layout& layout) const;
 
   ReduceStrategy strategy() const {
     return {.use_planes = lanes > 1, .shared = workers * cluster * pieces > 1};

@@ -26,7 +26,7 @@ void choose_runs(Stage& stage, std::int64_t piece, int readers, std::int64_t mos
   }
 }
 
-Stage gathered_stage(const Schedule& s, std::int64_t size, const plan::Layout& layout) {
+Stage gathered_stage(const Schedule& s, std::int64_t size, const graph::Layout& layout) {
   const std::int64_t stretch = stretch_of(layout);
   const std::int64_t piece = s.piece_positions();
   const bool is_skewed = s.shape == Shape::Skewed;
@@ -55,7 +55,7 @@ Stage gathered_stage(const Schedule& s, std::int64_t size, const plan::Layout& l
 
 }  // namespace
 
-Stage stage_of(const plan::Task& task, const Schedule& s) {
+Stage stage_of(const graph::FoldTask& task, const Schedule& s) {
   const std::int64_t size = size_of(task.graph.operand_type(task.layout.main));
   if (s.is_gathered()) return gathered_stage(s, size, task.layout);
   if (s.shape != Shape::StagedRows) return {};

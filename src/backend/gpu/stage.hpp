@@ -19,6 +19,6 @@ struct Stage {
   bool swizzles = false;       ///< Vectors are shuffled to avoid bank conflicts.
 };
 
-Stage stage_of(const plan::Task& task, const Schedule& schedule);
+Stage stage_of(const graph::FoldTask& task, const Schedule& schedule);
 
 }  // namespace treefold::gpu

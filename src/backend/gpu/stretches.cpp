@@ -6,7 +6,7 @@ namespace treefold::gpu {
 namespace {
 
 /// Whether a stride is that of the whole leading axis, and short of a cache line.
-bool follows_leading_axis(const plan::Layout& layout, std::int64_t stride) {
+bool follows_leading_axis(const graph::Layout& layout, std::int64_t stride) {
   const int axis = leading_axis(layout);
   const std::int64_t step = std::abs(layout.operands[layout.main].reduced_strides[axis]);
   return step != 0 && std::abs(stride) < 4 * sector_bytes &&
@@ -15,7 +15,7 @@ bool follows_leading_axis(const plan::Layout& layout, std::int64_t stride) {
 
 }  // namespace
 
-int leading_axis(const plan::Layout& layout) {
+int leading_axis(const graph::Layout& layout) {
   const Dims& strides = layout.operands[layout.main].reduced_strides;
   const int densest = layout.densest_reduced_axis();
   if (densest + 1 < strides.size() && layout.reduced[densest] >= 8) return densest;
@@ -33,21 +33,21 @@ int leading_axis(const plan::Layout& layout) {
   return densest;
 }
 
-std::int64_t sheet_of(const plan::Layout& layout) {
+std::int64_t sheet_of(const graph::Layout& layout) {
   const int rank = layout.reduced.size();
   return layout.reduced.back() * (rank > 1 ? layout.reduced[rank - 2] : 1);
 }
 
-std::int64_t stretch_of(const plan::Layout& layout) {
+std::int64_t stretch_of(const graph::Layout& layout) {
   return layout.positions_after(leading_axis(layout));
 }
 
-bool rows_follow(const plan::Layout& layout, int width) {
+bool rows_follow(const graph::Layout& layout, int width) {
   const int axis = layout.kept.size() - (width > 1 ? 2 : 1);
   return axis >= 0 && follows_leading_axis(layout, layout.operands[layout.main].kept_strides[axis]);
 }
 
-std::int64_t inner_stretch_of(const plan::Layout& layout) {
+std::int64_t inner_stretch_of(const graph::Layout& layout) {
   const Dims& strides = layout.operands[layout.main].reduced_strides;
   for (int axis = leading_axis(layout) + 1; axis + 1 < strides.size(); ++axis) {
     if (follows_leading_axis(layout, strides[axis])) return layout.positions_after(axis);

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "plan/task.hpp"
+#include "graph/fold_task.hpp"
 
 namespace treefold::gpu {
 
@@ -12,18 +12,18 @@ inline constexpr int sector_bytes = 32;  ///< The least that a cache fetches.
 
 /// The reduced axis along which neighbouring threads should read. It is the densest, unless that is
 /// so short that another shares its sectors.
-int leading_axis(const plan::Layout& layout);
+int leading_axis(const graph::Layout& layout);
 
 // In positions.
-std::int64_t sheet_of(const plan::Layout& layout);
-std::int64_t stretch_of(const plan::Layout& layout);
+std::int64_t sheet_of(const graph::Layout& layout);
+std::int64_t stretch_of(const graph::Layout& layout);
 
 /// Whether the leading axis is short, and memory goes on from it with the next group of `width`
 /// rows.
-bool rows_follow(const plan::Layout& layout, int width);
+bool rows_follow(const graph::Layout& layout, int width);
 
 /// If it goes on with a later reduced axis instead, the positions in one index of that. Otherwise,
 /// the stretch.
-std::int64_t inner_stretch_of(const plan::Layout& layout);
+std::int64_t inner_stretch_of(const graph::Layout& layout);
 
 }  // namespace treefold::gpu

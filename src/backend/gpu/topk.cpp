@@ -44,18 +44,18 @@ std::uint64_t greatest_float(DType type) {
 }
 
 /// What every element of an operand is aligned to.
-int element_alignment(const plan::Operand& operand) {
+int element_alignment(const graph::Operand& operand) {
   std::int64_t bits = operand.alignment | operand.reduced_strides[0];
   for (const std::int64_t stride : operand.kept_strides) bits |= stride;
   return alignment_of(bits);
 }
 
-std::string kernel_source(const plan::TopKTask& task, const TopKPass& pass, bool is_last) {
+std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, bool is_last) {
   std::string text;
   const auto define = [&](std::string_view name, auto value) {
     text += fmt::format("#define TF_{} {:d}\n", name, value);
   };
-  const std::vector<plan::Operand>& operands = task.layout.operands;
+  const std::vector<graph::Operand>& operands = task.layout.operands;
   const auto define_access = [&](const std::string& prefix, int operand, DType type) {
     define(prefix + "SIZE", size_of(type));
     define(prefix + "ALIGNMENT", std::min(size_of(type), element_alignment(operands[operand])));
@@ -71,7 +71,7 @@ std::string kernel_source(const plan::TopKTask& task, const TopKPass& pass, bool
   define("IS_BOOL", task.type == DType::Bool);
   define("LARGEST", task.largest);
   define("WIDE_ENTRIES", topk_entry_bytes(task) == 16);
-  define("IS_COLUMNS", task.layout.kind == plan::LayoutClass::Columns);
+  define("IS_COLUMNS", task.layout.kind == graph::LayoutClass::Columns);
   define("GROUP_SIZE", pass.group_size);
   define("READS_INPUT", pass.source == TopKPass::Source::Input);
   define("READS_GROUPS", pass.source == TopKPass::Source::Groups);
@@ -99,27 +99,43 @@ std::string kernel_source(const plan::TopKTask& task, const TopKPass& pass, bool
                     pass_sources[static_cast<int>(pass.kind)]);
 }
 
-std::vector<std::int64_t> make_parameters(const plan::TopKTask& task, const TopKPass& pass) {
-  const plan::Layout& layout = task.layout;
+std::vector<std::int64_t> make_parameters(const graph::TopKTask& task, const TopKPass& pass) {
+  const graph::Layout& layout = task.layout;
   std::vector<std::int64_t> words{
       0,          layout.rows, task.k,    layout.length, ceil_div(layout.length, pass.group_size),
       pass.count, pass.run,    pass.span, pass.out_count};
-  for (const plan::Operand& operand : layout.operands) words.push_back(operand.reduced_strides[0]);
+  for (const graph::Operand& operand : layout.operands) words.push_back(operand.reduced_strides[0]);
   words.insert(words.end(), layout.kept.begin(), layout.kept.end());
-  for (const plan::Operand& operand : layout.operands) {
+  for (const graph::Operand& operand : layout.operands) {
     words.insert(words.end(), operand.kept_strides.begin(), operand.kept_strides.end());
   }
   return words;
 }
 
+backend::Schedule describe(const graph::TopKTask& task, std::span<const TopKPass> passes,
+                           const backend::TuningConfig& config) {
+  backend::Schedule schedule{.strategy = {.shared = passes[0].kind != TopKPass::Kind::Merge},
+                             .description = "topk",
+                             .launches = 0};
+  for (const TopKPass& pass : passes) {
+    schedule.description +=
+        fmt::format(" {}={}", pass_names[static_cast<int>(pass.kind)], pass.span);
+    schedule.launches +=
+        static_cast<int>(ceil_div(pass.blocks(task.layout.rows), max_launch_blocks));
+  }
+  if (config.strategy.value_or(schedule.strategy) != schedule.strategy) {
+    schedule.notes.emplace_back("the strategy goes unused: topk has one schedule");
+  }
+  return schedule;
+}
+
 class TopK final : public backend::Executable {
  public:
-  TopK(Driver& driver, const plan::TopKTask& task, const backend::Tactic& tactic)
+  TopK(Driver& driver, const graph::TopKTask& task, const backend::TuningConfig& config)
       : prelude_(prelude(driver.info(), driver.capabilities())) {
     for (int i = 0; i < 3; ++i) offsets_[i] = task.layout.operands[i].offset;
     const std::vector<TopKPass> passes = plan_topk(task, driver.capabilities());
-    schedule_ = {.strategy = {.shared = passes[0].kind != TopKPass::Kind::Merge},
-                 .description = "topk"};
+    schedule_ = describe(task, passes, config);
     std::vector<std::string> sources;
     for (const TopKPass& pass : passes) {
       sources.push_back(kernel_source(task, pass, &pass == &passes.back()));
@@ -127,10 +143,6 @@ class TopK final : public backend::Executable {
     }
     const auto kernels = compile_all(driver, prelude_, sources, "topk");
     for (std::size_t i = 0; i < passes.size(); ++i) add_pass(driver, task, passes, i, kernels[i]);
-    schedule_.launches = static_cast<int>(steps_.size());
-    if (tactic.strategy.value_or(schedule_.strategy) != schedule_.strategy) {
-      schedule_.notes.emplace_back("the strategy goes unused: topk has one schedule");
-    }
   }
 
   backend::Schedule schedule() const override { return schedule_; }
@@ -155,13 +167,10 @@ class TopK final : public backend::Executable {
     std::size_t half = 0;  ///< Of the workspace, that it writes. It reads the other.
   };
 
-  void add_pass(const Driver& driver, const plan::TopKTask& task, std::span<const TopKPass> passes,
+  void add_pass(const Driver& driver, const graph::TopKTask& task, std::span<const TopKPass> passes,
                 std::size_t index, const std::shared_ptr<const Kernel>& kernel) {
     const TopKPass& pass = passes[index];
     const bool is_last = index + 1 == passes.size();
-    schedule_.description +=
-        fmt::format(" {}={}", pass_names[static_cast<int>(pass.kind)], pass.span);
-
     const std::int64_t rows = task.layout.rows;
     Step step{.kernel = kernel,
               .launch = {.threads = static_cast<int>(pass.threads),
@@ -190,9 +199,14 @@ class TopK final : public backend::Executable {
 
 }  // namespace
 
-std::unique_ptr<backend::Executable> compile_topk(Driver& driver, const plan::TopKTask& task,
-                                                  const backend::Tactic& tactic) {
-  return std::make_unique<TopK>(driver, task, tactic);
+std::optional<backend::Schedule> schedule_task(const Driver& driver, const graph::TopKTask& task,
+                                               const backend::TuningConfig& config) {
+  return describe(task, plan_topk(task, driver.capabilities()), config);
+}
+
+std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::TopKTask& task,
+                                                  const backend::TuningConfig& config) {
+  return std::make_unique<TopK>(driver, task, config);
 }
 
 }  // namespace treefold::gpu

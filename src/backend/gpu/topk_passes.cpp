@@ -17,7 +17,7 @@ constexpr std::int64_t max_radix_span = std::int64_t{1} << 31;  // Its counters 
 
 class Planner {
  public:
-  Planner(const plan::TopKTask& task, const Capabilities& limits)
+  Planner(const graph::TopKTask& task, const Capabilities& limits)
       : k_(task.k),
         length_(task.layout.length),
         max_threads_(limits.max_block_threads),
@@ -118,12 +118,12 @@ std::int64_t TopKPass::blocks(std::int64_t rows) const {
   return ceil_div(rows * (kind == Kind::Groups ? out_count : count), threads);
 }
 
-int topk_entry_bytes(const plan::TopKTask& task) {
+int topk_entry_bytes(const graph::TopKTask& task) {
   // Groups reach a little past the row's end, so its length leaves them room.
   return task.layout.length <= std::int64_t{1} << 31 && size_of(task.type) <= 4 ? 8 : 16;
 }
 
-std::vector<TopKPass> plan_topk(const plan::TopKTask& task, const Capabilities& limits) {
+std::vector<TopKPass> plan_topk(const graph::TopKTask& task, const Capabilities& limits) {
   return Planner(task, limits).plan();
 }
 

@@ -40,8 +40,8 @@ struct TopKPass {
 };
 
 /// A key and an index share 8 bytes where both fit 4.
-int topk_entry_bytes(const plan::TopKTask& task);
+int topk_entry_bytes(const graph::TopKTask& task);
 
-std::vector<TopKPass> plan_topk(const plan::TopKTask& task, const Capabilities& limits);
+std::vector<TopKPass> plan_topk(const graph::TopKTask& task, const Capabilities& limits);
 
 }  // namespace treefold::gpu

@@ -9,7 +9,7 @@
 #include "collective/meeting.hpp"
 #include "collective/nccl/api.hpp"
 #include "core/fail.hpp"
-#include "runtime/backends.hpp"
+#include "runtime/devices.hpp"
 
 namespace treefold {
 namespace nccl {

@@ -11,7 +11,7 @@
 #include <string_view>
 
 #include "backend/cpu/prefetcher.hpp"
-#include "plan/graph.hpp"
+#include "graph/graph.hpp"
 
 namespace treefold::cpu {
 
@@ -167,10 +167,10 @@ struct InstructionSet {
   int vector_bytes;
 
   /// An element-wise op on operands of `type`, apart from the conversions.
-  MapKernel (*map)(plan::Op op, DType type);
+  MapKernel (*map)(graph::Op op, DType type);
   /// `Cast` and `RoundToOdd`. Between equal types it copies, and makes NaNs and bools canonical, as
   /// a cast to a 16-bit float does too.
-  MapKernel (*convert)(plan::Op op, DType from, DType to);
+  MapKernel (*convert)(graph::Op op, DType from, DType to);
   MapKernel (*swap_bytes)(int size);
   void (*chain)(std::span<const Link> links, const Strip* strips, Extent extent,
                 Prefetcher& prefetcher);

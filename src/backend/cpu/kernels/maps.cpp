@@ -9,7 +9,7 @@ HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
 namespace {
 
-using plan::Op;
+using graph::Op;
 
 template <typename T>
 HWY_INLINE i64 chunk_step(const Strip& strip) {

@@ -37,8 +37,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 using namespace numerics;
 
 // The members of `InstructionSet`.
-MapKernel find_map(plan::Op op, DType type);
-MapKernel find_convert(plan::Op op, DType from, DType to);
+MapKernel find_map(graph::Op op, DType type);
+MapKernel find_convert(graph::Op op, DType from, DType to);
 MapKernel find_swap_bytes(int size);
 void run_chain(std::span<const Link> links, const Strip* strips, Extent extent,
                Prefetcher& prefetcher);

@@ -10,7 +10,7 @@ namespace {
 
 /// A vector of rows where they are aligned; otherwise as few as make a load worth its while.
 int choose_width(const Situation& at, Schedule s) {
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   const int bytes = s.depth * at.size;
   if (at.row_step != bytes) return 1;
   // With few teams, the join of many workers would take longer than their loads.
@@ -37,14 +37,14 @@ int choose_loads(const Situation& at, const Schedule& s) {
   const int usual =
       is_streaming ? std::clamp(bytes_in_flight / pack_bytes, 8, bytes_in_flight > 64 ? 16 : 32)
                    : 8;
-  return pow2_within({at.tactic.loads > 0 ? at.tactic.loads : usual,
+  return pow2_within({at.config.loads > 0 ? at.config.loads : usual,
                       ceil_pow2(ceil_div(at.layout.length, s.depth))});
 }
 
 /// Makes one deep pack of a thread's loads. Its positions then share an address, and a row's ragged
 /// end is a tail whose shape the compiler knows.
 void deepen(const Situation& at, Schedule& s) {
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   const int wanted = s.loads;
   const bool takes_all =
       layout.reduced.size() == 1 && !at.must_share && 2 * layout.length < 3 * wanted;
@@ -78,7 +78,7 @@ void choose_block(const Situation& at, Schedule& s, int load_bytes, std::int64_t
   const bool stays_whole =
       groups * std::min(s.workers, threads / std::max(128 / load_bytes, 8)) >= enough;
   const std::int64_t side_by_side = pow2_within(
-      {at.tactic.lanes > 0 ? at.tactic.lanes : std::max((stays_whole ? 128 : 256) / load_bytes, 8),
+      {at.config.lanes > 0 ? at.config.lanes : std::max((stays_whole ? 128 : 256) / load_bytes, 8),
        threads / 2, 32});
   const std::int64_t least_teams = groups < 2 * side_by_side ? groups : side_by_side;
   s.workers = pow2_within({s.workers, std::max<std::int64_t>(threads / least_teams, 1)});
@@ -90,9 +90,9 @@ void choose_block(const Situation& at, Schedule& s, int load_bytes, std::int64_t
 /// A task of a few MiB ends sooner in one launch, if blocks one sector wide fill half the device.
 std::optional<Schedule> in_one_launch(const Situation& at) {
   constexpr int teams = 8;
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   const int width = std::max(4 / at.size, 1);
-  if (at.tactic != backend::Tactic{} || at.task.graph.rounds() == 0 || at.passes > 1 ||
+  if (at.config != backend::TuningConfig{} || at.task.graph.rounds() == 0 || at.passes > 1 ||
       at.is_small || at.bytes > (8 << 20) || at.row_step != at.size || layout.reduced.size() > 1 ||
       layout.length < 256 || layout.length > 2048 || layout.kept.back() < teams * width ||
       2 * layout.rows < at.units * teams * width) {
@@ -112,7 +112,7 @@ void join_few_pieces(const Situation& at, Schedule& s, int load_bytes) {
   const std::int64_t most =
       std::min<std::int64_t>((72 << 20) / std::max<std::int64_t>(at.bytes, 1), 8);
   if (s.pieces == 1 || s.pieces > most) return;
-  if (at.tactic != backend::Tactic{} || at.passes > 1 || at.state_bytes > 16) return;
+  if (at.config != backend::TuningConfig{} || at.passes > 1 || at.state_bytes > 16) return;
   Schedule whole = s;
   while (whole.team_blocks(at.layout) < 3 * at.units / 4 && whole.teams % 2 == 0 &&
          whole.teams * load_bytes >= 2 * sector_bytes) {
@@ -127,9 +127,9 @@ void join_few_pieces(const Situation& at, Schedule& s, int load_bytes) {
 
 Schedule schedule_across(const Situation& at) {
   if (const std::optional<Schedule> schedule = in_one_launch(at)) return *schedule;
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   Schedule s{.shape = Shape::Columns, .row_major = true};
-  if (layout.kind == plan::LayoutClass::Rows && at.position_step == at.size) {
+  if (layout.kind == graph::LayoutClass::Rows && at.position_step == at.size) {
     s.depth = at.depth_up_to(vector_bytes / at.size);
   }
   s.width = choose_width(at, s);

@@ -35,7 +35,7 @@ int choose_depth(const Situation& at, int width) {
   const int depth = at.depth_up_to(wanted);
   // Packs that straddle the end of an odd axis are read by the element, but still share shuffles.
   const bool streams = at.passes == 1 && !at.is_small;
-  if (at.layout.kind == plan::LayoutClass::Transposed && streams) {
+  if (at.layout.kind == graph::LayoutClass::Transposed && streams) {
     if (const int deeper = transposed_depth(at)) return at.straddling_depth_up_to(deeper);
   }
   const int straddling =
@@ -48,7 +48,7 @@ bool is_long_row(const Situation& at) { return at.layout.length > 32 * 1024 && a
 
 /// About 128 bytes a thread, as far as registers and the amount of work allow.
 int choose_loads(const Situation& at, const Schedule& s) {
-  if (at.tactic.loads > 0) return pow2_within({at.tactic.loads});
+  if (at.config.loads > 0) return pow2_within({at.config.loads});
 
   const int elements = s.width * s.depth;
   const Access access = access_of(at.task, at.layout.main, s);
@@ -81,10 +81,10 @@ void choose_lanes(const Situation& at, Schedule& s) {
     const std::int64_t span = ceil_pow2(packs(at, s));
     // Just above a power of two, half the loads are skipped, so there may be twice as many.
     const bool is_sparse = span >= 32 && 4 * packs(at, s) <= 3 * span && at.passes == 1;
-    if (is_sparse && span <= 8 * most && at.tactic.loads == 0) s.loads = std::min(2 * s.loads, 8);
+    if (is_sparse && span <= 8 * most && at.config.loads == 0) s.loads = std::min(2 * s.loads, 8);
     const std::int64_t usual = std::max(span / std::min(s.loads, is_sparse ? 8 : 4),
                                         std::min<std::int64_t>(span, span >= 32 ? 8 : 4));
-    s.lanes = std::max(pow2_within({at.tactic.lanes > 0 ? at.tactic.lanes : usual, most}), 2);
+    s.lanes = std::max(pow2_within({at.config.lanes > 0 ? at.config.lanes : usual, most}), 2);
     if (packs(at, s) > s.lanes * std::min(s.loads, s.lanes) || at.must_share) s.lanes = most;
     s.loads = std::min(s.loads, s.lanes);
   }
@@ -95,7 +95,7 @@ void choose_lanes(const Situation& at, Schedule& s) {
 /// A ragged chunk of heavy states, or of several, costs more than a full one. Where it would be
 /// much of each row, fewer lanes take the row alone in several steps. Returns whether they do.
 bool take_in_steps(const Situation& at, Schedule& s) {
-  const bool is_free = at.tactic.loads == 0 && at.tactic.lanes == 0 && !at.must_share;
+  const bool is_free = at.config.loads == 0 && at.config.lanes == 0 && !at.must_share;
   const bool is_ragged = at.layout.length % s.chunk_positions() != 0 &&
                          s.lanes * s.loads >= (at.size <= 2 ? 128 : 256) &&
                          at.chunks(s) <= (at.size <= 2 ? 4 : 1);
@@ -132,7 +132,7 @@ bool hold_on_chip(const Situation& at, Schedule& s) {
   const std::int64_t chunks = at.chunks(s);
   // A block of twice the size is better than a cluster of two, and than not fitting at all.
   const bool grows =
-      at.tactic.threads == 0 && (chunks <= 2 * s.workers || chunks > max_cluster * s.workers);
+      at.config.threads == 0 && (chunks <= 2 * s.workers || chunks > max_cluster * s.workers);
   const int workers =
       pow2_within({s.workers * (grows ? 2 : 1), at.limits.max_block_threads / s.lanes});
   if (chunks > std::int64_t{max_cluster} * workers) return false;
@@ -152,7 +152,7 @@ bool hold_on_chip(const Situation& at, Schedule& s) {
 /// are small or scattered, so they get larger blocks.
 void add_workers(const Situation& at, Schedule& s) {
   const bool is_slowed = at.size <= 2 || at.layout.reduced.size() > 1;
-  if (!is_slowed || at.tactic != backend::Tactic{} || at.passes > 1 || s.workers == 1) return;
+  if (!is_slowed || at.config != backend::TuningConfig{} || at.passes > 1 || s.workers == 1) return;
   while (s.steps > 1 && s.groups(at.layout) * s.threads() < 1536 * at.units) {
     Schedule larger = s;
     larger.steps /= 2;

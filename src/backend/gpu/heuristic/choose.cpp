@@ -9,7 +9,7 @@
 namespace treefold::gpu {
 namespace {
 
-using plan::LayoutClass;
+using graph::LayoutClass;
 
 /// Heavy states of many rows take more shuffles than the denser loads are worth.
 bool is_narrow(const Situation& at) {
@@ -23,7 +23,7 @@ bool is_narrow(const Situation& at) {
 
 /// Whether the next row is nearer in memory than the next stretch of this one.
 bool reads_across(const Situation& at) {
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   if (layout.kind == LayoutClass::Columns || layout.kind == LayoutClass::Elementwise) return true;
   const bool has_short_stretches =
       layout.reduced.size() > 1 && (layout.kind == LayoutClass::Transposed ||
@@ -32,7 +32,7 @@ bool reads_across(const Situation& at) {
 }
 
 Schedule choose_shape(const Situation& at) {
-  if (at.tactic.strategy.value_or(ReduceStrategy{}) == ReduceStrategy{}) {
+  if (at.config.strategy.value_or(ReduceStrategy{}) == ReduceStrategy{}) {
     if (const std::optional<Schedule> schedule = schedule_short_rows(at)) return *schedule;
   }
   if (const std::optional<Schedule> schedule = schedule_transposed(at)) return *schedule;
@@ -42,17 +42,17 @@ Schedule choose_shape(const Situation& at) {
 
 }  // namespace
 
-Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic,
+Schedule choose_schedule(const graph::FoldTask& task, const backend::TuningConfig& config,
                          const Target& target, bool may_split) {
-  const Situation at(task, tactic, target, may_split);
+  const Situation at(task, config, target, may_split);
   Schedule s = choose_shape(at);
   if (s.shape == Shape::Columns || s.shape == Shape::ShortRows || s.shape == Shape::Rows)
     patch_results(at, s);
   return s;
 }
 
-std::span<const backend::Tactic> tuning_tactics() {
-  static constexpr auto tactics = std::to_array<backend::Tactic>({
+std::span<const backend::TuningConfig> tuning_configs() {
+  static constexpr auto configs = std::to_array<backend::TuningConfig>({
       {},
       {.strategy = ReduceStrategy{false, false}},
       {.strategy = ReduceStrategy{true, false}},
@@ -73,7 +73,7 @@ std::span<const backend::Tactic> tuning_tactics() {
       {.oversubscribe = 128},
       {.loads = 4, .oversubscribe = 16},
   });
-  return tactics;
+  return configs;
 }
 
 }  // namespace treefold::gpu

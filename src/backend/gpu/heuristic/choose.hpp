@@ -14,12 +14,12 @@ struct Target {
 /// Up to this much input, a task is bound by latency rather than by bandwidth.
 inline constexpr std::int64_t small_task_bytes = 3 << 20;
 
-/// A legal schedule that follows the tactic as far as the task and the device allow. Without
+/// A legal schedule that follows the config as far as the task and the device allow. Without
 /// `may_split`, it has one piece.
-Schedule choose_schedule(const plan::Task& task, const backend::Tactic& tactic,
+Schedule choose_schedule(const graph::FoldTask& task, const backend::TuningConfig& config,
                          const Target& target, bool may_split = true);
 
-/// The tactics that the tuner tries.
-std::span<const backend::Tactic> tuning_tactics();
+/// The configs that the tuner tries.
+std::span<const backend::TuningConfig> tuning_configs();
 
 }  // namespace treefold::gpu

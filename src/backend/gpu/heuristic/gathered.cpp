@@ -13,8 +13,8 @@ constexpr int max_stage_elements = 16 << 10;
 constexpr int plane_lanes = 32;
 
 bool can_gather(const Situation& at) {
-  const plan::Layout& layout = at.layout;
-  const plan::Operand& main = layout.operands[layout.main];
+  const graph::Layout& layout = at.layout;
+  const graph::Operand& main = layout.operands[layout.main];
   const auto is_aligned = [&](std::int64_t bytes) { return bytes % at.size == 0; };
   const std::int64_t dense_step = main.reduced_strides[leading_axis(layout)];
   return at.plane >= plane_lanes && layout.length >= 1024 && at.is_main_an_input() &&

@@ -22,14 +22,14 @@ int useful_height(const Situation& at, const Schedule& s, bool per_row) {
 }  // namespace
 
 void patch_results(const Situation& at, Schedule& s) {
-  const plan::Layout& layout = at.layout;
-  const plan::Graph& graph = at.task.graph;
+  const graph::Layout& layout = at.layout;
+  const graph::Graph& graph = at.task.graph;
   const int result = static_cast<int>(graph.inputs().size());
-  const bool per_row = graph.operand_scope(result) == plan::Scope::Row;
+  const bool per_row = graph.operand_scope(result) == graph::Scope::Row;
   if (s.pieces > 1 || (per_row && layout.length * at.size > max_row_bytes)) return;
 
   const Dims& strides = layout.operands[result].kept_strides;
-  const int axis = plan::densest_axis(strides);
+  const int axis = graph::densest_axis(strides);
   const int size = size_of(graph.operand_type(result));
   if (axis == layout.kept.size() - 1 || std::abs(strides[axis]) != size) return;
 

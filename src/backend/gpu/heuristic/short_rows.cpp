@@ -11,7 +11,7 @@ constexpr int max_staged_bytes = 512;
 constexpr int max_pack_elements = 128;
 
 bool can_stage(const Situation& at, const Schedule& s) {
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   const int bytes = s.width * s.depth * at.size;
   const bool are_adjacent =
       s.row_major
@@ -25,8 +25,8 @@ bool can_stage(const Situation& at, const Schedule& s) {
 }  // namespace
 
 std::optional<Schedule> schedule_short_rows(const Situation& at) {
-  const plan::Layout& layout = at.layout;
-  const bool is_dense = layout.kind == plan::LayoutClass::Rows && at.position_step == at.size;
+  const graph::Layout& layout = at.layout;
+  const bool is_dense = layout.kind == graph::LayoutClass::Rows && at.position_step == at.size;
   if (!is_dense && !at.is_interleaved()) return {};
   if (layout.reduced.size() > 1 || layout.length > max_pack_elements) return {};
   // With few rows, a thread's long chain of combines would be all that there is to wait for.
@@ -42,7 +42,7 @@ std::optional<Schedule> schedule_short_rows(const Situation& at) {
       .shape = Shape::ShortRows, .depth = static_cast<int>(layout.length), .row_major = is_dense};
   const int row_bytes = s.depth * at.size;
   const int wanted =
-      at.tactic.loads > 0 ? at.tactic.loads * vector_bytes : max_direct_bytes / (emits ? 2 : 1);
+      at.config.loads > 0 ? at.config.loads * vector_bytes : max_direct_bytes / (emits ? 2 : 1);
   s.width = is_dense ? pow2_within({wanted / row_bytes, layout.kept.back(), at.max_stored})
                      : static_cast<int>(layout.kept.back());
   s.teams = at.block_threads(256);

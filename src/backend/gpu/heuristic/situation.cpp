@@ -13,9 +13,9 @@ constexpr int max_thread_state_bytes = 128;
 constexpr int least_block_threads = 32;
 constexpr int max_merged_pieces = 1 << 15;  // One cluster merges that many in a microsecond or two.
 
-int widest_output(const plan::Graph& graph) {
+int widest_output(const graph::Graph& graph) {
   int widest = 1;
-  for (const plan::Graph::Output& output : graph.outputs()) {
+  for (const graph::Graph::Output& output : graph.outputs()) {
     widest = std::max(widest, size_of(graph[output.value].type));
   }
   return widest;
@@ -31,18 +31,18 @@ int even_share(std::int64_t count, std::int64_t most) {
   return static_cast<int>(ceil_div(count, ceil_div(count, std::max<std::int64_t>(most, 1))));
 }
 
-Situation::Situation(const plan::Task& whole, const backend::Tactic& chosen, const Target& target,
-                     bool allows_pieces)
+Situation::Situation(const graph::FoldTask& whole, const backend::TuningConfig& chosen,
+                     const Target& target, bool allows_pieces)
     : task(whole),
       layout(whole.layout),
-      tactic(chosen),
+      config(chosen),
       limits(target.capabilities),
       units(target.info.compute_units),
-      plane(tactic.strategy.value_or(ReduceStrategy::for_device(target.info, true)).use_planes
+      plane(config.strategy.value_or(ReduceStrategy::for_device(target.info, true)).use_planes
                 ? target.info.max_plane_width
                 : 1),
-      may_share(!tactic.strategy || tactic.strategy->shared),
-      must_share(tactic.strategy && tactic.strategy->shared),
+      may_share(!config.strategy || config.strategy->shared),
+      must_share(config.strategy && config.strategy->shared),
       may_split(allows_pieces && may_share),
       size(size_of(task.graph.operand_type(layout.main))),
       row_step(layout.operands[layout.main].kept_strides.back()),
@@ -51,7 +51,7 @@ Situation::Situation(const plan::Task& whole, const backend::Tactic& chosen, con
       state_bytes(std::max(gpu::state_bytes(task.graph), 4)),
       passes(task.graph.passes()),
       is_heavy(std::ranges::any_of(task.graph.folds(),
-                                   [&](plan::Value fold) {
+                                   [&](graph::Value fold) {
                                      return numerics::field_count(task.graph[fold].combiner()) > 1;
                                    })),
       is_small(bytes <= small_task_bytes),
@@ -59,7 +59,7 @@ Situation::Situation(const plan::Task& whole, const backend::Tactic& chosen, con
       max_stored(std::min(max_width, 2 * vector_bytes / widest_output(task.graph))) {}
 
 bool Situation::is_interleaved() const {
-  return layout.kind == plan::LayoutClass::Columns && row_step == size &&
+  return layout.kind == graph::LayoutClass::Columns && row_step == size &&
          position_step == layout.kept.back() * size && layout.kept.back() <= max_width;
 }
 
@@ -74,7 +74,7 @@ int Situation::straddling_depth_up_to(std::int64_t wanted) const {
 }
 
 int Situation::block_threads(int usual) const {
-  return pow2_within({tactic.threads > 0 ? tactic.threads : usual, limits.max_block_threads});
+  return pow2_within({config.threads > 0 ? config.threads : usual, limits.max_block_threads});
 }
 
 std::int64_t Situation::chunks(const Schedule& s) const {
@@ -99,7 +99,7 @@ std::int64_t Situation::max_pieces() const {
 
 void Situation::spread(Schedule& s, std::int64_t blocks, std::int64_t least_steps) const {
   while (s.workers > 1 && !fits_shared_memory(s)) s.workers /= 2;
-  if (tactic.oversubscribe > 0) blocks = std::int64_t{tactic.oversubscribe} * units;
+  if (config.oversubscribe > 0) blocks = std::int64_t{config.oversubscribe} * units;
 
   const auto pieces = [&](std::int64_t steps) { return ceil_div(chunks(s), s.workers * steps); };
   s.steps = ceil_pow2(pieces(1));

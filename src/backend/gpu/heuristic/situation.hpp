@@ -16,15 +16,15 @@ int pow2_within(std::initializer_list<std::int64_t> bounds);
 int even_share(std::int64_t count, std::int64_t most);
 
 struct Situation {
-  Situation(const plan::Task& whole, const backend::Tactic& chosen, const Target& target,
+  Situation(const graph::FoldTask& whole, const backend::TuningConfig& chosen, const Target& target,
             bool allows_pieces);
 
-  const plan::Task& task;
-  const plan::Layout& layout;
-  const backend::Tactic& tactic;
+  const graph::FoldTask& task;
+  const graph::Layout& layout;
+  const backend::TuningConfig& config;
   const Capabilities& limits;
   int units;  ///< Compute units.
-  int plane;  ///< Lanes in a plane; 1 if the device or the tactic rules planes out.
+  int plane;  ///< Lanes in a plane; 1 if the device or the config rules planes out.
   bool may_share;
   bool must_share;
   bool may_split;

@@ -15,7 +15,7 @@ constexpr int max_worker_stretch = 128;
 /// Makes a lone thread's run `positions` long.
 void set_run(const Situation& at, Schedule& s, std::int64_t positions) {
   const int in_flight = pow2_within(
-      {at.tactic.loads > 0 ? 4 * at.tactic.loads : 32, 128 / at.size / s.width, positions});
+      {at.config.loads > 0 ? 4 * at.config.loads : 32, 128 / at.size / s.width, positions});
   s.depth = at.depth_up_to(in_flight);
   if (s.depth < 4) s.depth = at.straddling_depth_up_to(in_flight);
   s.loads = in_flight / s.depth;
@@ -49,7 +49,7 @@ std::optional<Schedule> whole_stretches(const Situation& at, std::int64_t stretc
 
 /// A schedule that needs no copy, if the stretch has a large enough power of two as a factor.
 std::optional<Schedule> aligned_stretches(const Situation& at, std::int64_t stretch, int width) {
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   const auto is_affordable = [&](std::int64_t positions) {
     return layout.length / (positions & -positions) <= at.max_pieces();
   };
@@ -84,7 +84,7 @@ std::optional<Schedule> aligned_stretches(const Situation& at, std::int64_t stre
 /// A few rows lie between neighbouring stretches. They share each pack, or else each is gathered
 /// from its part of the sectors.
 std::optional<Schedule> narrow_stretches(const Situation& at, std::int64_t stretch) {
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   const int axis = leading_axis(layout);
   const std::int64_t width = layout.kept.back();
   const bool is_narrow = at.row_step == at.size && width * at.size <= sector_bytes &&
@@ -99,7 +99,7 @@ std::optional<Schedule> narrow_stretches(const Situation& at, std::int64_t stret
 /// With a short leading axis, plain rows or columns read each sector a few times, but so close
 /// together that the first-level cache gathers it more cheaply than a block would.
 bool cache_gathers(const Situation& at, std::int64_t stretch) {
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   if (layout.reduced[leading_axis(layout)] < 8 && rows_follow(layout, 1))
     return layout.kept.back() >= 8;
   const int axis = layout.reduced.size() - (at.has_short_lines() ? 2 : 1);
@@ -111,15 +111,15 @@ bool cache_gathers(const Situation& at, std::int64_t stretch) {
 }  // namespace
 
 std::optional<Schedule> schedule_transposed(const Situation& at) {
-  const plan::Layout& layout = at.layout;
+  const graph::Layout& layout = at.layout;
   const std::int64_t stretch = stretch_of(layout);
   if (stretch < 8 || !at.may_share || layout.is_window()) return {};
-  if (layout.kind == plan::LayoutClass::Columns) return narrow_stretches(at, stretch);
+  if (layout.kind == graph::LayoutClass::Columns) return narrow_stretches(at, stretch);
 
   const std::optional<Schedule> aligned = aligned_stretches(at, stretch, 1);
   const bool has_long_runs = stretch % 32 == 0 || stretch == floor_pow2(stretch);
   if (aligned && has_long_runs) return aligned;
-  if (layout.kind == plan::LayoutClass::Rows) {
+  if (layout.kind == graph::LayoutClass::Rows) {
     // Lines that are whole vectors are read faster in their own order than by the element.
     const bool has_vectors =
         at.position_step == at.size && layout.reduced.back() * at.size % vector_bytes == 0;

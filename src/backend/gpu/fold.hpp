@@ -1,0 +1,16 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backend/gpu/driver.hpp"
+
+namespace treefold::gpu {
+
+std::optional<backend::Schedule> schedule_task(const Driver& driver, const graph::FoldTask& task,
+                                               const backend::TuningConfig& config);
+
+std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::FoldTask& task,
+                                                  const backend::TuningConfig& config);
+
+}  // namespace treefold::gpu

@@ -1,0 +1,9 @@
+target_sources(treefold PRIVATE
+  fold_task.cpp
+  graph.cpp
+  layout.cpp
+  matmul_task.cpp
+  queries.cpp
+  split.cpp
+  topk_task.cpp
+)

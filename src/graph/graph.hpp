@@ -1,0 +1,185 @@
+// What a kernel computes, apart from where its data lies.
+//
+// A kernel's domain is `rows` outputs by `length` positions. Its graph loads inputs, maps them,
+// folds along the positions in the canonical tree, and stores outputs. A fold's result may feed
+// further maps and folds, so sum, variance, softmax and a fused program are all graphs, and a back
+// end needs to know nothing else.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <vector>
+
+#include "numerics/combiner.hpp"
+#include "treefold/dtype.hpp"
+
+namespace treefold::graph {
+
+using numerics::Combiner;
+
+/// The index of a node. Every node comes after its arguments.
+using Value = int;
+inline constexpr Value no_value = -1;
+
+/// The arithmetic of each op is the function `tf_<name>_<type>` in numerics/portable. In a finished
+/// graph, only `Input` and `Cast` have a type that is not a working type.
+enum class Op : std::uint8_t {
+  Input,     ///< `immediate` is the input's number. A bool is true if its byte is not 0.
+  Constant,  ///< `immediate` holds the bits.
+  Position,  ///< int64: the element's place in the order of its row, from 0.
+  Length,    ///< int64: the number of positions.
+  /// One of: a type to its working type; float32 to float16 or bfloat16; int32 to a narrower
+  /// integer; one working type to another.
+  Cast,
+  RoundToOdd,  ///< A 64-bit type to float32, so that a second rounding acts as the only one.
+  Neg,
+  Abs,
+  Sqrt,
+  Exp,
+  ExpNonPositive,  ///< The bits of `Exp` for an argument that is NaN or at most 0, and cheaper.
+  Log,
+  Tanh,
+  Not,
+  Add,
+  Sub,
+  Mul,
+  Div,
+  Min,  ///< On bools, "and".
+  Max,  ///< On bools, "or".
+  Equal,
+  Less,
+  LessEqual,
+  Select,  ///< args[0] ? args[1] : args[2].
+  /// The tree over a row of states, whose fields are the arguments; `immediate` is the `Combiner`.
+  /// Indices must rise with the position. Only a `Field` reads a fold.
+  Fold,
+  Field,  ///< Field number `immediate` of a fold's result.
+};
+
+/// The element types that an element-wise op takes.
+enum class Takes : std::uint8_t { Anything, Numbers, Floats, Bools };
+
+/// A row of the table of `Op`.
+struct OpTraits {
+  std::string_view name;
+  int operands = 0;  ///< Of an op that `Graph::map` makes; 0 for the others.
+  Takes takes = Takes::Anything;
+  bool gives_bool = false;
+  bool is_costly = false;  ///< It takes many instructions, so its result is worth keeping.
+};
+
+const OpTraits& traits_of(Op op);
+
+/// Whether a value differs along the positions, or is one per row (as constants are).
+enum class Scope : std::uint8_t { Row, Element };
+
+/// A node's arguments, then `no_value`. A `Select` has three, and a fold one for each field.
+using Arguments = std::array<Value, std::max(3, numerics::max_fields)>;
+
+struct Node {
+  Op op;
+  DType type;
+  Scope scope;
+  int round;  ///< The passes over the row that must end before this value is known.
+  Arguments args;
+  std::uint64_t immediate;
+
+  Combiner combiner() const { return static_cast<Combiner>(immediate); }
+};
+
+/// The most inputs and outputs that a fused graph should have together.
+inline constexpr int max_operands = 16;
+
+/// Builds a graph. Equal nodes are shared, and the methods accept any type: they widen narrow
+/// operands and round each result, which leaves back ends few cases.
+class Graph {
+ public:
+  /// The next input. One of row scope must have stride 0 along the reduced axes.
+  Value input(DType type, Scope scope = Scope::Element);
+
+  /// The next output. A NaN is stored as the positive quiet NaN. A value of row scope is stored
+  /// once per row, unless `scope` asks for it at every position.
+  void output(Value value, Scope scope = Scope::Row);
+
+  /// `value` rounded to a float type, or an integer type's value if it fits.
+  Value constant(DType type, double value);
+  Value constant_bits(DType type, std::uint64_t bits);
+  Value position();
+  Value length();
+
+  /// Any conversion except to float8, with one rounding. Floats to integers truncate and saturate,
+  /// integers wrap, and a bool is whether the value is not 0.
+  Value cast(Value value, DType type);
+  Value widen(Value value);  ///< Casts to the working type.
+  Value map(Op op, Value a);
+  Value map(Op op, Value a, Value b);  ///< The operands must have one type.
+  Value select(Value condition, Value a, Value b);
+
+  /// Folds states whose fields have the combiner's types, and returns the result's fields.
+  std::vector<Value> fold(Combiner combiner, std::span<const Value> fields);
+  Value fold(Combiner combiner, Value value);  ///< For a combiner with one field.
+
+  /// Copies `value` and what it needs from another graph. `copies` has a place for each node of
+  /// `source`; a node whose place is already filled, as every needed input's must be, is replaced
+  /// by the value there.
+  Value import(const Graph& source, Value value, std::vector<Value>& copies);
+
+  /// The same graph without the nodes that no output needs. Every input keeps its node and number.
+  Graph pruned() const;
+
+  struct Output {
+    Value value;
+    Scope scope;
+  };
+
+  const Node& operator[](Value value) const { return nodes_[value]; }
+  int size() const { return static_cast<int>(nodes_.size()); }
+  std::span<const Value> inputs() const { return inputs_; }
+  std::span<const Output> outputs() const { return outputs_; }
+
+  /// Operands are the inputs, then the outputs.
+  int operand_count() const { return static_cast<int>(inputs_.size() + outputs_.size()); }
+  DType operand_type(int operand) const;
+  Scope operand_scope(int operand) const;
+
+  /// The passes over a row that the folds take. Folds of one pass have the same `round`, from 1.
+  int rounds() const;
+  std::vector<Value> folds() const;
+  bool has_element_output() const;
+  /// The rounds, and one more for element outputs.
+  int passes() const { return rounds() + (has_element_output() ? 1 : 0); }
+
+  /// Whether every fold, or each of one `round`, gives the same bits however its leaves are
+  /// grouped.
+  bool is_associative(std::optional<int> round = {}) const;
+
+  /// Marks the nodes that `roots` need. It stops at folds that are not roots if `through_folds` is
+  /// false, which gives the work of one pass.
+  std::vector<bool> needed_by(std::span<const Value> roots, bool through_folds) const;
+
+ private:
+  Value round_to_narrow_float(Value wide, DType type);
+  Value saturate_to_narrow_integer(Value wide, DType type);
+  Value add(Op op, DType type, const std::vector<Value>& args, std::uint64_t immediate = 0);
+  Value add(Node node);
+
+  std::vector<Node> nodes_;
+  std::vector<Value> inputs_;
+  std::vector<Output> outputs_;
+  std::map<std::tuple<Op, DType, Arguments, std::uint64_t>, Value> known_;
+};
+
+/// "add", "less_equal".
+std::string_view to_string(Op op);
+
+/// One line per node and output. Equal text means equal graphs.
+std::string to_string(const Graph& graph);
+
+}  // namespace treefold::graph

@@ -1,0 +1,21 @@
+// The checks that all ops share. Those of one op are beside its row.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "treefold/tables.hpp"
+
+namespace treefold::ops {
+
+/// Throws if `options` sets what the op does not take, lacks a tensor that it needs, or has a type
+/// that does not go with the input's.
+void check_options(const OpInfo& op, DType input, const ReduceOptions& options);
+
+/// Throws unless `type` can hold every index of a row of `length` elements.
+void check_index_type(DType type, std::int64_t length, bool may_be_negative);
+
+/// Throws unless `out` has one view for each result, and each can be written.
+void check_out(std::span<const TensorSpec> results, std::span<const TensorView> out);
+
+}  // namespace treefold::ops

@@ -1,0 +1,96 @@
+// Least and greatest elements, and their indices.
+#include "core/fail.hpp"
+#include "numerics/types.hpp"
+#include "ops/table.hpp"
+
+namespace treefold::ops {
+namespace {
+
+using graph::Combiner;
+
+void require_elements(const Decomposer& op) {
+  if (!op.is_empty()) return;
+  fail(ErrorKind::InvalidArgument,
+       "the reduced axes hold no elements, and an extremum of nothing is undefined");
+}
+
+/// The identity of the input's own type, which for a narrow integer is not that of int32.
+Term own_identity(const Decomposer& op, Combiner combiner) {
+  const Term x = op.x();
+  const DType own = is_float(op.input_type()) ? x.type() : op.input_type();
+  const std::uint64_t bits = numerics::working_bits(own, numerics::identity(combiner, own)[0]);
+  return x.with(x.graph().constant_bits(x.type(), bits));
+}
+
+Term extremum(const Decomposer& op, Combiner combiner, Term value, Term skipped, DType usual) {
+  require_elements(op);
+  const Term found = fold(combiner, op.unless_skipped(value, skipped));
+  return op.result(is_float(op.input_type()) ? op.if_none_counted(found, nan) : found, usual);
+}
+
+Term extremum(const Decomposer& op, Combiner combiner) {
+  return extremum(op, combiner, op.x(), own_identity(op, combiner), op.own_type());
+}
+
+Terms min(Decomposer& op) { return {extremum(op, Combiner::Min)}; }
+Terms max(Decomposer& op) { return {extremum(op, Combiner::Max)}; }
+Terms minmax(Decomposer& op) { return {min(op)[0], max(op)[0]}; }
+
+Terms absmax(Decomposer& op) {
+  const DType input = op.input_type();
+  if (!is_float(input) && !is_signed_integer(input)) return max(op);
+  Term magnitude = abs(op.x());
+  // The magnitude of the lowest integer fits only the unsigned type.
+  if (is_integer(input)) magnitude = magnitude.as(numerics::unsigned_type(magnitude.type()));
+  return {extremum(op, Combiner::Max, magnitude, magnitude.like(0),
+                   is_float(input) ? op.own_type() : numerics::unsigned_type(input))};
+}
+
+/// The best value, and its index.
+Terms best(const Decomposer& op, Combiner combiner) {
+  require_elements(op);
+  Term value = op.unless_skipped(op.x(), own_identity(op, combiner));
+  if (op.input_type() == DType::Bool) value = value.as(DType::Int32);
+  const Term position = op.position();
+  return fold(combiner, {value, op.unless_skipped(position, position.like(-1))});
+}
+
+template <Combiner combiner>
+Terms index_alone(Decomposer& op) {
+  return {op.index_result(best(op, combiner)[1], op.options().dtype)};
+}
+
+template <Combiner combiner>
+Terms with_index(Decomposer& op) {
+  const Terms found = best(op, combiner);
+  Term value = found[0];
+  if (op.mask()) {
+    const Term instead = is_float(op.input_type()) ? value.like(nan) : own_identity(op, combiner);
+    value = select(found[1] < 0, instead.as(value.type()), value);
+  }
+  return {op.result(value, op.own_type()), op.index_result(found[1], op.options().index_dtype)};
+}
+
+}  // namespace
+
+std::vector<OpRow> extremum_ops() {
+  using enum Reduction;
+  const auto indexed = [](Reduction id, std::string_view name) {
+    return OpInfo{.id = id,
+                  .name = name,
+                  .keywords = {"dtype", "index_dtype", "skip_nan", "where"},
+                  .results = {"values", "indices"}};
+  };
+  return {
+      {{Min, "min"}, min},
+      {{Max, "max"}, max},
+      {{.id = MinMax, .name = "minmax", .results = {"min", "max"}}, minmax},
+      {{AbsMax, "absmax"}, absmax},
+      {{ArgMin, "argmin"}, index_alone<Combiner::ArgMin>},
+      {{ArgMax, "argmax"}, index_alone<Combiner::ArgMax>},
+      {indexed(MinWithIndex, "min_with_index"), with_index<Combiner::ArgMin>},
+      {indexed(MaxWithIndex, "max_with_index"), with_index<Combiner::ArgMax>},
+  };
+}
+
+}  // namespace treefold::ops

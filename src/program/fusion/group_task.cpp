@@ -1,0 +1,181 @@
+#include "program/fusion/group_task.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "numerics/types.hpp"
+#include "ops/call.hpp"
+#include "program/checks.hpp"
+
+namespace treefold::program {
+namespace {
+
+using graph::Graph;
+using graph::Op;
+using graph::Scope;
+using graph::Value;
+
+/// Computed in the working type, and rounded once.
+Value gelu_tanh(Graph& graph, Value input) {
+  constexpr double sqrt_two_over_pi = 0.7978845608028654;
+  const Value x = graph.widen(input);
+  const auto number = [&](double value) { return graph.constant(graph[x].type, value); };
+  const auto scaled = [&](double factor, Value value) {
+    return graph.map(Op::Mul, number(factor), value);
+  };
+  const Value cube = graph.map(Op::Mul, graph.map(Op::Mul, x, x), x);
+  const Value inner = scaled(sqrt_two_over_pi, graph.map(Op::Add, x, scaled(0.044715, cube)));
+  const Value tanh = graph.map(Op::Tanh, inner);
+  const Value gate = graph.map(Op::Add, number(1), tanh);
+  const Value y = graph.map(Op::Mul, scaled(0.5, x), gate);
+  return graph.cast(y, graph[input].type);
+}
+
+class Emitter {
+ public:
+  Emitter(const Module& module, const FusionGroup& group) : module_(module), group_(group) {}
+
+  Graph emit() {
+    for (const Port& port : group_.loads) {
+      known_.emplace_back(port, graph_.input(module_.values[port.value].spec.dtype, scope(port)));
+    }
+    for (const Member& member : group_.members) {
+      const Statement& statement = module_.statements[member.statement];
+      const std::vector<Value> results =
+          statement.opcode() == Opcode::Reduce ? reduction(member) : std::vector{map(member)};
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        known_.emplace_back(Port{statement.results[i], member.axis_map}, results[i]);
+      }
+    }
+    for (const Port& port : group_.stores) graph_.output(value_of(port), scope(port));
+    return std::move(graph_);
+  }
+
+ private:
+  Scope scope(const Port& port) const {
+    const bool per_row = group_.reduced.any() && (port.axis_map & group_.reduced).none();
+    return per_row ? Scope::Row : Scope::Element;
+  }
+
+  Value value_of(const Port& port) const {
+    return std::ranges::find(known_, port, &std::pair<Port, Value>::first)->second;
+  }
+
+  /// The tensor or literal given for a parameter, or `no_value`.
+  Value argument(const Member& member, std::string_view parameter) {
+    const Statement& statement = module_.statements[member.statement];
+    auto port = member.operands.begin();
+    for (const Argument& given : statement.arguments) {
+      const bool is_tensor = std::holds_alternative<ValueId>(given.term);
+      if (given.parameter == parameter) {
+        return is_tensor ? value_of(*port)
+                         : constant(std::get<Literal>(given.term), statement.operand_type);
+      }
+      if (is_tensor) ++port;
+    }
+    return graph::no_value;
+  }
+
+  Value constant(const Literal& literal, DType type) {
+    if (is_float(type)) return graph_.constant(type, literal.real().value());
+    const std::uint64_t mask = ~std::uint64_t{0} >> (64 - 8 * size_of(type));
+    return graph_.constant_bits(type, literal.bits(type).value() & mask);
+  }
+
+  std::vector<Value> reduction(const Member& member) {
+    const Statement& statement = module_.statements[member.statement];
+    const ReduceOptions options = reduce_options(module_, statement);
+    ops::Sources sources{argument(member, "x")};
+    for_each_tensor_option(options, [&](const OptionInfo& option, const TensorView& /*view*/) {
+      sources.options[option.name] = argument(member, option.program_name);
+    });
+    const bool has_results = element_count(module_.shape_of(statement.results[0])) > 0;
+    return ops::decompose(graph_, statement.function->reduction, sources, options,
+                          has_results ? reduced_length(group_.domain, group_.reduced) : 1);
+  }
+
+  Value map(const Member& member) {
+    const Statement& statement = module_.statements[member.statement];
+    const Value x = argument(member, "x");
+    const Value y = argument(member, "y");
+    switch (statement.opcode()) {
+      case Opcode::Cast: return graph_.cast(x, statement.type("dtype").value());
+      case Opcode::Neg: return graph_.map(Op::Neg, x);
+      case Opcode::Not: return graph_.map(Op::Not, x);
+      case Opcode::Abs: return graph_.map(Op::Abs, x);
+      case Opcode::Sqrt: return graph_.map(Op::Sqrt, x);
+      case Opcode::Exp: return graph_.map(Op::Exp, x);
+      case Opcode::Log: return graph_.map(Op::Log, x);
+      case Opcode::Tanh: return graph_.map(Op::Tanh, x);
+      case Opcode::Relu: return graph_.map(Op::Max, x, graph_.constant(statement.operand_type, 0));
+      case Opcode::GeluTanh: return gelu_tanh(graph_, x);
+      case Opcode::Add: return graph_.map(Op::Add, x, y);
+      case Opcode::Sub: return graph_.map(Op::Sub, x, y);
+      case Opcode::Mul: return graph_.map(Op::Mul, x, y);
+      case Opcode::Div: return graph_.map(Op::Div, x, y);
+      case Opcode::Minimum:
+      case Opcode::And: return graph_.map(Op::Min, x, y);
+      case Opcode::Maximum:
+      case Opcode::Or: return graph_.map(Op::Max, x, y);
+      case Opcode::Equal: return graph_.map(Op::Equal, x, y);
+      case Opcode::NotEqual: return graph_.map(Op::Not, graph_.map(Op::Equal, x, y));
+      case Opcode::Less: return graph_.map(Op::Less, x, y);
+      case Opcode::LessEqual: return graph_.map(Op::LessEqual, x, y);
+      case Opcode::Greater: return graph_.map(Op::Less, y, x);
+      case Opcode::GreaterEqual: return graph_.map(Op::LessEqual, y, x);
+      case Opcode::Where: return graph_.select(argument(member, "condition"), x, y);
+      default: return x;  // An alias, or a reshape that keeps the axis map.
+    }
+  }
+
+  const Module& module_;
+  const FusionGroup& group_;
+  Graph graph_;
+  std::vector<std::pair<Port, Value>> known_;
+};
+
+/// A group may have inherited its space from a reduction that went elsewhere. If it then stores
+/// only one kind of result, it is a plain map over that result's shape.
+void drop_unused_axes(const Module& module, FusionGroup& group) {
+  const auto reduces = [&](const Member& member) {
+    return module.statements[member.statement].opcode() == Opcode::Reduce;
+  };
+  const auto per_row = [&](const Port& port) { return (port.axis_map & group.reduced).none(); };
+  if (std::ranges::any_of(group.members, reduces)) return;
+  if (std::ranges::all_of(group.stores, per_row)) {
+    group.domain = reduced_shape(group.domain, group.reduced, true);
+  } else if (std::ranges::any_of(group.stores, per_row)) {
+    return;
+  }
+  group.reduced.reset();
+}
+
+}  // namespace
+
+graph::FoldTask make_task(const Module& module, const FusionGroup& group,
+                          std::span<const TensorView> views) {
+  FusionGroup kernel = group;
+  drop_unused_axes(module, kernel);
+  std::vector<TensorView> operands;
+  for (const auto* ports : {&kernel.loads, &kernel.stores}) {
+    for (const Port& port : *ports) {
+      operands.push_back(laid_along(views[operands.size()], port.axis_map, kernel.domain.size()));
+    }
+  }
+  return graph::make_fold_task(Emitter(module, kernel).emit(), kernel.domain, kernel.reduced,
+                               operands);
+}
+
+graph::FoldTask make_copy_task(const TensorView& from, const TensorView& to) {
+  std::array operands{from, to};
+  // No graph can store a float8, so those move as bytes.
+  if (numerics::is_float8(from.dtype)) {
+    operands[0].dtype = operands[1].dtype = DType::UInt8;
+  }
+  Graph graph;
+  graph.output(graph.input(operands[0].dtype));
+  return graph::make_fold_task(graph, from.shape, {}, operands);
+}
+
+}  // namespace treefold::program

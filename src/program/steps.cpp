@@ -1,0 +1,252 @@
+#include "program/steps.hpp"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <optional>
+#include <utility>
+
+#include "core/memory.hpp"
+#include "ops/call.hpp"
+#include "program/checks.hpp"
+#include "program/fusion/group_task.hpp"
+
+namespace treefold::program {
+namespace {
+
+/// Keeps tensors of the workspace in cache lines of their own.
+constexpr std::int64_t buffer_alignment = 256;
+
+/// The same elements under another shape, if strides can describe that.
+std::optional<TensorView> reshaped(const TensorView& view, const Dims& shape) {
+  TensorView result = view;
+  result.shape = shape;
+  result.byte_strides = Dims::filled(shape.size(), 0);
+  if (view.size() == 0) return result;
+  // From the last axis: `left` elements, `stride` apart, are gathered but not yet given out.
+  std::int64_t left = 1;
+  std::int64_t stride = 0;
+  for (int to = shape.size() - 1, from = view.rank(); to >= 0; --to) {
+    while (left % shape[to] != 0) {
+      if (view.shape[--from] == 1) continue;
+      if (left == 1) stride = view.byte_strides[from];
+      if (view.byte_strides[from] != stride * left) return std::nullopt;
+      left *= view.shape[from];
+    }
+    result.byte_strides[to] = stride;
+    stride *= shape[to];
+    left /= shape[to];
+  }
+  return result;
+}
+
+/// Where a tensor lies. The view's address is made up, but has the right alignment.
+struct Home {
+  Address address;
+  TensorView view;
+};
+
+class Scheduler {
+ public:
+  Scheduler(const Module& module, std::span<const TensorView> inputs)
+      : module_(module),
+        first_output_(static_cast<int>(inputs.size())),
+        workspace_(first_output_ + static_cast<int>(module.outputs.size())),
+        homes_(module.values.size()) {
+    for (int i = 0; i < first_output_; ++i) homes_[module.inputs[i]] = {{i}, inputs[i]};
+    claim_outputs();
+  }
+
+  ProgramSteps run(bool fuse) {
+    for (const FusionGroup& group : find_groups(module_, fuse)) {
+      group.is_graph ? add_graph(group) : add_statement(group.members[0].statement);
+    }
+    for (int buffer = first_output_; buffer < workspace_; ++buffer) {
+      const ValueId value = module_.outputs[buffer - first_output_];
+      if (homes_[value].address.buffer == buffer) continue;
+      add_copy(value, {{buffer}, stand_in(module_.values[value].spec)});
+    }
+    const std::int64_t bytes = pack_workspace();
+    return {std::move(steps_), bytes};
+  }
+
+ private:
+  /// An output is written straight to its buffer, even from before the reshapes that give it.
+  void claim_outputs() {
+    std::vector<ValueId> origin(module_.values.size());
+    std::iota(origin.begin(), origin.end(), 0);
+    for (const Statement& statement : module_.statements) {
+      if (statement.opcode() != Opcode::Reshape) continue;
+      origin[statement.results[0]] = origin[*statement.tensor("x")];
+    }
+    for (int buffer = first_output_; buffer < workspace_; ++buffer) {
+      output_buffers_.try_emplace(origin[module_.outputs[buffer - first_output_]], buffer);
+    }
+  }
+
+  /// Until `pack_workspace`, each temporary is a buffer of its own.
+  Home temporary(const TensorSpec& spec) {
+    const std::int64_t padded = add_bytes(spec.bytes(), buffer_alignment - 1);
+    temporary_bytes_.push_back(padded - padded % buffer_alignment);
+    return {{workspace_ + static_cast<int>(temporary_bytes_.size()) - 1}, stand_in(spec)};
+  }
+
+  const Home& allocate(ValueId value) {
+    const TensorSpec& spec = module_.values[value].spec;
+    const auto claimed = output_buffers_.find(value);
+    const bool is_output = claimed != output_buffers_.end();
+    return homes_[value] = is_output ? Home{{claimed->second}, stand_in(spec)} : temporary(spec);
+  }
+
+  Home add_copy(ValueId value, const Home& to) {
+    const Home& from = homes_[value];
+    steps_.push_back(
+        {make_copy_task(from.view, to.view), {from.address, to.address}, {}, {value}, {value}});
+    return to;
+  }
+
+  Home dense(ValueId value) {
+    const TensorView& view = homes_[value].view;
+    const bool is_ready =
+        view.is_contiguous() && !view.byte_swapped && alignment_of(view.data) == max_alignment;
+    return is_ready ? homes_[value] : add_copy(value, temporary(view.spec()));
+  }
+
+  void add_graph(const FusionGroup& group) {
+    Step step;
+    std::vector<TensorView> views;
+    const auto add = [&](const Home& home) {
+      step.operands.push_back(home.address);
+      views.push_back(home.view);
+    };
+    for (const Port& port : group.loads) add(homes_[step.reads.emplace_back(port.value)]);
+    for (const Port& port : group.stores) add(allocate(step.writes.emplace_back(port.value)));
+    for (const Member& member : group.members) step.statements.push_back(member.statement);
+    step.task = make_task(module_, group, views);
+    steps_.push_back(std::move(step));
+  }
+
+  void add_statement(int index) {
+    const Statement& statement = module_.statements[index];
+    const ValueId x = *statement.tensor("x");
+    if (statement.opcode() == Opcode::Slice) return add_slice(statement, homes_[x]);
+    if (statement.opcode() == Opcode::Reshape) return add_reshape(statement.results[0], x);
+    if (statement.opcode() == Opcode::Matmul && has_empty_operand(statement))
+      return add_zeros(index);
+
+    Step step{.statements = {index}, .reads = {x}, .writes = statement.results};
+    if (statement.opcode() == Opcode::Reduce) {
+      ReduceOptions options = reduce_options(module_, statement);
+      const Reduction op = statement.function->reduction;
+      step.operands = {homes_[x].address};
+      for_each_tensor_option(options, [&](const OptionInfo& option, TensorView& view) {
+        const Home& home = homes_[step.reads.emplace_back(*statement.tensor(option.program_name))];
+        step.operands.push_back(home.address);
+        view = home.view;
+      });
+      step.task = ops::make_task(ops::check_call(op, homes_[x].view, options), options);
+    } else if (statement.opcode() == Opcode::Matmul) {
+      const ValueId y = step.reads.emplace_back(*statement.tensor("y"));
+      Dims rows = module_.shape_of(x);
+      rows.back() = 1;
+      const auto& [type, shape] = module_.values[y].spec;
+      step.task = graph::MatmulTask{type, element_count(rows), shape[0], shape[1]};
+      step.operands = {dense(x).address, dense(y).address};
+    } else {
+      step.task = AllReduceTask{index};
+      step.operands = {dense(x).address};
+    }
+    for (const ValueId result : step.writes) step.operands.push_back(allocate(result).address);
+    steps_.push_back(std::move(step));
+  }
+
+  bool has_empty_operand(const Statement& statement) const {
+    return std::ranges::any_of(statement.reads(),
+                               [&](ValueId value) { return homes_[value].view.size() == 0; });
+  }
+
+  void add_zeros(int index) {
+    const ValueId result = module_.statements[index].results[0];
+    const auto& [address, view] = allocate(result);
+    graph::Graph graph;
+    graph.output(graph.constant(view.dtype, 0), graph::Scope::Element);
+    steps_.push_back({graph::make_fold_task(graph, view.shape, {}, {&view, 1}),
+                      {address},
+                      {index},
+                      {},
+                      {result}});
+  }
+
+  void add_slice(const Statement& statement, const Home& whole) {
+    const auto [axis, start, length] = slice_range(module_, statement);
+    Home& part = homes_[statement.results[0]] = whole;
+    part.view.shape[axis] = length;
+    if (part.view.size() == 0) return;
+    const std::int64_t offset = start * whole.view.byte_strides[axis];
+    part.address.offset += offset;
+    part.view.data = advance(whole.view.data, offset);
+  }
+
+  void add_reshape(ValueId result, ValueId source) {
+    const Dims& shape = module_.shape_of(result);
+    const Home from = reshaped(homes_[source].view, shape) ? homes_[source] : dense(source);
+    homes_[result] = {from.address, reshaped(from.view, shape).value()};
+  }
+
+  /// Gives each temporary the smallest free block that holds it, and returns the bytes used.
+  std::int64_t pack_workspace() {
+    std::vector<int> uses_left(temporary_bytes_.size());
+    for (const Step& step : steps_) {
+      for (const Address& operand : step.operands) {
+        if (operand.buffer >= workspace_) ++uses_left[operand.buffer - workspace_];
+      }
+    }
+    using Block = std::pair<std::int64_t, std::int64_t>;  // A size and an offset.
+    std::vector<std::optional<Block>> blocks(temporary_bytes_.size());
+    std::multimap<std::int64_t, std::int64_t> free;
+    std::int64_t end = 0;
+    const auto take = [&](std::int64_t bytes) -> Block {
+      if (const auto fit = free.lower_bound(bytes); fit != free.end()) {
+        const auto node = free.extract(fit);
+        return {node.key(), node.mapped()};
+      }
+      return {bytes, std::exchange(end, add_bytes(end, bytes))};
+    };
+    for (Step& step : steps_) {
+      std::vector<Block> released;
+      for (Address& operand : step.operands) {
+        const int id = operand.buffer - workspace_;
+        if (id < 0) continue;
+        if (!blocks[id]) blocks[id] = take(temporary_bytes_[id]);
+        operand = {workspace_, operand.offset + blocks[id]->second};
+        if (--uses_left[id] == 0) released.push_back(*blocks[id]);
+      }
+      free.insert(released.begin(), released.end());
+    }
+    return end;
+  }
+
+  const Module& module_;
+  int first_output_;
+  int workspace_;
+  std::vector<Home> homes_;
+  std::map<ValueId, int> output_buffers_;
+  std::vector<std::int64_t> temporary_bytes_;
+  std::vector<Step> steps_;
+};
+
+}  // namespace
+
+std::int64_t add_bytes(std::int64_t a, std::int64_t b) {
+  std::int64_t sum = 0;
+  if (__builtin_add_overflow(a, b, &sum)) {
+    fail(ErrorKind::OutOfMemory, "the program's tensors need more than 2^63 bytes");
+  }
+  return sum;
+}
+
+ProgramSteps plan_steps(const Module& module, std::span<const TensorView> inputs, bool fuse) {
+  return Scheduler(module, inputs).run(fuse);
+}
+
+}  // namespace treefold::program

@@ -1,0 +1,172 @@
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "core/fail.hpp"
+#include "graph/split.hpp"
+#include "numerics/types.hpp"
+#include "runtime/partial/partial_impl.hpp"
+
+namespace treefold {
+namespace {
+
+using runtime::ExecutionOptions;
+using runtime::PartialFold;
+
+// The state of logsumexp's first round, from the maximum that the caller found.
+Tensor state_of_shift(const runtime::Shard& piece, const TensorView& shift) {
+  const ops::Call& call = piece.call;
+  const Dims rows = reduced_shape(call.shape, call.reduced, /*keepdims=*/true);
+  const Dims squeezed = reduced_shape(call.shape, call.reduced, /*keepdims=*/false);
+  if (shift.shape != rows && shift.shape != squeezed) {
+    fail(ErrorKind::InvalidArgument, "partial: shift has shape {}, but the maximum has {}",
+         to_string(shift.shape), to_string(squeezed));
+  }
+  const ExecutionOptions& execution = piece.execution;
+  const Tensor given = copy_to(shift, execution.device, execution.stream);
+  const DType type = graph::state_types(call.graph, 1).front();
+  Tensor state = Tensor::empty({type, rows}, execution.device, execution.stream);
+
+  // The maximum of a row is NaN if it holds one, and also if all of it is skipped. Under a finite
+  // shift, the sum of exponentials tells the two apart: it is NaN or 0.
+  graph::Graph graph;
+  const graph::Value peak = graph.cast(graph.input(shift.dtype), type);
+  const graph::Value greatest_finite = graph.constant_bits(type, numerics::highest_bits(type) - 1);
+  graph.output(graph.select(graph.map(graph::Op::Equal, peak, peak), peak, greatest_finite));
+  const std::array operands{given.view().reshape(rows), state.view()};
+  runtime::run_graph(graph, rows, {}, operands, execution);
+  return state;
+}
+
+std::vector<Tensor> earlier_states(const runtime::Shard& piece,
+                                   const std::optional<TensorView>& shift) {
+  const Reduction op = piece.signature.op;
+  if (op == Reduction::LogSumExp) {
+    if (shift) return {state_of_shift(piece, *shift)};
+    fail(ErrorKind::InvalidArgument,
+         "partial: logsumexp takes two rounds; reduce the pieces with max, and pass that as shift");
+  }
+  if (shift) {
+    fail(ErrorKind::InvalidArgument, "partial: only logsumexp takes a shift, not {}",
+         to_string(op));
+  }
+  return {};
+}
+
+void refuse_log_prob(Reduction op) {
+  if (op != Reduction::LogProb) return;
+  fail(ErrorKind::InvalidArgument, "partial: log_prob takes two passes; use Group::reduce_sharded");
+}
+
+// Memory is never shared between streams, so a tensor changes stream by way of the host.
+Tensor moved(const Tensor& tensor, const ExecutionOptions& from, const ExecutionOptions& to) {
+  if (from.device == to.device && from.stream == to.stream) return tensor;
+  return copy_to(copy_to(tensor, {}, from.stream), to.device, to.stream);
+}
+
+bool have_one_shift(const PartialFold& a, const PartialFold& b) {
+  return std::ranges::equal(a.earlier(), b.earlier(), [&](const Tensor& x, const Tensor& y) {
+    const std::int64_t bytes = x.view().spec().bytes();
+    return bytes == 0 || std::memcmp(moved(x, a.execution(), {}).data(),
+                                     moved(y, b.execution(), {}).data(), bytes) == 0;
+  });
+}
+
+std::string name_of(const Partial::Impl& state) {
+  return fmt::format("piece [{}, {})", state.offset, state.offset + state.length);
+}
+
+void require_adjacent(const Partial::Impl& left, const Partial::Impl& right) {
+  runtime::require_same("merge: the pieces", name_of(left), fields_of(left.signature),
+                        name_of(right), fields_of(right.signature));
+  if (!have_one_shift(left.fold, right.fold)) {
+    fail(ErrorKind::Mismatch, "merge: {} and {} disagree on shift", name_of(left), name_of(right));
+  }
+  const std::int64_t end = left.offset + left.length;
+  if (right.offset > end) {
+    fail(ErrorKind::Mismatch, "merge: there is a gap: no piece covers [{}, {})", end, right.offset);
+  }
+  if (right.offset < end && right.length > 0) {
+    fail(ErrorKind::Mismatch, "merge: {} and {} overlap", name_of(left), name_of(right));
+  }
+}
+
+}  // namespace
+
+PartialFold runtime::start_fold(const PartialHeader& signature, const graph::Graph& graph,
+                                std::int64_t offset, std::int64_t length,
+                                const ExecutionOptions& execution, std::vector<Tensor> earlier) {
+  const std::int64_t limit =
+      std::numeric_limits<std::int64_t>::max() / std::max<std::int64_t>(signature.positions(1), 1);
+  if (offset < 0 || length < 0 || offset > limit - length) {
+    fail(ErrorKind::InvalidArgument, "partial: offset {} is out of range for a length of {}",
+         offset, length);
+  }
+  return {graph,
+          signature.shape(1),
+          signature.reduced(),
+          execution,
+          {.first = signature.positions(offset)},
+          graph.rounds(),
+          std::move(earlier)};
+}
+
+Reduction Partial::op() const { return impl_->signature.op; }
+Device Partial::device() const { return impl_->home; }
+std::int64_t Partial::offset() const { return impl_->offset; }
+std::int64_t Partial::length() const { return impl_->length; }
+
+std::vector<Tensor> Partial::finalize(std::optional<std::int64_t> length) const {
+  const Impl& state = *impl_;
+  if (state.offset != 0) {
+    fail(ErrorKind::Mismatch, "finalize: there is a gap: no piece covers [0, {})", state.offset);
+  }
+  if (length && *length != state.length) {
+    fail(ErrorKind::Mismatch, "finalize: length is {}, but the pieces cover [0, {})", *length,
+         state.length);
+  }
+  check_whole(state.signature, state.length);
+  if (state.fold.subtrees().empty()) {
+    return results_of_nothing(state.signature, state.home, state.fold.execution().stream);
+  }
+  return results_of(state.signature, state.fold, {}, state.home);
+}
+
+Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
+                const ReduceOptions& options, const std::optional<TensorView>& shift) {
+  refuse_log_prob(op);
+  const runtime::Shard checked = runtime::check_shard(op, piece, options);
+  PartialFold fold = start_fold(checked.signature, checked.call.graph, offset, checked.length,
+                                checked.execution, earlier_states(checked, shift));
+  checked.append_to(fold);
+  return Partial(std::make_shared<const Partial::Impl>(
+      Partial::Impl{checked.signature, offset, checked.length, piece.device, std::move(fold)}));
+}
+
+Partial merge(std::span<const Partial> states) {
+  if (states.empty()) fail(ErrorKind::InvalidArgument, "merge: give at least one partial state");
+  std::vector<const Partial::Impl*> sorted;
+  for (const Partial& state : states) sorted.push_back(state.impl_.get());
+  std::ranges::sort(sorted, {},
+                    [](auto* state) { return std::pair(state->offset, state->length); });
+
+  const Partial::Impl& first = *states.front().impl_;
+  const ExecutionOptions& execution = first.fold.execution();
+  const Partial::Impl* last = sorted.front();
+  PartialFold fold = first.fold.restarted(last->signature.positions(last->offset));
+  for (const Partial::Impl* state : std::span(sorted).subspan(1)) {
+    require_adjacent(*last, *state);
+    if (state->length > 0) last = state;
+  }
+  check_whole(first.signature, last->offset + last->length);
+  for (const Partial::Impl* state : sorted) {
+    for (const PartialFold::Subtree& subtree : state->fold.subtrees()) {
+      fold.append({subtree.range, moved(subtree.block, state->fold.execution(), execution)});
+    }
+  }
+  const std::int64_t offset = sorted.front()->offset;
+  return Partial(std::make_shared<const Partial::Impl>(Partial::Impl{
+      first.signature, offset, last->offset + last->length - offset, first.home, std::move(fold)}));
+}
+
+}  // namespace treefold

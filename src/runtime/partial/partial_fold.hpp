@@ -1,0 +1,98 @@
+// The partial state of any graph: what streaming, `Partial` and sharded reductions share.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "runtime/prepared_task.hpp"
+#include "treefold/tensor.hpp"
+
+namespace treefold::runtime {
+
+/// One round of a graph's folds over a growing range of positions. It holds the states of the
+/// range's maximal subtrees, so the cuts between pieces leave no trace. Copies are cheap.
+///
+///     PartialFold fold(graph, shape, reduced, execution);
+///     for (const TensorView& piece : pieces) fold.append(piece.shape, std::span(&piece, 1));
+///     std::vector<Tensor> results = fold.finish();
+class PartialFold {
+ public:
+  /// What is known of the row beforehand.
+  struct Extent {
+    std::int64_t first = 0;  ///< The position of the first piece.
+    /// The positions in a whole row. It saves launches at the row's end, and a graph needs it if
+    /// one of its folds reads `Length`.
+    std::optional<std::int64_t> total{};
+  };
+
+  struct Subtree {
+    graph::Window range;
+    Tensor block;  ///< `block_bytes()` bytes, which `fields` divides.
+  };
+
+  /// Of `shape` only the kept axes matter. `earlier` holds the `states()` of all earlier rounds.
+  PartialFold(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
+              const ExecutionOptions& execution, Extent extent, int round = 1,
+              std::vector<Tensor> earlier = {});
+  PartialFold(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
+              const ExecutionOptions& execution)
+      : PartialFold(graph, shape, reduced, execution, Extent{}) {}
+
+  const ExecutionOptions& execution() const { return execution_; }
+  std::span<const Tensor> earlier() const { return earlier_; }
+  std::span<const Subtree> subtrees() const { return subtrees_; }
+
+  /// The same fold with nothing in it, starting at another position.
+  PartialFold restarted(std::int64_t first) const;
+
+  /// Folds the next positions: those of a domain of `shape`, or a window of them. `inputs` are the
+  /// graph's, as for `graph::make_fold_task`, on the fold's device.
+  void append(const Dims& shape, std::span<const TensorView> inputs,
+              std::optional<graph::Window> window = {});
+
+  /// Takes the next subtree, which was folded elsewhere. Its block is on the fold's device.
+  void append(Subtree subtree);
+
+  /// The finished state list of a range that is a whole row and not empty.
+  std::vector<Tensor> states() const;
+
+  /// The outputs of row scope, after the last round. They are dense, with a length of 1 along the
+  /// reduced axes. Of `inputs` it reads those of row scope, so a graph with none needs none.
+  std::vector<Tensor> finish(std::span<const TensorView> inputs = {}) const;
+
+  /// The subtrees that a range of positions is held as.
+  std::vector<graph::Window> cut(graph::Window range) const;
+
+  std::int64_t block_bytes() const { return block_bytes_; }
+  Tensor new_block() const;
+
+  /// The state list in a block, one dense view per field.
+  std::vector<TensorView> fields(const TensorView& block) const;
+
+ private:
+  std::int64_t longest_subtree(std::int64_t first, std::int64_t end) const;
+  void join_siblings();
+  Tensor combine(const Tensor& left, const Tensor& right);
+
+  std::shared_ptr<const graph::Graph> graph_;
+  Dims rows_;
+  AxisSet reduced_;
+  ExecutionOptions execution_;
+  std::int64_t end_;
+  std::optional<std::int64_t> total_;
+  int round_;
+  std::vector<Tensor> earlier_;
+
+  bool associative_;  ///< Every grouping gives the same bits, so any range counts as a subtree.
+  std::vector<DType> types_;
+  std::vector<std::int64_t> offsets_;
+  std::int64_t block_bytes_ = 0;
+
+  std::vector<Subtree> subtrees_;
+  std::optional<PreparedTask> combine_;
+};
+
+}  // namespace treefold::runtime
