@@ -1,5 +1,5 @@
 # The harness touches every element, so unlike the tests it is worth optimising.
-add_library(conformance_harness STATIC problem.cpp suite.cpp trial.cpp)
+add_library(conformance_harness STATIC cover.cpp problem.cpp suite.cpp trial.cpp)
 target_include_directories(conformance_harness PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(conformance_harness PUBLIC test_support PRIVATE fmt::fmt Threads::Threads)
 target_compile_options(conformance_harness PRIVATE -O1)

@@ -9,6 +9,7 @@
 #include "kinds.hpp"
 #include "parallel_for.hpp"
 #include "runtime/devices.hpp"
+#include "support/coverage.hpp"
 #include "treefold/treefold.hpp"
 
 namespace treefold::test {
@@ -135,7 +136,7 @@ TEST(DryRun, NvrtcCompilesASpreadOfTasks) {
   try {
     cuda::compile_cubin("", "sm_90");
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Unavailable) GTEST_SKIP() << error.what();
+    if (error.kind() == ErrorKind::Unavailable && may_skip()) GTEST_SKIP() << error.what();
     throw;
   }
   static std::atomic<std::size_t> kernels;

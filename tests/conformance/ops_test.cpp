@@ -47,7 +47,7 @@ TEST(Ops, EveryOpAndType) {
       cases.push_back(case_in(geometry, op, type));
     }
   }
-  check(cases, {.samples = 20, .covers_pairs = true});
+  check(cases, {.samples = 20, .covers_ops = true});
 }
 
 TEST(Ops, SpecialValues) {

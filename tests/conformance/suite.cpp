@@ -13,6 +13,7 @@
 
 #include "backend/cpu/cpu.hpp"
 #include "core/environment.hpp"
+#include "cover.hpp"
 #include "parallel_for.hpp"
 #include "runtime/devices.hpp"
 #include "support/coverage.hpp"
@@ -111,36 +112,6 @@ std::vector<Trial> sample(const std::vector<Trial>& trials, std::size_t count) {
   return chosen;
 }
 
-using Pair = std::pair<std::string, std::string>;
-
-std::array<Pair, 3> pairs_of(const Trial& trial) {
-  const std::string op(to_string(trial.problem->op));
-  const std::string type(to_string(trial.problem->x.dtype()));
-  const std::string schedule = schedule_name(trial).value_or("none");
-  return {Pair{op, type}, Pair{op, schedule}, Pair{type, schedule}};
-}
-
-/// Takes the trials that add three new pairs, then two, then one, until none is left uncovered.
-std::vector<Trial> cover_pairs(std::vector<Trial> trials) {
-  // PoCL takes from 0.3 to 10 s a kernel, and small problems have small kernels.
-  if (trials.front().target->device.kind == DeviceKind::OpenCl) {
-    std::ranges::stable_sort(trials, {},
-                             [](const Trial& trial) { return trial.problem->x.view().size(); });
-  }
-  std::set<Pair> covered;
-  std::vector<Trial> chosen;
-  for (int gain = 3; gain >= 1; --gain) {
-    for (const Trial& trial : trials) {
-      const std::array<Pair, 3> pairs = pairs_of(trial);
-      const auto is_new = [&](const Pair& pair) { return !covered.contains(pair); };
-      if (std::ranges::count_if(pairs, is_new) < gain) continue;
-      covered.insert(pairs.begin(), pairs.end());
-      chosen.push_back(trial);
-    }
-  }
-  return chosen;
-}
-
 /// Keeps this process's shard.
 void shard(std::vector<Trial>& trials) {
   const std::string text = setting("TREEFOLD_TEST_SHARD", "0/1");
@@ -151,18 +122,35 @@ void shard(std::vector<Trial>& trials) {
                 [&, i = std::size_t{0}](const Trial&) mutable { return i++ % count != index; });
 }
 
-std::vector<Trial> choose(std::vector<Trial> trials, const Sweep& sweep, bool on_cpu) {
-  if (const std::string words = setting("TREEFOLD_TEST_TRIAL", ""); !words.empty()) {
-    std::erase_if(trials,
-                  [&](const Trial& trial) { return to_string(trial).find(words) == words.npos; });
-  } else if (coverage() == Coverage::Smoke) {
-    trials = sample(trials, sweep.samples * (on_cpu ? 40UL : 1UL));
-  } else if (coverage() == Coverage::Sample && !on_cpu) {
-    trials = sweep.covers_pairs ? cover_pairs(trials) : sample(trials, sweep.samples);
-  }
-  shard(trials);
+/// What the coverage asks of a kind of device.
+std::vector<Trial> choose(std::vector<Trial> trials, const Sweep& sweep, DeviceKind kind) {
+  const bool on_cpu = kind == DeviceKind::Cpu;
+  if (coverage() == Coverage::Smoke) return sample(trials, sweep.samples * (on_cpu ? 40UL : 1UL));
+  if (coverage() == Coverage::Full || on_cpu) return trials;
+  if (!sweep.covers_ops) return sample(trials, sweep.samples);
+  return kind == DeviceKind::Cuda ? cover_pairs(trials) : cover_kernel_parts(std::move(trials));
+}
+
+std::vector<Trial> named(std::vector<Trial> trials, const std::string& words) {
+  std::erase_if(trials,
+                [&](const Trial& trial) { return to_string(trial).find(words) == words.npos; });
   return trials;
 }
+
+/// Naming trials or a shard may rightly leave one test with none, but not the whole run.
+class TrialCount final : public testing::Environment {
+ public:
+  void add(std::size_t trials) { total_ = total_.value_or(0) + trials; }
+
+  void TearDown() override {
+    EXPECT_NE(total_, 0U) << "TREEFOLD_TEST_TRIAL or TREEFOLD_TEST_SHARD left no trial to run";
+  }
+
+ private:
+  std::optional<std::size_t> total_;
+};
+
+auto& trial_count = static_cast<TrialCount&>(*testing::AddGlobalTestEnvironment(new TrialCount));
 
 void expect_schedules(const std::vector<Trial>& trials, const char* pattern) {
   for (const Trial& trial : trials) {
@@ -215,11 +203,16 @@ void check(const std::vector<Problem>& problems, const Sweep& sweep) {
       if (device.kind == kind)
         std::ranges::copy(targets_on(device, sweep), std::back_inserter(targets));
     }
-    if (targets.empty()) continue;
+    if (std::ranges::count(test_devices(), kind, &Device::kind) == 0) continue;
     const bool on_cpu = kind == DeviceKind::Cpu;
     const std::vector<Trial> all = all_trials(problems, targets);
     if (!on_cpu && sweep.gpu_schedule != nullptr) expect_schedules(all, sweep.gpu_schedule);
-    const std::vector<Trial> trials = choose(all, sweep, on_cpu);
+    const std::string words = setting("TREEFOLD_TEST_TRIAL", "");
+    std::vector<Trial> trials = words.empty() ? choose(all, sweep, kind) : all;
+    ASSERT_FALSE(trials.empty()) << "there is no trial for " << to_string(Device{kind, 0});
+    if (!words.empty()) trials = named(std::move(trials), words);
+    shard(trials);
+    trial_count.add(trials.size());
     const int failures = run_all(trials, on_cpu);
     fmt::print("{} on {}: {} trials, {} failed\n",
                testing::UnitTest::GetInstance()->current_test_info()->name(),

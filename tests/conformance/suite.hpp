@@ -9,14 +9,15 @@
 namespace treefold::test {
 
 struct Sweep {
-  int samples = 8;            ///< How many trials a device runs when it is sampled.
-  bool covers_pairs = false;  ///< Its sample instead has every pair of op, type and schedule.
-  bool all_configs = false;   ///< Tries the tuner's candidates, rather than the strategies.
+  int samples = 8;           ///< How many trials a device runs when it is sampled.
+  bool covers_ops = false;   ///< Its sample is instead one of those in cover.hpp.
+  bool all_configs = false;  ///< Tries the tuner's candidates, rather than the strategies.
   /// If set, GPUs with planes run only the heuristic's choice, whose description must match this.
   const char* gpu_schedule = nullptr;
 };
 
-/// Adds a failure to the running test for each trial that goes wrong, and goes on.
+/// Adds a failure to the running test for each trial that goes wrong, and goes on. A device with no
+/// trial is a failure too.
 void check(const std::vector<Problem>& problems, const Sweep& sweep);
 
 void check(const std::vector<Case>& cases, const Sweep& sweep);

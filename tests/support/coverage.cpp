@@ -15,4 +15,9 @@ Coverage coverage() {
   throw std::invalid_argument("TREEFOLD_TEST_COVERAGE must be smoke, sample or full, not " + name);
 }
 
+bool may_skip() {
+  const std::string required = environment_variable("TREEFOLD_REQUIRE_FRAMEWORKS");
+  return required.empty() || required == "0";
+}
+
 }  // namespace treefold::test

@@ -13,4 +13,7 @@ enum class Coverage : std::uint8_t {
 /// What `TREEFOLD_TEST_COVERAGE` asks for.
 Coverage coverage();
 
+/// False under `TREEFOLD_REQUIRE_FRAMEWORKS`, where a missing optional library is a failure.
+bool may_skip();
+
 }  // namespace treefold::test
