@@ -4,6 +4,8 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "core/fail.hpp"
 
 namespace treefold {
@@ -11,18 +13,23 @@ namespace treefold {
 Library::Library(const std::vector<std::string>& names, const std::string& advice,
                  const std::vector<std::string>& folders) {
   std::string reason;
-  const auto open = [&](const std::string& file) {
+  const auto open = [&](const std::string& file, int flags = 0) {
     // Drivers start threads and register exit handlers, so their code must stay mapped.
-    handle_.reset(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE));
-    if (!handle_) reason += fmt::format("{}; ", dlerror());  // NOLINT(concurrency-mt-unsafe)
+    handle_.reset(dlopen(file.c_str(), RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE | flags));
+    if (!handle_ && flags != RTLD_NOLOAD)
+      reason += fmt::format("{}; ", dlerror());  // NOLINT(concurrency-mt-unsafe)
     return handle_ != nullptr;
   };
-  for (const std::string& name : names) {
-    if (open(name)) return;
-    for (const std::string& folder : folders) {
+  const auto open_in_folders = [&](const std::string& name, bool of_python) {
+    return std::ranges::any_of(folders, [&](const std::string& folder) {
       const std::string file = fmt::format("{}/{}", folder, name);
-      if (access(file.c_str(), F_OK) == 0 && open(file)) return;
-    }
+      return (folder.find("-packages/") != std::string::npos) == of_python &&
+             access(file.c_str(), F_OK) == 0 && open(file);
+    });
+  };
+  for (const std::string& name : names) {
+    if (open(name, RTLD_NOLOAD) || open_in_folders(name, true)) return;
+    if (open(name) || open_in_folders(name, false)) return;
   }
   fail(ErrorKind::Unavailable, "{}{}", reason, advice);
 }

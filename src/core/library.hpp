@@ -11,6 +11,10 @@ class Library {
  public:
   /// Loads the first of `names` that the dynamic loader finds or one of `folders` holds. Throws
   /// `Unavailable` with the loader's reason, followed by `advice` on what to install.
+  ///
+  /// The first copy of a library that a process loads serves everything that needs the name later.
+  /// Python packages such as PyTorch work only with the copy that was installed with them, so
+  /// folders in a Python installation come before the loader's, which may hold an older one.
   Library(const std::vector<std::string>& names, const std::string& advice,
           const std::vector<std::string>& folders = {});
 
