@@ -6,10 +6,13 @@ target_compile_options(test_headers PRIVATE -O0)
 target_precompile_headers(test_headers PRIVATE <fmt/format.h> <gtest/gtest.h> <filesystem> <random>
                                                <future> <span>)
 
+# GoogleTest counts a filter that matches nothing as a success.
+set(ran_no_test " 0 tests from 0 test suites")
+
 # Has ctest run a GoogleTest program with these arguments, and with its caches in the build folder.
 function(treefold_run_test name program)
   add_test(NAME ${name} COMMAND ${program} --gtest_brief=1 ${ARGN})
-  set_tests_properties(${name} PROPERTIES
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION ${ran_no_test}
                        ENVIRONMENT TREEFOLD_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
 endfunction()
 

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "treefold/error.hpp"
 #include "treefold/ir.hpp"
 #include "treefold/options.hpp"
 #include "treefold/tensor.hpp"
@@ -63,7 +64,8 @@ struct GroupOptions {
   bool shared_memory = true;
 
   /// Only NCCL heeds false. Calls then never wait for the stream and can be captured in a graph,
-  /// but they neither compare the ranks' arguments nor keep the deadline.
+  /// but they neither compare the ranks' arguments nor keep the deadline, and a rank whose own
+  /// arguments are wrong aborts the group.
   bool check = true;
 
   /// Called about 20 times a second by a thread that waits for other ranks, unless it waits inside
@@ -127,6 +129,15 @@ class Group {
   /// Except on NCCL, any thread may call it at any time.
   void abort() noexcept;
 
+  /// Takes the place of a call that this rank cannot make, because the caller failed while getting
+  /// its arguments ready. It waits for the other ranks, whose call throws `Mismatch`, and the group
+  /// stays usable. Simply leaving the call out would pair this rank's next call with theirs.
+  void refuse(Stream stream = {});
+
+  /// How many calls this rank has made, failed ones included. If it is the same after an exception
+  /// as before, the exception came before the call, which is then left to `refuse`.
+  std::uint64_t calls() const;
+
   /// Combines `x` across the ranks, element by element. `out` has its type and shape, and may be
   /// `x`. Integers keep their type: a sum wraps and a mean truncates.
   void all_reduce(const TensorView& x, const TensorView& out,
@@ -155,6 +166,8 @@ class Group {
   /// in the whole tensor; `options.where` and `options.other` are cut like the shard.
   std::vector<Tensor> reduce_sharded(Reduction op, const TensorView& shard,
                                      const ReduceOptions& options = {});
+
+  Impl& impl() { return *impl_; }
 
  private:
   explicit Group(std::unique_ptr<Impl> impl);

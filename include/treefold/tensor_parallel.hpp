@@ -67,7 +67,8 @@ NamedTensors run_on_chips(const Program& program, const NamedViews& inputs,
 
 /// Runs the chip `group.rank()`, while the other ranks run theirs; each gets every output. Only
 /// what this chip reads need be given, and a slice may come under its own name instead of the
-/// whole.
+/// whole. If the ranks' programs differ, or one rank's inputs are wrong, every rank throws and the
+/// group stays usable.
 NamedTensors run_as_rank(const Program& program, const NamedViews& inputs, Group& group,
                          const ProgramOptions& options = {});
 

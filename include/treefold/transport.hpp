@@ -24,12 +24,16 @@ class Transport {
   /// Part r of `receive` becomes part `rank()` of the `send` of rank r.
   virtual void all_to_all(std::span<const std::byte> send, std::span<std::byte> receive) = 0;
 
-  /// Memory that every rank maps, from the same offset within a page, or null on every rank if they
-  /// cannot share any. It is asked for at most once, and then carries all of the group's data.
+  /// Memory that every rank maps, from the same offset within a page, or null. It is asked for at
+  /// most once. If every rank gets it, it carries all of the group's data.
   virtual void* share_memory(std::size_t /*bytes*/) { return nullptr; }
 
   /// Called now and then during a long wait on shared memory.
   virtual void make_progress() {}
+
+  /// False once the underlying library is shut down. The group then refuses every call, and leaves
+  /// the shared memory alone. Any thread may ask.
+  virtual bool is_open() const noexcept { return true; }
 
   /// Called last, unless the group failed, so it may wait for the other ranks.
   virtual void close() noexcept {}

@@ -143,10 +143,17 @@ nb::dict as_rank(const Program& program, nb::handle mapping, nb::handle wrapper,
     throw Error(ErrorKind::InvalidType,
                 "`group` must be a treefold.Group, not " + name_of_type(wrapper));
   }
-  const Inputs inputs(program, mapping);
-  const ProgramOptions options = to_options(keywords, inputs.first().stream());
-  return inputs.wrap(
-      program, without_gil([&] { return run_as_rank(program, inputs.views(), *group, options); }));
+  const std::uint64_t calls = group->calls();
+  try {
+    const Inputs inputs(program, mapping);
+    const ProgramOptions options = to_options(keywords, inputs.first().stream());
+    return inputs.wrap(program, without_gil([&] {
+                         return run_as_rank(program, inputs.views(), *group, options);
+                       }));
+  } catch (const std::exception&) {
+    if (group->calls() == calls) without_gil([&] { group->refuse(); });
+    throw;
+  }
 }
 
 nb::tuple to_pair(const TensorSpec& spec) {

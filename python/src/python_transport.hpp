@@ -48,6 +48,16 @@ class PythonTransport final : public Transport {
     transport_.attr("make_progress")();
   }
 
+  bool is_open() const noexcept override {
+    const nb::gil_scoped_acquire gil;
+    try {
+      return nb::cast<bool>(transport_.attr("is_open")());
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable("using a treefold.Group");
+      return false;
+    }
+  }
+
   void close() noexcept override {
     const nb::gil_scoped_acquire gil;
     try {

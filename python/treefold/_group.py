@@ -1,11 +1,14 @@
 """Reductions across threads, processes and devices, whose bits do not depend on the cluster."""
 
+import functools
 import importlib
-from collections.abc import Sequence
-from typing import Any, Literal, Self, TypeAlias
+import numbers
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 from treefold import _transports, ir
 from treefold._core import group as native
+from treefold._core.devices import DeviceInfo
 from treefold._types import Array, Axis, DeviceLike, DTypeLike
 
 Order: TypeAlias = Literal["tree", "chain"]
@@ -16,11 +19,38 @@ How: TypeAlias = tuple[str | ir.ReduceOperation, Order, DTypeLike, Algorithm, in
 
 _TIMEOUT = 300.0
 
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+
+
+def _collective(method: _Method) -> _Method:
+    """Keeps a rank in step with the others if a call raises before it reaches the native group.
+
+    Ranks pair their calls by counting. If this one merely raised, and its caller went on, its next
+    call would be combined with the call that the others are still in.
+    """
+
+    @functools.wraps(method)
+    def call(self: "Group", /, *arguments: Any, **keywords: Any) -> Any:
+        # No local holds the native group: a traceback would keep it alive past `close`.
+        calls = self._native.calls
+        try:
+            return method(self, *arguments, **keywords)
+        except BaseException as error:
+            if self._handle is not None and self._handle.calls == calls:
+                if isinstance(error, Exception):
+                    self._handle.refuse()
+                else:  # Ctrl-C or an exit, which must not wait for the others.
+                    self._handle.abort()
+            raise
+
+    return cast(_Method, call)
+
 
 class Group:
     """One rank's end of a group. Every rank must make the same calls in the same order.
 
-    Ranks that disagree all get a ValueError that names the field, and can go on. A rank that is
+    Ranks that disagree all get a ValueError that names the field, and can go on. So can they if one
+    rank's arguments are wrong: it gets the cause, and the others a ValueError. A rank that is
     more than `timeout` seconds late gives the others a TimeoutError, which ends the group.
     """
 
@@ -60,7 +90,8 @@ class Group:
     ) -> Self:
         """The ranks of a Gloo or NCCL process group; by default, of the world.
 
-        One that has NCCL folds on `device`, by default PyTorch's current GPU. See `from_nccl`.
+        One that has NCCL folds on `device`, by default PyTorch's current GPU. As in PyTorch, an
+        integer is the number of a GPU. See `from_nccl`.
         """
         torch: Any = importlib.import_module("torch")
         distributed = torch.distributed
@@ -68,7 +99,13 @@ class Group:
             raise ValueError("this process is not a member of the process group")
         members = distributed.group.WORLD if process_group is None else process_group
         backends = distributed.get_backend_config(members)
-        place = torch.device(device or ("cuda" if "nccl" in backends else "cpu"))
+        if device is None:
+            device = "cuda" if "nccl" in backends else "cpu"
+        elif isinstance(device, numbers.Integral):
+            device = f"cuda:{device}"
+        elif isinstance(device, DeviceInfo):
+            device = device.device
+        place = torch.device(device)
         if place.type == "cpu" and "cpu:gloo" in backends:
             return cls(native.from_transport(_transports.Gloo(members, timeout), timeout, False))
         if place.type != "cuda" or "nccl" not in backends:
@@ -102,7 +139,8 @@ class Group:
         """A group whose bytes NCCL moves, on the stream of each call's array.
 
         With `check=False`, calls never wait for the stream and can be captured in a graph, but
-        they neither compare the ranks' arguments nor keep the deadline.
+        they neither compare the ranks' arguments nor keep the deadline, and a rank whose own
+        arguments are wrong aborts the group.
         """
         return cls(native.from_nccl(id, rank, size, device, timeout, check))
 
@@ -135,6 +173,7 @@ class Group:
         """How an `ir.AllReduceOpIr` names the ranks, in rank order."""
         return self._native.device_ids
 
+    @_collective
     def all_reduce(
         self,
         x: Array | Sequence[Array],
@@ -162,6 +201,7 @@ class Group:
             raise ValueError(f"out must be a list of {len(x)} arrays, like the input")
         return self._native.all_reduce(list(x), list(out or [None] * len(x)), how)
 
+    @_collective
     def run(
         self,
         op: ir.AllReduceOpIr | ir.Op,
@@ -177,6 +217,7 @@ class Group:
             raise TypeError(f"a group runs only all-reduce ops, not {type(fields).__name__}")
         return self._native.run(fields, x, out, ("sum", order, accumulate, "auto", 1))
 
+    @_collective
     def reduce_scatter(
         self,
         x: Array,
@@ -190,10 +231,12 @@ class Group:
         """This rank's part of `all_reduce(x)`, whose first axis is cut into `size` equal parts."""
         return self._native.reduce_scatter(x, out, (op, order, accumulate, "auto", numerics))
 
+    @_collective
     def all_gather(self, x: Array, *, out: Array | None = None) -> Array:
         """The arrays of all ranks, joined along the first axis."""
         return self._native.all_gather(x, out)
 
+    @_collective
     def reduce_sharded(self, op: str, shard: Array, axis: Axis = None, **options: Any) -> Any:
         """The result of `op` on the ranks' shards, joined along the outermost reduced axis.
 

@@ -1,5 +1,7 @@
 """Moves a group's bytes through mpi4py or torch.distributed. The extension links neither."""
 
+import collections
+import ctypes
 import datetime
 import importlib
 import os
@@ -9,6 +11,13 @@ from typing import Any
 
 _YIELDING_SECONDS = 1e-3
 _LONGEST_SLEEP_SECONDS = 2e-3
+
+# Gloo's own thread lets go of an operation some time after the caller has its result or its
+# timeout. If that were the last reference, the thread would need the GIL to free the tensors, and a
+# thread that asks for the GIL while Python exits aborts the process. So the latest operations are
+# held here, and the extra reference keeps even Python's exit from freeing them.
+_recent_gloo_work: collections.deque[Any] = collections.deque(maxlen=8)
+ctypes.pythonapi.Py_IncRef(ctypes.py_object(_recent_gloo_work))
 
 
 class Transport(ABC):
@@ -33,6 +42,9 @@ class Transport(ABC):
     def make_progress(self) -> None:
         return
 
+    def is_open(self) -> bool:
+        return True
+
     def close(self) -> None:
         return
 
@@ -40,6 +52,8 @@ class Transport(ABC):
 class Mpi(Transport):
     def __init__(self, communicator: Any, timeout: float) -> None:
         self._mpi: Any = importlib.import_module("mpi4py.MPI")
+        if not self.is_open():
+            raise RuntimeError("make a group after MPI.Init and before MPI.Finalize")
         if not isinstance(communicator, self._mpi.Intracomm) or not communicator:
             raise TypeError(f"expected an intracommunicator of mpi4py, but got {communicator!r}")
         self.rank, self.size = communicator.Get_rank(), communicator.Get_size()
@@ -47,6 +61,7 @@ class Mpi(Transport):
         self._window: Any = None
         self._communicator, request = communicator.Idup()
         self._wait(request)
+        self._communicator.Set_errhandler(self._mpi.ERRORS_RETURN)
 
     def all_gather(self, send: memoryview, receive: memoryview) -> None:
         self._wait(self._communicator.Iallgather(send, receive))
@@ -61,14 +76,20 @@ class Mpi(Transport):
         if neighbours < self.size:
             return 0
         own = size if self.rank == 0 else 0
-        self._window = self._mpi.Win.Allocate_shared(own, comm=self._communicator)
-        return self._window.Shared_query(0)[0].address
+        try:
+            self._window = self._mpi.Win.Allocate_shared(own, comm=self._communicator)
+            return self._window.Shared_query(0)[0].address
+        except self._mpi.Exception:
+            return 0  # Not every MPI offers shared windows: Open MPI needs its `sm` component.
 
     def make_progress(self) -> None:
         self._communicator.Iprobe()
 
+    def is_open(self) -> bool:
+        return self._mpi.Is_initialized() and not self._mpi.Is_finalized()
+
     def close(self) -> None:
-        if not self.closes_with_the_others or self._mpi.Is_finalized():
+        if not self.closes_with_the_others or not self.is_open():
             return
         self._wait(self._communicator.Ibarrier())
         if self._window is not None:
@@ -113,7 +134,9 @@ class Gloo(Transport):
         options.timeout = datetime.timedelta(seconds=self._timeout)
         start = time.monotonic()
         try:
-            collective(*arguments, options).wait(options.timeout)
+            work = collective(*arguments, options)
+            _recent_gloo_work.append(work)
+            work.wait(options.timeout)
         except RuntimeError as error:
             if time.monotonic() - start < self._timeout * 0.99:
                 raise

@@ -1,6 +1,6 @@
 target_sources(treefold PRIVATE
-  algorithms.cpp announcement.cpp checks.cpp group.cpp meeting.cpp message.cpp names.cpp
-  rank_fold.cpp sharded.cpp shared_channel.cpp
+  algorithms.cpp call_header.cpp checks.cpp group.cpp exchange.cpp message.cpp names.cpp
+  rank_reducer.cpp sharded.cpp shared_channel.cpp
   host/host.cpp mpi/load.cpp nccl/nccl.cpp threads/threads.cpp)
 
 set_source_files_properties(mpi/load.cpp TARGET_DIRECTORY treefold PROPERTIES COMPILE_DEFINITIONS

@@ -1,11 +1,12 @@
-// What the algorithms need of a transport: steps that move bytes.
+// What the algorithms need of a transport. All ranks move in lockstep: in one *step*, each fills
+// its *outbox* with blocks of bytes, and then receives one block from every rank.
 #pragma once
 
 #include <algorithm>
 #include <cstdint>
 #include <string_view>
 
-#include "collective/announcement.hpp"
+#include "collective/call_header.hpp"
 #include "core/memory.hpp"
 
 namespace treefold::collective {
@@ -18,7 +19,7 @@ enum class Pattern : std::uint8_t {
   AllToAll,   ///< The outbox holds a block for each rank.
 };
 
-/// A block for each rank, or from each.
+/// The addresses of evenly spaced blocks, indexed by the rank that each goes to or came from.
 struct Blocks {
   const void* first = nullptr;
   std::int64_t stride = 0;
@@ -26,7 +27,7 @@ struct Blocks {
   void* operator[](int rank) const { return advance(first, rank * stride); }
 };
 
-/// An outbox whose blocks lie back to back.
+/// An outbox whose blocks lie back to back. For an all-gather, all ranks get the same block.
 inline Blocks packed_outbox(const void* memory, Pattern pattern, std::int64_t bytes) {
   return {memory, pattern == Pattern::AllToAll ? bytes : 0};
 }
@@ -37,7 +38,7 @@ struct ChannelInfo {
   int size = 1;
   Device device{};               ///< Where the outbox and the received blocks lie.
   std::int64_t block_bytes = 0;  ///< The largest block; the same on every rank.
-  bool announces = true;
+  bool compares_headers = true;  ///< False only for NCCL with `GroupOptions::check` off.
 };
 
 /// The size of a block when the blocks of all ranks should fit in `budget` bytes.
@@ -46,9 +47,12 @@ constexpr std::int64_t block_bytes_for(std::int64_t budget, int size) {
   return std::max<std::int64_t>(budget / size / page, 1) * page;
 }
 
-/// A step is: `outbox`, fill it, perhaps `announce`, then `exchange`. It may also end after
-/// `announce`, or consist of that alone. What a step receives stays valid, and apart from the next
-/// outbox, until the next `announce` or `exchange`.
+/// The calls of one step are `outbox`, then `gather_headers` if it is the first step of a
+/// collective call, then `transfer`. A step may stop after `gather_headers`, and then needs no
+/// outbox.
+///
+/// What a step received stays valid until the next `gather_headers` or `transfer`, and does not
+/// overlap the next outbox. An algorithm can therefore fold from one straight into the other.
 class Channel {
  public:
   explicit Channel(const ChannelInfo& info) : info_(info) {}
@@ -62,15 +66,18 @@ class Channel {
   /// `block_alignment`.
   virtual Blocks outbox(Pattern pattern, std::int64_t bytes, Stream stream) = 0;
 
-  /// The announcements of all ranks, on the host. They come before the data because ranks that
+  /// The headers of all ranks, on the host. They come before the data because ranks that
   /// disagree on a size must not exchange it.
-  virtual Blocks announce(const Announcement& announcement, Stream stream) = 0;
+  virtual Blocks gather_headers(const CallHeader& header, Stream stream) = 0;
 
-  /// Takes the arguments that `outbox` did.
-  virtual Blocks exchange(Pattern pattern, std::int64_t bytes, Stream stream) = 0;
+  /// Sends the outbox, and returns the block from each rank. The arguments are those of `outbox`.
+  virtual Blocks transfer(Pattern pattern, std::int64_t bytes, Stream stream) = 0;
 
   /// Ends the steps of one call.
   virtual void finish(Stream /*stream*/) {}
+
+  /// False once the library under the channel is shut down. No step may be taken then.
+  virtual bool is_open() const noexcept { return true; }
 
   /// This rank will take no more steps, though others may expect it to.
   virtual void abort() noexcept = 0;

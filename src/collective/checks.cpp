@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "collective/rank_fold.hpp"
+#include "collective/rank_reducer.hpp"
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "records/op_checks.hpp"
@@ -10,8 +10,9 @@
 namespace treefold::collective {
 namespace {
 
-// The same tensor given twice would be reduced twice. Views with gaps are let through, since they
-// may interleave without meeting.
+// A result that overlaps another tensor of the call would be reduced twice, or overwritten. Results
+// are sorted by address to find such a pair quickly. Views with gaps are not checked, since their
+// address ranges may interleave though they share no element.
 void check_tensors_are_apart(std::span<const TensorView> xs, std::span<const TensorView> outs) {
   struct Result {
     const void* end;

@@ -1,4 +1,5 @@
-// What one rank can tell of its own arguments. Each check throws, with `caller` before the cause.
+// The checks that a rank can make on its own arguments, without hearing from the others. Each
+// throws an error whose message starts with `caller`.
 #pragma once
 
 #include <span>

@@ -9,16 +9,17 @@ namespace {
 
 using namespace collective;  // NOLINT(google-build-using-namespace)
 
-void announce_options(Announcement& announcement, const CollectiveOptions& options) {
-  announcement.op = options.op;
-  announcement.order = options.order;
-  announcement.accumulator = options.accumulator;
-  announcement.algorithm = options.algorithm;
-  announcement.numerics = options.numerics;
+void describe_options(CallHeader& header, const CollectiveOptions& options) {
+  header.op = options.op;
+  header.order = options.order;
+  header.accumulator = options.accumulator;
+  header.algorithm = options.algorithm;
+  header.numerics = options.numerics;
 }
 
-// Only a result that takes the very place of its input can be written as the input is read. Any
-// other overlap costs a copy of the input.
+// Returns `x`, or a copy of it if writing `out` could overwrite elements that are not yet read. A
+// result that is exactly in the place of its input is safe: each block is read before it is
+// written.
 TensorView readable(const TensorView& x, const TensorView& out, bool in_place,
                     std::vector<Tensor>& copies, Stream stream) {
   if (in_place || !may_overlap(x, out)) return x;
@@ -34,16 +35,16 @@ bool is_own_part(const TensorView& part, const TensorView& whole, int rank) {
          part.data == advance(whole.data, rank * part.spec().bytes());
 }
 
-// Neighbours of one type travel as one message.
-void all_reduce_runs(Meeting& meeting, std::span<const TensorView> xs,
+// Consecutive tensors of one type are joined into one message, which saves steps.
+void all_reduce_runs(Exchange& exchange, std::span<const TensorView> xs,
                      std::span<const TensorView> outs, std::span<const int> ranks,
                      const CollectiveOptions& options) {
-  const Device device = meeting.info().device;
+  const Device device = exchange.info().device;
   while (!xs.empty()) {
     const DType type = xs.front().dtype;
     const std::size_t count =
         std::ranges::find_if(xs, [&](const TensorView& x) { return x.dtype != type; }) - xs.begin();
-    all_reduce(meeting, Message(xs.first(count), device, options.stream),
+    all_reduce(exchange, Message(xs.first(count), device, options.stream),
                Message(outs.first(count), device, options.stream),
                {arithmetic_for("all_reduce", type, options), ranks}, options.algorithm);
     xs = xs.subspan(count);
@@ -51,7 +52,7 @@ void all_reduce_runs(Meeting& meeting, std::span<const TensorView> xs,
   }
 }
 
-void run_all_reduce(Meeting& meeting, std::span<const TensorView> xs,
+void run_all_reduce(Exchange& exchange, std::span<const TensorView> xs,
                     std::span<const TensorView> outs, std::span<const int> ranks,
                     const CollectiveOptions& options) {
   const auto is_safe = [](const TensorView& x, const TensorView& out) {
@@ -66,8 +67,8 @@ void run_all_reduce(Meeting& meeting, std::span<const TensorView> xs,
     }
     xs = inputs;
   }
-  all_reduce_runs(meeting, xs, outs, ranks, options);
-  meeting.finish();
+  all_reduce_runs(exchange, xs, outs, ranks, options);
+  exchange.finish();
 }
 
 }  // namespace
@@ -82,7 +83,18 @@ int Group::size() const { return impl_->channel->info().size; }
 Device Group::device() const { return impl_->channel->info().device; }
 std::span<const ir::DeviceIdIr> Group::device_ids() const { return impl_->device_ids; }
 std::string_view Group::transport() const { return impl_->channel->info().name; }
+std::uint64_t Group::calls() const { return impl_->calls.load(std::memory_order_relaxed); }
 void Group::abort() noexcept { impl_->abort(); }
+
+void Group::refuse(Stream stream) {
+  try {
+    Exchange::run(*impl_, Collective::Unknown, stream,
+                  [](Exchange& exchange) { exchange.refuse(); });
+  } catch (const Error&) {
+    // Ignore it: the group has failed, which its next call will say, and the caller has an error of
+    // its own to report.
+  }
+}
 
 void Group::all_reduce(const TensorView& x, const TensorView& out,
                        const CollectiveOptions& options) {
@@ -91,65 +103,63 @@ void Group::all_reduce(const TensorView& x, const TensorView& out,
 
 void Group::all_reduce(std::span<const TensorView> xs, std::span<const TensorView> outs,
                        const CollectiveOptions& options) {
-  Meeting meeting(*impl_, Collective::AllReduce, options.stream);
-  meeting.prepare([&](Announcement& announcement) {
-    announce_options(announcement, options);
-    for (const TensorView& x : xs) announcement.add(x);
-    for (const int rank : impl_->ranks) announcement.add_rank(rank);
+  Exchange::run(*impl_, Collective::AllReduce, options.stream, [&](Exchange& exchange) {
+    CallHeader& header = exchange.header();
+    describe_options(header, options);
+    for (const TensorView& x : xs) header.add(x);
+    for (const int rank : impl_->ranks) header.add_rank(rank);
     check_all_reduce(xs, outs, options);
+    run_all_reduce(exchange, xs, outs, impl_->ranks, options);
   });
-  run_all_reduce(meeting, xs, outs, impl_->ranks, options);
 }
 
 void Group::all_reduce(const ir::AllReduceOpIr& op, const TensorView& x, const TensorView& out,
                        CollectiveOptions options) {
-  Meeting meeting(*impl_, Collective::AllReduce, options.stream);
-  const std::vector<int> ranks = meeting.prepare([&](Announcement& announcement) {
+  Exchange::run(*impl_, Collective::AllReduce, options.stream, [&](Exchange& exchange) {
+    CallHeader& header = exchange.header();
     options.op = ir::to_reduction(op.op);
-    announce_options(announcement, options);
-    announcement.add(x);
-    for (const ir::DeviceIdIr& id : op.device_ids) announcement.add_rank(id.index_id);
-    check_all_reduce(std::span(&x, 1), std::span(&out, 1), options);
-    return check_op(op, x, device_ids());
+    describe_options(header, options);
+    header.add(x);
+    for (const ir::DeviceIdIr& id : op.device_ids) header.add_rank(id.index_id);
+    check_all_reduce({&x, 1}, {&out, 1}, options);
+    run_all_reduce(exchange, {&x, 1}, {&out, 1}, check_op(op, x, device_ids()), options);
   });
-  run_all_reduce(meeting, std::span(&x, 1), std::span(&out, 1), ranks, options);
 }
 
 void Group::reduce_scatter(const TensorView& x, const TensorView& out,
                            const CollectiveOptions& options) {
-  Meeting meeting(*impl_, Collective::ReduceScatter, options.stream);
-  const Arithmetic arithmetic = meeting.prepare([&](Announcement& announcement) {
-    announce_options(announcement, options);
-    announcement.add(x);
+  Exchange::run(*impl_, Collective::ReduceScatter, options.stream, [&](Exchange& exchange) {
+    describe_options(exchange.header(), options);
+    exchange.header().add(x);
     check_result("reduce_scatter", x, out);
     check_part("reduce_scatter", out, x, size());
-    return arithmetic_for("reduce_scatter", x.dtype, options);
+    const Arithmetic arithmetic = arithmetic_for("reduce_scatter", x.dtype, options);
+    std::vector<Tensor> copies;
+    const TensorView input = readable(x, out, is_own_part(out, x, rank()), copies, options.stream);
+    collective::reduce_scatter(exchange, Message({&input, 1}, device(), options.stream),
+                               Message({&out, 1}, device(), options.stream),
+                               {arithmetic, impl_->ranks});
+    exchange.finish();
   });
-  std::vector<Tensor> copies;
-  const TensorView input = readable(x, out, is_own_part(out, x, rank()), copies, options.stream);
-  collective::reduce_scatter(meeting, Message({&input, 1}, device(), options.stream),
-                             Message({&out, 1}, device(), options.stream),
-                             {arithmetic, impl_->ranks});
-  meeting.finish();
 }
 
 void Group::all_gather(const TensorView& x, const TensorView& out, Stream stream) {
-  Meeting meeting(*impl_, Collective::AllGather, stream);
-  meeting.prepare([&](Announcement& announcement) {
-    announcement.add(x);
+  Exchange::run(*impl_, Collective::AllGather, stream, [&](Exchange& exchange) {
+    exchange.header().add(x);
     check_result("all_gather", x, out);
     check_part("all_gather", x, out, size());
+    std::vector<Tensor> copies;
+    const TensorView input = readable(x, out, is_own_part(x, out, rank()), copies, stream);
+    collective::all_gather(exchange, input, out);
+    exchange.finish();
   });
-  std::vector<Tensor> copies;
-  collective::all_gather(meeting, readable(x, out, is_own_part(x, out, rank()), copies, stream),
-                         out);
-  meeting.finish();
 }
 
 std::vector<Tensor> Group::reduce_sharded(Reduction op, const TensorView& shard,
                                           const ReduceOptions& options) {
-  Meeting meeting(*impl_, Collective::ReduceSharded, options.stream);
-  return collective::reduce_sharded(meeting, op, shard, options);
+  return Exchange::run(*impl_, Collective::ReduceSharded, options.stream, [&](Exchange& exchange) {
+    return collective::reduce_sharded(exchange, op, shard, options);
+  });
 }
 
 }  // namespace treefold

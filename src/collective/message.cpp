@@ -10,8 +10,9 @@
 namespace treefold::collective {
 namespace {
 
-// Visits, in order, views that together hold a range of the row-major order. The axes before
-// `axis` have length 1.
+// A range of a view's elements in row-major order is in general not a view itself: in a matrix, it
+// is the end of one row, some whole rows, and the start of another. This visits such rectangular
+// parts in order. The axes before `axis` have length 1.
 template <typename Visit>
 void for_each_box(const TensorView& view, int axis, std::int64_t first, std::int64_t count,
                   const Visit& visit) {

@@ -18,7 +18,7 @@ class Message {
   DType type() const { return tensors_.front().dtype; }
   std::int64_t size() const { return parts_.back().end; }
 
-  /// Where a range that is not empty lies, if it is already a dense block on the device; else null.
+  /// The address of a non-empty range, if it already lies as a dense block on the device, or null.
   void* dense(std::int64_t first, std::int64_t count) const;
 
   void read(std::int64_t first, std::int64_t count, void* block) const;

@@ -32,26 +32,17 @@ std::vector<runtime::Field> fields_of(const ShardHeader& shard) {
   return fields;
 }
 
-std::vector<ShardHeader> gather_shards(Meeting& meeting, const ShardHeader& own) {
-  std::vector<ShardHeader> shards(meeting.info().size);
-  const auto bytes_of = [](const ShardHeader* first, std::int64_t count) {
-    return TensorView::contiguous(first, DType::UInt8, {count, sizeof(ShardHeader)});
-  };
-  all_gather(meeting, bytes_of(&own, 1), bytes_of(shards.data(), std::ssize(shards)));
-  return shards;
-}
-
-void require_one_signature(Meeting& meeting, std::span<const ShardHeader> shards) {
+void require_one_signature(Exchange& exchange, std::span<const ShardHeader> shards) {
   const std::vector<runtime::Field> first = fields_of(shards[0]);
   try {
-    for (int rank = 1; rank < meeting.info().size; ++rank) {
+    for (int rank = 1; rank < exchange.info().size; ++rank) {
       require_same_as_first("reduce_sharded", first, rank, fields_of(shards[rank]));
     }
     std::int64_t length = 0;
     for (const ShardHeader& shard : shards) length += shard.length;
     check_whole(shards[0].signature, length);
   } catch (const Error&) {
-    meeting.finish();
+    exchange.finish();
     throw;
   }
 }
@@ -68,25 +59,25 @@ std::vector<graph::Window> ranges_of(std::span<const ShardHeader> shards) {
 }
 
 // Every rank can tell from the ranges which subtrees the others hold, so only blocks are sent.
-PartialFold merge_across(Meeting& meeting, const PartialFold& own,
+PartialFold merge_across(Exchange& exchange, const PartialFold& own,
                          std::span<const graph::Window> ranges) {
   std::int64_t most = 0;
   for (const graph::Window range : ranges) most = std::max(most, std::ssize(own.cut(range)));
   const Tensor all = Tensor::empty({DType::UInt8, {std::ssize(ranges), most, own.block_bytes()}},
-                                   own.execution().device, meeting.stream());
+                                   own.execution().device, exchange.stream());
   const auto block = [&](int rank, std::int64_t index) {
     const TensorView view = all.view().slice(0, rank, 1).slice(1, index, 1);
     return Tensor(all.owner(), view.reshape({own.block_bytes()}));
   };
 
-  const int own_rank = meeting.info().rank;
+  const int own_rank = exchange.info().rank;
   for (std::int64_t index = 0; const PartialFold::Subtree& subtree : own.subtrees()) {
-    copy(subtree.block, block(own_rank, index++), meeting.stream());
+    copy(subtree.block, block(own_rank, index++), exchange.stream());
   }
-  all_gather(meeting, all.view().slice(0, own_rank, 1), all);
+  all_gather(exchange, all.view().slice(0, own_rank, 1), all);
 
   PartialFold whole = own.restarted(0);
-  for (int rank = 0; rank < meeting.info().size; ++rank) {
+  for (int rank = 0; rank < exchange.info().size; ++rank) {
     for (std::int64_t index = 0; const graph::Window range : own.cut(ranges[rank])) {
       whole.append({range, block(rank, index++)});
     }
@@ -96,33 +87,32 @@ PartialFold merge_across(Meeting& meeting, const PartialFold& own,
 
 }  // namespace
 
-std::vector<Tensor> reduce_sharded(Meeting& meeting, Reduction op, const TensorView& shard,
+std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const TensorView& shard,
                                    const ReduceOptions& options) {
-  const runtime::Shard piece = meeting.prepare([&](Announcement& announcement) {
-    announcement.op = op;
-    announcement.type = shard.dtype;
-    announcement.numerics = options.numerics;
-    return runtime::check_shard(op, shard, options);
-  });
-  const std::vector<ShardHeader> shards = gather_shards(meeting, describe(piece));
-  require_one_signature(meeting, shards);
+  CallHeader& header = exchange.header();
+  header.op = op;
+  header.type = shard.dtype;
+  header.numerics = options.numerics;
+  const runtime::Shard piece = runtime::check_shard(op, shard, options);
+  const std::vector<ShardHeader> shards = gather_records(exchange, describe(piece));
+  require_one_signature(exchange, shards);
 
   const std::vector<graph::Window> ranges = ranges_of(shards);
   const std::int64_t total = ranges.back().first + ranges.back().length;
   if (total == 0) {
-    meeting.finish();
+    exchange.finish();
     return reduce(op, shard, options);
   }
 
   const ops::Call& call = piece.call;
-  const PartialFold::Extent extent{ranges[meeting.info().rank].first, total};
+  const PartialFold::Extent extent{ranges[exchange.info().rank].first, total};
   std::vector<Tensor> earlier;
   for (int round = 1;; ++round) {
     PartialFold own(call.graph, call.shape, call.reduced, piece.execution, extent, round, earlier);
     piece.append_to(own);
-    const PartialFold whole = merge_across(meeting, own, ranges);
+    const PartialFold whole = merge_across(exchange, own, ranges);
     if (round == call.graph.rounds()) {
-      meeting.finish();
+      exchange.finish();
       return results_of(piece.signature, whole, call.inputs, shard.device);
     }
     std::ranges::move(whole.states(), std::back_inserter(earlier));

@@ -17,7 +17,7 @@ constexpr std::int64_t outbox_budget = 256 << 10;
 // Processors fetch cache lines in pairs.
 constexpr std::int64_t line_pair = 128;
 
-// The gap keeps the blocks of a fold out of each other's cache sets.
+// A fold reads the same offset of many blocks. The gap keeps those from sharing a cache set.
 std::int64_t block_pitch(std::int64_t block_bytes) { return block_bytes + 3 * line_pair; }
 
 void* aligned(void* memory) {
@@ -25,20 +25,23 @@ void* aligned(void* memory) {
   return advance(memory, round_up(address, line_pair) - address);
 }
 
+// Evenly spaced blocks, given the addresses of those for ranks 0 and 1.
 Blocks from_first_two(const void* first, const void* second) {
   return {first, reinterpret_cast<std::intptr_t>(second) - reinterpret_cast<std::intptr_t>(first)};
 }
 
 }  // namespace
 
+// What one rank tells the others. Only that rank writes it.
 struct SharedChannel::Control {
   struct alignas(line_pair) Post {
     std::atomic<std::uint64_t> step{0};
-    Announcement announcement;
+    std::atomic<bool> gave_up{false};  ///< The rank posted `step`, but then stopped waiting.
+    CallHeader header;
   };
   static_assert(std::atomic<std::uint64_t>::is_always_lock_free);
 
-  std::array<Post, 2> posts;
+  std::array<Post, 2> posts;  ///< For even and for odd steps.
   std::atomic<bool> has_left{false};
 };
 
@@ -65,13 +68,13 @@ Blocks SharedChannel::outbox(Pattern pattern, std::int64_t /*bytes*/, Stream /*s
   return from_first_two(block(step_ + 1, pattern, rank, 0), block(step_ + 1, pattern, rank, 1));
 }
 
-Blocks SharedChannel::announce(const Announcement& announcement, Stream /*stream*/) {
-  controls_[info().rank].posts[(step_ + 1) % 2].announcement = announcement;
+Blocks SharedChannel::gather_headers(const CallHeader& header, Stream /*stream*/) {
+  controls_[info().rank].posts[(step_ + 1) % 2].header = header;
   take_step();
-  return {&controls_[0].posts[step_ % 2].announcement, sizeof(Control)};
+  return {&controls_[0].posts[step_ % 2].header, sizeof(Control)};
 }
 
-Blocks SharedChannel::exchange(Pattern pattern, std::int64_t /*bytes*/, Stream /*stream*/) {
+Blocks SharedChannel::transfer(Pattern pattern, std::int64_t /*bytes*/, Stream /*stream*/) {
   if (!outbox_is_published_) take_step();
   const int rank = info().rank;
   return from_first_two(block(step_, pattern, 0, rank), block(step_, pattern, 1, rank));
@@ -83,7 +86,8 @@ void SharedChannel::abort() noexcept {
 
 void* SharedChannel::block(std::uint64_t step, Pattern pattern, int from, int to) const {
   const std::int64_t size = info().size;
-  // A block that several ranks read belongs to none of them afterwards, so it may stay in place.
+  // An all-gather has one block per sender. With a single reader it is placed like any other. With
+  // several, no core ends up with the only copy of its cache lines, so it stays on the diagonal.
   if (pattern == Pattern::AllGather) to = size == 2 ? 1 - from : from;
   if (step / 2 % 2 == 1) std::swap(from, to);
   const std::int64_t row = (step % 2 == 0 ? 0 : size) + from;
@@ -92,10 +96,25 @@ void* SharedChannel::block(std::uint64_t step, Pattern pattern, int from, int to
 
 void SharedChannel::take_step() {
   ++step_;
-  controls_[info().rank].posts[step_ % 2].step.store(step_, std::memory_order_release);
+  Control::Post& post = controls_[info().rank].posts[step_ % 2];
+  post.step.store(step_, std::memory_order_release);
   outbox_is_published_ = true;
+  try {
+    for (int rank = 0; rank < info().size; ++rank) {
+      if (rank != info().rank) wait_for(rank);
+    }
+  } catch (...) {
+    post.gave_up.store(true, std::memory_order_release);
+    throw;
+  }
+  require_none_gave_up();
+}
+
+// A rank that timed out leaves its post behind, and a late rank must not take that for a partner.
+void SharedChannel::require_none_gave_up() const {
   for (int rank = 0; rank < info().size; ++rank) {
-    if (rank != info().rank) wait_for(rank);
+    if (!controls_[rank].posts[step_ % 2].gave_up.load(std::memory_order_acquire)) continue;
+    fail(ErrorKind::Timeout, "rank {} gave up waiting before all ranks had arrived", rank);
   }
 }
 
@@ -110,7 +129,7 @@ void SharedChannel::wait_for(int rank) {
            options_.timeout.count());
     }
     if (backoff.is_spinning()) continue;
-    // A rank may leave as soon as it has taken its last step.
+    // Ask again whether it has arrived: it may have taken this step, its last, just before leaving.
     if (peer.has_left.load(std::memory_order_acquire) && !has_arrived()) {
       fail(ErrorKind::Backend, "rank {} has failed or left the group", rank);
     }

@@ -9,14 +9,21 @@
 
 namespace treefold::collective {
 
-/// Ranks that map the same memory: threads, or the processes of a node. Nothing is sent: a rank
-/// raises its step counter, and the others read its outbox where it lies.
+/// Ranks that map the same memory: threads, or the processes of a node. Nothing is sent. A rank
+/// fills its outbox and raises its step counter, and the others then read the outbox where it lies.
 ///
-/// The memory holds two squares of blocks, which the steps use in turn. A rank refills one only
-/// after every rank has reached the step between, and so has finished reading it. Rank i sends by
-/// row i and receives by column i, and the next time the other way round. It thus writes to cache
-/// lines that it has just read and owns, and each line crosses between cores once a step, not
-/// twice.
+/// The outboxes form a matrix of blocks, with one row and one column per rank. There are two such
+/// matrices, for odd and for even steps. That makes one barrier per step enough: a rank refills a
+/// matrix two steps later, and by then all have reached the step between, so they are done reading.
+///
+/// Each time that a matrix is reused, rows and columns swap roles. For rank 1 of 3:
+///
+///     step 0:  . r .      step 2:  . w .       w: writes
+///              w * w               r * r       r: reads
+///              . r .               . w .
+///
+/// A rank thus writes to the cache lines that it read last and still holds, and each line moves
+/// between cores once per use rather than twice.
 class SharedChannel : public Channel {
  public:
   static std::size_t memory_bytes(int size);
@@ -26,8 +33,8 @@ class SharedChannel : public Channel {
                 GroupOptions options);
 
   Blocks outbox(Pattern pattern, std::int64_t bytes, Stream stream) override;
-  Blocks announce(const Announcement& announcement, Stream stream) override;
-  Blocks exchange(Pattern pattern, std::int64_t bytes, Stream stream) override;
+  Blocks gather_headers(const CallHeader& header, Stream stream) override;
+  Blocks transfer(Pattern pattern, std::int64_t bytes, Stream stream) override;
   void abort() noexcept override;
 
  protected:
@@ -39,6 +46,7 @@ class SharedChannel : public Channel {
   void* block(std::uint64_t step, Pattern pattern, int from, int to) const;
   void take_step();
   void wait_for(int rank);
+  void require_none_gave_up() const;
 
   std::shared_ptr<void> memory_;
   Control* controls_;  ///< One for each rank. The squares follow them.

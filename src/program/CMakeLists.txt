@@ -10,6 +10,7 @@ target_sources(treefold PRIVATE
   fusion/groups.cpp
   literals.cpp
   module.cpp
+  parallel/agreement.cpp
   parallel/all_reduce.cpp
   parallel/collectives.cpp
   parallel/lowering.cpp

@@ -6,6 +6,7 @@
 
 #include "core/once_map.hpp"
 #include "program/module.hpp"
+#include "program/parallel/agreement.hpp"
 #include "program/parallel/collectives.hpp"
 #include "runtime/steps.hpp"
 #include "treefold/program.hpp"
@@ -21,10 +22,17 @@ struct Program::Impl {
   std::vector<NamedSpec> inputs;
   std::vector<NamedSpec> outputs;
 
+  /// What ranks compare before they run this together. `chip_program` sets it; for any other
+  /// program it is worked out on first use.
+  const program::Fingerprint& fingerprint() const {
+    return fingerprints.get({}, [&] { return program::fingerprint_of(module); });
+  }
+
   std::uint64_t id;  ///< No other program of this process has it, so it can be a key of plans.
 
-  // It only remembers what the rest determines.
+  // These only remember what the rest determines.
   mutable OnceMap<Program> chip_programs;
+  mutable OnceMap<program::Fingerprint> fingerprints;
 };
 
 Program make_program(program::Module finished);

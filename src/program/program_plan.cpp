@@ -9,6 +9,8 @@ namespace treefold {
 
 struct ProgramPlan::Impl : runtime::Steps {
   using Steps::Steps;
+
+  std::optional<program::Fingerprint> fingerprint;  ///< Set if there are all-reduces.
 };
 
 namespace {
@@ -46,6 +48,7 @@ std::shared_ptr<const ProgramPlan::Impl> make_plan(const Program::Impl& program,
                                                   planned.workspace_bytes);
 
   const auto all_reduces = program::all_reduces_of(program.module);
+  if (!all_reduces.empty()) plan->fingerprint = program.fingerprint();
   for (program::Step& step : planned.steps) {
     if (const auto* task = std::get_if<graph::Task>(&step.task)) {
       plan->add(runtime::PreparedTask(*task, execution), std::move(step.operands));
@@ -85,7 +88,13 @@ std::size_t ProgramPlan::workspace_bytes() const { return impl_->workspace_bytes
 
 void ProgramPlan::run(std::span<const void* const> inputs, std::span<void* const> outputs,
                       void* workspace, Stream stream, Group* group) const {
-  impl_->run(inputs, outputs, workspace, stream, group);
+  const auto launch = [&] { impl_->run(inputs, outputs, workspace, stream, group); };
+  if (group == nullptr || !impl_->fingerprint) return launch();
+  const auto check = [&] {
+    impl_->check(inputs, outputs, workspace, group);
+    return *impl_->fingerprint;
+  };
+  program::run_together(*group, stream, check, launch);
 }
 
 }  // namespace treefold

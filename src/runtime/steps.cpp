@@ -94,8 +94,8 @@ const PreparedTask& Steps::task(std::size_t step) const {
   return std::get<PreparedTask>(steps_.at(step).work);
 }
 
-void Steps::check_addresses(std::span<const void* const> inputs, std::span<void* const> results,
-                            void* workspace) const {
+void Steps::check(std::span<const void* const> inputs, std::span<void* const> results,
+                  void* workspace, const Group* group) const {
   if (results.size() != results_.size() || inputs.size() + results.size() != alignments_.size()) {
     fail(ErrorKind::InvalidArgument, "the plan takes {} inputs and {} results, not {} and {}",
          alignments_.size() - results_.size(), results_.size(), inputs.size(), results.size());
@@ -110,14 +110,14 @@ void Steps::check_addresses(std::span<const void* const> inputs, std::span<void*
     fail(ErrorKind::InvalidArgument, "the plan needs a workspace of {} bytes aligned to {}, not {}",
          workspace_bytes(), max_alignment, workspace);
   }
+  for (const Step& step : steps_) {
+    if (const auto* collective = std::get_if<CollectiveStep>(&step.work)) collective->check(group);
+  }
 }
 
 void Steps::run(std::span<const void* const> inputs, std::span<void* const> results,
                 void* workspace, Stream stream, Group* group) const {
-  check_addresses(inputs, results, workspace);
-  for (const Step& step : steps_) {
-    if (const auto* collective = std::get_if<CollectiveStep>(&step.work)) collective->check(group);
-  }
+  check(inputs, results, workspace, group);
   const auto pointer_to = [&](const Address& address) {
     const std::size_t buffer = address.buffer;
     if (buffer < inputs.size()) return advance(inputs[buffer], address.offset);

@@ -58,7 +58,11 @@ class Steps {
   /// Whether any step's preparation is provisional.
   bool is_provisional() const { return provisional_; }
 
-  /// Checks the addresses, and launches.
+  /// Throws if `run` cannot take these arguments.
+  void check(std::span<const void* const> inputs, std::span<void* const> results, void* workspace,
+             const Group* group) const;
+
+  /// Checks the arguments, and launches.
   void run(std::span<const void* const> inputs, std::span<void* const> results, void* workspace,
            Stream stream, Group* group) const;
 
@@ -67,9 +71,6 @@ class Steps {
     std::variant<PreparedTask, CollectiveStep> work;
     std::vector<Address> operands;
   };
-
-  void check_addresses(std::span<const void* const> inputs, std::span<void* const> results,
-                       void* workspace) const;
 
   Device device_;
   std::vector<TensorSpec> results_;

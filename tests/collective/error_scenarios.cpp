@@ -49,6 +49,30 @@ void names_what_ranks_disagree_on(Group& group) {
   EXPECT_TRUE(same_bits(x, out));
 }
 
+void stays_in_step_after_a_refusal(Group& group) {
+  if (group.size() == 1) return group.refuse();
+  const Tensor x = place(vector_of(Float32, {1}), group.device());
+  const Tensor out = poisoned(x.view().spec(), group.device());
+  const std::uint64_t calls = group.calls();
+  if (group.rank() == 0) {
+    group.refuse();
+  } else {
+    EXPECT_TRUE(
+        fails_with(ErrorKind::Mismatch, "rank 0 refused", [&] { group.all_reduce(x, out); }));
+  }
+  // A rank that has an error of its own gets that one.
+  if (group.rank() == 0) {
+    group.refuse();
+  } else {
+    EXPECT_TRUE(fails_with(ErrorKind::InvalidArgument, "cannot combine",
+                           [&] { group.all_reduce(x, out, {.op = Var}); }));
+  }
+  EXPECT_EQ(group.calls(), calls + 2);
+  EXPECT_TRUE(same_bits(poisoned(out.view().spec()), out));
+  group.all_reduce(x, out);
+  EXPECT_TRUE(same_bits(vector_of(Float32, {1.0 * group.size()}), out));
+}
+
 void refuses_wrong_arguments(Group& group) {
   const Tensor x = poisoned({Float32, {2 * group.size() + 1}}, group.device());
   const auto refuses = [&](ErrorKind kind, std::string_view words, DType type,
@@ -108,6 +132,7 @@ void refuses_wrong_ops(Group& group) {
 
 void check_errors(Group& group) {
   names_what_ranks_disagree_on(group);
+  stays_in_step_after_a_refusal(group);
   refuses_wrong_arguments(group);
   refuses_wrong_ops(group);
 }

@@ -74,22 +74,44 @@ TEST_P(Mpi, NeedsBoundedScratch) {
   EXPECT_EQ(values.front() + values.back(), 4);
 }
 
-TEST_P(Mpi, GivesUpOnARankThatNeverCalls) {
-  if (world(MPI_Comm_size) == 1) GTEST_SKIP() << "it takes two ranks";
-  // The deadline also covers making the group, which must not miss it on a busy machine.
-  MPI_Barrier(MPI_COMM_WORLD);
-  Group group = group_from_mpi(MPI_COMM_WORLD, {.timeout = 3s, .shared_memory = GetParam()});
-  if (group.rank() == 0) {
+INSTANTIATE_TEST_SUITE_P(Memory, Mpi, testing::Bool(),
+                         [](const auto& test) { return test.param ? "Shared" : "Messages"; });
+
+// Rank 0 calls only after the others have given up. A failed group is never freed.
+TEST(MpiLate, RankGetsAnErrorToo) {
+  for (const bool shared_memory : {true, false}) {
+    // A short timeout would also apply to making the group, and could pass on a busy machine.
+    bool is_impatient = false;
+    const auto give_up = [&] {
+      if (is_impatient) throw Error(ErrorKind::Timeout, "enough");
+    };
+    Group group =
+        group_from_mpi(MPI_COMM_WORLD, {.shared_memory = shared_memory, .on_wait = give_up});
     MPI_Barrier(MPI_COMM_WORLD);
-    group.abort();
-  } else {
-    EXPECT_TRUE(fails_with(ErrorKind::Timeout, "did not arrive", [&] { sum_of_ones(group); }));
+    is_impatient = true;
+    if (group.rank() == 0) MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_TRUE(fails_with(ErrorKind::Timeout, "", [&] { sum_of_ones(group); }));
+    if (group.rank() != 0) MPI_Barrier(MPI_COMM_WORLD);
     MPI_Barrier(MPI_COMM_WORLD);
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Memory, Mpi, testing::Bool(),
-                         [](const auto& test) { return test.param ? "Shared" : "Messages"; });
+TEST(MpiLate, RankMissesTheDeadline) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  Group group = group_from_mpi(MPI_COMM_WORLD, {.timeout = 3s, .shared_memory = false});
+  if (group.rank() != 0) {
+    EXPECT_TRUE(fails_with(ErrorKind::Timeout, "did not arrive", [&] { sum_of_ones(group); }));
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  group.abort();
+}
+
+// It needs an MPI that has no shared windows.
+TEST(MpiWithoutWindows, DISABLED_SendsMessages) {
+  Group group = group_from_mpi(MPI_COMM_WORLD);
+  EXPECT_EQ(group.transport(), "messages");
+  EXPECT_EQ(sum_of_ones(group), world(MPI_Comm_size));
+}
 
 TEST(MpiWorld, IsLoadedAtRunTime) {
   Group group = Group::mpi_world();
@@ -102,12 +124,23 @@ TEST(MpiWorld, RefusesRanksThatDisagreeOnOptions) {
                          [] { Group::mpi_world({.shared_memory = world(MPI_Comm_rank) == 0}); }));
 }
 
-// It passes if the job ends, whether by the launcher's abort or by the deadline.
+// The job must end before the deadline, and the survivors must get no sum.
 TEST(MpiKilled, DISABLED_LastRank) {
-  Group group = Group::mpi_world({.timeout = 20s});
-  sum_of_ones(group);
+  Group group = Group::mpi_world({.timeout = 1h});
+  EXPECT_EQ(sum_of_ones(group), group.size());
   if (group.rank() == group.size() - 1) std::raise(SIGKILL);
   EXPECT_THROW(sum_of_ones(group), Error);
+}
+
+// No test can follow this one in its process.
+TEST(MpiFinalized, DISABLED_GroupsRefuseCalls) {
+  Group shared = group_from_mpi(MPI_COMM_WORLD);
+  Group messages = group_from_mpi(MPI_COMM_WORLD, {.shared_memory = false});
+  MPI_Finalize();
+  for (Group* group : {&shared, &messages}) {
+    EXPECT_TRUE(fails_with(ErrorKind::Unavailable, "MPI_Finalize", [&] { sum_of_ones(*group); }));
+  }
+  EXPECT_TRUE(fails_with(ErrorKind::Unavailable, "MPI_Finalize", [] { Group::mpi_world(); }));
 }
 
 class Nccl : public testing::Test {
@@ -133,6 +166,12 @@ class Nccl : public testing::Test {
 TEST_F(Nccl, RunsUnchecked) {
   Group group = open({.check = false});
   EXPECT_EQ(sum_of_ones(group), group.size());
+}
+
+TEST_F(Nccl, AbortsAnUncheckedGroupThatCannotRefuse) {
+  Group group = open({.check = false});
+  group.refuse();
+  EXPECT_TRUE(fails_with(ErrorKind::Backend, "aborted", [&] { sum_of_ones(group); }));
 }
 
 TEST_F(Nccl, NamesErrors) {
@@ -166,6 +205,10 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   testing::InitGoogleTest(&argc, argv);
   const int status = RUN_ALL_TESTS();
-  MPI_Finalize();
-  return status;
+  int is_finalized = 0;
+  MPI_Finalized(&is_finalized);
+  if (is_finalized == 0) MPI_Finalize();
+  constexpr int skipped = 77;  // For ctest's SKIP_RETURN_CODE.
+  const testing::UnitTest& tests = *testing::UnitTest::GetInstance();
+  return status == 0 && tests.successful_test_count() == 0 ? skipped : status;
 }

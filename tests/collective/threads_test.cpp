@@ -87,6 +87,32 @@ TEST(ThreadFailure, AnAbsentRankEndsInATimeout) {
   EXPECT_TRUE(fails_with(ErrorKind::Backend, "failed", [&] { sum_ones(groups[0]); }));
 }
 
+TEST(ThreadFailure, ALateRankFailsToo) {
+  for (const Device device : test_devices()) {
+    std::vector<Group> groups = Group::threads(std::array{device, device}, {.timeout = 10ms});
+    EXPECT_TRUE(fails_with(ErrorKind::Timeout, "did not arrive", [&] { sum_ones(groups[0]); }));
+    const Tensor x = vector_of(DType::Float32, {1});
+    EXPECT_TRUE(
+        fails_with(ErrorKind::Timeout, "rank 0 gave up", [&] { groups[1].all_reduce(x, x); }));
+    EXPECT_TRUE(same_bits(vector_of(DType::Float32, {1}), x));
+  }
+}
+
+// The second call has no partner among those of rank 1, so the ranks would be out of step.
+TEST(ThreadFailure, ACallOnABusyRankEndsTheGroup) {
+  std::vector<Group> groups;
+  std::jthread partner;
+  const auto call_again = [&] {
+    if (partner.joinable()) return;
+    EXPECT_TRUE(
+        fails_with(ErrorKind::InvalidArgument, "is in a call", [&] { sum_ones(groups[0]); }));
+    partner = std::jthread([&] { sum_ones(groups[1]); });
+  };
+  groups = Group::threads(2, {.on_wait = call_again});
+  sum_ones(groups[0]);
+  EXPECT_TRUE(fails_with(ErrorKind::Backend, "failed", [&] { sum_ones(groups[0]); }));
+}
+
 TEST(ThreadFailure, AWaitCanBeCutShort) {
   const auto give_up = [calls = 0]() mutable {
     if (++calls == 2) throw Error(ErrorKind::Io, "enough");
@@ -94,6 +120,7 @@ TEST(ThreadFailure, AWaitCanBeCutShort) {
   std::vector<Group> groups = Group::threads(2, {.timeout = 30s, .on_wait = give_up});
   EXPECT_TRUE(fails_with(ErrorKind::Io, "enough", [&] { sum_ones(groups[0]); }));
   EXPECT_TRUE(fails_with(ErrorKind::Backend, "failed", [&] { sum_ones(groups[0]); }));
+  EXPECT_TRUE(fails_with(ErrorKind::Timeout, "rank 0 gave up", [&] { sum_ones(groups[1]); }));
 }
 
 TEST(ThreadFailure, ARankThatLeavesOrAbortsWakesTheOthers) {

@@ -1,11 +1,5 @@
 # Installs the build, moves the installed tree, and uses it as another project would.
-function(expect_output pattern)
-  execute_process(COMMAND ${ARGN} OUTPUT_VARIABLE output ERROR_VARIABLE output
-                  RESULT_VARIABLE status)
-  if(NOT status EQUAL 0 OR NOT output MATCHES "${pattern}")
-    message(FATAL_ERROR "${ARGN}\nended with '${status}' and should print '${pattern}':\n${output}")
-  endif()
-endfunction()
+include(${CMAKE_CURRENT_LIST_DIR}/../support/expect_output.cmake)
 
 file(REMOVE_RECURSE ${SCRATCH})
 expect_output("treefoldConfig.cmake" ${CMAKE_COMMAND} --install ${BUILD} --prefix ${SCRATCH}/first)

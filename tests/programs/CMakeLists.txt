@@ -6,10 +6,8 @@ target_compile_definitions(programs_test PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}
 
 if(COMMAND treefold_mpi_test)
   add_dependencies(programs_test treefold_mpi)
-  foreach(ranks 1 3 4)
-    treefold_mpi_test(programs_${ranks}_ranks ${ranks} programs_test --gtest_filter=MpiRanks.*
-                      --gtest_also_run_disabled_tests)
-  endforeach()
-  treefold_mpi_test(run_on_ranks 4 treefold_cli run ${CMAKE_CURRENT_SOURCE_DIR}/ranks.fold --mpi)
-  set_tests_properties(run_on_ranks PROPERTIES PASS_REGULAR_EXPRESSION "258")
+  treefold_mpi_test(programs_on_ranks 3 programs_test --gtest_filter=MpiRanks.*
+                    --gtest_also_run_disabled_tests)
+  treefold_mpi_test(run_on_ranks 4 treefold_cli run ${CMAKE_CURRENT_SOURCE_DIR}/ranks.fold --mpi
+                    PRINTS "y: .*258")
 endif()

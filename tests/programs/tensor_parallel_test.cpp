@@ -1,6 +1,8 @@
 #include <fmt/core.h>
 
+#include <array>
 #include <cmath>
+#include <thread>
 
 #include "programs/random_programs.hpp"
 
@@ -140,6 +142,36 @@ TEST(TensorParallel, AChipThatFailsStopsTheOthers) {
                          [&] { run_on_chips(program, inputs, {&cpu, 1}); }));
   EXPECT_TRUE(fails_with(refused, "3 chips, but 2 devices",
                          [&] { run_on_chips(program, inputs, std::vector{cpu, cpu}); }));
+}
+
+TEST(TensorParallel, RanksStayInStepWhenTheirProgramsOrArgumentsDiffer) {
+  const Program right = with_partials(2, "y = p0 + p1");
+  const Program other = with_partials(2, "q = p1 * 2 on 1\ny = p0 + q");
+  const Inputs inputs = random_inputs(right, 1);
+  const auto work = [&](Group group) {
+    const bool is_first = group.rank() == 0;
+    const Program& mixed = is_first ? right : other;
+    const auto run_plan = [&](const Program& whole, bool with_output) {
+      const Program own = chip_program(whole, group.rank());
+      const TensorView slice = inputs.tensors.at("x").view().slice(0, group.rank(), 1);
+      const ProgramPlan plan = own.prepare({{own.inputs()[0].name, slice}});
+      const Tensor y = Tensor::empty(own.outputs()[0].spec);
+      const Tensor workspace = Tensor::empty({DType::UInt8, {1 << 16}});
+      plan.run(std::array<const void*, 1>{slice.data}, std::array{with_output ? y.data() : nullptr},
+               workspace.data(), {}, &group);
+    };
+    const ErrorKind mismatch = ErrorKind::Mismatch;
+    EXPECT_TRUE(fails_with(mismatch, "on the program", [&] { run_as_rank(mixed, inputs, group); }));
+    EXPECT_TRUE(fails_with(mismatch, "on the program", [&] { run_plan(mixed, true); }));
+    EXPECT_TRUE(fails_with(is_first ? refused : mismatch, is_first ? "missing" : "rank 0 refused",
+                           [&] { run_as_rank(right, is_first ? NamedViews{} : inputs, group); }));
+    EXPECT_TRUE(fails_with(is_first ? refused : mismatch, is_first ? "null" : "rank 0 refused",
+                           [&] { run_plan(right, !is_first); }));
+    EXPECT_TRUE(same_outputs(right.run(inputs), run_as_rank(right, inputs, group)));
+  };
+  std::vector<Group> groups = Group::threads(2);
+  const std::jthread second(work, std::move(groups[1]));
+  work(std::move(groups[0]));
 }
 
 TEST(TensorParallel, RandomProgramsEqualTheirRunOnOneDevice) {

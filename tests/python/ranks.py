@@ -1,13 +1,16 @@
-"""What every rank of a group checks. As a script it is one rank: ranks.py TRANSPORT SCENARIO."""
+"""What every rank of a group checks. As a script it is one rank: ranks.py TRANSPORT SCENARIO..."""
 
 import os
 import signal
 import sys
+import time
 
 import numpy as np
 import pytest
 
 import treefold
+
+MPI_TRANSPORTS = ("window", "messages", "no-window")
 
 
 def normal(*shape):
@@ -56,6 +59,49 @@ def check_values(group, put=np.array, get=np.asarray):
     same(group.all_reduce(put(np.ones(3))), np.full(3, float(size)))
 
 
+def check_refusals(group, put=np.array, get=np.asarray):
+    """Rank 0 makes a mistake, catches the error and goes on. No later call may meet a wrong one."""
+    x = put(np.ones(group.size))
+    frozen = np.ones(group.size)
+    frozen.flags.writeable = False
+    program = treefold.Program.parse(f"input x: f64[{group.size}]\noutput x")
+    right = {
+        "all_reduce": group.all_reduce,
+        "reduce_scatter": group.reduce_scatter,
+        "all_gather": group.all_gather,
+        "reduce_sharded": lambda x, **keywords: group.reduce_sharded("sum", x, **keywords),
+        "run_as_rank": lambda x, **keywords: program.run_as_rank({"x": x}, group, **keywords),
+    }
+    mistakes = [(name, object(), {}) for name in right]
+    mistakes += [(name, x, {"no_such_keyword": 1}) for name in right]
+    mistakes += [
+        ("all_reduce", x, {"out": frozen}),
+        ("all_reduce", x, {"op": "total"}),
+        ("all_reduce", [x, x], {"out": [x]}),
+        ("reduce_sharded", x, {"axis": 3}),
+        ("run_as_rank", x[1:], {}),
+    ]
+    for step, (name, argument, keywords) in enumerate(mistakes):
+        if group.rank == 0:
+            with pytest.raises((TypeError, ValueError)) as caught:
+                right[name](argument, **keywords)
+            assert "refused its own" not in str(caught.value)
+        else:
+            with pytest.raises(ValueError, match="rank 0 refused"):
+                right[name](x)
+        assert get(group.all_reduce(x * step)).tolist() == [step * group.size] * group.size
+
+
+def check_after_finalize(group):
+    from mpi4py import MPI
+
+    MPI.Finalize()
+    with pytest.raises(RuntimeError, match="MPI_Finalize"), group:
+        group.all_reduce(np.ones(3))
+    with pytest.raises(RuntimeError, match=r"before MPI\.Finalize"):
+        treefold.Group.from_mpi(MPI.COMM_WORLD)
+
+
 def check_capture(group):
     """An unchecked NCCL group in a CUDA graph, on a stream of the caller's."""
     import torch
@@ -73,26 +119,32 @@ def check_capture(group):
 
 def open_group(transport, **options):
     """Returns the group, and a barrier that does not use it."""
-    if transport in ("window", "messages"):
+    if transport in MPI_TRANSPORTS:
         from mpi4py import MPI
 
         world = MPI.COMM_WORLD
         world.Barrier()
-        group = treefold.Group.from_mpi(world, shared_memory=transport == "window", **options)
-        assert group.transport == {"window": "shared memory"}.get(transport, transport)
+        group = treefold.Group.from_mpi(world, shared_memory=transport != "messages", **options)
+        assert group.transport == ("shared memory" if transport == "window" else "messages")
         return group, world.Barrier
 
     import torch.distributed as dist
 
-    # NCCL lets ranks share a GPU only if it takes them to be on different hosts.
-    os.environ.update(NCCL_HOSTID=f"rank{os.environ['RANK']}", NCCL_SOCKET_IFNAME="lo")
-    dist.init_process_group(transport)
+    if not dist.is_initialized():
+        # NCCL lets ranks share a GPU only if it takes them to be on different hosts.
+        os.environ.update(NCCL_HOSTID=f"rank{os.environ['RANK']}", NCCL_SOCKET_IFNAME="lo")
+        dist.init_process_group(transport)
     spare = dist.new_group(backend="gloo")
     dist.barrier(spare)
+    if transport == "gloo":
+        with pytest.raises(ValueError, match="cuda:0 needs"):
+            treefold.Group.from_torch(device=0)
+    else:
+        options["device"] = 0
     return treefold.Group.from_torch(**options), lambda: dist.barrier(spare)
 
 
-def main(transport, scenario):
+def run_scenario(transport, scenario):
     options = {"absent": {"timeout": 3}, "capture": {"check": False}}.get(scenario, {})
     group, barrier = open_group(transport, **options)
     rank = group.rank
@@ -100,17 +152,25 @@ def main(transport, scenario):
         import torch
 
         with torch.cuda.stream(torch.cuda.Stream()):
-            check_values(group, lambda x: torch.tensor(x).cuda(), lambda x: x.cpu().numpy())
+            for check in (check_values, check_refusals):
+                check(group, lambda x: torch.tensor(x).cuda(), lambda x: x.cpu().numpy())
     elif scenario == "values":
         check_values(group)
+        check_refusals(group)
     elif scenario == "capture":
         check_capture(group)
+    elif scenario == "finalized":
+        check_after_finalize(group)
+        return
     elif scenario == "absent":
-        if rank > 0:
+        # The last rank exits straight after its timeout, while the transport may still be busy.
+        if rank == 0:
+            time.sleep(4)
+            group.abort()
+        else:
             with pytest.raises(TimeoutError, match="did not arrive"):
                 group.all_reduce(np.ones(3))
-        barrier()
-        group.abort()
+        return
     elif scenario == "killed":
         barrier()
         if rank == 0:
@@ -118,10 +178,11 @@ def main(transport, scenario):
         group.all_reduce(np.ones(3))
     group.close()
     barrier()
-    os.write(1, f"rank {rank} is done\n".encode())
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
-    if "torch" in sys.modules:
+    for name in sys.argv[2:]:
+        run_scenario(sys.argv[1], name)
+        os.write(1, f"{name} is done\n".encode())
+    if sys.argv[1] == "nccl":
         sys.modules["torch"].distributed.destroy_process_group()

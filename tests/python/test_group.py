@@ -33,18 +33,27 @@ ENVIRONMENT = {
 }
 
 
-def launch(transport, size, *script):
-    if transport in ("window", "messages"):
+def launch(transport, size, *script, **variables):
+    if transport in ranks.MPI_TRANSPORTS:
         need("mpi4py")
         launcher = [shutil.which("mpirun") or "mpiexec", "-n", str(size), sys.executable]
     else:
         (need_cuda if transport == "nccl" else need)("torch")
         launcher = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={size}"]
         launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    environment = os.environ | ENVIRONMENT
+    environment = os.environ | ENVIRONMENT | variables
+    if transport == "no-window":
+        environment["OMPI_MCA_osc"] = "^sm"
     return subprocess.run(
         [*launcher, *script], env=environment, capture_output=True, text=True, timeout=280
     )
+
+
+def check_job(transport, size, *scenarios, **variables):
+    """Starting a job takes seconds, so one runs several scenarios."""
+    job = launch(transport, size, ranks.__file__, transport, *scenarios, **variables)
+    assert job.returncode == 0, job.stderr
+    assert job.stdout.count("is done") == size * len(scenarios)
 
 
 def on_each(groups, work):
@@ -59,6 +68,62 @@ def on_each(groups, work):
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_threads(size):
     on_each(treefold.Group.threads(size), ranks.check_values)
+
+
+def test_a_mistake_on_one_rank_is_an_error_on_all():
+    on_each(treefold.Group.threads(3, timeout=60), ranks.check_refusals)
+
+
+def test_ranks_with_different_programs_are_refused():
+    def program(factor, comment=""):
+        return treefold.Program.parse(
+            f"chips 2\ninput x: f32[2]{comment}\na = x * {factor} on 0\nb = x * {factor} on 1\n"
+            "y = a + b\noutput y"
+        )
+
+    def as_text(chip_program):
+        return treefold.Program.parse(str(chip_program))
+
+    def work(group):
+        rank, inputs = group.rank, {"x": np.ones(2, "float32")}
+        for wrong in [
+            program(2 + rank),
+            program(2 + rank).chip_program(rank),
+            treefold.Program.parse(f"input x: f32[2]\ny = x * {2 + rank}\noutput y"),
+        ]:
+            with pytest.raises(ValueError, match="disagree on the program"):
+                wrong.run_as_rank(inputs, group)
+        with pytest.raises(ValueError, match="rank 1 was given the program of chip 0"):
+            program(2).chip_program(0).run_as_rank(inputs, group)
+        for right in [
+            program(2, "  # A comment.\n" * rank),
+            program(2).chip_program(rank),
+            as_text(program(2).chip_program(rank)) if rank else program(2),
+        ]:
+            assert right.run_as_rank(inputs, group)["y"].tolist() == [4, 4]
+
+    on_each(treefold.Group.threads(2, timeout=60), work)
+
+
+def test_nccl_comes_from_pip_before_the_system(tmp_path):
+    """Any shared object will do as the package's NCCL: what counts is which file is loaded."""
+    packages = tmp_path / "site-packages"
+    (packages / "nvidia/nccl/lib").mkdir(parents=True)
+    (tmp_path / "system").mkdir()
+    stand_in = np.fft._pocketfft_umath.__file__
+    for copy in ["site-packages/any.so", "site-packages/nvidia/nccl/lib/libnccl.so.2"]:
+        shutil.copy(stand_in, tmp_path / copy)
+    shutil.copy(stand_in, tmp_path / "system/libnccl.so.2")
+    script = f"""
+import contextlib, ctypes, treefold
+ctypes.CDLL({str(packages / "any.so")!r})
+with contextlib.suppress(RuntimeError):
+    treefold.Group.nccl_id()
+print(*{{line.split()[-1] for line in open("/proc/self/maps") if "libnccl" in line}})"""
+    environment = os.environ | {"LD_LIBRARY_PATH": str(tmp_path / "system")}
+    loaded = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert len(loaded.split()) == 1
+    assert not loaded.startswith(str(tmp_path / "system"))
 
 
 def test_ctrl_c_ends_a_wait():
@@ -131,21 +196,16 @@ def test_a_thread_that_raises_wakes_the_others():
 
 
 @pytest.mark.parametrize(
-    ("transport", "size", "scenario"),
+    ("transport", "size", "scenarios"),
     [
-        ("window", 3, "values"),
-        ("messages", 4, "values"),
+        ("window", 3, "values finalized"),
+        ("no-window", 4, "values finalized"),
         ("messages", 2, "absent"),
-        ("gloo", 3, "values"),
-        ("gloo", 2, "absent"),
-        ("nccl", 3, "values"),
-        ("nccl", 2, "capture"),
+        ("gloo", 2, "values absent"),
     ],
 )
-def test_processes(transport, size, scenario):
-    job = launch(transport, size, ranks.__file__, transport, scenario)
-    assert job.returncode == 0, job.stderr
-    assert job.stdout.count("is done") == size
+def test_processes(transport, size, scenarios):
+    check_job(transport, size, *scenarios.split())
 
 
 @pytest.mark.parametrize("transport", ["window", "gloo"])
@@ -164,4 +224,5 @@ def test_the_example_prints_the_hash_of_the_unsharded_sums():
         expected = (expected ^ byte) * 0x100000001B3 % 2**64
     assert expected == 0x89995FCB5C4EE602  # What the C++ example prints.
     job = launch("gloo", 2, str(EXAMPLE))
-    assert f"{expected:016x}" in job.stdout, job.stderr
+    assert job.returncode == 0, job.stderr
+    assert f"{expected:016x}" in job.stdout

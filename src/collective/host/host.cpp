@@ -3,7 +3,7 @@
 #include <exception>
 #include <utility>
 
-#include "collective/meeting.hpp"
+#include "collective/exchange.hpp"
 #include "collective/shared_channel.hpp"
 #include "core/fail.hpp"
 
@@ -13,10 +13,10 @@ namespace {
 
 constexpr std::int64_t outbox_budget = 4 << 20;
 
-// Changes with the layout of shared memory or of an announcement, and with any algorithm's steps.
-constexpr std::int32_t protocol = 1;
+// Changes with the layout of shared memory or of a header, and with any algorithm's steps.
+constexpr std::int32_t protocol = 2;
 
-// Owns a transport and the buffers that it sends from and receives to.
+// Owns a transport and three buffers for it: the outbox, one for small records, and the inbox.
 class Link {
  public:
   explicit Link(std::unique_ptr<Transport> transport)
@@ -47,9 +47,9 @@ class Link {
 
   std::byte* outbox() const { return buffer(0); }
 
-  Blocks exchange(Pattern pattern, std::int64_t bytes) { return move(pattern, outbox(), bytes); }
+  Blocks transfer(Pattern pattern, std::int64_t bytes) { return move(pattern, outbox(), bytes); }
 
-  // Leaves the outbox as it is.
+  // Gathers a small struct from each rank, without disturbing an outbox that is already filled.
   template <typename Record>
   Blocks gather(const Record& record) {
     new (buffer(1)) Record(record);
@@ -97,30 +97,34 @@ class MessageChannel final : public Channel {
     return packed_outbox(link_->outbox(), pattern, bytes);
   }
 
-  Blocks announce(const Announcement& announcement, Stream /*stream*/) override {
-    return link_->gather(announcement);
+  Blocks gather_headers(const CallHeader& header, Stream /*stream*/) override {
+    return link_->gather(header);
   }
 
-  Blocks exchange(Pattern pattern, std::int64_t bytes, Stream /*stream*/) override {
-    return link_->exchange(pattern, bytes);
+  Blocks transfer(Pattern pattern, std::int64_t bytes, Stream /*stream*/) override {
+    return link_->transfer(pattern, bytes);
   }
 
+  bool is_open() const noexcept override { return link_->transport().is_open(); }
   void abort() noexcept override { link_->mark_failed(); }
 
  private:
   std::shared_ptr<Link> link_;
 };
 
-// Its destructor leaves the memory alone, since MPI may have been finalised and unmapped it.
+// The memory belongs to the transport, and `MPI_Finalize` unmaps it. So nothing here touches it
+// without asking `is_open`, and the destructor does not touch it at all.
 class WindowChannel final : public SharedChannel {
  public:
   WindowChannel(const std::shared_ptr<Link>& link, void* memory, const GroupOptions& options)
       : SharedChannel("shared memory", link->rank(), link->size(), {link, memory}, options),
         link_(*link) {}
 
+  bool is_open() const noexcept override { return link_.transport().is_open(); }
+
   void abort() noexcept override {
     link_.mark_failed();
-    SharedChannel::abort();
+    if (is_open()) SharedChannel::abort();
   }
 
  private:
@@ -129,6 +133,7 @@ class WindowChannel final : public SharedChannel {
   Link& link_;
 };
 
+// The first thing that the ranks of a new group compare.
 struct Greeting {
   std::int32_t protocol;
   std::int32_t shared_memory;
@@ -140,6 +145,20 @@ std::vector<runtime::Field> fields_of(const void* record) {
           {"shared_memory", greeting.shared_memory != 0 ? "true" : "false"}};
 }
 
+// Null on every rank, unless all of them get the shared memory.
+std::unique_ptr<Channel> open_window(const std::shared_ptr<Link>& link,
+                                     const GroupOptions& options) {
+  void* const memory = link->transport().share_memory(SharedChannel::memory_bytes(link->size()));
+  auto channel =
+      memory != nullptr ? std::make_unique<WindowChannel>(link, memory, options) : nullptr;
+  // This is also the barrier after which every rank has set up its part of the memory.
+  const Blocks has_memory = link->gather(memory != nullptr);
+  for (int rank = 0; rank < link->size(); ++rank) {
+    if (!*static_cast<const bool*>(has_memory[rank])) return nullptr;
+  }
+  return channel;
+}
+
 std::unique_ptr<Channel> open_channel(std::unique_ptr<Transport> transport,
                                       const GroupOptions& options) {
   const auto link = std::make_shared<Link>(std::move(transport));
@@ -149,14 +168,8 @@ std::unique_ptr<Channel> open_channel(std::unique_ptr<Transport> transport,
     require_same_as_first("Group", fields_of(greetings[0]), rank, fields_of(greetings[rank]));
   }
 
-  void* const memory =
-      options.shared_memory
-          ? link->transport().share_memory(SharedChannel::memory_bytes(link->size()))
-          : nullptr;
-  if (memory == nullptr) return std::make_unique<MessageChannel>(link);
-  auto channel = std::make_unique<WindowChannel>(link, memory, options);
-  link->gather(greeting);  // Once this returns, every rank has set up its part of the memory.
-  return channel;
+  std::unique_ptr<Channel> window = options.shared_memory ? open_window(link, options) : nullptr;
+  return window ? std::move(window) : std::make_unique<MessageChannel>(link);
 }
 
 }  // namespace

@@ -11,8 +11,9 @@
 namespace treefold {
 namespace {
 
-// Transports that are open or were given up on. Finalising with one would wait for ranks that may
-// be waiting for this one, whereas exiting without it makes the launcher end the job.
+// Counts the transports that are open or have failed. While there is one, other ranks may be
+// waiting for this one in a call, and `MPI_Finalize` would wait for them forever. The process then
+// exits without finalising, which makes the launcher end the job.
 std::atomic<int> unclosed{0};
 
 void check(int status, const char* call) {
@@ -80,28 +81,34 @@ class MpiTransport final : public Transport {
              MPI_BYTE, communicator_);
   }
 
-  // These calls block, but every rank has just been heard from.
+  // These calls block with no deadline, but every rank has just answered the group's greeting.
   void* share_memory(std::size_t bytes) override {
     if (ranks_on_this_node() < size_) return nullptr;
     void* memory = nullptr;
     auto size = static_cast<MPI_Aint>(rank_ == 0 ? bytes : 0);
     int unit = 1;
-    check(MPI_Win_allocate_shared(size, unit, MPI_INFO_NULL, communicator_,
-                                  static_cast<void*>(&memory), &window_),
-          "MPI_Win_allocate_shared");
-    check(MPI_Win_shared_query(window_, 0, &size, &unit, static_cast<void*>(&memory)),
-          "MPI_Win_shared_query");
-    return memory;
+    // Not every MPI offers shared windows: Open MPI needs its `sm` component for them.
+    if (MPI_Win_allocate_shared(size, unit, MPI_INFO_NULL, communicator_,
+                                static_cast<void*>(&memory), &window_) != MPI_SUCCESS) {
+      window_ = MPI_WIN_NULL;
+      return nullptr;
+    }
+    MPI_Win_set_errhandler(window_, MPI_ERRORS_RETURN);
+    const int status = MPI_Win_shared_query(window_, 0, &size, &unit, static_cast<void*>(&memory));
+    return status == MPI_SUCCESS ? memory : nullptr;
   }
 
-  // The awaited rank may be stuck in a receive that a pending send of this rank must serve.
+  // MPI moves messages only inside its own calls. The rank that this one waits for may be blocked
+  // on a message that the application posted here earlier, so give MPI a chance to send it.
   void make_progress() override {
     int found = 0;
     MPI_Iprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, communicator_, &found, MPI_STATUS_IGNORE);
   }
 
+  bool is_open() const noexcept override { return !ask(MPI_Finalized); }
+
   void close() noexcept override {
-    if (ask(MPI_Finalized)) return;
+    if (!is_open()) return;
     try {
       complete("MPI_Ibarrier", MPI_Ibarrier, communicator_);
     } catch (...) {

@@ -13,6 +13,7 @@ using Status = int;
 using Communicator = void*;
 
 inline constexpr Status success = 0;
+inline constexpr Status in_progress = 7;
 inline constexpr int uint8 = 1;  ///< The only data type used: NCCL never does arithmetic.
 
 struct Api {
@@ -25,6 +26,7 @@ struct Api {
   Status (*create)(Communicator*, int size, NcclId id, int rank) = library["ncclCommInitRank"];
   Status (*destroy)(Communicator) = library["ncclCommDestroy"];
   Status (*abort)(Communicator) = library["ncclCommAbort"];
+  Status (*count_ranks)(Communicator, int*) = library["ncclCommCount"];
   Status (*async_error)(Communicator, Status*) = library["ncclCommGetAsyncError"];
 
   Status (*all_gather)(const void* send, void* receive, std::size_t count, int type, Communicator,

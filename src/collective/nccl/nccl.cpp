@@ -6,7 +6,7 @@
 #include "backend/cuda/api.hpp"
 #include "backend/cuda/context.hpp"
 #include "collective/backoff.hpp"
-#include "collective/meeting.hpp"
+#include "collective/exchange.hpp"
 #include "collective/nccl/api.hpp"
 #include "core/fail.hpp"
 #include "runtime/devices.hpp"
@@ -15,8 +15,8 @@ namespace treefold {
 namespace nccl {
 namespace {
 
-using collective::Announcement;
 using collective::Blocks;
+using collective::CallHeader;
 using collective::Pattern;
 
 constexpr std::int64_t outbox_budget = 64 << 20;
@@ -41,23 +41,21 @@ bool is_idle(Stream stream) {
   return status != not_ready;
 }
 
-// The boxes come from the stream-ordered allocator at each step, so streams never share them.
+// The outbox and the inbox come from the stream-ordered allocator at each step, so that calls on
+// different streams never share them.
 class NcclChannel final : public collective::Channel {
  public:
-  NcclChannel(const NcclId& id, int rank, int size, Device device, const GroupOptions& options)
+  NcclChannel(int rank, int size, Device device, const GroupOptions& options)
       : Channel({.name = "nccl",
                  .rank = rank,
                  .size = size,
                  .device = device,
                  .block_bytes = collective::block_bytes_for(outbox_budget, size),
-                 .announces = options.check}),
+                 .compares_headers = options.check}),
         memory_(runtime::backend_for(device).memory()),
         context_(device.index),
         options_(options),
-        announcements_(size) {
-    const cuda::ContextScope scope(context_);
-    check(api().create(&communicator_, size, id, rank), "join the group");
-  }
+        headers_(size) {}
 
   ~NcclChannel() override {
     if (communicator_ == nullptr) return;
@@ -66,17 +64,20 @@ class NcclChannel final : public collective::Channel {
     (is_orderly ? api().destroy : api().abort)(communicator_);
   }
 
-  // NCCL connects to a peer on first use, in a call that blocks. Doing it now keeps such waits
-  // under the deadline, and out of graph captures.
-  void connect() {
+  void connect(const NcclId& id) {
+    const cuda::ContextScope scope(context_);
+    complete(api().create(&communicator_, info().size, id, info().rank), "join the group");
+    // NCCL connects to a peer on first use, in a call that blocks. Using both patterns now keeps
+    // such waits under the deadline for joining, and out of graph captures.
     for (const Pattern pattern : {Pattern::AllGather, Pattern::AllToAll}) {
       outbox(pattern, collective::block_alignment, {});
-      exchange(pattern, collective::block_alignment, {});
+      transfer(pattern, collective::block_alignment, {});
     }
     finish({});
-    const Announcement own{.tensors = info().announces ? 1 : 0};
-    announce(own, {});
-    if (!std::ranges::all_of(announcements_, [&](const auto& other) { return other == own; })) {
+    // Any field will do to carry this one setting.
+    const CallHeader own{.tensors = info().compares_headers ? 1 : 0};
+    gather_headers(own, {});
+    if (!std::ranges::all_of(headers_, [&](const auto& other) { return other == own; })) {
       fail(ErrorKind::Mismatch, "Group: the ranks disagree on check");
     }
   }
@@ -86,27 +87,27 @@ class NcclChannel final : public collective::Channel {
     return packed_outbox(outbox_.get(), pattern, bytes);
   }
 
-  Blocks announce(const Announcement& announcement, Stream stream) override {
+  Blocks gather_headers(const CallHeader& header, Stream stream) override {
     if (memory_.is_capturing(stream)) {
       fail(ErrorKind::InvalidArgument,
            "a group that checks its ranks waits for the stream, so a graph cannot capture it; "
            "make the group with check off");
     }
-    constexpr std::int64_t bytes = sizeof(Announcement);
+    constexpr std::int64_t bytes = sizeof(CallHeader);
     const auto all = memory_.allocate(info().size * bytes, stream);
     void* const own = advance(all.get(), info().rank * bytes);
-    memory_.copy(own, &announcement, bytes, backend::Direction::ToDevice, stream);
+    memory_.copy(own, &header, bytes, backend::Direction::ToDevice, stream);
     move(Pattern::AllGather, own, all.get(), bytes, stream);
     wait(stream);
-    memory_.copy(announcements_.data(), all.get(), info().size * bytes, backend::Direction::ToHost,
+    memory_.copy(headers_.data(), all.get(), info().size * bytes, backend::Direction::ToHost,
                  stream);
-    return {announcements_.data(), bytes};
+    return {headers_.data(), bytes};
   }
 
-  Blocks exchange(Pattern pattern, std::int64_t bytes, Stream stream) override {
+  Blocks transfer(Pattern pattern, std::int64_t bytes, Stream stream) override {
     inbox_ = memory_.allocate(info().size * bytes, stream);
     move(pattern, outbox_.get(), inbox_.get(), bytes, stream);
-    if (info().announces) wait(stream);
+    if (info().compares_headers) wait(stream);
     return {inbox_.get(), bytes};
   }
 
@@ -115,7 +116,7 @@ class NcclChannel final : public collective::Channel {
     inbox_.reset();
   }
 
-  // It also ends the kernels that wait for a peer, so the stream moves on.
+  // NCCL also ends its kernels that wait for a peer, so the caller's stream is not stuck.
   void abort() noexcept override {
     api().abort(std::exchange(communicator_, nullptr));
     finish({});
@@ -125,8 +126,8 @@ class NcclChannel final : public collective::Channel {
   void move(Pattern pattern, const void* send, void* receive, std::int64_t bytes, Stream stream) {
     const cuda::ContextScope scope(context_);
     if (pattern == Pattern::AllGather) {
-      return check(api().all_gather(send, receive, bytes, uint8, communicator_, stream.handle),
-                   "gather");
+      return complete(api().all_gather(send, receive, bytes, uint8, communicator_, stream.handle),
+                      "gather");
     }
     // The end of a group reports the errors of the calls within it.
     check(api().group_start(), "start an exchange");
@@ -135,26 +136,45 @@ class NcclChannel final : public collective::Channel {
       api().receive(advance(receive, peer * bytes), bytes, uint8, peer, communicator_,
                     stream.handle);
     }
-    check(api().group_end(), "exchange slices");
+    complete(api().group_end(), "exchange slices");
+  }
+
+  // Checks a call's status. Under NCCL_COMM_BLOCKING=0, a call may return while a thread of NCCL
+  // still works on it. Until that ends, its kernels may not be on the stream yet, and the
+  // communicator takes no other call.
+  void complete(Status status, const char* action) {
+    if (status != in_progress) check(status, action);
+    for (collective::Backoff backoff(options_); (status = state()) == in_progress;) pause(backoff);
+    check(status, action);
+    // Some releases keep the finished job in the calling thread's storage until the next call on
+    // the communicator. This is one, made while that thread is sure to exist.
+    int size = 0;
+    check(api().count_ranks(communicator_, &size), action);
   }
 
   void wait(Stream stream) {
     const cuda::ContextScope scope(context_);
-    for (collective::Backoff backoff(options_); !is_idle(stream);) {
-      Status status = success;
-      check(api().async_error(communicator_, &status), "report its state");
-      check(status, "reach a rank");
-      if (!backoff.wait()) {
-        fail(ErrorKind::Timeout, "a rank did not arrive within {} s", options_.timeout.count());
-      }
+    for (collective::Backoff backoff(options_); !is_idle(stream); pause(backoff)) {
+      if (const Status status = state(); status != in_progress) check(status, "reach a rank");
     }
+  }
+
+  Status state() const {
+    Status status = success;
+    check(api().async_error(communicator_, &status), "report its state");
+    return status;
+  }
+
+  void pause(collective::Backoff& backoff) const {
+    if (backoff.wait()) return;
+    fail(ErrorKind::Timeout, "a rank did not arrive within {} s", options_.timeout.count());
   }
 
   backend::Memory& memory_;
   cuda::Context context_;
   GroupOptions options_;
   Communicator communicator_ = nullptr;
-  std::vector<Announcement> announcements_;
+  std::vector<CallHeader> headers_;
   std::shared_ptr<void> outbox_;
   std::shared_ptr<void> inbox_;
 };
@@ -177,10 +197,11 @@ Group Group::from_nccl(const NcclId& id, int rank, int size, Device device,
   if (device.kind != DeviceKind::Cuda) {
     fail(ErrorKind::InvalidArgument, "NCCL needs a CUDA device, not {}", to_string(device));
   }
-  // Joining blocks until every rank has come, so a thread does it that can be left behind.
+  // Joining blocks until every rank has come. Another thread does it, so that this one can give up
+  // at the deadline and leave that thread behind.
   std::packaged_task join([=] {
-    auto channel = std::make_unique<nccl::NcclChannel>(id, rank, size, device, options);
-    channel->connect();
+    auto channel = std::make_unique<nccl::NcclChannel>(rank, size, device, options);
+    channel->connect(id);
     return channel;
   });
   auto joined = join.get_future();

@@ -3,7 +3,7 @@
 #include <array>
 #include <utility>
 
-#include "collective/meeting.hpp"
+#include "collective/exchange.hpp"
 #include "collective/shared_channel.hpp"
 #include "core/fail.hpp"
 
@@ -29,8 +29,9 @@ struct DeviceBoxes {
   Tensor inbox;
 };
 
-// For a group with a GPU in it. Outboxes lie on the ranks' devices and are used in turn, as in a
-// `SharedChannel`, which keeps the steps. Each rank copies what it needs of them to its inbox.
+// For a group with a GPU in it. Each rank has two outboxes on its own device, which the steps use
+// in turn. A `SharedChannel` that carries no data serves as the barrier of each step; after it,
+// each rank copies the blocks that are meant for it into its inbox.
 class DeviceChannel final : public Channel {
  public:
   DeviceChannel(std::unique_ptr<Channel> steps, Device device,
@@ -47,14 +48,14 @@ class DeviceChannel final : public Channel {
     return packed_outbox((*boxes_)[info().rank].outboxes.at(turn_).data(), pattern, bytes);
   }
 
-  Blocks announce(const Announcement& announcement, Stream stream) override {
-    return steps_->announce(announcement, stream);
+  Blocks gather_headers(const CallHeader& header, Stream stream) override {
+    return steps_->gather_headers(header, stream);
   }
 
-  Blocks exchange(Pattern pattern, std::int64_t bytes, Stream stream) override {
+  Blocks transfer(Pattern pattern, std::int64_t bytes, Stream stream) override {
     synchronize(info().device, stream);
     steps_->outbox(Pattern::AllGather, 0, {});
-    steps_->exchange(Pattern::AllGather, 0, {});
+    steps_->transfer(Pattern::AllGather, 0, {});
     const Tensor& inbox = (*boxes_)[info().rank].inbox;
     const std::int64_t offset = pattern == Pattern::AllToAll ? info().rank * bytes : 0;
     for (int rank = 0; rank < info().size; ++rank) {
@@ -71,7 +72,7 @@ class DeviceChannel final : public Channel {
   void abort() noexcept override { steps_->abort(); }
 
  private:
-  // This rank's stream means nothing to another rank's device.
+  // This rank's stream cannot run a copy from another GPU, so that one goes through the host.
   static void pull(const TensorView& from, const TensorView& to, Stream stream) {
     const bool is_foreign = from.device != to.device && from.device != Device{};
     if (is_foreign) return copy(copy_to(from, {}), to, stream);

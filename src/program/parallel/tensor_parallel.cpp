@@ -1,6 +1,7 @@
 #include "treefold/tensor_parallel.hpp"
 
 #include <exception>
+#include <optional>
 #include <thread>
 
 #include "program/checks.hpp"
@@ -37,22 +38,23 @@ void check_names(const program::Module& source, const NamedViews& inputs) {
   }
 }
 
-/// Runs one chip, and leaves its outputs on `options.device` if that is set.
-NamedTensors run_chip(const Program& program, const NamedViews& inputs, Group& group,
-                      const ProgramOptions& options) {
-  const program::Module& source = program.impl().module;
-  const Program own = source.declares_chips ? chip_program(program, group.rank()) : program;
-  NamedViews views;
-  std::vector<Tensor> copies;
-  for (const NamedSpec& wanted : own.inputs()) {
-    TensorView view = find_input(source, wanted, inputs);
-    if (options.device.value_or(view.device) != view.device) {
-      view = copies.emplace_back(copy_to(view, *options.device, options.stream));
+/// What one rank runs, and the inputs that it reads, on `options.device` if that is set.
+struct ChipWork {
+  ChipWork(const Program& whole, const NamedViews& given, int chip, const ProgramOptions& options)
+      : own(whole.impl().module.declares_chips ? chip_program(whole, chip) : whole) {
+    for (const NamedSpec& wanted : own.inputs()) {
+      TensorView view = find_input(whole.impl().module, wanted, given);
+      if (options.device.value_or(view.device) != view.device) {
+        view = copies.emplace_back(copy_to(view, *options.device, options.stream));
+      }
+      inputs.emplace(wanted.name, view);
     }
-    views.emplace(wanted.name, view);
   }
-  return run_program(own, views, options, &group);
-}
+
+  Program own;
+  NamedViews inputs;
+  std::vector<Tensor> copies;
+};
 
 /// Moves the outputs to the device of the first input that is given.
 NamedTensors bring_home(NamedTensors outputs, const Program& program, const NamedViews& inputs,
@@ -103,7 +105,10 @@ Program chip_program(const Program& program, int chip) {
          impl.module.chips - 1);
   }
   return impl.chip_programs.get(std::to_string(chip), [&] {
-    return make_program(program::lower(impl.module, impl.collectives, chip));
+    Program part = make_program(program::lower(impl.module, impl.collectives, chip));
+    part.impl().fingerprints.get(
+        {}, [&] { return program::fingerprint_of(part.impl().module, impl.module, chip); });
+    return part;
   });
 }
 
@@ -137,7 +142,8 @@ NamedTensors run_on_chips(const Program& program, const NamedViews& inputs,
     ProgramOptions own = options;
     own.device = placed[group.rank()];
     own.stream = {};
-    NamedTensors results = run_chip(program, inputs, group, own);
+    const ChipWork work(program, inputs, group.rank(), own);
+    NamedTensors results = run_program(work.own, work.inputs, own, &group);
     synchronize(*own.device);
     if (group.rank() == 0) outputs = bring_home(std::move(results), program, inputs, {});
   });
@@ -156,12 +162,24 @@ NamedTensors run_on_chips(const Program& program, const NamedViews& inputs,
 NamedTensors run_as_rank(const Program& program, const NamedViews& inputs, Group& group,
                          const ProgramOptions& options) {
   const program::Module& source = program.impl().module;
-  if (source.declares_chips && group.size() != source.chips) {
-    fail(ErrorKind::InvalidArgument, "the program has {} chips, but the group has {} ranks",
-         source.chips, group.size());
-  }
-  check_names(source, inputs);
-  return bring_home(run_chip(program, inputs, group, options), program, inputs, options.stream);
+  std::optional<ChipWork> work;
+  const auto prepare = [&] {
+    if (source.declares_chips && group.size() != source.chips) {
+      fail(ErrorKind::InvalidArgument, "the program has {} chips, but the group has {} ranks",
+           source.chips, group.size());
+    }
+    check_names(source, inputs);
+    work.emplace(program, inputs, group.rank(), options);
+    for (const AllReduceStatement& statement : all_reduces_of(work->own)) {
+      program::check_group(statement, &group);
+    }
+    work->own.prepare(work->inputs, options);  // What cannot be compiled fails now, on every rank.
+    return work->own.impl().fingerprint();
+  };
+  NamedTensors outputs;
+  program::run_together(group, options.stream, prepare,
+                        [&] { outputs = run_program(work->own, work->inputs, options, &group); });
+  return bring_home(std::move(outputs), program, inputs, options.stream);
 }
 
 }  // namespace treefold

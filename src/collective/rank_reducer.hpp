@@ -11,7 +11,7 @@
 
 namespace treefold::collective {
 
-/// Everything that decides the bits, but the order of the ranks.
+/// Everything that decides the bits of a result, except the order of the ranks.
 struct Arithmetic {
   Reduction op = Reduction::Sum;
   FoldOrder order = FoldOrder::Tree;
@@ -25,25 +25,28 @@ struct Arithmetic {
 /// Throws, with `caller` before the cause, if ranks cannot combine this type in this way.
 Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveOptions& options);
 
-/// Keeps the kernels of one rank.
-class RankFolder {
+/// Builds and runs the kernels of one rank, and remembers them for later calls.
+class RankReducer {
  public:
-  explicit RankFolder(Device device) : device_(device) {}
+  explicit RankReducer(Device device) : device_(device) {}
 
-  /// `terms` holds one block of `count` elements per rank, and is overwritten. `out` overlaps none.
-  void fold(const Arithmetic& arithmetic, std::span<void*> terms, void* out, std::int64_t count,
-            Stream stream);
+  /// `terms` points to one block of `count` elements per rank. The pointers are overwritten, but
+  /// not the blocks. `out` must overlap none of the blocks.
+  void reduce(const Arithmetic& arithmetic, std::span<void*> terms, void* out, std::int64_t count,
+              Stream stream);
 
  private:
-  /// A mean that divides first sums the terms' quotients, then their remainders, and joins the two.
-  enum class Stage : std::uint8_t { Whole, Quotients, Remainders, Join };
+  /// What a pass computes. The sum of 64-bit integers may not fit any type, so their mean divides
+  /// each term by the number of ranks first, sums the `Quotients` and the `Remainders` apart, and
+  /// then `Join`s the two sums. Everything else folds the `Whole` terms.
+  enum class Quantity : std::uint8_t { Whole, Quotients, Remainders, Join };
 
   /// One kernel. A group with more ranks than a kernel has operands takes several.
   struct Pass {
     std::int64_t count;
     Arithmetic arithmetic;
     int ranks;
-    Stage stage = Stage::Whole;
+    Quantity quantity = Quantity::Whole;
     bool is_last = false;
     int folded_terms = 0;  ///< How many terms, from the first, are results of earlier passes.
     int terms = 0;

@@ -1,4 +1,4 @@
-#include "collective/rank_fold.hpp"
+#include "collective/rank_reducer.hpp"
 
 #include <algorithm>
 #include <array>
@@ -15,7 +15,8 @@ namespace {
 using graph::Op;
 using graph::Value;
 
-// A power of two, so that the passes of a tree take whole subtrees.
+// The most terms that one kernel folds. It is a power of two, so that each kernel of a tree folds a
+// whole subtree and the grouping of the additions stays the same.
 constexpr int max_terms = 8;
 constexpr std::size_t max_tasks = 1024;
 
@@ -60,7 +61,8 @@ Value remainder(graph::Graph& graph, Value value, Value divisor) {
   return graph.map(Op::Sub, value, graph.map(Op::Mul, quotient, divisor));
 }
 
-// `quotients` + `remainders` / `ranks`, truncated toward zero.
+// `quotients` + `remainders` / `ranks`, truncated toward zero. The two parts may have opposite
+// signs, in which case the truncated sum lies one closer to zero.
 Value join(graph::Graph& graph, Value quotients, Value remainders, Value ranks) {
   const DType type = graph[ranks].type;
   const Value mean = graph.map(Op::Add, quotients, graph.map(Op::Div, remainders, ranks));
@@ -102,23 +104,23 @@ Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveO
   return {options.op, options.order, type, accumulator_type(type, options), divides_first};
 }
 
-void RankFolder::fold(const Arithmetic& arithmetic, std::span<void*> terms, void* out,
-                      std::int64_t count, Stream stream) {
+void RankReducer::reduce(const Arithmetic& arithmetic, std::span<void*> terms, void* out,
+                         std::int64_t count, Stream stream) {
   if (count == 0) return;
-  const auto pass = [&](Stage stage) {
-    return Pass{count, arithmetic, static_cast<int>(terms.size()), stage};
+  const auto pass = [&](Quantity quantity) {
+    return Pass{count, arithmetic, static_cast<int>(terms.size()), quantity};
   };
-  if (!arithmetic.divides_first) return run_passes(pass(Stage::Whole), terms, out, stream);
+  if (!arithmetic.divides_first) return run_passes(pass(Quantity::Whole), terms, out, stream);
 
   const Tensor quotients = Tensor::empty({arithmetic.type, {count}}, device_, stream);
   const Tensor remainders = Tensor::empty({arithmetic.type, {count}}, device_, stream);
   std::vector<void*> same_terms(terms.begin(), terms.end());
-  run_passes(pass(Stage::Quotients), terms, quotients.data(), stream);
-  run_passes(pass(Stage::Remainders), same_terms, remainders.data(), stream);
-  run(pass(Stage::Join), std::array{quotients.data(), remainders.data()}, out, stream);
+  run_passes(pass(Quantity::Quotients), terms, quotients.data(), stream);
+  run_passes(pass(Quantity::Remainders), same_terms, remainders.data(), stream);
+  run(pass(Quantity::Join), std::array{quotients.data(), remainders.data()}, out, stream);
 }
 
-void RankFolder::run_passes(Pass pass, std::span<void*> terms, void* out, Stream stream) {
+void RankReducer::run_passes(Pass pass, std::span<void*> terms, void* out, Stream stream) {
   std::vector<Tensor> scratch;
   const auto fold_some = [&](std::span<void* const> some) {
     scratch.push_back(Tensor::empty({pass.arithmetic.accumulator, {pass.count}}, device_, stream));
@@ -144,7 +146,7 @@ void RankFolder::run_passes(Pass pass, std::span<void*> terms, void* out, Stream
   run(pass, terms, out, stream);
 }
 
-graph::Graph RankFolder::graph_of(const Pass& pass) {
+graph::Graph RankReducer::graph_of(const Pass& pass) {
   const auto [op, order, type, accumulator, divides_first] = pass.arithmetic;
   graph::Graph graph;
   // The tensor's own type may be too narrow for the count.
@@ -155,12 +157,13 @@ graph::Graph RankFolder::graph_of(const Pass& pass) {
   while (std::ssize(terms) < pass.terms) {
     const bool is_folded = std::ssize(terms) < pass.folded_terms;
     Value term = graph.cast(graph.input(is_folded ? accumulator : type), accumulator);
-    if (!is_folded && pass.stage == Stage::Quotients) term = graph.map(Op::Div, term, ranks());
-    if (!is_folded && pass.stage == Stage::Remainders) term = remainder(graph, term, ranks());
+    if (!is_folded && pass.quantity == Quantity::Quotients)
+      term = graph.map(Op::Div, term, ranks());
+    if (!is_folded && pass.quantity == Quantity::Remainders) term = remainder(graph, term, ranks());
     terms.push_back(term);
   }
-  Value total = pass.stage == Stage::Join ? join(graph, terms[0], terms[1], ranks())
-                                          : combine(graph, step_of(op), order, terms);
+  Value total = pass.quantity == Quantity::Join ? join(graph, terms[0], terms[1], ranks())
+                                                : combine(graph, step_of(op), order, terms);
   if (pass.is_last && op == Reduction::Mean && !divides_first) {
     const Value sum = graph.cast(total, wide_type(accumulator));
     total = graph.map(Op::Div, sum, ranks());
@@ -169,7 +172,7 @@ graph::Graph RankFolder::graph_of(const Pass& pass) {
   return graph;
 }
 
-void RankFolder::run(Pass pass, std::span<void* const> terms, void* out, Stream stream) {
+void RankReducer::run(Pass pass, std::span<void* const> terms, void* out, Stream stream) {
   std::array<void*, max_terms + 1> storage{};
   *std::ranges::copy(terms, storage.begin()).out = out;
   const auto operands = std::span(storage).first(terms.size() + 1);
@@ -179,7 +182,7 @@ void RankFolder::run(Pass pass, std::span<void* const> terms, void* out, Stream 
   prepared(pass, stream).run(operands, stream);
 }
 
-const runtime::PreparedTask& RankFolder::prepared(const Pass& pass, Stream stream) {
+const runtime::PreparedTask& RankReducer::prepared(const Pass& pass, Stream stream) {
   if (const auto found = tasks_.find(pass); found != tasks_.end()) return found->second;
   if (tasks_.size() == max_tasks) tasks_.clear();
 
@@ -190,7 +193,7 @@ const runtime::PreparedTask& RankFolder::prepared(const Pass& pass, Stream strea
     operands[operand] =
         TensorView::contiguous(stand_in, graph.operand_type(operand), {pass.count}, device_);
   }
-  // The ranks are the parallelism, and tuning on one would keep all the others waiting.
+  // One thread, as the other ranks use the other cores; and no tuning, which would make them wait.
   const runtime::ExecutionOptions execution{
       .device = device_, .stream = stream, .threads = 1, .tune = TuneMode::Off};
   return tasks_

@@ -1,3 +1,5 @@
+// Every collective call starts with the ranks comparing a short summary of their arguments. That
+// turns a disagreement, which would otherwise hang or mix unrelated data, into an error on all.
 #pragma once
 
 #include <cstdint>
@@ -10,19 +12,27 @@
 
 namespace treefold::collective {
 
-enum class Collective : std::uint8_t { AllReduce, ReduceScatter, AllGather, ReduceSharded };
+enum class Collective : std::uint8_t {
+  AllReduce,
+  ReduceScatter,
+  AllGather,
+  ReduceSharded,
+  RunProgram,
+  Unknown,  ///< The caller failed before it could make a call; see `Group::refuse`.
+};
 
 std::string_view to_string(Collective collective);
 
-/// What a rank is about to do. It is small enough to share a cache line with a step counter.
-struct Announcement {
+/// What a rank is about to do. It is sent as raw bytes, and is small enough to share a cache line
+/// with a step counter.
+struct CallHeader {
   Collective collective = Collective::AllReduce;
   Reduction op = Reduction::Sum;
   DType type = DType::Float32;  ///< Of the first tensor.
   FoldOrder order = FoldOrder::Tree;
   Accumulator accumulator = Accumulator::Wide;
   Algorithm algorithm = Algorithm::Auto;
-  std::uint16_t refused = 0;  ///< 1 if the rank's own arguments are wrong.
+  std::uint16_t refused = 0;  ///< 1 if the rank cannot make the call, and will send no data.
   std::int32_t numerics = 1;
   std::int32_t tensors = 0;
   std::int64_t size = 0;  ///< Elements in all tensors.
@@ -33,12 +43,12 @@ struct Announcement {
   void add(const TensorView& tensor);
   void add_rank(std::int64_t rank);
 
-  friend bool operator==(const Announcement&, const Announcement&) = default;
+  friend bool operator==(const CallHeader&, const CallHeader&) = default;
 };
-static_assert(std::has_unique_object_representations_v<Announcement>);
+static_assert(std::has_unique_object_representations_v<CallHeader>);
 
-/// Every field but `refused`.
-std::vector<runtime::Field> fields_of(const Announcement& announcement);
+/// Every field but `refused`, as text for an error message.
+std::vector<runtime::Field> fields_of(const CallHeader& header);
 
 /// Throws `Mismatch`, naming the first field in which another rank differs from rank 0.
 void require_same_as_first(std::string_view caller, const std::vector<runtime::Field>& first,
