@@ -78,11 +78,11 @@ TEST(Schedules, TransposedWithWhatFollowsTheDensestAxis) {
   check(cases, {.samples = 2, .gpu_schedule = "^transposed pack=1x"});
 }
 
-TEST(Schedules, WholeStretches) {
+TEST(Schedules, WholeSlabs) {
   std::vector<Case> cases;
   add_ordered(cases, {301, 9, 8}, {1, 2}, {.order = {0, 2, 1}});
   add_ordered(cases, {37, 50, 16}, {1, 2}, {.order = {0, 2, 1}});
-  check(cases, {.samples = 2, .gpu_schedule = "^rows pack=1x(8|16) .* teams=([2-9]|[1-9][0-9]) "});
+  check(cases, {.samples = 2, .gpu_schedule = "^rows pack=1x(8|16) .* groups=([2-9]|[1-9][0-9]) "});
 }
 
 TEST(Schedules, GatheredByTheCache) {
@@ -116,7 +116,7 @@ TEST(Schedules, ShortLines) {
   check(cases, {.samples = 2, .gpu_schedule = "^(rows|columns) pack=[0-9]+x(8|16|32) "});
 }
 
-TEST(Schedules, PatchesOfTransposedResults) {
+TEST(Schedules, TilesOfTransposedResults) {
   std::vector<Case> cases;
   for (const Kernel& kernel : kernels) {
     cases.push_back(case_of(kernel, {3, 67, 45}, 0, {.order = {0, 2, 1}}));
@@ -125,7 +125,7 @@ TEST(Schedules, PatchesOfTransposedResults) {
     cases.push_back(case_of(kernel, {37, 19, 4}, 2, {.order = {1, 0, 2}}));
     cases.push_back(case_of(kernel, {37, 19, 23}, 2, {.order = {1, 0, 2}}));
   }
-  check(cases, {.samples = 3, .gpu_schedule = "patch="});
+  check(cases, {.samples = 3, .gpu_schedule = "tile="});
 }
 
 // Columns are read as deep packs from 3 MiB on.

@@ -1,4 +1,4 @@
-#include "backend/cpu/host.hpp"
+#include "backend/cpu/platform/host.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -7,7 +7,7 @@
 #include <fstream>
 
 #include "backend/cpu/cpu.hpp"
-#include "backend/cpu/memory.hpp"
+#include "backend/cpu/platform/memory.hpp"
 #include "support/compare.hpp"
 
 namespace treefold::cpu {

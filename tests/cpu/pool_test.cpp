@@ -1,4 +1,4 @@
-#include "backend/cpu/pool.hpp"
+#include "backend/cpu/platform/pool.hpp"
 
 #include <gtest/gtest.h>
 #include <sched.h>
@@ -16,7 +16,7 @@
 #include <thread>
 #include <vector>
 
-#include "backend/cpu/host.hpp"
+#include "backend/cpu/platform/host.hpp"
 #include "support/compare.hpp"
 #include "support/tensors.hpp"
 #include "treefold/treefold.hpp"

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "backend/cpu/cpu.hpp"
-#include "backend/cpu/host.hpp"
+#include "backend/cpu/platform/host.hpp"
 #include "runtime/plan_cache.hpp"
 
 namespace treefold::test {

@@ -5,7 +5,7 @@
 #include <mutex>
 
 #include "backend/blas/blas.hpp"
-#include "backend/cpu/pool.hpp"
+#include "backend/cpu/platform/pool.hpp"
 #include "core/fail.hpp"
 #include "core/float_environment.hpp"
 #include "core/integers.hpp"

@@ -1,9 +1,29 @@
 set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp)
-set(engine access.cpp boxes.cpp chaining.cpp cuts.cpp executable.cpp folds.cpp machine.cpp panels.cpp patches.cpp
-           pool.cpp prefetcher.cpp program.cpp program_builder.cpp regrouping.cpp sequences.cpp shuffles.cpp skewing.cpp
-           staging.cpp tile_shape.cpp tiling.cpp work.cpp)
-target_sources(treefold PRIVATE ${kernels} ${engine} cpu.cpp host.cpp memory.cpp topk.cpp)
+set(engine
+  kernels/prefetcher.cpp
+  layout/access.cpp
+  layout/input_transpose.cpp
+  layout/output_transpose.cpp
+  layout/shuffles.cpp
+  layout/strided_copy.cpp
+  platform/pool.cpp
+  schedule/composite.cpp
+  schedule/skewed_columns.cpp
+  schedule/split_points.cpp
+  schedule/split_reduce.cpp
+  schedule/tile_shape.cpp
+  schedule/tiling.cpp
+  schedule/traits.cpp
+  tile/chains.cpp
+  tile/code.cpp
+  tile/compiler.cpp
+  tile/executable.cpp
+  tile/folds.cpp
+  tile/interpreter.cpp
+)
+target_sources(treefold PRIVATE ${kernels} ${engine}
+               cpu.cpp platform/host.cpp platform/memory.cpp topk.cpp)
 
 # Each target costs build time, so there are few. The fallback is always Highway's one-lane target.
 set(definitions "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))"
@@ -25,7 +45,7 @@ target_link_options(treefold PRIVATE LINKER:--as-needed)
 # Tuning results are stale once any of this code changes.
 set(checksum)
 file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS kernels/*.hpp)
-foreach(file IN LISTS kernels engine headers ITEMS prefetcher.hpp)
+foreach(file IN LISTS kernels engine headers)
   file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
   string(SHA1 checksum "${checksum}${hash}")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})

@@ -4,11 +4,12 @@
 #include <charconv>
 
 #include "backend/blas/blas.hpp"
-#include "backend/cpu/executable.hpp"
-#include "backend/cpu/host.hpp"
-#include "backend/cpu/memory.hpp"
-#include "backend/cpu/regrouping.hpp"
-#include "backend/cpu/staging.hpp"
+#include "backend/cpu/layout/output_transpose.hpp"
+#include "backend/cpu/platform/host.hpp"
+#include "backend/cpu/platform/memory.hpp"
+#include "backend/cpu/schedule/split_reduce.hpp"
+#include "backend/cpu/tile/executable.hpp"
+#include "backend/cpu/topk.hpp"
 #include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
@@ -53,8 +54,8 @@ std::vector<TuningConfig> list_configs() {
 std::unique_ptr<backend::Executable> executable_for(const graph::FoldTask& task,
                                                     const TuningConfig& config,
                                                     const InstructionSet& isa) {
-  if (auto regrouped = regroup(task, config, isa)) return regrouped;
-  if (auto staged = stage_results(task, config, isa)) return staged;
+  if (auto split = try_split_reduce(task, config, isa)) return split;
+  if (auto buffered = try_buffered_output(task, config, isa)) return buffered;
   return make_executable(task, config, isa);
 }
 

@@ -1,13 +1,15 @@
 // Top-k in one pass. Vectors discard what ranks below the k-th best so far; the rest gathers in a
 // buffer that is cut back to k whenever it doubles, so the cost is O(n + k log k).
+#include "backend/cpu/topk.hpp"
+
 #include <algorithm>
 #include <cstring>
 #include <limits>
 #include <utility>
 
-#include "backend/cpu/executable.hpp"
-#include "backend/cpu/memory.hpp"
-#include "backend/cpu/pool.hpp"
+#include "backend/cpu/platform/memory.hpp"
+#include "backend/cpu/platform/pool.hpp"
+#include "backend/cpu/schedule/tile_shape.hpp"
 #include "core/fail.hpp"
 #include "core/float_environment.hpp"
 
@@ -75,7 +77,7 @@ class Selection {
   bool is_full_ = false;
 };
 
-void apply(MapKernel kernel, const Strip& out, const Strip& in, Extent extent) {
+void apply(MapKernel kernel, const TileView& out, const TileView& in, Extent extent) {
   Prefetcher idle;
   kernel(out, in, in, in, extent, idle);
 }
@@ -101,7 +103,7 @@ class TopKExecutable final : public backend::Executable {
     const std::int64_t rows = task.layout.rows;
     const std::int64_t length = task.layout.length;
     const std::int64_t row_cost = length / 2 + 64 * task.k;
-    threads_ = team_size(config, static_cast<double>(rows) * static_cast<double>(row_cost));
+    threads_ = useful_threads(config, static_cast<double>(rows) * static_cast<double>(row_cost));
     const bool shares = config.strategy ? config.strategy->shared : rows < threads_;
     // Each piece leaves k candidates, which must take less than a 64th of its bytes.
     const std::int64_t shortest = 64 * task.k * std::int64_t{sizeof(Candidate)} / input_.size();
@@ -110,7 +112,7 @@ class TopKExecutable final : public backend::Executable {
     capacity_ = Selection::capacity(task.k, length);
     together_ = std::clamp<std::int64_t>(8192 / capacity_, 1, neighbouring_rows(input_));
     positions_ =
-        std::min(round_up(length, chunk), floor_pow2(tile_bytes / input_.size() / together_));
+        std::min(round_up(length, packet), floor_pow2(tile_bytes / input_.size() / together_));
   }
 
   backend::Schedule schedule() const override {
@@ -165,7 +167,7 @@ class TopKExecutable final : public backend::Executable {
         is_large ? host_memory().allocate(storage_bytes, {}) : nullptr;
     auto* storage = static_cast<Candidate*>(is_large ? large.get() : scratch + tile_bytes);
 
-    std::array<Selection, chunk> selections;
+    std::array<Selection, packet> selections;
     for (std::int64_t first = rows.first; first < rows.end(); first += together_) {
       const Range block{first, std::min(together_, rows.end() - first)};
       for (std::int64_t i = 0; i < block.count; ++i) {
@@ -180,24 +182,24 @@ class TopKExecutable final : public backend::Executable {
   }
 
   void scan(std::byte* base, const Tile& tile, std::byte* scratch,
-            std::array<Selection, chunk>& selections) const {
+            std::array<Selection, packet>& selections) const {
     Prefetcher prefetcher;
     const std::int64_t next = tile.positions.end();
     input_.prefetch(base, {tile.rows, {next, std::min(positions_, task_.layout.length - next)}},
                     prefetcher);
     prefetcher.allow(Prefetcher::whole, tile.rows.count * tile.positions.count);
 
-    const Strip buffer{scratch, positions_ * input_.size(), false};
-    Strip strip = input_.in_place(base, tile, false).value_or(buffer);
-    if (strip.data == buffer.data) input_.load(base, tile, buffer, prefetcher);
-    if (decode_ != nullptr) apply(decode_, buffer, std::exchange(strip, buffer), tile.extent());
+    const TileView buffer{scratch, positions_ * input_.size(), false};
+    TileView view = input_.in_place(base, tile, false).value_or(buffer);
+    if (view.data == buffer.data) input_.load(base, tile, buffer, prefetcher);
+    if (decode_ != nullptr) apply(decode_, buffer, std::exchange(view, buffer), tile.extent());
     for (std::int64_t line = 0; line < tile.rows.count; ++line) {
       for (std::int64_t start = 0; start < tile.positions.count; start += slice) {
         const Range part{tile.positions.first + start,
                          std::min(slice, tile.positions.count - start)};
         prefetcher.pace(part.count);
         selections[line].offer(filter_, ranking_,
-                               strip.data + line * strip.line + start * input_.size(), part);
+                               view.data + line * view.line + start * input_.size(), part);
       }
     }
   }
@@ -205,13 +207,13 @@ class TopKExecutable final : public backend::Executable {
   /// Values are read again from the input, since keys do not tell the two zeros apart.
   void write(std::span<void* const> operands, std::int64_t row, std::span<Candidate> best) const {
     std::ranges::sort(best, is_better);
-    std::array<std::byte, chunk * 8> elements{};
-    std::array<std::byte, chunk * 8> converted;
-    const Strip raw{elements.data(), 0, false};
-    const Strip values{converted.data(), 0, false};
+    std::array<std::byte, packet * 8> elements{};
+    std::array<std::byte, packet * 8> converted;
+    const TileView raw{elements.data(), 0, false};
+    const TileView values{converted.data(), 0, false};
     const int size = input_.size();
-    for (std::int64_t first = 0; first < task_.k; first += chunk) {
-      const Extent extent{1, std::min(chunk, task_.k - first)};
+    for (std::int64_t first = 0; first < task_.k; first += packet) {
+      const Extent extent{1, std::min(packet, task_.k - first)};
       for (std::int64_t i = 0; i < extent.width; ++i) {
         const std::int64_t index = best[first + i].index;
         std::memcpy(raw.data + i * size, input_.address(bytes(operands[0]), row, index), size);

@@ -1,27 +1,28 @@
 target_sources(treefold PRIVATE
-  access.cpp
-  backend.cpp fold.cpp
-  fold_source.cpp
-  graph_source.cpp
-  heuristic/across.cpp
-  heuristic/along.cpp
-  heuristic/choose.cpp
-  heuristic/gathered.cpp
-  heuristic/patch.cpp
-  heuristic/short_rows.cpp
-  heuristic/situation.cpp
-  heuristic/transposed.cpp
-  kernel_source.cpp
-  launches.cpp
-  pairs_source.cpp
-  parameters.cpp
-  prelude.cpp
-  schedule.cpp
-  stage.cpp
-  stretches.cpp
-  topk.cpp
-  topk_passes.cpp
+  backend.cpp
+  fold.cpp
+  codegen/fold_source.cpp
+  codegen/graph_source.cpp
+  codegen/kernel_source.cpp
+  codegen/pairs_source.cpp
+  codegen/parameters.cpp
+  codegen/prelude.cpp
+  schedule/access.cpp
+  schedule/choose.cpp
+  schedule/columns.cpp
+  schedule/gathered.cpp
+  schedule/launches.cpp
+  schedule/output_transpose.cpp
+  schedule/rows.cpp
+  schedule/schedule.cpp
+  schedule/short_rows.cpp
+  schedule/slabs.cpp
+  schedule/staging.cpp
+  schedule/traits.cpp
+  schedule/transposed.cpp
+  topk/passes.cpp
+  topk/topk.cpp
 )
 
-file(GLOB kernel_files CONFIGURE_DEPENDS kernels/*.cl ${PROJECT_SOURCE_DIR}/src/numerics/portable/*.inc)
+file(GLOB kernel_files CONFIGURE_DEPENDS */*.cl ${PROJECT_SOURCE_DIR}/src/numerics/portable/*.inc)
 treefold_embed(treefold ${kernel_files})

@@ -3,11 +3,11 @@
 #include <utility>
 
 #include "backend/blas/blas.hpp"
+#include "backend/gpu/codegen/kernel_source.hpp"
+#include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/fold.hpp"
-#include "backend/gpu/kernel_source.hpp"
-#include "backend/gpu/launches.hpp"
-#include "backend/gpu/prelude.hpp"
-#include "backend/gpu/topk.hpp"
+#include "backend/gpu/schedule/launches.hpp"
+#include "backend/gpu/topk/topk.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 

@@ -5,10 +5,10 @@
 #include <array>
 #include <utility>
 
-#include "backend/gpu/kernel_source.hpp"
-#include "backend/gpu/launches.hpp"
-#include "backend/gpu/parameters.hpp"
-#include "backend/gpu/prelude.hpp"
+#include "backend/gpu/codegen/kernel_source.hpp"
+#include "backend/gpu/codegen/parameters.hpp"
+#include "backend/gpu/codegen/prelude.hpp"
+#include "backend/gpu/schedule/launches.hpp"
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 

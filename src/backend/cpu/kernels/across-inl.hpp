@@ -18,18 +18,18 @@ class Across {
  public:
   static constexpr i64 max_lines = 128;
 
-  static void fold(const States& out, const Block& block, Prefetcher& prefetcher) {
-    const auto [lines, width] = block.extent;
-    const Strip& in = block.in[0];
-    if (lines <= unrolled_lines / 2) return fold_fewest_lines(out, in, block.extent, prefetcher);
+  static void fold(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
+    const auto [lines, width] = args.extent;
+    const TileView& in = args.in[0];
+    if (lines <= unrolled_lines / 2) return fold_fewest_lines(out, in, args.extent, prefetcher);
     if constexpr (L::has_twins) {
       // Twins are put in order at the end, which takes enough lines to repay, and pad further.
       const bool fills_twins = 8 * round_up(width, 2 * lanes) <= 9 * round_up(width, lanes);
       if (lines >= unrolled_lines && fills_twins) {
-        return fold_lines<Twins<N>>(out, in, block.extent, prefetcher);
+        return fold_lines<Twins<N>>(out, in, args.extent, prefetcher);
       }
     }
-    fold_lines<N>(out, in, block.extent, prefetcher);
+    fold_lines<N>(out, in, args.extent, prefetcher);
   }
 
  private:
@@ -84,7 +84,7 @@ class Across {
 
   /// At most one group of `unrolled_lines`, and then the rest.
   template <typename C>
-  static HWY_INLINE void fold_few_lines(States out, Strip in, Extent extent,
+  static HWY_INLINE void fold_few_lines(States out, TileView in, Extent extent,
                                         Prefetcher& prefetcher) {
     const i64 rest = extent.lines % unrolled_lines;
     const i64 whole = extent.lines - rest;
@@ -100,7 +100,8 @@ class Across {
   /// Each group of lines is merged with those before it as soon as they are as long. What is left
   /// in the end joins from the last.
   template <typename C>
-  static HWY_NOINLINE void fold_lines(States out, Strip in, Extent extent, Prefetcher& prefetcher) {
+  static HWY_NOINLINE void fold_lines(States out, TileView in, Extent extent,
+                                      Prefetcher& prefetcher) {
     const auto [lines, width] = extent;
     const i64 groups = lines / unrolled_lines;
     const i64 rest = lines % unrolled_lines;
@@ -142,7 +143,7 @@ class Across {
   /// The fewest lines have loops of their own, since a branch for each vector would cost as much as
   /// their arithmetic.
   template <i64 count = 1>
-  static HWY_INLINE void fold_fewest_lines(States out, Strip in, Extent extent,
+  static HWY_INLINE void fold_fewest_lines(States out, TileView in, Extent extent,
                                            Prefetcher& prefetcher) {
     if constexpr (count < unrolled_lines / 2) {
       if (extent.lines > count) return fold_fewest_lines<count + 1>(out, in, extent, prefetcher);

@@ -17,9 +17,9 @@ class Along {
  public:
   static constexpr i64 unrolled = 16;  ///< Vectors of a line.
 
-  static void fold(const States& out, const Block& block, Prefetcher& prefetcher) {
-    const auto [lines, width] = block.extent;
-    const Strip& in = block.in[0];
+  static void fold(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
+    const auto [lines, width] = args.extent;
+    const TileView& in = args.in[0];
     i64 done = 0;
     // Whole subtrees that lie end to end fold as one line would, with a lane for each.
     if (in.line == width * size && width == floor_pow2(width)) {
@@ -60,7 +60,7 @@ class Along {
 
   /// `used` is how many of each line's elements count towards the prefetching.
   template <i64 count>
-  static HWY_INLINE void short_lines_to_vectors(States out, Strip in, i64 lines, i64 used,
+  static HWY_INLINE void short_lines_to_vectors(States out, TileView in, i64 lines, i64 used,
                                                 Prefetcher& prefetcher) {
     for (i64 line = 0; line < lines;) {
       const i64 end = std::min(lines, line + 16 / count);
@@ -90,7 +90,7 @@ class Along {
 
   /// For lines of at most `unrolled` vectors, of any width.
   template <int levels = 1>
-  static HWY_NOINLINE void ragged_lines_to_vectors(States out, Strip in, Extent extent,
+  static HWY_NOINLINE void ragged_lines_to_vectors(States out, TileView in, Extent extent,
                                                    Prefetcher& prefetcher) {
     constexpr i64 half = 1 << (levels - 1);
     const auto [lines, width] = extent;
@@ -114,7 +114,7 @@ class Along {
   }
 
   /// Folds each line to one vector of subtrees.
-  static HWY_NOINLINE void lines_to_vectors(States out, Strip in, Extent extent,
+  static HWY_NOINLINE void lines_to_vectors(States out, TileView in, Extent extent,
                                             Prefetcher& prefetcher) {
     const auto [lines, width] = extent;
     if (width > lanes && width != floor_pow2(width)) {

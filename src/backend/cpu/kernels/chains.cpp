@@ -162,14 +162,14 @@ HWY_INLINE i64 run_vectors(std::span<const Link> links, Cursor* cursors, bool st
 
 }  // namespace
 
-HWY_FLATTEN void run_chain(std::span<const Link> links, const Strip* strips, Extent extent,
+HWY_FLATTEN void run_chain(std::span<const Link> links, const TileView* views, Extent extent,
                            Prefetcher& prefetcher) {
-  const bool streaming = strips[links.back().slot].streams;
+  const bool streaming = views[links.back().slot].streams;
   std::array<Cursor, Link::most> cursors;
   for (std::size_t i = 0; i < links.size(); ++i) cursors[i].step = step_of(links[i].form);
   for (i64 line = 0; line < extent.lines; ++line) {
     for (std::size_t i = 0; i < links.size(); ++i) {
-      cursors[i].data = strips[links[i].slot].data + line * strips[links[i].slot].line;
+      cursors[i].data = views[links[i].slot].data + line * views[links[i].slot].line;
     }
     i64 left = round_up(extent.width, 2 * lanes) / lanes;
     left = run_vectors<8>(links, cursors.data(), streaming, left, prefetcher);

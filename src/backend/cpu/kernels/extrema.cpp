@@ -14,16 +14,16 @@ template <typename I, bool floats>
 class Extrema {
  public:
   static FoldKernel kernel(bool with_index, bool along) {
-    const Blocks blocks = along ? Blocks::Any : Blocks::Following;
+    const FoldRanges ranges = along ? FoldRanges::Any : FoldRanges::Following;
     if (!with_index) {
-      return {along ? best_along : best_across, merge<false>, blocks, 1 << 20, 256 / size};
+      return {along ? best_along : best_across, merge<false>, ranges, 1 << 20, 256 / size};
     }
-    if (along) return {locate_along, merge<true>, blocks, max_count * group, 112 / size};
-    return {locate_across, merge<true>, blocks, max_count};
+    if (along) return {locate_along, merge<true>, ranges, max_count * group, 112 / size};
+    return {locate_across, merge<true>, ranges, max_count};
   }
 
   static FoldKernel bounds() {
-    return {bounds_along, merge_bounds, Blocks::Any, 1 << 20, 512 / size};
+    return {bounds_along, merge_bounds, FoldRanges::Any, 1 << 20, 512 / size};
   }
 
   static i64 filter(const std::byte* data, i64 count, const Ranking& ranking, i64 threshold,
@@ -145,11 +145,11 @@ class Extrema {
   /// Each field of the states takes the best by one of the `keys`.
   template <std::size_t count>
   static HWY_INLINE void bests_along(const std::array<Keys<false>, count>& keys, const States& out,
-                                     const Block& block, Prefetcher& prefetcher) {
-    const auto [lines, width] = block.extent;
+                                     const FoldArgs& args, Prefetcher& prefetcher) {
+    const auto [lines, width] = args.extent;
     const i64 whole = floats ? width / group * group : 0;
     for (i64 line = 0; line < lines; ++line) {
-      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      const std::byte* data = args.in[0].data + line * args.in[0].line;
       std::array<V, 3> some{};
       if (whole > 0) some = candidates(data, whole, prefetcher);
       for (std::size_t field = 0; field < count; ++field) {
@@ -165,8 +165,8 @@ class Extrema {
     }
   }
 
-  static void best_along(const States& out, const Block& block, Prefetcher& prefetcher) {
-    bests_along<1>({Keys<false>(block.ranking)}, out, block, prefetcher);
+  static void best_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
+    bests_along<1>({Keys<false>(args.ranking)}, out, args, prefetcher);
   }
 
   static HWY_INLINE Ranking reversed(Ranking ranking) {
@@ -174,25 +174,25 @@ class Extrema {
     return ranking;
   }
 
-  static void bounds_along(const States& out, const Block& block, Prefetcher& prefetcher) {
-    bests_along<2>({Keys<false>(block.ranking), Keys<false>(reversed(block.ranking))}, out, block,
+  static void bounds_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
+    bests_along<2>({Keys<false>(args.ranking), Keys<false>(reversed(args.ranking))}, out, args,
                    prefetcher);
   }
 
-  static void merge_bounds(const States& left, const States& right, const Pair& pair) {
+  static void merge_bounds(const States& left, const States& right, const SubtreePair& pair) {
     merge<false>(left, right, pair);
     merge<false>({left[1]}, {right[1]}, {.rows = pair.rows, .ranking = reversed(pair.ranking)});
   }
 
   /// Each lane notes the first group that held its best, and only that group is searched. The
   /// search ends in a mispredicted branch, which only a long line repays.
-  static void locate_along(const States& out, const Block& block, Prefetcher& prefetcher) {
-    const auto [lines, width] = block.extent;
+  static void locate_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
+    const auto [lines, width] = args.extent;
     if (width <= std::min<i64>(4 * group, highest))
-      return locate_in_short_lines(out, block, prefetcher);
-    const Keys<true> key(block.ranking);
+      return locate_in_short_lines(out, args, prefetcher);
+    const Keys<true> key(args.ranking);
     for (i64 line = 0; line < lines; ++line) {
-      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      const std::byte* data = args.in[0].data + line * args.in[0].line;
       V best = splat(lowest);
       V where = splat(0);
       for (i64 start = 0; start < width; start += group) {
@@ -207,19 +207,19 @@ class Extrema {
       while (hn::AllFalse(D(), hn::Eq(key(load(D(), data, index)), winner))) index += lanes;
       index += hn::FindFirstTrue(D(), hn::Eq(key(load(D(), data, index)), winner));
       put(out[0], line, get<I>(data, index));
-      put(out[1], line, block.position + index);
+      put(out[1], line, args.position + index);
     }
   }
 
   /// Each lane notes the *rank* of its best: the complement of its index, so that the first wins.
-  static void locate_in_short_lines(States out, Block block, Prefetcher& prefetcher) {
-    const Keys<true> key(block.ranking);
-    const auto [lines, width] = block.extent;
+  static void locate_in_short_lines(States out, FoldArgs args, Prefetcher& prefetcher) {
+    const Keys<true> key(args.ranking);
+    const auto [lines, width] = args.extent;
     const i64 last = (width - 1) / lanes * lanes;
     const auto inside = hn::FirstN(D(), width - last);
     for (i64 line = 0; line < lines; ++line) {
       prefetcher.pace(width);
-      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      const std::byte* data = args.in[0].data + line * args.in[0].line;
       V best = splat(lowest);
       V here = hn::Not(hn::Iota(D(), 0));
       V ranks = here;
@@ -232,7 +232,7 @@ class Extrema {
       ranks = hn::IfThenElse(hn::Gt(keys, best), here, ranks);
       const i64 index = ~rank_of_best(hn::Max(best, keys), ranks);
       put(out[0], line, get<I>(data, index));
-      put(out[1], line, block.position + index);
+      put(out[1], line, args.position + index);
     }
   }
 
@@ -254,13 +254,13 @@ class Extrema {
     return std::min(start, std::max<i64>(width - lanes, 0));
   }
 
-  static void best_across(const States& states, const Block& block, Prefetcher& prefetcher) {
-    const Keys<false> key(block.ranking);
-    const auto [lines, width] = block.extent;
-    const Strip in = block.in[0];
+  static void best_across(const States& states, const FoldArgs& args, Prefetcher& prefetcher) {
+    const Keys<false> key(args.ranking);
+    const auto [lines, width] = args.extent;
+    const TileView in = args.in[0];
     std::byte* const out = states[0];
-    const std::byte* const first = block.resumes ? out : in.data;
-    const i64 first_line = block.resumes ? 0 : 1;
+    const std::byte* const first = args.resumes ? out : in.data;
+    const i64 first_line = args.resumes ? 0 : 1;
     for (i64 start = 0; start < width; start += lanes) {
       prefetcher.pace(lines * std::min(lanes, width - start));
       const i64 row = vector_at(start, width);
@@ -273,15 +273,15 @@ class Extrema {
     }
   }
 
-  /// A lane's place is -1 while the state that it resumed from stands.
-  static void locate_across(const States& states, const Block& block, Prefetcher& prefetcher) {
-    const Keys<true> key(block.ranking);
-    const auto [lines, width] = block.extent;
-    const Strip in = block.in[0];
+  /// A lane's offset is -1 while the state that it resumed from stands.
+  static void locate_across(const States& states, const FoldArgs& args, Prefetcher& prefetcher) {
+    const Keys<true> key(args.ranking);
+    const auto [lines, width] = args.extent;
+    const TileView in = args.in[0];
     const States out = states;
-    const i64 position = block.position;
-    const std::byte* const first = block.resumes ? out[0] : in.data;
-    const i64 first_line = block.resumes ? 0 : 1;
+    const i64 position = args.position;
+    const std::byte* const first = args.resumes ? out[0] : in.data;
+    const i64 first_line = args.resumes ? 0 : 1;
     for (i64 start = 0; start < width; start += lanes) {
       const i64 row = vector_at(start, width);
       V element = load(D(), first, row);
@@ -303,29 +303,30 @@ class Extrema {
         }
       }
       store(out[0], row, element);
-      store_places(out[1] + row * bytes_of<i64>, position, where);
+      store_indices(out[1] + row * bytes_of<i64>, position, where);
     }
   }
 
-  /// Stores `position` plus each place that is not negative.
-  static HWY_INLINE void store_places(std::byte* indices, i64 position, V where) {
+  /// Stores `position` plus each offset that is not negative.
+  static HWY_INLINE void store_indices(std::byte* indices, i64 position, V where) {
     const Tag<i64> d;
     const hn::Rebind<i32, Tag<i64>> d32;
-    const auto places = to_array(where);
+    const auto offsets = to_array(where);
     for (i64 i = 0; i < lanes; i += lanes_of<Tag<i64>>) {
-      const auto narrow = hn::LoadU(hn::Rebind<I, Tag<i64>>(), places.data() + i);
-      hn::Vec<Tag<i64>> place;
-      if constexpr (size == 8) place = narrow;
-      if constexpr (size == 4) place = hn::PromoteTo(d, narrow);
-      if constexpr (size < 4) place = hn::PromoteTo(d, hn::PromoteTo(d32, narrow));
+      const auto narrow = hn::LoadU(hn::Rebind<I, Tag<i64>>(), offsets.data() + i);
+      hn::Vec<Tag<i64>> offset;
+      if constexpr (size == 8) offset = narrow;
+      if constexpr (size == 4) offset = hn::PromoteTo(d, narrow);
+      if constexpr (size < 4) offset = hn::PromoteTo(d, hn::PromoteTo(d32, narrow));
       store(indices, i,
-            hn::IfThenElse(hn::Lt(place, hn::Zero(d)), load(d, indices, i),
-                           hn::Add(place, hn::Set(d, position))));
+            hn::IfThenElse(hn::Lt(offset, hn::Zero(d)), load(d, indices, i),
+                           hn::Add(offset, hn::Set(d, position))));
     }
   }
 
   template <bool with_index>
-  static void merge(const States& left_states, const States& right_states, const Pair& pair) {
+  static void merge(const States& left_states, const States& right_states,
+                    const SubtreePair& pair) {
     const Keys<with_index> key(pair.ranking);
     const i64 rows = pair.rows;
     const States left = left_states;

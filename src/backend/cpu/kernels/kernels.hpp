@@ -10,19 +10,19 @@
 #include <span>
 #include <string_view>
 
-#include "backend/cpu/prefetcher.hpp"
+#include "backend/cpu/kernels/prefetcher.hpp"
 #include "graph/graph.hpp"
 
 namespace treefold::cpu {
 
 /// Maps and folds have no tail loops: they read and write each line up to a multiple of this.
-inline constexpr std::int64_t chunk = 32;
+inline constexpr std::int64_t packet = 32;
 
 /// One value over a tile. Its elements need not be aligned, and a bool is true if it is not 0.
-struct Strip {
+struct TileView {
   std::byte* data;
   std::int64_t line;  ///< Bytes between lines.
-  bool repeats;       ///< Whether each line is one chunk, over and over.
+  bool repeats;       ///< Whether each line is one packet, over and over.
   /// Whether chains and 8-byte copies write it past the caches. Its lines are then aligned.
   bool streams = false;
 };
@@ -33,8 +33,8 @@ struct Extent {
 };
 
 /// `out` may be one of the arguments.
-using MapKernel = void (*)(const Strip& out, const Strip& a, const Strip& b, const Strip& c,
-                           const Extent& extent, Prefetcher& prefetcher);
+using MapKernel = void (*)(const TileView& out, const TileView& a, const TileView& b,
+                           const TileView& c, const Extent& extent, Prefetcher& prefetcher);
 
 /// One step of a chain, which loads a float32 value, works on it, and stores it.
 struct Link {
@@ -43,7 +43,7 @@ struct Link {
     Float32,
     Float16,
     BFloat16,
-    Scalar,     ///< A float32 strip that repeats.
+    Scalar,     ///< A float32 view that repeats.
     Canonical,  ///< Float32, stored with canonical NaNs.
   };
 
@@ -51,7 +51,7 @@ struct Link {
 
   Action action;  ///< `Exp` is `Op::ExpNonPositive`.
   Form form = Form::Float32;
-  int slot = 0;  ///< The strip of its operand.
+  int slot = 0;  ///< The view of its operand.
 };
 
 /// One axis of a copy, with its strides in bytes.
@@ -103,16 +103,16 @@ Ranking ranking_for(DType type, bool largest);
 using States = std::array<std::byte*, numerics::max_fields>;
 
 /// A block of a tile, to be folded to one state per row.
-struct Block {
-  std::array<Strip, numerics::max_fields> in;  ///< None repeats.
+struct FoldArgs {
+  std::array<TileView, numerics::max_fields> in;  ///< None repeats.
   Extent extent;
-  std::int64_t position;  ///< Of its first element. Chunks start at multiples of `chunk`.
+  std::int64_t position;  ///< Of its first element. Packets start at multiples of `packet`.
   Ranking ranking;
   bool resumes = false;  ///< Whether the states already hold the positions before it.
 };
 
 /// Two neighbouring subtrees of some rows.
-struct Pair {
+struct SubtreePair {
   std::int64_t rows;
   std::int64_t left_length;
   std::int64_t right_length;
@@ -131,23 +131,23 @@ struct SkewedLines {
 };
 
 /// The blocks that a kernel can fold.
-enum class Blocks : std::uint8_t {
+enum class FoldRanges : std::uint8_t {
   Subtrees,   ///< Those whose length is a power of two, and a row's last if it is short enough.
   Any,        ///< Any range: the combiner is associative.
   Following,  ///< Any range, which it can add to the states of the range before.
 };
 
 struct FoldKernel {
-  void (*fold)(const States& out, const Block& block, Prefetcher& prefetcher);
+  void (*fold)(const States& out, const FoldArgs& args, Prefetcher& prefetcher);
   /// Combines each state of `right` into the one before it, in `left`.
-  void (*merge)(const States& left, const States& right, const Pair& pair);
-  Blocks blocks;
-  std::int64_t max_block;  ///< In positions; a power of two.
+  void (*merge)(const States& left, const States& right, const SubtreePair& pair);
+  FoldRanges ranges;
+  std::int64_t max_length;  ///< In positions; a power of two.
   /// Finishing a block along a line takes about as long as transposing this many elements.
   std::int64_t overhead = 0;
   std::int64_t max_ragged = 0;  ///< The longest last subtree that need not be a power of two.
   /// Trees only. `out` is written when a subtree is complete. `carries` lasts from call to call,
-  /// and has two states for each level of each of `width + chunk` columns.
+  /// and has two states for each level of each of `width + packet` columns.
   void (*fold_skewed)(const States& out, const States& carries, const SkewedLines& in,
                       Prefetcher& prefetcher) = nullptr;
 };
@@ -172,7 +172,7 @@ struct InstructionSet {
   /// a cast to a 16-bit float does too.
   MapKernel (*convert)(graph::Op op, DType from, DType to);
   MapKernel (*swap_bytes)(int size);
-  void (*chain)(std::span<const Link> links, const Strip* strips, Extent extent,
+  void (*chain)(std::span<const Link> links, const TileView* views, Extent extent,
                 Prefetcher& prefetcher);
   CopyKernel (*copy)(int size);
   ShuffleKernel (*shuffle)(int size);  ///< It gives null if there is none.

@@ -12,13 +12,13 @@ namespace {
 using graph::Op;
 
 template <typename T>
-HWY_INLINE i64 chunk_step(const Strip& strip) {
-  return strip.repeats ? 0 : chunk * bytes_of<T>;
+HWY_INLINE i64 packet_step(const TileView& view) {
+  return view.repeats ? 0 : packet * bytes_of<T>;
 }
 
 /// A slow kernel prefetches as it goes; between the others, the caller does.
 template <auto function, bool slow, typename Result, typename A, typename... More>
-HWY_INLINE void map_tile(Result (*)(A, More...), Strip out, Strip a, Strip b, Strip c,
+HWY_INLINE void map_tile(Result (*)(A, More...), TileView out, TileView a, TileView b, TileView c,
                          Extent extent, Prefetcher& prefetcher) {
   // Only `Select` has a third argument, of the second's type.
   using Second = std::tuple_element_t<0, std::tuple<More..., A>>;
@@ -27,10 +27,10 @@ HWY_INLINE void map_tile(Result (*)(A, More...), Strip out, Strip a, Strip b, St
     const std::byte* x = a.data + line * a.line;
     const std::byte* y = b.data + line * b.line;
     const std::byte* z = c.data + line * c.line;
-    for (i64 done = 0; done < extent.width; done += chunk) {
-      if constexpr (slow) prefetcher.pace(chunk);
+    for (i64 done = 0; done < extent.width; done += packet) {
+      if constexpr (slow) prefetcher.pace(packet);
       TREEFOLD_LANES_ARE_INDEPENDENT
-      for (i64 i = 0; i < chunk; ++i) {
+      for (i64 i = 0; i < packet; ++i) {
         if constexpr (sizeof...(More) == 0) {
           put(to, i, function(get<A>(x, i)));
         } else if constexpr (sizeof...(More) == 1) {
@@ -39,16 +39,16 @@ HWY_INLINE void map_tile(Result (*)(A, More...), Strip out, Strip a, Strip b, St
           put(to, i, function(get<A>(x, i), get<Second>(y, i), get<Second>(z, i)));
         }
       }
-      to += chunk * bytes_of<Result>;
-      x += chunk_step<A>(a);
-      y += chunk_step<Second>(b);
-      z += chunk_step<Second>(c);
+      to += packet * bytes_of<Result>;
+      x += packet_step<A>(a);
+      y += packet_step<Second>(b);
+      z += packet_step<Second>(c);
     }
   }
 }
 
 template <auto function, bool slow = false>
-HWY_FLATTEN void map(const Strip& out, const Strip& a, const Strip& b, const Strip& c,
+HWY_FLATTEN void map(const TileView& out, const TileView& a, const TileView& b, const TileView& c,
                      const Extent& extent, Prefetcher& prefetcher) {
   map_tile<function, slow>(function, out, a, b, c, extent, prefetcher);
 }
@@ -74,11 +74,11 @@ T swapped(T x) {
 /// Compilers do not find the float16 instructions from the portable casts.
 /// From float32 to float16, or from a narrower `source` to float32.
 template <DType source>
-void convert_halves(const Strip& out, const Strip& a, const Strip& /*b*/, const Strip& /*c*/,
-                    const Extent& extent, Prefetcher& /*prefetcher*/) {
+void convert_halves(const TileView& out, const TileView& a, const TileView& /*b*/,
+                    const TileView& /*c*/, const Extent& extent, Prefetcher& /*prefetcher*/) {
   const Tag<f32> d;
-  const i64 wrap = a.repeats ? chunk - 1 : -1;
-  const i64 width = round_up(extent.width, chunk);
+  const i64 wrap = a.repeats ? packet - 1 : -1;
+  const i64 width = round_up(extent.width, packet);
   for (i64 line = 0; line < extent.lines; ++line) {
     std::byte* to = out.data + line * out.line;
     const std::byte* from = a.data + line * a.line;
@@ -94,8 +94,8 @@ void convert_halves(const Strip& out, const Strip& a, const Strip& /*b*/, const 
 
 /// Copies elements of 8 bytes, past the caches if `out` asks for that.
 template <bool floats>
-void copy_words(const Strip& out, const Strip& a, const Strip& /*b*/, const Strip& /*c*/,
-                const Extent& extent, Prefetcher& prefetcher) {
+void copy_words(const TileView& out, const TileView& a, const TileView& /*b*/,
+                const TileView& /*c*/, const Extent& extent, Prefetcher& prefetcher) {
   const Tag<f64> d;
   const Tag<u64> du;
   const auto nan = hn::Set(d, tf_canonical_f64(std::numeric_limits<f64>::quiet_NaN()));
@@ -103,10 +103,10 @@ void copy_words(const Strip& out, const Strip& a, const Strip& /*b*/, const Stri
   for (i64 line = 0; line < extent.lines; ++line) {
     std::byte* to = out.data + line * out.line;
     const std::byte* from = a.data + line * a.line;
-    const i64 step = chunk_step<u64>(a);
-    for (i64 left = extent.width; left > 0; left -= chunk, to += chunk * 8, from += step) {
-      prefetcher.pace(chunk);
-      for (i64 i = 0; i < chunk; i += lanes_of<Tag<f64>>) {
+    const i64 step = packet_step<u64>(a);
+    for (i64 left = extent.width; left > 0; left -= packet, to += packet * 8, from += step) {
+      prefetcher.pace(packet);
+      for (i64 i = 0; i < packet; i += lanes_of<Tag<f64>>) {
         const auto x = load(d, from, i);
         const auto bits = hn::BitCast(du, floats ? hn::IfThenElse(hn::Eq(x, x), x, nan) : x);
         streams ? hn::Stream(bits, du, reinterpret_cast<u64*>(to) + i) : store(to, i, bits);

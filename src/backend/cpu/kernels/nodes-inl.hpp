@@ -50,7 +50,8 @@ struct Nodes {
     return combine(evens(first, second), odds(first, second), count);
   }
 
-  static void merge(const States& left_states, const States& right_states, const Pair& pair) {
+  static void merge(const States& left_states, const States& right_states,
+                    const SubtreePair& pair) {
     const States left = left_states;
     const States right = right_states;
     const auto count = static_cast<T>(pair.left_length);

@@ -25,21 +25,22 @@ class Skewed {
     for (i64 start = 0; start < in.width; start += lanes) {
       prefetcher.pace(SkewedLines::count * std::min(lanes, in.width - start));
       const i64 row = std::min(start, in.width - lanes);
-      const auto place = [&](int slot) { return start * 2 * in.levels + slot * lanes; };
+      const auto carry_at = [&](int slot) { return start * 2 * in.levels + slot * lanes; };
       const Phases phases = load_phases(in.phases + row);
       std::array<N, unrolled_levels> last;
-      for (int i = 0; i < unrolled_levels; ++i) last[i] = N::read(carries, place(i));
+      for (int i = 0; i < unrolled_levels; ++i) last[i] = N::read(carries, carry_at(i));
       N nodes = skewed<unrolled_levels>(in.lines.data(), row, phases, last);
-      for (int i = 0; i < unrolled_levels; ++i) last[i].write(carries, place(i));
+      for (int i = 0; i < unrolled_levels; ++i) last[i].write(carries, carry_at(i));
 
       int level = unrolled_levels;
       for (i64 index = in.index; level < in.levels && index % 2 == 1; ++level, index /= 2) {
-        const N before = N::read(carries, place(level));
-        nodes.write(carries, place(level));
-        nodes =
-            pair_skewed(before, N::read(carries, place(in.levels + level)), nodes, phases, level);
+        const N before = N::read(carries, carry_at(level));
+        nodes.write(carries, carry_at(level));
+        nodes = pair_skewed(before, N::read(carries, carry_at(in.levels + level)), nodes, phases,
+                            level);
       }
-      level == in.levels ? nodes.write(out, row) : nodes.write(carries, place(in.levels + level));
+      level == in.levels ? nodes.write(out, row)
+                         : nodes.write(carries, carry_at(in.levels + level));
     }
   }
 

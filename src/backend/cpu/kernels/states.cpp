@@ -73,24 +73,24 @@ template <typename C>
 class Levels {
  public:
   static FoldKernel kernel(bool along) {
-    if (along) return {fold_along, merge, Blocks::Subtrees, max_width, 512};
-    return {fold_across, merge, Blocks::Subtrees, 2};
+    if (along) return {fold_along, merge, FoldRanges::Subtrees, max_width, 512};
+    return {fold_across, merge, FoldRanges::Subtrees, 2};
   }
 
-  static void merge(const States& left, const States& right, const Pair& pair) {
+  static void merge(const States& left, const States& right, const SubtreePair& pair) {
     combine(left, left, right, pair.rows);
   }
 
  private:
   static constexpr i64 max_width = 1024;
 
-  static HWY_INLINE States line_of(const Block& block, i64 line) {
-    const auto& [a, b, c] = block.in;
+  static HWY_INLINE States line_of(const FoldArgs& args, i64 line) {
+    const auto& [a, b, c] = args.in;
     return {a.data + line * a.line, b.data + line * b.line, c.data + line * c.line};
   }
 
   static HWY_NOINLINE HWY_FLATTEN void combine(States out, States a, States b, i64 rows) {
-    const i64 padded = (rows + chunk - 1) & -chunk;
+    const i64 padded = (rows + packet - 1) & -packet;
     TREEFOLD_LANES_ARE_INDEPENDENT
     for (i64 i = 0; i < padded; ++i) C::write(out, i, C::combine(C::read(a, i), C::read(b, i)));
   }
@@ -102,12 +102,12 @@ class Levels {
     }
   }
 
-  static void fold_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+  static void fold_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
     // Levels alternate between two buffers, each with room for a field of half a line.
     alignas(cache_line) std::array<std::array<std::array<std::byte, max_width * 4>, 3>, 2> buffers;
-    for (i64 line = 0; line < block.extent.lines; ++line) {
-      States level = line_of(block, line);
-      for (i64 pairs = block.extent.width / 2, turn = 0; pairs > 0; pairs /= 2, turn ^= 1) {
+    for (i64 line = 0; line < args.extent.lines; ++line) {
+      States level = line_of(args, line);
+      for (i64 pairs = args.extent.width / 2, turn = 0; pairs > 0; pairs /= 2, turn ^= 1) {
         prefetcher.pace(pairs);
         auto& [a, b, c] = buffers[turn];
         halve({a.data(), b.data(), c.data()}, level, pairs);
@@ -117,11 +117,11 @@ class Levels {
     }
   }
 
-  static void fold_across(const States& states, const Block& block, Prefetcher& /*prefetcher*/) {
-    const auto [lines, width] = block.extent;
+  static void fold_across(const States& states, const FoldArgs& args, Prefetcher& /*prefetcher*/) {
+    const auto [lines, width] = args.extent;
     const States out = states;
-    const States in = line_of(block, 0);
-    if (lines == 2) return combine(out, in, line_of(block, 1), width);
+    const States in = line_of(args, 0);
+    if (lines == 2) return combine(out, in, line_of(args, 1), width);
     TREEFOLD_LANES_ARE_INDEPENDENT
     for (i64 i = 0; i < width; ++i) C::write(out, i, C::read(in, i));
   }
@@ -133,7 +133,7 @@ template <typename T>
 class IntegerSums {
  public:
   static FoldKernel kernel(bool along) {
-    return {along ? sum_along : sum_across, Levels<Single<u64, tf_add_u64>>::merge, Blocks::Any,
+    return {along ? sum_along : sum_across, Levels<Single<u64, tf_add_u64>>::merge, FoldRanges::Any,
             1 << 15, 128};
   }
 
@@ -167,11 +167,11 @@ class IntegerSums {
     return total + static_cast<u64>(rest);
   }
 
-  static void sum_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+  static void sum_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
     constexpr i64 step = 1024 / bytes_of<T>;
-    const auto [lines, width] = block.extent;
+    const auto [lines, width] = args.extent;
     for (i64 line = 0; line < lines; ++line) {
-      const std::byte* data = block.in[0].data + line * block.in[0].line;
+      const std::byte* data = args.in[0].data + line * args.in[0].line;
       u64 total = 0;
       for (i64 start = 0; start < width; start += step) {
         const i64 count = std::min(step, width - start);
@@ -182,18 +182,18 @@ class IntegerSums {
     }
   }
 
-  static void sum_across(const States& states, const Block& block, Prefetcher& prefetcher) {
-    const auto [lines, width] = block.extent;
-    const Strip in = block.in[0];
+  static void sum_across(const States& states, const FoldArgs& args, Prefetcher& prefetcher) {
+    const auto [lines, width] = args.extent;
+    const TileView in = args.in[0];
     std::byte* const out = states[0];
-    for (i64 start = 0; start < width; start += chunk) {
-      prefetcher.pace(lines * chunk);
-      std::array<Partial, chunk> sums{};
+    for (i64 start = 0; start < width; start += packet) {
+      prefetcher.pace(lines * packet);
+      std::array<Partial, packet> sums{};
       for (i64 line = 0; line < lines; ++line) {
         const std::byte* data = in.data + line * in.line;
-        for (i64 i = 0; i < chunk; ++i) sums[i] += static_cast<Partial>(get<T>(data, start + i));
+        for (i64 i = 0; i < packet; ++i) sums[i] += static_cast<Partial>(get<T>(data, start + i));
       }
-      for (i64 i = 0; i < chunk; ++i) put(out, start + i, static_cast<u64>(sums[i]));
+      for (i64 i = 0; i < packet; ++i) put(out, start + i, static_cast<u64>(sums[i]));
     }
   }
 };
@@ -201,14 +201,14 @@ class IntegerSums {
 // ---- Counts of zeros ----
 
 template <typename T>
-void count_along(const States& out, const Block& block, Prefetcher& prefetcher) {
+void count_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
   const Tag<T> d;
   constexpr i64 lanes = lanes_of<Tag<T>>;
   constexpr i64 step = 16 * lanes;
-  const auto keep = hn::Set(d, static_cast<T>(block.ranking.keep));
-  const auto [lines, width] = block.extent;
+  const auto keep = hn::Set(d, static_cast<T>(args.ranking.keep));
+  const auto [lines, width] = args.extent;
   for (i64 line = 0; line < lines; ++line) {
-    const std::byte* data = block.in[0].data + line * block.in[0].line;
+    const std::byte* data = args.in[0].data + line * args.in[0].line;
     const auto is_zero = [&](i64 i) HWY_ATTR {
       return hn::Eq(hn::And(load(d, data, i), keep), hn::Zero(d));
     };
@@ -224,18 +224,18 @@ void count_along(const States& out, const Block& block, Prefetcher& prefetcher) 
           hn::CountTrue(d, hn::And(is_zero(done), hn::FirstN(d, std::min(lanes, width - done))));
     }
     const auto zeros = static_cast<i64>(found);
-    put(out[0], line, block.ranking.flip != 0 ? width - zeros : zeros);
+    put(out[0], line, args.ranking.flip != 0 ? width - zeros : zeros);
   }
 }
 
 /// A block has too few lines to overflow a counter of the element's own size.
 template <typename T>
-void count_across(const States& states, const Block& block, Prefetcher& prefetcher) {
-  const auto [lines, width] = block.extent;
-  const Strip in = block.in[0];
+void count_across(const States& states, const FoldArgs& args, Prefetcher& prefetcher) {
+  const auto [lines, width] = args.extent;
+  const TileView in = args.in[0];
   std::byte* const out = states[0];
-  const auto keep = static_cast<T>(block.ranking.keep);
-  const bool flips = block.ranking.flip != 0;
+  const auto keep = static_cast<T>(args.ranking.keep);
+  const bool flips = args.ranking.flip != 0;
   const Tag<T> d;
   constexpr i64 lanes = lanes_of<Tag<T>>;
   for (i64 row = 0; row < width; row += lanes) {
@@ -291,8 +291,8 @@ FoldKernel find_fold(Combiner combiner, DType type, bool along) {
 FoldKernel find_zero_count(int size, bool along) {
   return with_size(size, [&]<typename T>(T) -> FoldKernel {
     constexpr auto merge = Levels<Single<u64, tf_add_u64>>::merge;
-    if (along) return {count_along<T>, merge, Blocks::Any, 1 << 20, 64};
-    return {count_across<T>, merge, Blocks::Any, 128};
+    if (along) return {count_along<T>, merge, FoldRanges::Any, 1 << 20, 64};
+    return {count_across<T>, merge, FoldRanges::Any, 128};
   });
 }
 

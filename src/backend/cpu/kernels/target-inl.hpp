@@ -40,7 +40,7 @@ using namespace numerics;
 MapKernel find_map(graph::Op op, DType type);
 MapKernel find_convert(graph::Op op, DType from, DType to);
 MapKernel find_swap_bytes(int size);
-void run_chain(std::span<const Link> links, const Strip* strips, Extent extent,
+void run_chain(std::span<const Link> links, const TileView* views, Extent extent,
                Prefetcher& prefetcher);
 CopyKernel find_copy(int size);
 ShuffleKernel find_shuffle(int size);
@@ -57,9 +57,9 @@ FilterKernel find_filter(DType source);
   throw std::logic_error("the graph has an op on a type that it cannot take");
 }
 
-/// The widest vector of `T` that fits in a chunk.
+/// The widest vector of `T` that fits in a packet.
 template <typename T>
-using Tag = hn::CappedTag<T, chunk>;
+using Tag = hn::CappedTag<T, packet>;
 template <typename D>
 inline constexpr i64 lanes_of = static_cast<i64>(hn::MaxLanes(D()));
 template <typename T>

@@ -17,13 +17,13 @@ FoldKernel kernel(bool along) {
   using L = Leaves<tree, source, T>;
   using N = typename L::N;
   if (!along) {
-    return {Across<L>::fold,      N::merge, Blocks::Subtrees,
+    return {Across<L>::fold,      N::merge, FoldRanges::Subtrees,
             Across<L>::max_lines, 0,        Across<L>::max_lines};
   }
   return {.fold = Along<L>::fold,
           .merge = N::merge,
-          .blocks = Blocks::Subtrees,
-          .max_block = 1 << 20,
+          .ranges = FoldRanges::Subtrees,
+          .max_length = 1 << 20,
           .overhead = (N::moments ? 160 : 80) / L::size,
           .max_ragged = Along<L>::unrolled * N::lanes,
           .fold_skewed = Skewed<L>::fold};

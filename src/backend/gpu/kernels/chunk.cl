@@ -65,7 +65,8 @@ TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int c
 // Two lanes that differ by `bit` hold neighbouring subtrees: the upper lane's `upper` follows the
 // lower lane's `upper`, and likewise `lower`. Each lane returns the pair that is named for it.
 // `are_full` is a constant, which says that no subtree reaches past the row's end.
-TF_FN State trade(const Thread* t, int round, State lower, State upper, int bit, bool are_full) {
+TF_FN State exchange_and_combine(const Thread* t, int round, State lower, State upper, int bit,
+                                 bool are_full) {
   // Otherwise the compiler turns the choices of several trades into branches.
   const bool is_upper = (tf_opaque(t->lane) & bit) != 0;
   State other = shuffle_state(t, round, choose(round, is_upper, lower, upper), bit);
@@ -81,7 +82,7 @@ TF_FN State fold_lanes(const Thread* t, int round, State s, int first_bit, int e
                        bool are_full) {
   TF_UNROLL for (int level = 0; level < 5; ++level) {
     if (1 << level >= first_bit && 1 << level < end_bit)
-      s = trade(t, round, s, s, 1 << level, are_full);
+      s = exchange_and_combine(t, round, s, s, 1 << level, are_full);
   }
   return s;
 }
@@ -92,7 +93,8 @@ TF_FN State fold_packs(const Thread* t, int round, State* states, bool are_full)
   TF_UNROLL for (int level = 0; level < 5; ++level) {
     TF_UNROLL for (int k = 0; k < TF_LOADS / 2; ++k) {
       if (k < TF_LOADS >> (level + 1))
-        states[k] = trade(t, round, states[2 * k], states[2 * k + 1], 1 << level, are_full);
+        states[k] =
+            exchange_and_combine(t, round, states[2 * k], states[2 * k + 1], 1 << level, are_full);
     }
   }
   const State own_pack = fold_lanes(t, round, states[0], TF_LOADS, TF_LANES, are_full);

@@ -189,19 +189,19 @@ TF_FN void tf_open_mailbox(u64* mailbox, int bytes) {
 TF_FN void tf_cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TF_FN void tf_cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// Writes 4 or 8 bytes to where `place` lies in block `rank`.
-TF_FN void tf_send(void* place, u64 bits, int bytes, u64* mailbox, int rank) {
-  const u32 to = tf_address_in_block(place, rank);
-  const u32 box = tf_address_in_block(mailbox, rank);
+// Writes 4 or 8 bytes to where `pointer` lies in block `rank`.
+TF_FN void tf_send(void* pointer, u64 bits, int bytes, u64* mailbox, int rank) {
+  const u32 to = tf_address_in_block(pointer, rank);
+  const u32 counter = tf_address_in_block(mailbox, rank);
   if (bytes == 4) {
     asm volatile(
         "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b32 [%0], %1, [%2];" ::"r"(to),
-        "r"((u32)bits), "r"(box)
+        "r"((u32)bits), "r"(counter)
         : "memory");
   } else {
     asm volatile(
         "st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.b64 [%0], %1, [%2];" ::"r"(to),
-        "l"(bits), "r"(box)
+        "l"(bits), "r"(counter)
         : "memory");
   }
 }

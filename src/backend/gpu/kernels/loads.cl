@@ -1,38 +1,38 @@
 // Loads one operand's share of a pack.
 
-TF_FN TF_GLOBAL char* address(Place place, Access a, int element) {
-  return position_at(place, a, position_of(a, element)) + row_of(a, element) * a.row_step;
+TF_FN TF_GLOBAL char* address(Cursor cursor, Access a, int element) {
+  return position_at(cursor, a, position_of(a, element)) + row_of(a, element) * a.row_step;
 }
 
-TF_FN void load_runs(Place place, Access a, u32* words, int count, bool wanted) {
+TF_FN void load_runs(Cursor cursor, Access a, u32* words, int count, bool wanted) {
   TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; e += a.run) {
-    load_run(words + offset_in_words(a, e) / 4, address(place, a, e), a.run * a.size, a.alignment,
+    load_run(words + offset_in_words(a, e) / 4, address(cursor, a, e), a.run * a.size, a.alignment,
              wanted && position_of(a, e) < count);
   }
 }
 
 // Loads `count` positions from `first`: all of a pack, or the tail of a row.
 TF_FN void load(const Thread* t, Access a, u32* words, Index first, int count, bool wanted) {
-#if TF_STAGE_VECTORS > 0
+#if TF_STAGING_VECTORS > 0
   if (a.staged) {
     load_staged(t, a, words, first);
     return;
   }
 #endif
-  Place place = place_of(t, a, first);
+  Cursor cursor = cursor_at(t, a, first);
   const bool runs_span_positions = position_of(a, a.run - 1) > 0;
   if (count < a.depth && runs_span_positions) {
     TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; ++e) {
       u32 one[2];
-      load_run(one, address(place, a, e), a.size, access_bytes(a.size, a.alignment),
+      load_run(one, address(cursor, a, e), a.size, access_bytes(a.size, a.alignment),
                position_of(a, e) < count);
       put_element(a, words, e, get_bits(one, 0, a.size));
     }
-  } else if (TF_STRADDLES && TF_ACROSS && count == a.depth && place.left >= a.depth) {
-    place.left = a.depth;  // Now a constant. Neighbouring columns all take the same branch.
-    load_runs(place, a, words, count, wanted);
+  } else if (TF_STRADDLES && TF_COLUMNS && count == a.depth && cursor.left >= a.depth) {
+    cursor.left = a.depth;  // Now a constant. Neighbouring columns all take the same branch.
+    load_runs(cursor, a, words, count, wanted);
   } else {
-    load_runs(place, a, words, count, wanted);
+    load_runs(cursor, a, words, count, wanted);
   }
 }
 

@@ -3,12 +3,12 @@
 // by this same kernel, with their states as its input.
 
 #if TF_ROUNDS > 0
-TF_FN void run_round(const Thread* t, int round, Row* rows, Chunk* c, TF_LOCAL Meeting* m) {
-  State state = fold_run(t, round, rows, c);
+TF_FN void run_round(const Thread* t, int round, Row* rows, Chunk* c, TF_LOCAL SharedStates* m) {
+  State state = fold_steps(t, round, rows, c);
 #if TF_JOINS
   state = join_workers(t, round, m, state);
 #endif
-  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) settle(round, &rows[row], row, &state);
+  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) finish_round(round, &rows[row], row, &state);
 }
 #endif
 
@@ -22,20 +22,20 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   t.scratch = scratch;
 #endif
 #if TF_JOINS
-  TF_SHARED Meeting meeting;
-#define TF_MEETING (&meeting)
+  TF_SHARED SharedStates shared_states;
+#define TF_SHARED_STATES (&shared_states)
 #else
-#define TF_MEETING 0
+#define TF_SHARED_STATES 0
 #endif
 #if TF_JOINS && TF_CLUSTER > 1
-  open_meeting(&meeting);
+  open_mailboxes(&shared_states);
 #endif
   if (TF_FOLLOWS) tf_await_previous_kernel();
   if (TF_LEADS) tf_admit_next_kernel();
-#if TF_STAGE_VECTORS > 0
-  TF_SHARED uint4 stage[TF_STAGE_VECTORS];
-  t.stage = stage;
-  open_stage(&t, TF_MAIN_ACCESS(&parameters), operands);
+#if TF_STAGING_VECTORS > 0
+  TF_SHARED uint4 staging[TF_STAGING_VECTORS];
+  t.staging = staging;
+  fill_staging(&t, TF_MAIN_ACCESS(&parameters), operands);
 #endif
 
   Row rows[TF_WIDTH];
@@ -43,7 +43,7 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   Chunk chunk;
 #if TF_ROUNDS > 0
   // A loop over the rounds would take half as long again to compile.
-#define TF_ROUND(round) run_round(&t, round, rows, &chunk, TF_MEETING);
+#define TF_ROUND(round) run_round(&t, round, rows, &chunk, TF_SHARED_STATES);
   TF_EACH_ROUND(TF_ROUND)
 #endif
 
@@ -53,6 +53,6 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
       t.lane == 0 && t.worker == 0 && t.rank == 0 && (TF_ROUNDS > 0 || t.piece == 0);
   if (is_first) store_rows(&t, rows);
 #if TF_EMITS
-  emit_run(&t, rows, &chunk);
+  emit_steps(&t, rows, &chunk);
 #endif
 }

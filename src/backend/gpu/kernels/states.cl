@@ -32,24 +32,25 @@ TF_FN void copy_counts(State* to, const State* from) {
   TF_STATE_COUNTS(TF_COPY);
 }
 
-// States in shared memory, where workers meet. Each round has fields, and so places, of its own.
-#define TF_PLACES (TF_TEAMS * (TF_LANES > 1 ? TF_WORKERS * TF_CLUSTER : (TF_WORKERS + 1) / 2))
-#define TF_DECLARE_PLACES(T, name, copies) T name[copies][TF_PLACES];
+// States in shared memory, where workers meet. Each round has fields, and so slots, of its own.
+#define TF_SLOTS \
+  (TF_GROUPS_PER_BLOCK * (TF_LANES > 1 ? TF_WORKERS * TF_CLUSTER : (TF_WORKERS + 1) / 2))
+#define TF_DECLARE_SLOTS(T, name, copies) T name[copies][TF_SLOTS];
 typedef struct {
-  TF_STATE_ARRAYS(TF_DECLARE_PLACES)
+  TF_STATE_ARRAYS(TF_DECLARE_SLOTS)
   u64 mailboxes[TF_ROUNDS];
-} Meeting;
+} SharedStates;
 
-TF_FN void put_state(int round, TF_LOCAL Meeting* m, int place, State s) {
+TF_FN void put_state(int round, TF_LOCAL SharedStates* m, int slot, State s) {
 #define TF_PUT(r, T, name, bits) \
-  if (r == round) m->name[place] = s.name;
+  if (r == round) m->name[slot] = s.name;
   TF_STATE_FIELDS(TF_PUT);
 }
 
-TF_FN State get_state(int round, const TF_LOCAL Meeting* m, int place) {
+TF_FN State get_state(int round, const TF_LOCAL SharedStates* m, int slot) {
   State s = identity();
 #define TF_GET(r, T, name, bits) \
-  if (r == round) s.name = m->name[place];
+  if (r == round) s.name = m->name[slot];
   TF_STATE_FIELDS(TF_GET)
   return s;
 }
@@ -75,10 +76,10 @@ TF_FN int state_bytes(int round) {
   return 0 TF_STATE_FIELDS(TF_SIZE);
 }
 
-TF_FN void send_state(int round, Meeting* m, int place, State s, int rank) {
+TF_FN void send_state(int round, SharedStates* m, int slot, State s, int rank) {
 #define TF_SEND(r, T, name, bits) \
   if (r == round)                 \
-    tf_send(&m->name[place], bits_of_##T(s.name), sizeof(T), &m->mailboxes[r - 1], rank);
+    tf_send(&m->name[slot], bits_of_##T(s.name), sizeof(T), &m->mailboxes[r - 1], rank);
   TF_STATE_FIELDS(TF_SEND)
 }
 #endif

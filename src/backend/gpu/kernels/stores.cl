@@ -35,12 +35,12 @@ TF_FN void store_realigned(const Thread* t, TF_GLOBAL char* to, const u32* words
 
 // Stores `count` positions from `first`. With TF_REALIGNS, the pack may lie past the row's end.
 TF_FN void store(const Thread* t, Access a, const u32* words, Index first, int count) {
-  const Place place = place_of(t, a, first);
+  const Cursor cursor = cursor_at(t, a, first);
 #if TF_REALIGNS
   if (a.depth > 1 && count == a.depth) {
     const Index before = least(first / TF_DEPTH - t->lane, whole_packs(t));
     const int lanes = (int)least(whole_packs(t) - before, TF_LANES);
-    if (a.realigns) store_realigned(t, place.start, words, a.size, lanes);
+    if (a.realigns) store_realigned(t, cursor.start, words, a.size, lanes);
     if (a.realigns || t->lane >= lanes) return;
   }
 #endif
@@ -48,7 +48,7 @@ TF_FN void store(const Thread* t, Access a, const u32* words, Index first, int c
   const int widest = access_bytes(run * a.size, 16);
   TF_UNROLL for (int e = 0; e < TF_WIDTH * a.depth; e += run) {
     if (position_of(a, e) >= count) continue;
-    TF_GLOBAL char* to = address(place, a, e);
+    TF_GLOBAL char* to = address(cursor, a, e);
     // Narrow stores are slow, and often only a row's last group needs them.
     if (TF_WIDTH > 1 && a.alignment < widest && (size_t)to % widest == 0) {
       store_run(to, words, offset_in_words(a, e), run * a.size, widest);

@@ -1,7 +1,7 @@
 // Where a thread stands in the work. The TF_ macros come from its `Schedule`: see schedule.hpp.
 // `Index` and `Stride` have 32 bits if that is enough, since one instruction then makes an address.
 
-#define TF_THREADS (TF_LANES * TF_TEAMS * TF_WORKERS)
+#define TF_THREADS (TF_LANES * TF_GROUPS_PER_BLOCK * TF_WORKERS)
 #define TF_CHUNK_PACKS (TF_LANES * TF_LOADS)
 #define TF_CHUNK_POSITIONS (TF_CHUNK_PACKS * TF_DEPTH)
 #define TF_ONE_STEP_PIECE (TF_CHUNK_POSITIONS * TF_WORKERS)
@@ -25,11 +25,11 @@ typedef struct {
   i64 steps;       // Chunks in a worker's run.
   i64 groups;      // Groups of TF_WIDTH rows.
   i64 last_start;  // Of the last group along the last kept axis. It may overlap the one before.
-  i64 patch_last;  // The last index of the axis TF_PATCH_AXIS.
+  i64 tile_last;   // The last index of the axis TF_TILE_AXIS.
   Divisor inner_work;  // `Schedule` explains these two.
   Divisor piece_digits[4];
-  Divisor stretch;
-  Divisor kept[TF_KEPT_RANK];  // They count patches, which are often single groups.
+  Divisor slab;
+  Divisor kept[TF_KEPT_RANK];  // They count tiles, which are often single groups.
   Divisor reduced[TF_REDUCED_RANK];
   struct {
     i64 piece;
@@ -41,20 +41,20 @@ typedef struct {
 typedef struct {
   const Parameters* p;
   int lane;
-  int team;
+  int group_in_block;
   int worker;
   int rank;  // Of the block, in its cluster.
   Index piece;
-  Index first_group;    // Of the block.
-  Index first_stretch;  // Of the block, with TF_SKEWED; and which piece of each stretch it takes.
-  Index stretch_piece;
+  Index first_group;  // Of the block.
+  Index first_slab;   // Of the block, with TF_SKEWED; and which piece of each slab it takes.
+  Index slab_piece;
   bool has_rows;  // A team past the last group repeats that group's work, and stores nothing.
   Index first_pack;
   Index steps;
   TF_GLOBAL char* rows[TF_OPERANDS];  // Position 0 of the team's first row.
   TF_LOCAL u32* scratch;              // For emulated shuffles.
-  TF_LOCAL uint4* stage;              // The block's copy of a staged input.
-  int stage_offset;
+  TF_LOCAL uint4* staging;            // The block's copy of a staged input.
+  int staging_offset;
 } Thread;
 
 // Returns `*number` modulo the divisor, and leaves the quotient there.
@@ -88,22 +88,22 @@ TF_FN Index row_positions(const Parameters* p) {
 
 TF_FN Index whole_packs(const Thread* t) { return row_positions(t->p) / TF_DEPTH; }
 
-// Groups are numbered within a patch first. One that lies past the end of an axis moves back.
-TF_FN TF_GLOBAL char* group_at(const Parameters* p, int operand, TF_GLOBAL char* place,
+// Groups are numbered within a tile first. One that lies past the end of an axis moves back.
+TF_FN TF_GLOBAL char* group_at(const Parameters* p, int operand, TF_GLOBAL char* pointer,
                                Index group) {
   group = least(group, (Index)p->groups - 1);
-  const Index in_patch = group % (TF_PATCH_WIDTH * TF_PATCH_HEIGHT);
-  group /= TF_PATCH_WIDTH * TF_PATCH_HEIGHT;
+  const Index in_tile = group % (TF_TILE_WIDTH * TF_TILE_HEIGHT);
+  group /= TF_TILE_WIDTH * TF_TILE_HEIGHT;
   TF_UNROLL for (int axis = TF_KEPT_RANK - 1; axis >= 0; --axis) {
     Index coordinate = axis > 0 ? take_digit(&group, p->kept[axis]) : group;
-    if (axis == TF_KEPT_RANK - 1 && TF_WIDTH * TF_PATCH_WIDTH > 1) {
-      coordinate = coordinate * TF_PATCH_WIDTH + in_patch % TF_PATCH_WIDTH;
+    if (axis == TF_KEPT_RANK - 1 && TF_WIDTH * TF_TILE_WIDTH > 1) {
+      coordinate = coordinate * TF_TILE_WIDTH + in_tile % TF_TILE_WIDTH;
       coordinate = least(coordinate * TF_WIDTH, (Index)p->last_start);
-    } else if (axis == TF_PATCH_AXIS && TF_PATCH_HEIGHT > 1) {
-      coordinate = coordinate * TF_PATCH_HEIGHT + in_patch / TF_PATCH_WIDTH;
-      coordinate = least(coordinate, (Index)p->patch_last);
+    } else if (axis == TF_TILE_AXIS && TF_TILE_HEIGHT > 1) {
+      coordinate = coordinate * TF_TILE_HEIGHT + in_tile / TF_TILE_WIDTH;
+      coordinate = least(coordinate, (Index)p->tile_last);
     }
-    place = advance(operand, place, coordinate, p->strides[operand].kept[axis].bytes);
+    pointer = advance(operand, pointer, coordinate, p->strides[operand].kept[axis].bytes);
   }
-  return place;
+  return pointer;
 }

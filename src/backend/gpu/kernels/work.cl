@@ -1,21 +1,20 @@
 // Deals the work out to blocks, teams and workers.
 
-// The piece that a skewed block takes of the stretch that starts at `start`. It may not exist.
+// The piece that a skewed block takes of the slab that starts at `start`. It may not exist.
 TF_FN Index skewed_piece(const Thread* t, Index start) {
-  return (start + TF_ONE_STEP_PIECE - 1) / TF_ONE_STEP_PIECE + t->stretch_piece;
+  return (start + TF_ONE_STEP_PIECE - 1) / TF_ONE_STEP_PIECE + t->slab_piece;
 }
 
 // Blocks share memory with their neighbours on both sides, so the shorter side varies first.
 TF_FN Index take_skewed_work(Thread* t, const Parameters* p, Index number) {
   const bool is_narrow = p->piece_digits[0].value < p->piece_digits[1].value;
-  if (!is_narrow) t->stretch_piece = take_digit(&number, p->piece_digits[1]);
-  t->first_stretch = take_digit(&number, p->piece_digits[0]) * TF_TEAMS;
-  if (is_narrow) t->stretch_piece = take_digit(&number, p->piece_digits[1]);
+  if (!is_narrow) t->slab_piece = take_digit(&number, p->piece_digits[1]);
+  t->first_slab = take_digit(&number, p->piece_digits[0]) * TF_GROUPS_PER_BLOCK;
+  if (is_narrow) t->slab_piece = take_digit(&number, p->piece_digits[1]);
 
-  const Index start = (t->first_stretch + t->team) * (Index)p->stretch.value;
+  const Index start = (t->first_slab + t->group_in_block) * (Index)p->slab.value;
   const Index piece = skewed_piece(t, start);
-  t->has_rows =
-      piece * TF_ONE_STEP_PIECE < least(start + (Index)p->stretch.value, (Index)p->length);
+  t->has_rows = piece * TF_ONE_STEP_PIECE < least(start + (Index)p->slab.value, (Index)p->length);
   t->piece = t->has_rows ? piece : 0;
   return number;
 }
@@ -24,13 +23,13 @@ TF_FN Index take_skewed_work(Thread* t, const Parameters* p, Index number) {
 TF_FN Index take_transposed_work(Thread* t, const Parameters* p, Index number) {
   const Index leading = take_digit(&number, p->piece_digits[0]);
   const Index near_group = take_digit(&number, p->inner_work);
-  const Index inner_stretch = take_digit(&number, p->piece_digits[1]);
+  const Index inner_slab = take_digit(&number, p->piece_digits[1]);
   const Index piece = take_digit(&number, p->piece_digits[2]);
   const Index before = take_digit(&number, p->piece_digits[3]);
-  const Index stretch = before * (Index)p->piece_digits[0].value + leading;
-  t->piece = (stretch * (Index)p->piece_digits[1].value + inner_stretch) *
-                 (Index)p->piece_digits[2].value +
-             piece;
+  const Index slab = before * (Index)p->piece_digits[0].value + leading;
+  t->piece =
+      (slab * (Index)p->piece_digits[1].value + inner_slab) * (Index)p->piece_digits[2].value +
+      piece;
   return number * (Index)p->inner_work.value + near_group;
 }
 
@@ -39,20 +38,21 @@ TF_FN Index take_transposed_work(Thread* t, const Parameters* p, Index number) {
 TF_FN Index take_work(Thread* t, const Parameters* p) {
   Index number = (u32)tf_block() / TF_CLUSTER;
   if (TF_SKEWED) return take_skewed_work(t, p, number);
-  if (TF_TRANSPOSED) return take_transposed_work(t, p, number * TF_TEAMS + t->team);
+  if (TF_TRANSPOSED)
+    return take_transposed_work(t, p, number * TF_GROUPS_PER_BLOCK + t->group_in_block);
   const Index inner = TF_SPLIT ? take_digit(&number, p->inner_work) : 0;
-  const bool groups_first = TF_SPLIT && TF_ACROSS;
+  const bool groups_first = TF_SPLIT && TF_COLUMNS;
   t->piece = groups_first ? number : inner;
-  t->first_group = (groups_first ? inner : number) * TF_TEAMS;
-  return t->first_group + t->team;
+  t->first_group = (groups_first ? inner : number) * TF_GROUPS_PER_BLOCK;
+  return t->first_group + t->group_in_block;
 }
 
 TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operands) {
   const u32 thread = tf_thread();
   t->p = p;
   t->lane = thread % TF_LANES;
-  t->team = thread / TF_LANES % TF_TEAMS;
-  t->worker = TF_WORKERS > 1 ? thread / (TF_LANES * TF_TEAMS) : 0;
+  t->group_in_block = thread / TF_LANES % TF_GROUPS_PER_BLOCK;
+  t->worker = TF_WORKERS > 1 ? thread / (TF_LANES * TF_GROUPS_PER_BLOCK) : 0;
   t->rank = (u32)tf_block() % TF_CLUSTER;
 
   const Index group = take_work(t, p);

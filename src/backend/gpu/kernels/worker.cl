@@ -19,7 +19,7 @@ TF_FN State fold_step(const Thread* t, int round, const Row* rows, Chunk* c, Ind
 // A binary counter: `pending[level]` is a subtree of 2^level chunks that waits for its sibling.
 // Subtrees of 2^TF_LEVELS chunks are folded from the left, which is the tree for up to two of them
 // and is as good as the tree for folds that are associative.
-TF_FN State fold_run(const Thread* t, int round, const Row* rows, Chunk* c) {
+TF_FN State fold_steps(const Thread* t, int round, const Row* rows, Chunk* c) {
   if (TF_ONE_STEP) return fold_step(t, round, rows, c, 0);
   State pending[TF_LEVELS + 1];
   State total = identity();
@@ -51,7 +51,7 @@ TF_FN State fold_run(const Thread* t, int round, const Row* rows, Chunk* c) {
 
 #if TF_EMITS
 // Backwards, since the end of the run is the likeliest to be in a cache still.
-TF_FN void emit_run(const Thread* t, const Row* rows, Chunk* c) {
+TF_FN void emit_steps(const Thread* t, const Row* rows, Chunk* c) {
   TF_NO_UNROLL for (Index step = t->steps - 1; step >= 0; --step) {
     seek(t, c, step);
     emit_chunk(t, rows, c);

@@ -1,0 +1,40 @@
+// Finds where to cut rows into subtrees.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "graph/fold_task.hpp"
+
+namespace treefold::cpu {
+
+/// Memory is read at full speed in runs of these many bytes.
+inline constexpr std::int64_t long_run_bytes = 2048;
+
+/// A subtree is `length` indices of reduced axis `axis`, with all of the axes after it.
+struct SplitPoint {
+  int axis;
+  std::int64_t length;
+  std::int64_t subtree;
+};
+
+/// The bytes of the main input that a tile can take from one place, if the reduced axes from
+/// `first` on keep their order. It is at most `long_run_bytes`.
+std::int64_t contiguous_bytes(const graph::FoldTask& task, int first,
+                              std::int64_t tile_elements = 16384);
+
+/// The same for the tiles that are prefetched together where they are transposed on loading.
+std::int64_t contiguous_bytes_when_transposing(graph::FoldTask task);
+
+/// Of the subtrees of at least `shortest`, the longest whose tiles come closest to long spans.
+/// Nothing if the uncut task does as well.
+std::optional<SplitPoint> split_for_locality(const graph::FoldTask& task, std::int64_t shortest);
+
+/// Where rows take turns in memory with runs that tiles would split, subtrees of at least
+/// `shortest` that make the input one stream. Nothing unless the processor `prefers_one_stream`.
+std::optional<SplitPoint> split_for_one_stream(const graph::FoldTask& task, std::int64_t shortest);
+
+/// The longest subtrees of at most `longest`.
+SplitPoint longest_split(const graph::FoldTask& task, std::int64_t longest);
+
+}  // namespace treefold::cpu

@@ -1,0 +1,386 @@
+#include "backend/cpu/schedule/tile_shape.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "backend/cpu/platform/host.hpp"
+#include "backend/cpu/schedule/split_points.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+using graph::LayoutClass;
+
+/// Lines of a tile of columns: enough to repay the merging of its states, yet long ones.
+constexpr std::int64_t lines_at_once = 16;
+/// A tile of fewer bytes takes longer to start than to copy.
+constexpr std::int64_t smallest_in_place = 8 * kib;
+
+/// Lines that are a large power of two apart share their cache sets, which must hold this tile and
+/// the next.
+std::int64_t most_lines(std::int64_t stride) { return 8 * (64 * kib / std::gcd(stride, 64 * kib)); }
+
+class Shaper {
+ public:
+  Shaper(const graph::FoldTask& task, const backend::TuningConfig& config, const TaskTraits& traits)
+      : task_(task),
+        graph_(task.graph),
+        kind_(task.layout.kind),
+        config_(config),
+        traits_(traits),
+        main_(traits.main),
+        run_of_rows_(main_.kept().last()) {}
+
+  TileShape shape() && {
+    shape_.along = runs_along();
+    shape_.along ? shape_along() : shape_across();
+    shape_.prefetch_tiles = prefetch_tiles();
+    return shape_;
+  }
+
+  TileShape one_block() && {
+    shape_.rows = shape_.period = traits_.rows;
+    shape_.positions =
+        std::min(traits_.length, std::max(4L, floor_pow2(tile_elements(false) / traits_.rows)));
+    return shape_;
+  }
+
+ private:
+  bool is_columns() const { return kind_ == LayoutClass::Columns; }
+
+  /// Whether the neighbouring columns would waste too much of a vector.
+  bool has_narrow_runs() const {
+    const bool in_place =
+        traits_.folds_inputs && main_.has_dense_lines(false) && main_.reduced().axes().size() == 1;
+    if (!in_place) return run_of_rows_.length < 12;
+    // Runs that lie end to end are the cheapest to transpose.
+    const bool are_packed = main_.reduced().last().stride == run_of_rows_.length * main_.size();
+    return run_of_rows_.length < std::clamp((are_packed ? 28 : 18) / main_.size(), 5, 14);
+  }
+
+  /// Whether rows are whole subtrees that lie end to end, and are folded there.
+  bool has_packed_rows() const {
+    return traits_.folds_inputs && traits_.folds_packed_rows && main_.has_dense_lines(true) &&
+           traits_.length == floor_pow2(main_.reduced().last().length) &&
+           run_of_rows_.stride == traits_.length * main_.size() &&
+           run_of_rows_.length >= 4 * packet;
+  }
+
+  /// Whether a few elements of each row lie between those of its neighbours, and the row goes on
+  /// far away before it comes back for the next of them.
+  bool has_interleaved_rows() const {
+    const auto [rows, stride] = run_of_rows_;
+    if (rows < 2 * packet || stride <= 0) return false;
+    if (kind_ == LayoutClass::Transposed) {
+      return stride <= 4 * main_.size() && main_.reduced().last().stride >= rows * stride;
+    }
+    return kind_ == LayoutClass::Rows && traits_.folds_inputs && main_.has_dense_lines(true) &&
+           stride <= 2 * cache_line && main_.reduced().last().length < packet &&
+           std::abs(main_.reduced().before_last().stride) >= rows * stride;
+  }
+
+  /// Lines follow memory unless they would be too short; then the tile is transposed on loading.
+  bool runs_along() const {
+    if (kind_ == LayoutClass::Elementwise) return false;
+    if (config_.strategy) return config_.strategy->use_planes;
+    if (is_columns()) {
+      // With a short last axis, neighbours in memory are in the next runs, not in longer lines.
+      const bool has_runs = main_.kept().axes().size() > 1;
+      return has_narrow_runs() &&
+             (has_runs ? main_.reduced().last().length : traits_.length) >= 2 * packet;
+    }
+    if (has_packed_rows()) return true;
+    if (has_interleaved_rows()) return false;
+    // Only dense lines are transposed in vectors.
+    std::int64_t shortest = packet;
+    if (main_.has_dense_lines(true)) {
+      // Rows that are folded where they lie need no padding to a packet.
+      const bool are_in_place =
+          traits_.folds_inputs && traits_.folds_packed_rows && main_.reduced().axes().size() == 1;
+      shortest = std::max(are_in_place ? 20 : packet, traits_.line_overhead);
+    }
+    // Results for every position would have to be transposed back, but padding is work too.
+    if (graph_.has_element_output()) {
+      shortest = traits_.length % packet == 0 ? packet : std::max(3 * packet, shortest / 2);
+    }
+    return traits_.length >= std::min(shortest, 4 * traits_.rows);
+  }
+
+  /// Tiles are large, since the steps between them are slow while memory is busy. One that is
+  /// folded where it lies is only a unit of prefetching; a copy, or one that many steps read,
+  /// should stay in the first-level cache.
+  std::int64_t tile_elements(bool in_place) const {
+    const bool is_reread = !traits_.folds_inputs || (shape_.along && graph_.folds().size() > 2);
+    const std::int64_t copied_kib = shape_.along && !is_columns() ? 16 : 32;
+    std::int64_t tile_kib = is_reread ? 16 : in_place ? 64 : copied_kib;
+    if (traits_.has_several_passes && shape_.along && in_place) {
+      tile_kib = std::clamp<std::int64_t>(traits_.scratch_allowance() / kib / 4, tile_kib, 64);
+    }
+    // Between the tiles of a stream nothing is being fetched.
+    if (shape_.is_streamed) {
+      tile_kib =
+          std::clamp<std::int64_t>(traits_.bytes / traits_.threads / (16 * kib), tile_kib, 512);
+    }
+    if (config_.loads > 0) tile_kib = config_.loads;
+    return floor_pow2(tile_kib * kib / (traits_.folds_inputs ? main_.size() : traits_.widest));
+  }
+
+  /// Memory is fastest in many streams, so tiles that are small to keep their copy in the
+  /// first-level cache are prefetched several at a time.
+  std::int64_t prefetch_tiles() const {
+    if (!traits_.folds_inputs || !shape_.along) return 1;
+    std::int64_t bytes = kind_ == LayoutClass::Transposed ? transposed_prefetch_bytes : 64 * kib;
+    // Where rows go back and forth in memory, more of them make longer runs of it.
+    const auto run = [&](std::int64_t room) {
+      return contiguous_bytes(task_, 0, room / main_.size());
+    };
+    if (run(bytes) < 8 * cache_line && run(256 * kib) > run(bytes)) bytes = 256 * kib;
+    const std::int64_t tile = shape_.rows * shape_.positions * main_.size();
+    return std::clamp<std::int64_t>(floor_pow2(std::max(bytes / tile, 1L)), 1, bytes / (8 * kib));
+  }
+
+  bool is_run_worth_a_tile(std::int64_t positions) const {
+    return run_of_rows_.length * positions * main_.size() >= smallest_in_place;
+  }
+
+  /// Blocks are narrow enough that, with the pieces of their rows, each thread has several.
+  std::int64_t rows_for_each_thread() const {
+    const std::int64_t pieces =
+        config_.strategy ? 1 : std::max(traits_.length / traits_.shortest_piece(shape_.along), 1L);
+    const std::int64_t share = ceil_div(traits_.rows * pieces, traits_.threads);
+    const std::int64_t narrowest = 4 * kib / std::max(std::abs(run_of_rows_.stride), 1L);
+    return traits_.threads == 1 ? share : std::min(share, std::max({share / 8, narrowest, 1L}));
+  }
+
+  /// Blocks of at most `most` rows, as equal as multiples of `unit` can be. Those that are read in
+  /// place end where the main input's runs of rows do.
+  void set_blocks(std::int64_t most, std::int64_t unit, bool within_runs) {
+    shape_.period = within_runs || run_of_rows_.length >= most ? run_of_rows_.length : traits_.rows;
+    const std::int64_t per_period = ceil_div(shape_.period, round_up(most, unit));
+    shape_.rows = std::min(shape_.period, round_up(ceil_div(shape_.period, per_period), unit));
+    shape_.blocks = traits_.rows / shape_.period * ceil_div(shape_.period, shape_.rows);
+  }
+
+  /// Blocks of whole runs that are evenly spaced, with at most `most` rows or one run.
+  void set_blocks_of_runs(std::int64_t most) {
+    const std::int64_t run = run_of_rows_.length;
+    const std::int64_t runs = main_.kept().before_last().length;
+    const std::int64_t per_period = ceil_div(runs, std::max<std::int64_t>(most / run, 1));
+    shape_.period = run * runs;
+    shape_.rows = run * ceil_div(runs, per_period);
+    shape_.blocks = traits_.rows / shape_.period * ceil_div(shape_.period, shape_.rows);
+  }
+
+  // ---- Lines that are rows ----
+
+  /// In the main input, or in a result that has every position. A single pass takes enough of them
+  /// to read whole pages; with several, they would leave the cache.
+  std::int64_t rows_to_read_together(std::int64_t elements) const {
+    std::int64_t rows = neighbouring_rows(main_);
+    if (kind_ == LayoutClass::Transposed && !graph_.has_element_output()) {
+      // A tile's first need is the whole of the densest axis.
+      const graph::Layout& layout = task_.layout;
+      const int dense = layout.densest_reduced_axis();
+      const std::int64_t whole = layout.reduced[dense] * layout.positions_after(dense);
+      return std::clamp<std::int64_t>(elements / whole, 1, std::min(rows, elements / packet));
+    }
+    if (graph_.has_element_output()) rows = std::max(rows, neighbouring_rows(traits_.result));
+    const auto [length, stride] = run_of_rows_;
+    if (!traits_.has_several_passes && stride != 0) {
+      rows = std::max(rows, std::min({length, 4 * kib / std::abs(stride), elements / 256}));
+    }
+    return std::min(rows, elements / packet);
+  }
+
+  /// A tile that crosses the end of a run of memory must be copied. With these many positions, none
+  /// does or few do. It is 0 if such a tile would be small, or scattered.
+  std::int64_t positions_within_runs() const {
+    const std::int64_t run = main_.reduced().last().length;
+    if (!main_.has_dense_lines(true)) return 0;
+    if (run == traits_.length) return ceil_pow2(run);
+    const std::int64_t part = std::max(run & -run, floor_pow2(run / 6));
+    const std::int64_t bytes = part * main_.size();
+    if (bytes >= 32 * kib) return part;
+    if (traits_.has_several_passes || part < std::max(packet, traits_.tile_overhead / 2)) return 0;
+    const bool is_close = part == run && std::abs(run_of_rows_.stride) <= 2 * bytes;
+    const bool is_long = bytes >= kib && most_lines(run_of_rows_.stride) * bytes >= 16 * kib;
+    return (is_close || is_long) && is_run_worth_a_tile(part) ? part : 0;
+  }
+
+  /// Whether one fold reads each tile where it lies, from its first byte to its last.
+  bool is_one_stream() const {
+    if (!traits_.folds_main_alone || graph_.folds().size() > 1 || !main_.has_dense_lines(true)) {
+      return false;
+    }
+    const std::int64_t run = main_.reduced().last().length * main_.size();
+    if (main_.reduced().axes().size() > 1) return run >= 512 * kib;
+    const bool are_adjacent = run_of_rows_.stride == run && run_of_rows_.length * run >= 64 * kib;
+    if (!are_adjacent || traits_.folds_rows_in_parts) return run >= 512 * kib;
+    // Memory would idle while short rows are finished.
+    return run >= (has_packed_rows() ? 32 : 512);
+  }
+
+  void shape_along() {
+    shape_.is_streamed = prefers_one_stream() && is_one_stream();
+    const std::int64_t within_runs = positions_within_runs();
+    const std::int64_t elements = tile_elements(within_runs > 0);
+    const std::int64_t together = rows_to_read_together(elements);
+    std::int64_t longest = std::max(packet, floor_pow2(elements / together));
+    if (within_runs > 0) longest = std::min(longest, std::max(packet, within_runs));
+    shape_.positions = std::min(traits_.length, longest);
+    const bool is_whole = longest >= traits_.length;
+    shape_.packs_lines = traits_.folds_inputs && is_whole && !traits_.is_forced_to_share;
+
+    const std::int64_t line = round_up(shape_.positions, shape_.packs_lines ? 1 : packet);
+    const std::int64_t shared =
+        is_whole || traits_.has_several_passes
+            ? ceil_div(traits_.rows, traits_.threads)
+            : std::min(rows_for_each_thread(), most_lines(run_of_rows_.stride));
+    const std::int64_t rows = std::max(together, std::min({elements / line, shared, 4096L}));
+    if (is_columns() && is_whole && rows >= 8 * run_of_rows_.length)
+      return set_blocks_of_runs(rows);
+    const std::int64_t unit = rows < 2 * packet ? 1 : packet;
+    set_blocks(rows / unit * unit, unit,
+               is_columns() || (within_runs > 0 && is_run_worth_a_tile(shape_.positions)));
+  }
+
+  // ---- Lines that are positions ----
+
+  /// Whether a reduced axis lies between one run of columns and the next.
+  bool do_lines_follow_runs() const {
+    const std::vector<FlatAxes::Axis>& kept = main_.kept().axes();
+    return kept.size() > 1 && std::ranges::any_of(main_.reduced().axes(), [&](const auto& axis) {
+             return std::abs(axis.stride) < std::abs(kept[kept.size() - 2].stride);
+           });
+  }
+
+  /// Whether blocks of columns should end with the main input's runs. Short runs are better copied
+  /// side by side.
+  bool keeps_to_runs() const {
+    if (!is_columns() && kind_ != LayoutClass::Elementwise) return false;
+    if (main_.kept().axes().size() == 1) return true;
+    const bool is_long = do_lines_follow_runs() ? !has_narrow_runs()
+                                                : run_of_rows_.length * run_of_rows_.stride >= 2000;
+    return is_long && is_run_worth_a_tile(traits_.length);
+  }
+
+  /// Whether runs that are too short for a block each can yet be folded without a copy.
+  bool folds_runs_in_place() const {
+    const std::int64_t run = run_of_rows_.length;
+    return is_columns() && traits_.folds_main_alone && main_.has_dense_lines(false) &&
+           !do_lines_follow_runs() && run >= packet && run * main_.size() >= 2 * cache_line &&
+           run * main_.kept().before_last().length * main_.size() >= 2 * kib &&
+           (main_.reduced().axes().size() == 1 ||
+            main_.reduced().last().length >= 4 * lines_at_once);
+  }
+
+  /// A short row is held whole, so that it is transposed once and later passes find it there.
+  std::int64_t fewest_lines(bool within_runs) const {
+    if (has_interleaved_rows()) {
+      // Several runs of the last reduced axis, so that few are cut in two.
+      const std::int64_t runs = ceil_pow2(8 * main_.reduced().last().length);
+      return kind_ == LayoutClass::Rows ? runs : lines_at_once;
+    }
+    if (!is_columns() || (!within_runs && do_lines_follow_runs())) {
+      return traits_.length <= 8 * packet ? traits_.length : 2 * packet;
+    }
+    if (traits_.length <= (graph_.rounds() > 1 ? packet : 24)) return traits_.length;
+    return std::min(traits_.folds_inputs ? lines_at_once : lines_at_once / 2,
+                    most_lines(main_.reduced().last().stride));
+  }
+
+  /// Few lines leave most of the work to the steps for each row, whose values should stay in the
+  /// first-level cache.
+  std::int64_t most_columns(std::int64_t elements, std::int64_t lines) const {
+    std::int64_t widest = lines < 8 ? 1024 : traits_.folds_inputs ? 4096 : 2048;
+    // Each tile waits for the stores of the last, so a map with few values takes longer ones.
+    if (kind_ == LayoutClass::Elementwise) {
+      const std::int64_t values = graph_.size() - std::ssize(graph_.inputs());
+      widest = std::max(widest, floor_pow2(elements / std::max<std::int64_t>(values, 1)));
+    }
+    return std::clamp(elements / lines / packet * packet, packet, widest);
+  }
+
+  /// Those that are copied side by side make one box if they are whole.
+  bool has_many_runs(std::int64_t width) const {
+    const std::int64_t run = run_of_rows_.length;
+    return 4 * run <= width && run * main_.kept().before_last().length >= 2 * width;
+  }
+
+  /// Whether a tile that is read in place is a few lines of about a page or more, which use at
+  /// least half of the memory that they cover.
+  bool has_long_lines() const {
+    const std::int64_t pitch = main_.kept().before_last().stride;
+    return shape_.rows * main_.size() >= 3500 &&
+           (shape_.run == 0 || pitch <= 2 * shape_.run * main_.size()) && shape_.positions >= 8 &&
+           shape_.positions <= 24;
+  }
+
+  void shape_across() {
+    const bool within_runs = keeps_to_runs();
+    const bool by_runs = !within_runs && folds_runs_in_place();
+    const bool follows_runs = within_runs || by_runs;
+    const bool in_place = follows_runs && main_.has_dense_lines(false);
+    const std::int64_t elements = tile_elements(in_place);
+    std::int64_t lines = fewest_lines(within_runs);
+    // Memory is read faster in longer lines, and fastest where whole runs make a tile one piece.
+    std::int64_t width =
+        most_columns(follows_runs && traits_.folds_inputs ? 2 * elements : elements, lines);
+    const std::int64_t run = run_of_rows_.length;
+    if (within_runs && lines >= 8 && run > width && run <= 2 * (width + packet)) {
+      width = run;
+      if (lines == lines_at_once && lines < traits_.length) lines /= 2;
+    }
+    // A few columns too many are not worth halving every line.
+    const std::int64_t shared = rows_for_each_thread();
+    if (!within_runs || run > shared + shared / 8) width = std::min(width, shared);
+    if (by_runs || (!within_runs && has_many_runs(width))) {
+      set_blocks_of_runs(width);
+    } else {
+      set_blocks(width, packet, within_runs);
+    }
+    shape_.run = by_runs ? run : 0;
+
+    // Lines that lie end to end are copied as one.
+    const bool are_packed = main_.reduced().last().stride == shape_.rows * main_.size();
+    shape_.packs_lines = traits_.folds_inputs && (shape_.rows < packet || are_packed);
+    const std::int64_t most =
+        floor_pow2(elements / round_up(shape_.rows, shape_.packs_lines ? 1 : packet));
+    // A tile that is far smaller than it could be would cost more than its collisions.
+    lines = std::max(lines, std::clamp(most_lines(main_.reduced().last().stride), most / 8, most));
+    // A row that is only a little longer is not worth a second tile.
+    shape_.positions = traits_.length <= lines + lines / 4 ? traits_.length : lines;
+    shape_.is_streamed = !prefers_one_stream() && in_place && traits_.folds_main_alone &&
+                         !are_packed && has_long_lines();
+  }
+
+  const graph::FoldTask& task_;
+  const graph::Graph& graph_;
+  LayoutClass kind_;
+  const backend::TuningConfig& config_;
+  const TaskTraits& traits_;
+  const Access& main_;
+  FlatAxes::Axis run_of_rows_;
+  TileShape shape_;
+};
+
+}  // namespace
+
+TileShape shape_tiles(const graph::FoldTask& task, const backend::TuningConfig& config,
+                      const TaskTraits& traits) {
+  return Shaper(task, config, traits).shape();
+}
+
+TileShape shape_one_block(const graph::FoldTask& task, const backend::TuningConfig& config,
+                          const TaskTraits& traits) {
+  return Shaper(task, config, traits).one_block();
+}
+
+std::int64_t neighbouring_rows(const Access& access) {
+  const auto [length, stride] = access.kept().last();
+  if (stride == 0) return 1;
+  return std::min({length, packet, ceil_div(4 * cache_line, std::abs(stride))});
+}
+
+}  // namespace treefold::cpu

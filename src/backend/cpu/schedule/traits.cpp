@@ -1,0 +1,93 @@
+#include "backend/cpu/schedule/traits.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+#include <utility>
+
+#include "backend/cpu/cpu.hpp"
+#include "backend/cpu/platform/pool.hpp"
+#include "backend/cpu/tile/folds.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+/// Sharing less than this costs more than it saves.
+constexpr double cycles_per_thread = 12'000;
+
+Access access_to(const graph::FoldTask& task, int operand, const InstructionSet& isa) {
+  return {task.layout, operand, task.graph.operand_type(operand), isa};
+}
+
+}  // namespace
+
+TaskTraits::TaskTraits(const graph::FoldTask& task, const backend::TuningConfig& config,
+                       const InstructionSet& isa)
+    : main(access_to(task, task.layout.main, isa)),
+      result(access_to(task, task.graph.operand_count() - 1, isa)),
+      rows(task.layout.rows),
+      length(task.layout.length),
+      is_forced_to_share(config.strategy && config.strategy->shared),
+      has_several_passes(task.graph.passes() > 1),
+      folds_inputs(!task.graph.has_element_output()),
+      folds_main_alone(folds_inputs &&
+                       task.graph.operand_scope(task.layout.main) != graph::Scope::Row),
+      bytes(graph::bytes_moved(task)) {
+  double cycles = static_cast<double>(bytes) / 8;
+  for (graph::Value value = 0; value < task.graph.size(); ++value) {
+    const graph::Node& node = task.graph[value];
+    const bool is_fold = node.op == graph::Op::Fold;
+    const bool per_element = is_fold || node.scope == graph::Scope::Element;
+    const std::int64_t count = rows * (per_element ? length : 1);
+    // Whole states have only general kernels, which take several cycles for each.
+    const bool merges = is_fold && choose_fold(task, value, isa, true).sources.size() > 1;
+    cycles +=
+        static_cast<double>(count) * (merges ? 3 * packet : cost_of(node.op, node.type)) / packet;
+    if (node.scope == graph::Scope::Element) widest = std::max(widest, size_of(node.type));
+    if (is_fold) add_fold(task, value, isa);
+  }
+  threads =
+      useful_threads(config, is_forced_to_share ? std::max(cycles, 2 * cycles_per_thread) : cycles);
+}
+
+void TaskTraits::add_fold(const graph::FoldTask& task, graph::Value fold,
+                          const InstructionSet& isa) {
+  const FoldChoice choice = choose_fold(task, fold, isa, true);
+  const FoldKernel& kernel = choice.kernel;
+  const auto [whole, rest] = std::div(length, std::max(kernel.max_ragged, 1L));
+  const int subtrees = std::popcount(static_cast<std::uint64_t>(whole)) + (rest > 0 ? 1 : 0);
+  const int blocks = kernel.ranges == FoldRanges::Subtrees ? subtrees : 1;
+  line_overhead = std::max(line_overhead, (blocks + 1) * kernel.overhead / 2);
+  folds_rows_in_parts |= blocks > 1;
+  tile_overhead = std::max(tile_overhead, kernel.overhead);
+  folds_packed_rows &= kernel.max_ragged > 0;
+  for (const DType field : choice.fields) state_bytes += size_of(field);
+  for (const graph::Value source : choice.sources) {
+    const graph::Node& node = task.graph[source];
+    folds_inputs &=
+        node.op == graph::Op::Input && !task.layout.operands[node.immediate].byte_swapped;
+    folds_main_alone &= folds_inputs && std::cmp_equal(node.immediate, task.layout.main);
+  }
+}
+
+// A short last piece may double the 1% that this allows.
+std::int64_t TaskTraits::shortest_piece(bool along) const {
+  const std::int64_t by_share = ceil_div(100 * state_bytes, main.size());
+  if (!is_forced_to_share) return ceil_pow2(by_share);
+  const std::int64_t affordable = 256 * kib / std::max(1L, state_bytes * rows);
+  const std::int64_t by_size = ceil_div(length, std::max(1L, affordable));
+  return ceil_pow2(std::max(std::min(by_share, by_size), along ? packet : 1));
+}
+
+std::int64_t TaskTraits::scratch_allowance() const {
+  return std::min(1024 * kib, (main.footprint() / 50 + 768 * kib) / threads);
+}
+
+int useful_threads(const backend::TuningConfig& config, double cycles) {
+  const double useful = cycles / cycles_per_thread;
+  if (useful < 2) return 1;
+  const int limit = std::min(config.threads > 0 ? config.threads : thread_limit(), max_threads);
+  return static_cast<int>(std::min<double>(useful, limit));
+}
+
+}  // namespace treefold::cpu

@@ -1,0 +1,125 @@
+// A graph as a list of kernel calls on one tile's worth of buffers.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "backend/cpu/schedule/tiling.hpp"
+#include "backend/cpu/tile/folds.hpp"
+
+namespace treefold::cpu {
+
+/// Where a value lives.
+struct Slot {
+  enum class Storage : std::uint8_t {
+    Constant,  ///< One packet among the program's constants.
+    Rows,      ///< Scratch that lasts for a block of rows.
+    Tile,      ///< Scratch that the next tile reuses.
+    Kept,      ///< Scratch with room for every tile of a block, for later passes to read.
+    State,     ///< A field of a fold's result.
+  };
+
+  Storage storage;
+  DType type;
+  std::int64_t offset = 0;
+  std::int64_t bytes = 0;
+  std::int64_t line = 0;  ///< As in `TileView`: 0 if every line is the same.
+  bool repeats = false;
+};
+
+struct Step {
+  enum class Action : std::uint8_t {
+    Load,        ///< Points `out` at input `index` if it can be read in place, or else copies it.
+    BindOutput,  ///< Points `out` at output `index` if it can be written in place.
+    Store,       ///< Copies `in[0]` to output `index` unless it is there already.
+    Map,         ///< Applies `kernel`.
+    Chain,       ///< Runs `links`.
+    Broadcast,   ///< Makes each row's value of `in[0]` a line of `out`.
+    Position,    ///< Numbers the positions.
+    Fold,        ///< Adds the tile to fold `index`.
+  };
+
+  Action action;
+  graph::Op op;  ///< What it computes. A map with `Op::Input` swaps bytes.
+  int out = 0;
+  std::array<int, 3> in{};  ///< Slot 0 stands for none.
+  int index = 0;
+  MapKernel kernel = nullptr;
+  std::vector<Link> links{};
+  int share = 0;  ///< Of the prefetching.
+};
+
+/// A fold's finished subtrees, the longest first. Each level has one state per row.
+struct Stack {
+  FoldChoice fold;
+  std::int64_t offset = 0;
+  std::int64_t level_bytes = 0;
+  std::array<std::int64_t, numerics::max_fields> field_offsets{};
+  /// Where its states lie among all those of a piece in the workspace, in bytes per row.
+  std::int64_t saved_offset = 0;
+};
+
+/// How much of a stack is in use.
+struct Levels {
+  int depth;
+  std::array<std::int64_t, 64> lengths;  ///< The positions that each has folded.
+};
+
+/// One walk over the positions. The last pass has no folds, and stores the outputs.
+struct Pass {
+  std::vector<Step> row_steps;  ///< Run once, first, on one line with an element for each row.
+  std::vector<Step> tile_steps;
+  std::vector<int> stacks;
+  std::vector<int> streams;  ///< The large operands that it walks through.
+  double start = 0;          ///< The part of a block's work that comes before it.
+  double weight = 0;         ///< The part that it does.
+};
+
+struct alignas(cache_line) Constant {
+  std::array<std::byte, packet * 8> bytes;
+};
+
+struct TileCode {
+  const InstructionSet* isa;
+  Tiling tiling;
+  std::int64_t length;
+  int input_count;
+  int main;  ///< As in the layout.
+  std::vector<Access> operands;
+  std::vector<Slot> slots;
+  std::vector<Constant> constants;
+  std::vector<Stack> stacks;
+  std::vector<Pass> passes;
+  std::vector<bool> bypasses_cache;  ///< For each operand: whether it does so if it is aligned.
+  std::vector<int> kept_slots;
+  std::vector<int> streams;  ///< Every large operand, where a block is one tile.
+  Range stack_area;          ///< In the scratch, which starts with one `TileView` for each slot.
+  std::int64_t levels_offset = 0;  ///< Of the `Levels` of each stack.
+  std::int64_t panel_offset = 0;
+  std::int64_t scratch_bytes = 0;
+  std::int64_t state_bytes = 0;  ///< Of one row, over all folds.
+
+  /// In the order in which they first run.
+  std::vector<const Step*> steps() const;
+
+  bool is_one_tile() const { return tiling.positions == length; }
+};
+
+TileCode compile_tile_code(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa);
+
+/// Also marks the outputs that are written past the caches.
+void join_chains(TileCode& code);
+
+/// Gives the slots and stacks their places in the scratch.
+void lay_out_scratch(TileCode& code);
+
+/// Finds the operands worth prefetching, and gives each step a share in keeping with its cost.
+void share_prefetching(TileCode& code);
+
+/// One line for each step.
+std::string to_string(const TileCode& code);
+
+}  // namespace treefold::cpu

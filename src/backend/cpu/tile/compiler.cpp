@@ -1,0 +1,331 @@
+// Turns a graph into the passes of a program.
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <cstring>
+#include <map>
+#include <utility>
+
+#include "backend/cpu/tile/code.hpp"
+#include "core/float_environment.hpp"
+
+namespace treefold::cpu {
+namespace {
+
+using graph::no_value;
+using graph::Node;
+using graph::Op;
+using graph::Scope;
+using graph::Value;
+using Storage = Slot::Storage;
+using Action = Step::Action;
+
+/// A value that takes fewer cycles than this is computed again rather than kept.
+constexpr int worth_keeping = 16;
+
+class Compiler {
+ public:
+  Compiler(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa)
+      : graph_(task.graph),
+        layout_(task.layout),
+        isa_(isa),
+        code_{&isa, std::move(tiling), layout_.length, static_cast<int>(graph_.inputs().size()),
+              layout_.main},
+        tiling_(code_.tiling),
+        spare_bytes_(tiling_.spare_bytes),
+        slot_of_(graph_.size()),
+        effort_(graph_.size()) {
+    for (int i = 0; i < graph_.operand_count(); ++i) {
+      code_.operands.emplace_back(layout_, i, graph_.operand_type(i), isa);
+    }
+    constant(DType::Int64, 0);
+    for (const Value fold : graph_.folds()) {
+      const auto shared = stack_of_.find(opposite_extremum(graph_, fold, tiling_.along));
+      if (shared != stack_of_.end()) {
+        stack_of_[fold] = shared->second;
+        continue;
+      }
+      stack_of_[fold] = static_cast<int>(code_.stacks.size());
+      code_.stacks.push_back({choose_fold(task, fold, isa, tiling_.along)});
+    }
+  }
+
+  TileCode compile() && {
+    for (int round = 1; round <= graph_.rounds(); ++round) {
+      std::vector<Value> folds = graph_.folds();
+      std::erase_if(folds, [&](Value fold) { return graph_[fold].round != round; });
+      add_pass(folds);
+    }
+    std::vector<Value> outputs;
+    for (const auto& output : graph_.outputs()) outputs.push_back(output.value);
+    add_pass(outputs);
+    for (int i = 0; i < std::ssize(outputs); ++i) store(i);
+
+    join_chains(code_);
+    lay_out_scratch(code_);
+    for (const auto& [index, stack, field] : fields_) {
+      const Stack& source = code_.stacks[stack];
+      slot(index).offset = source.offset + source.field_offsets[field];
+    }
+    return std::move(code_);
+  }
+
+ private:
+  // ---- Slots ----
+
+  Slot& slot(int index) { return code_.slots[index]; }
+
+  int add(const Slot& added) {
+    code_.slots.push_back(added);
+    return static_cast<int>(code_.slots.size()) - 1;
+  }
+
+  int constant(DType type, std::uint64_t bits) {
+    const auto offset = std::ssize(code_.constants) * std::int64_t{sizeof(Constant)};
+    std::byte* data = code_.constants.emplace_back().bytes.data();
+    const int size = size_of(type);
+    for (int i = 0; i < packet; ++i, data += size) std::memcpy(data, &bits, size);
+    return add({.storage = Storage::Constant, .type = type, .offset = offset, .repeats = true});
+  }
+
+  int buffer(Scope scope, DType type, bool one_line = false) {
+    const Tile largest{{0, tiling_.rows}, {0, tiling_.positions}, tiling_.along};
+    const auto [lines, width] = scope == Scope::Row ? Extent{1, tiling_.rows} : largest.extent();
+    one_line |= scope == Scope::Row;
+    std::int64_t line = round_up(width, packet) * size_of(type);
+    if (!one_line && tiling_.packs_lines) {
+      line = width * size_of(type);
+      return add({Storage::Tile, type, 0, lines * line + packet * size_of(type), line});
+    }
+    // Lines that are a large power of two apart would compete for a few cache sets.
+    if (!one_line && lines > 1 && line % (16 * cache_line) == 0) line += cache_line;
+    return add({.storage = scope == Scope::Row ? Storage::Rows : Storage::Tile,
+                .type = type,
+                .bytes = one_line ? line : lines * line,
+                .line = one_line ? 0 : line});
+  }
+
+  /// A packet for each line.
+  int repeating_buffer(Storage storage, DType type) {
+    const std::int64_t line = packet * size_of(type);
+    const std::int64_t lines = tiling_.along ? tiling_.rows : tiling_.positions;
+    return add(
+        {.storage = storage, .type = type, .bytes = lines * line, .line = line, .repeats = true});
+  }
+
+  // ---- Steps ----
+
+  int emit(Scope scope, const Step& step) {
+    Pass& pass = code_.passes.back();
+    (scope == Scope::Row ? pass.row_steps : pass.tile_steps).push_back(step);
+    return step.out;
+  }
+
+  /// Maps of constants are worked out now.
+  int map(Scope scope, Op op, DType type, MapKernel kernel, std::array<int, 3> in) {
+    if (std::ranges::all_of(in, [&](int i) { return slot(i).storage == Storage::Constant; })) {
+      const int out = constant(type, 0);
+      const auto view = [&](int i) {
+        return TileView{code_.constants.front().bytes.data() + slot(i).offset, 0, true};
+      };
+      const DefaultFloatEnvironment environment;
+      Prefetcher idle;
+      kernel(view(out), view(in[0]), view(in[1]), view(in[2]), {1, packet}, idle);
+      return out;
+    }
+    const bool one_line = std::ranges::all_of(in, [&](int i) { return slot(i).line == 0; });
+    return emit(scope, {Action::Map, op, buffer(scope, type, one_line), in, 0, kernel});
+  }
+
+  /// Of a constant power of two from 1 up, which gives the same bits as a division; or else 0.
+  int exact_reciprocal(int divisor) {
+    const Slot found = slot(divisor);
+    if (found.storage != Storage::Constant) return 0;
+    const std::byte* bytes = code_.constants.front().bytes.data() + found.offset;
+    const auto reciprocal = [&]<typename Float, typename Bits>(Float value, Bits /*bits*/) {
+      std::memcpy(&value, bytes, sizeof value);
+      int exponent = 0;
+      if (std::frexp(value, &exponent) != 0.5 || exponent < 1 || exponent > 64) return 0;
+      return constant(found.type, std::bit_cast<Bits>(1 / value));
+    };
+    return found.type == DType::Float32 ? reciprocal(0.0F, std::uint32_t{})
+                                        : reciprocal(0.0, std::uint64_t{});
+  }
+
+  /// The slot from which steps of `scope` read a value.
+  int read(Value value, Scope scope) {
+    const int source = slot_of_[value];
+    const bool per_row =
+        graph_[value].scope == Scope::Row && slot(source).storage != Storage::Constant;
+    if (scope == Scope::Row || !per_row || !tiling_.along) return source;
+    int& broadcast = broadcasts_[value];
+    if (broadcast == 0) {
+      broadcast = repeating_buffer(Storage::Rows, graph_[value].type);
+      emit(Scope::Row, {Action::Broadcast, Op::Cast, broadcast, {source}});
+    }
+    return broadcast;
+  }
+
+  int load(Value value) {
+    const Node& node = graph_[value];
+    const auto operand = static_cast<int>(node.immediate);
+    const Access& access = code_.operands[operand];
+    const bool one_line = (tiling_.along ? access.kept() : access.reduced()).distinct() == 1;
+    const int raw = emit(
+        node.scope, {Action::Load, node.op, buffer(node.scope, node.type, one_line), {}, operand});
+    if (!layout_.operands[operand].byte_swapped) return raw;
+    return map(node.scope, Op::Input, node.type, isa_.swap_bytes(access.size()), {raw});
+  }
+
+  int fold(Value value) {
+    const int stack = stack_of_[value];
+    if (std::ranges::count(code_.passes.back().stacks, stack) > 0) return -1;
+    Step step{.action = Action::Fold, .op = Op::Fold, .index = stack};
+    for (int i = 0; const Value source : code_.stacks[stack].fold.sources) {
+      int in = read(source, Scope::Element);
+      if (slot(in).repeats) {
+        const DType type = graph_[source].type;
+        in = emit(Scope::Element, {Action::Map,
+                                   Op::Cast,
+                                   buffer(Scope::Element, type),
+                                   {in},
+                                   0,
+                                   isa_.convert(Op::Cast, type, type)});
+      }
+      step.in[i++] = in;
+    }
+    code_.passes.back().stacks.push_back(stack);
+    emit(Scope::Element, step);
+    return -1;
+  }
+
+  int field(const Node& node) {
+    const int stack = stack_of_[node.args[0]];
+    const std::vector<DType>& fields = code_.stacks[stack].fold.fields;
+    // A minimum follows the maximum that it may share its states with.
+    const bool is_min = graph_[node.args[0]].combiner() == graph::Combiner::Min;
+    const std::size_t index = is_min ? fields.size() - 1 : node.immediate;
+    if (index == fields.size()) return constant(node.type, layout_.length);
+    const DType type = fields[index];
+    const int state = add({Storage::State, type});
+    fields_.push_back({state, stack, index});
+    if (type == node.type) return state;
+    return map(Scope::Row, Op::Cast, node.type, isa_.convert(Op::Cast, type, node.type), {state});
+  }
+
+  int compute(Value value) {
+    const Node& node = graph_[value];
+    switch (node.op) {
+      case Op::Input: return load(value);
+      case Op::Constant: return constant(node.type, node.immediate);
+      case Op::Length: return constant(node.type, layout_.length);
+      case Op::Position:
+        return emit(Scope::Element, {Action::Position, node.op,
+                                     tiling_.along ? buffer(Scope::Element, node.type, true)
+                                                   : repeating_buffer(Storage::Tile, node.type)});
+      case Op::Fold: return fold(value);
+      case Op::Field: return field(node);
+      default: break;
+    }
+    std::array<int, 3> in{};
+    effort_[value] = cost_of(node.op, node.type);
+    for (int i = 0; i < 3 && node.args[i] != no_value; ++i) {
+      in[i] = read(node.args[i], node.scope);
+      if (graph_[node.args[i]].scope == Scope::Element) effort_[value] += effort_[node.args[i]];
+    }
+    effort_[value] = std::min(effort_[value], worth_keeping);
+    const DType from = graph_[node.args[node.op == Op::Select ? 1 : 0]].type;
+    if (node.op == Op::Div && is_float(from)) {
+      if (const int factor = exact_reciprocal(in[1]); factor != 0) {
+        return map(node.scope, Op::Mul, from, isa_.map(Op::Mul, from), {in[0], factor});
+      }
+    }
+    const bool converts = node.op == Op::Cast || node.op == Op::RoundToOdd;
+    return map(node.scope, node.op, node.type,
+               converts ? isa_.convert(node.op, from, node.type) : isa_.map(node.op, from), in);
+  }
+
+  /// The last map writes straight to the output if its results are canonical and nothing else
+  /// reads them. Otherwise one more map makes them so.
+  void store(int output) {
+    const auto [value, scope] = graph_.outputs()[output];
+    const int operand = code_.input_count + output;
+    const Node& node = graph_[value];
+    Step last{Action::Map,          Op::Cast, 0,
+              {read(value, scope)}, 0,        isa_.convert(Op::Cast, node.type, node.type)};
+    Pass& pass = code_.passes.back();
+    std::vector<Step>& steps = scope == Scope::Row ? pass.row_steps : pass.tile_steps;
+    const bool is_canonical =
+        node.op == Op::Cast && (!is_float(node.type) || size_of(node.type) == 2);
+    if (is_canonical && graph_.outputs().size() == 1 && !steps.empty() &&
+        steps.back().out == slot_of_[value] && steps.back().action == Action::Map) {
+      last = steps.back();
+      steps.pop_back();
+    }
+    last.out = buffer(scope, node.type);
+    emit(scope, {Action::BindOutput, node.op, last.out, {}, operand});
+    emit(scope, last);
+    emit(scope, {Action::Store, node.op, 0, {last.out}, operand});
+  }
+
+  // ---- Passes ----
+
+  /// Whether an earlier pass has left the value where this one can read it, or can be made to.
+  bool reuse(Value value) {
+    const int index = slot_of_[value];
+    if (index == 0) return false;
+    if (index < 0 || slot(index).storage != Storage::Tile || code_.is_one_tile()) return true;
+    const std::int64_t bytes = slot(index).bytes * ceil_div(layout_.length, tiling_.positions);
+    if (effort_[value] < worth_keeping || bytes > spare_bytes_) return false;
+    spare_bytes_ -= bytes;
+    slot(index).storage = Storage::Kept;
+    code_.kept_slots.push_back(index);
+    return true;
+  }
+
+  void add_pass(const std::vector<Value>& roots) {
+    code_.passes.emplace_back();
+    std::vector<bool> needed(graph_.size());
+    for (const Value root : roots) needed[root] = true;
+    for (Value value = graph_.size() - 1; value >= 0; --value) {
+      needed[value] = needed[value] && !reuse(value);
+      if (!needed[value]) continue;
+      std::span<const Value> args = graph_[value].args;
+      if (graph_[value].op == Op::Fold) args = code_.stacks[stack_of_[value]].fold.sources;
+      for (const Value arg : args) {
+        if (arg != no_value) needed[arg] = true;
+      }
+    }
+    for (Value value = 0; value < graph_.size(); ++value) {
+      if (needed[value]) slot_of_[value] = compute(value);
+    }
+  }
+
+  struct Field {
+    int slot;
+    int stack;
+    std::uint64_t index;
+  };
+
+  const graph::Graph& graph_;
+  const graph::Layout& layout_;
+  const InstructionSet& isa_;
+  TileCode code_;
+  const Tiling& tiling_;
+  std::int64_t spare_bytes_;
+  std::vector<int> slot_of_;  ///< 0 until a node is computed; -1 for a fold.
+  std::vector<int> effort_;   ///< The cost of computing a value from the inputs.
+  std::map<Value, int> stack_of_;
+  std::map<Value, int> broadcasts_;
+  std::vector<Field> fields_;
+};
+
+}  // namespace
+
+TileCode compile_tile_code(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa) {
+  TileCode code = Compiler(task, std::move(tiling), isa).compile();
+  if (code.tiling.prefetches) share_prefetching(code);
+  return code;
+}
+
+}  // namespace treefold::cpu

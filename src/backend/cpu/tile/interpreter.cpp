@@ -1,0 +1,343 @@
+#include "backend/cpu/tile/interpreter.hpp"
+
+#include <hwy/cache_control.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "backend/cpu/platform/memory.hpp"
+
+namespace treefold::cpu {
+
+using Action = Step::Action;
+
+Interpreter::Interpreter(const TileCode& code, std::span<void* const> operands, void* workspace)
+    : code_(code),
+      tiling_(code.tiling),
+      operands_(operands),
+      workspace_(static_cast<std::byte*>(workspace)),
+      scratch_(thread_scratch(code.scratch_bytes)),
+      views_(reinterpret_cast<TileView*>(scratch_)),
+      levels_(reinterpret_cast<Levels*>(scratch_ + code.levels_offset)) {
+  for (int stack = 0; stack < std::ssize(code.stacks); ++stack) levels_[stack].depth = 0;
+  for (int slot = 0; slot < std::ssize(code.slots); ++slot) views_[slot] = home(slot);
+  // Folds along lines leave a packet's other lanes alone, and stale ones could be slow subnormals.
+  // That matters only where they are a large part of a block.
+  if (tiling_.along && tiling_.rows <= 2 * packet) {
+    std::memset(scratch_ + code.stack_area.first, 0, code.stack_area.count);
+  }
+}
+
+// Only this fence orders streaming stores before whatever tells another thread of them.
+Interpreter::~Interpreter() {
+  if (has_streamed_) hwy::FlushStream();
+}
+
+bool Interpreter::bypasses_cache(int operand) const {
+  return code_.bypasses_cache[operand] && code_.operands[operand].is_aligned(base(operand));
+}
+
+void Interpreter::prefetch(int operand, const Tile& tile) {
+  if (!bypasses_cache(operand)) {
+    code_.operands[operand].prefetch(base(operand), tile, prefetcher_);
+  }
+}
+
+TileView Interpreter::home(int slot) const {
+  const Slot& found = code_.slots[slot];
+  // No step writes to a constant.
+  auto* constants = const_cast<std::byte*>(code_.constants.front().bytes.data());
+  std::byte* area = found.storage == Slot::Storage::Constant ? constants : scratch_;
+  return {area + found.offset, found.line, found.repeats};
+}
+
+// ---- Blocks and pieces ----
+
+void Interpreter::run_blocks(Range blocks, bool goes_on) {
+  const std::int64_t horizon = goes_on ? tiling_.blocks : blocks.end();
+  next_ = {tiling_.block(blocks.first), {0, code_.length}};
+  for (std::int64_t block = blocks.first; block < blocks.end(); ++block) {
+    rows_ = next_.rows;
+    next_.rows = block + 1 < horizon ? tiling_.block(block + 1) : Range{};
+    const bool looks_ahead = ((block - blocks.first) & (tiling_.prefetch_tiles - 1)) == 0;
+    if (tiling_.prefetches && code_.is_one_tile() && looks_ahead) {
+      look_ahead({block, std::min(tiling_.prefetch_tiles, blocks.end() - block)}, horizon);
+    }
+    for (const Pass& pass : code_.passes) {
+      run_row_steps(pass);
+      run_tiles(pass, {0, code_.length});
+    }
+  }
+}
+
+void Interpreter::run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on) {
+  rows_ = split_block_ = tiling_.block(block);
+  if (goes_on && tiling_.prefetches) {
+    const bool is_last = part + 1 == tiling_.pieces;
+    next_ = {is_last ? tiling_.block(block + 1) : rows_, positions_of(is_last ? 0 : part + 1)};
+  }
+  stores_rows_ = part == 0;
+  for (int earlier = 0; earlier < pass; ++earlier) {
+    run_row_steps(code_.passes[earlier]);
+    for (const int stack : code_.passes[earlier].stacks) transfer(stack, 0, 0, false);
+  }
+  const Pass& current = code_.passes[pass];
+  run_row_steps(current);
+  if (current.tile_steps.empty()) return;
+  if (!tiling_.input_transpose) return run_piece(current, part);
+  tiling_.input_transpose->for_each_piece(
+      base(code_.main), rows_.first, part, scratch_ + code_.panel_offset,
+      [this, &current](std::int64_t piece, std::byte* elements) {
+        transposed_piece_ = elements;
+        run_piece(current, piece);
+      });
+}
+
+Range Interpreter::positions_of(std::int64_t piece) const {
+  const std::int64_t first = piece * tiling_.piece;
+  return {first, std::min(tiling_.piece, code_.length - first)};
+}
+
+void Interpreter::run_piece(const Pass& pass, std::int64_t piece) {
+  run_tiles(pass, positions_of(piece));
+  for (const int stack : pass.stacks) transfer(stack, 0, piece, true);
+}
+
+void Interpreter::merge_pieces(int pass, std::int64_t block, std::int64_t part,
+                               std::int64_t width) {
+  split_block_ = tiling_.block(block);
+  rows_ = {split_block_.first + part * width, std::min(width, split_block_.count - part * width)};
+  if (rows_.count <= 0) return;
+  for (const int stack : code_.passes[pass].stacks) {
+    for (std::int64_t piece = 0; piece < tiling_.pieces; ++piece) {
+      transfer(stack, levels_[stack].depth, piece, false);
+      push(stack, positions_of(piece).count);
+    }
+    collapse(stack);
+    transfer(stack, 0, 0, true);
+  }
+}
+
+// ---- Tiles ----
+
+void Interpreter::run_row_steps(const Pass& pass) { run(pass.row_steps, {rows_, {0, 1}, false}); }
+
+void Interpreter::run_tiles(const Pass& pass, Range positions) {
+  if (pass.tile_steps.empty()) return;
+  std::int64_t index = 0;
+  for (std::int64_t first = positions.first; first < positions.end(); first += tiling_.positions) {
+    const Tile tile{
+        rows_, {first, std::min(tiling_.positions, positions.end() - first)}, tiling_.along};
+    for (const int kept : code_.kept_slots) {
+      views_[kept].data = home(kept).data + index * code_.slots[kept].bytes;
+    }
+    const bool looks_ahead = (index++ & (tiling_.prefetch_tiles - 1)) == 0;
+    if (tiling_.prefetches && !code_.is_one_tile() && looks_ahead) {
+      look_ahead(pass, first, positions.end());
+    }
+    run(pass.tile_steps, tile);
+  }
+  for (const int stack : pass.stacks) collapse(stack);
+}
+
+/// Queues the span after `blocks`, each of which is one tile, as far as block `horizon`.
+void Interpreter::look_ahead(Range blocks, std::int64_t horizon) {
+  prefetcher_.clear();
+  if (blocks.end() == horizon) return;
+  const std::int64_t first = tiling_.block(blocks.end()).first;
+  const std::int64_t last = std::min(blocks.end() + tiling_.prefetch_tiles, horizon) - 1;
+  const Range rows{first, tiling_.block(last).end() - first};
+  for (const int operand : code_.streams) prefetch(operand, {rows, {0, code_.length}});
+  prefetcher_.ration(blocks.count);
+}
+
+/// Queues each stream's span after the one that starts at `first`. Of an input that stays in cache
+/// for several passes, it queues a part of the next block instead, so that memory is busy during
+/// all of them.
+void Interpreter::look_ahead(const Pass& pass, std::int64_t first, std::int64_t end) {
+  prefetcher_.clear();
+  const std::int64_t distance = tiling_.prefetch_tiles * tiling_.positions;
+  const std::int64_t after = std::min(first + distance, end);
+  const bool by_block = tiling_.stays_in_cache && pass.weight < 1;
+  if (by_block) {
+    const auto due = [&](std::int64_t position) {
+      const double part =
+          pass.start * static_cast<double>(end) + pass.weight * static_cast<double>(position);
+      return static_cast<std::int64_t>(part);
+    };
+    const Tile part{next_.rows, {due(first), due(after) - due(first)}};
+    for (const int operand : code_.passes.front().streams) prefetch(operand, part);
+  }
+  Tile next = after == end ? next_ : Tile{rows_, {after, end - after}};
+  next.positions.count = std::min(next.positions.count, distance);
+  for (const int operand : pass.streams) {
+    const bool is_queued =
+        by_block && std::ranges::count(code_.passes.front().streams, operand) > 0;
+    if (!is_queued) prefetch(operand, next);
+  }
+  prefetcher_.ration(ceil_div(after - first, tiling_.positions));
+}
+
+// ---- Steps ----
+
+void Interpreter::run(const std::vector<Step>& steps, const Tile& tile) {
+  for (const Step& step : steps) {
+    if (step.share > 0) prefetcher_.allow(step.share, tile.rows.count * tile.positions.count);
+    execute(step, tile);
+    if (step.share > 0) prefetcher_.flush();
+  }
+}
+
+inline void Interpreter::execute(const Step& step, const Tile& tile) {
+  TileView& out = views_[step.out];
+  const auto& [a, b, c] = step.in;
+  switch (step.action) {
+    case Action::Load: return load(step, tile);
+    case Action::Fold: return fold(step, tile);
+    case Action::Map:
+    case Action::Chain: {
+      const auto [lines, width] = tile.extent();
+      const Extent extent{out.line == 0 ? 1 : lines, width};
+      if (step.action == Action::Chain) {
+        return code_.isa->chain(step.links, views_, extent, prefetcher_);
+      }
+      return step.kernel(out, views_[a], views_[b], views_[c], extent, prefetcher_);
+    }
+    case Action::BindOutput: return bind_output(step, tile);
+    case Action::Store:
+      if (views_[a].data != home(a).data || !stores(a)) return;
+      return code_.operands[step.index].store(base(step.index), tile, views_[a], prefetcher_);
+    case Action::Broadcast: {
+      const int size = size_of(code_.slots[a].type);
+      return code_.isa->copy(size)(out.data, views_[a].data, {packet, size, 0},
+                                   {rows_.count, out.line, size}, prefetcher_);
+    }
+    case Action::Position:
+      if (tile.along) {
+        return code_.isa->sequence(out.data, tile.positions.count, tile.positions.first, 1);
+      }
+      for (std::int64_t line = 0; line < tile.positions.count; ++line) {
+        code_.isa->sequence(out.data + line * out.line, packet, tile.positions.first + line, 0);
+      }
+  }
+}
+
+void Interpreter::load(const Step& step, Tile tile) {
+  const Access& access = code_.operands[step.index];
+  if (transposed_piece_ != nullptr && step.index == code_.main) {
+    views_[step.out].data = transposed_piece_;
+    return;
+  }
+  const TileView buffer = home(step.out);
+  if (buffer.line == 0) (tile.along ? tile.rows : tile.positions).count = 1;
+  TileView& view = views_[step.out];
+  if (tiling_.run > 0 && step.index == code_.main) {
+    view = access.runs_in_place(base(step.index), tile).value_or(buffer);
+    lies_in_runs_ = view.data != buffer.data;
+  } else {
+    view = access.in_place(base(step.index), tile, false).value_or(buffer);
+  }
+  if (view.data == buffer.data) access.load(base(step.index), tile, buffer, prefetcher_);
+  if (buffer.line == 0) view.line = 0;
+}
+
+void Interpreter::bind_output(const Step& step, const Tile& tile) {
+  std::optional<TileView> view;
+  if (stores(step.out)) {
+    view = code_.operands[step.index].in_place(base(step.index), tile, true);
+  }
+  if (view && code_.bypasses_cache[step.index]) {
+    view->streams = (reinterpret_cast<std::intptr_t>(view->data) | view->line) % cache_line == 0;
+    has_streamed_ |= view->streams;
+  }
+  views_[step.out] = view.value_or(home(step.out));
+}
+
+void Interpreter::fold(const Step& step, const Tile& tile) {
+  const Stack& stack = code_.stacks[step.index];
+  const FoldKernel& kernel = stack.fold.kernel;
+  FoldArgs args{{views_[step.in[0]], views_[step.in[1]], views_[step.in[2]]},
+                tile.extent(),
+                tile.positions.first,
+                stack.fold.ranking};
+  std::int64_t& count = tile.along ? args.extent.width : args.extent.lines;
+  for (;;) {
+    count = std::min(kernel.max_length, tile.positions.end() - args.position);
+    // Along a line, a small excess is cheaper alone than carried up through every level.
+    const bool has_excess = tile.along && count - floor_pow2(count) <= count / 16;
+    if (kernel.ranges == FoldRanges::Subtrees && (count > kernel.max_ragged || has_excess)) {
+      count = floor_pow2(count);
+    }
+    const int depth = levels_[step.index].depth;
+    args.resumes = kernel.ranges == FoldRanges::Following && depth > 0;
+    const States states = level(step.index, args.resumes ? 0 : depth);
+    lies_in_runs_ ? fold_runs(stack.fold, states, args) : kernel.fold(states, args, prefetcher_);
+    if (!args.resumes) push(step.index, count);
+    args.position += count;
+    if (args.position == tile.positions.end()) return;
+    for (std::size_t i = 0; i < stack.fold.sources.size(); ++i) {
+      TileView& in = args.in[i];
+      in.data += count * (tile.along ? size_of(code_.slots[step.in[i]].type) : in.line);
+    }
+  }
+}
+
+/// What a kernel writes past the states of one run, the next run overwrites.
+void Interpreter::fold_runs(const FoldChoice& fold, States states, FoldArgs args) {
+  const std::int64_t stride = code_.operands[code_.main].kept().before_last().stride;
+  const std::int64_t rows = std::exchange(args.extent.width, tiling_.run);
+  for (std::int64_t row = 0; row < rows; row += tiling_.run) {
+    if (row > 0) args.in[0].data += stride;
+    fold.kernel.fold(states, args, prefetcher_);
+    for (std::size_t i = 0; i < fold.fields.size(); ++i) {
+      states[i] += tiling_.run * size_of(fold.fields[i]);
+    }
+  }
+}
+
+// ---- Stacks ----
+
+States Interpreter::level(int stack, int index) const {
+  const Stack& found = code_.stacks[stack];
+  std::byte* data = scratch_ + found.offset + index * found.level_bytes;
+  return {data, data + found.field_offsets[1], data + found.field_offsets[2]};
+}
+
+void Interpreter::push(int stack, std::int64_t length) {
+  auto& [depth, lengths] = levels_[stack];
+  lengths[depth++] = length;
+  const bool any_length = code_.stacks[stack].fold.kernel.ranges != FoldRanges::Subtrees;
+  while (depth > 1 && (any_length || lengths[depth - 2] == lengths[depth - 1])) merge_top(stack);
+}
+
+void Interpreter::merge_top(int stack) {
+  const FoldChoice& fold = code_.stacks[stack].fold;
+  auto& [depth, lengths] = levels_[stack];
+  const int top = --depth;
+  fold.kernel.merge(level(stack, top - 1), level(stack, top),
+                    {rows_.count, lengths[top - 1], lengths[top], fold.ranking});
+  lengths[top - 1] += lengths[top];
+}
+
+void Interpreter::collapse(int stack) {
+  while (levels_[stack].depth > 1) merge_top(stack);
+  levels_[stack].depth = 0;
+}
+
+/// The workspace holds blocks, which hold pieces, which hold one array for each field.
+void Interpreter::transfer(int stack, int index, std::int64_t piece, bool saving) const {
+  const Stack& found = code_.stacks[stack];
+  const States states = level(stack, index);
+  const auto [first, count] = split_block_;
+  std::byte* array = workspace_ + (first * tiling_.pieces + piece * count) * code_.state_bytes +
+                     found.saved_offset * count;
+  for (std::size_t i = 0; i < found.fold.fields.size(); ++i) {
+    const std::int64_t size = size_of(found.fold.fields[i]);
+    std::byte* saved = array + (rows_.first - first) * size;
+    std::memcpy(saving ? saved : states[i], saving ? states[i] : saved, rows_.count * size);
+    array += count * size;
+  }
+}
+
+}  // namespace treefold::cpu

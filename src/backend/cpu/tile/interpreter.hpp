@@ -1,0 +1,79 @@
+// Runs a program on one thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "backend/cpu/tile/code.hpp"
+
+namespace treefold::cpu {
+
+/// It uses the thread's scratch, so a thread has one at a time.
+class Interpreter {
+ public:
+  Interpreter(const TileCode& code, std::span<void* const> operands, void* workspace);
+  Interpreter(const Interpreter&) = delete;
+  Interpreter& operator=(const Interpreter&) = delete;
+  ~Interpreter();
+
+  /// Runs every pass over whole rows. If the thread likely `goes_on` with the next ones, their
+  /// start is prefetched.
+  void run_blocks(Range blocks, bool goes_on = false);
+
+  /// Runs one pass over one part of a block, which is a piece or a part of its panels, and saves
+  /// the states in the workspace. The pieces of earlier passes must have been merged.
+  void run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on);
+
+  /// Leaves the states of whole rows in the place of the first piece's. It takes the `part`th
+  /// `width` rows of the block.
+  void merge_pieces(int pass, std::int64_t block, std::int64_t part, std::int64_t width);
+
+ private:
+  std::byte* base(int operand) const { return static_cast<std::byte*>(operands_[operand]); }
+  TileView home(int slot) const;
+  bool stores(int slot) const {
+    return stores_rows_ || code_.slots[slot].storage != Slot::Storage::Rows;
+  }
+  bool bypasses_cache(int operand) const;
+
+  Range positions_of(std::int64_t piece) const;
+  void run_piece(const Pass& pass, std::int64_t piece);
+  void run_row_steps(const Pass& pass);
+  void run_tiles(const Pass& pass, Range positions);
+  void run(const std::vector<Step>& steps, const Tile& tile);
+  void execute(const Step& step, const Tile& tile);
+  void load(const Step& step, Tile tile);
+  void bind_output(const Step& step, const Tile& tile);
+  void prefetch(int operand, const Tile& tile);
+  void fold(const Step& step, const Tile& tile);
+  void fold_runs(const FoldChoice& fold, States states, FoldArgs args);
+  void look_ahead(Range blocks, std::int64_t horizon);
+  void look_ahead(const Pass& pass, std::int64_t first, std::int64_t end);
+
+  States level(int stack, int index) const;
+  /// Takes in the level above a stack's top, which holds `length` positions.
+  void push(int stack, std::int64_t length);
+  void merge_top(int stack);
+  /// Leaves the result at level 0, and the stack empty.
+  void collapse(int stack);
+  void transfer(int stack, int index, std::int64_t piece, bool saving) const;
+
+  const TileCode& code_;
+  const Tiling& tiling_;
+  std::span<void* const> operands_;
+  std::byte* workspace_;
+  std::byte* scratch_;
+  TileView* views_;                        ///< Where each slot's value is now.
+  Levels* levels_;                         ///< Of each stack.
+  std::byte* transposed_piece_ = nullptr;  ///< This piece of the main input, if it lies in a panel.
+  bool stores_rows_ = true;    ///< Every part computes the outputs of row scope; one stores them.
+  bool lies_in_runs_ = false;  ///< Whether this tile of the main input is read run by run.
+  bool has_streamed_ = false;
+  Range rows_;
+  Range split_block_;  ///< The rows whose states lie together in the workspace.
+  Tile next_;          ///< The block or piece that this thread runs next, if it has any rows.
+  Prefetcher prefetcher_;
+};
+
+}  // namespace treefold::cpu

@@ -1,0 +1,301 @@
+#include "backend/gpu/codegen/graph_source.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdlib>
+
+#include "backend/gpu/codegen/fold_source.hpp"
+#include "backend/gpu/codegen/pairs_source.hpp"
+#include "backend/gpu/codegen/prelude.hpp"
+#include "backend/gpu/schedule/access.hpp"
+
+namespace treefold::gpu {
+namespace {
+
+using graph::Node;
+using graph::Op;
+using graph::Scope;
+using graph::Value;
+
+class GraphWriter {
+ public:
+  explicit GraphWriter(const LaunchSpec& spec)
+      : spec_(spec),
+        graph_(spec.task.graph),
+        inputs_(static_cast<int>(graph_.inputs().size())),
+        used_(graph::used_operands(graph_)) {
+    for (int pass = 1; pass <= graph_.rounds() + 1; ++pass) needed_.push_back(needed_in(pass));
+  }
+
+  std::string write() {
+    for (int i = 0; i < graph_.operand_count(); ++i) {
+      if (used_[i]) write_access(i);
+    }
+    write_structs();
+    write_load_pack();
+    write_start_rows();
+    if (graph_.rounds() > 0) {
+      write_leaf();
+      text_ += fold_words_source(spec_);
+      write_finish_round();
+    }
+    write_store_rows();
+    if (graph_.has_element_output()) write_emit_pack();
+    return std::move(text_);
+  }
+
+ private:
+  template <typename... Args>
+  void line(fmt::format_string<Args...> format, Args&&... args) {
+    text_ += fmt::vformat(format, fmt::make_format_args(args...));
+    text_ += '\n';
+  }
+
+  /// The used operands of one scope, from `begin` to before `end`.
+  std::vector<int> operands(int begin, int end, Scope scope) const {
+    std::vector<int> found;
+    for (int i = begin; i < end; ++i) {
+      if (used_[i] && graph_.operand_scope(i) == scope) found.push_back(i);
+    }
+    return found;
+  }
+  std::vector<int> inputs(Scope scope) const { return operands(0, inputs_, scope); }
+  std::vector<int> outputs(Scope scope) const {
+    return operands(inputs_, graph_.operand_count(), scope);
+  }
+  Value output_value(int operand) const { return graph_.outputs()[operand - inputs_].value; }
+  Access access(int operand) const { return access_of(spec_.task, operand, spec_.schedule); }
+  std::string_view type(Value value) const { return kernel_type(graph_[value].type); }
+
+  /// The nodes that one pass evaluates.
+  std::vector<bool> needed_in(int pass) const {
+    std::vector<Value> roots;
+    for (const Value fold : graph_.folds()) {
+      if (graph_[fold].round == pass) roots.push_back(fold);
+    }
+    if (pass > graph_.rounds()) {
+      for (const int operand : outputs(Scope::Element)) roots.push_back(output_value(operand));
+    }
+    return graph_.needed_by(roots, false);
+  }
+
+  /// The first pass that evaluates a node, or 0 if none does.
+  int first_pass(Value value, int after = 0) const {
+    for (int pass = after + 1; pass <= graph_.rounds() + 1; ++pass) {
+      if (needed_[pass - 1][value]) return pass;
+    }
+    return 0;
+  }
+
+  /// Whether a value costs so much that a pack in registers keeps it for a later pass.
+  bool is_kept(Value value) const {
+    const Node& node = graph_[value];
+    const bool is_costly = graph::traits_of(node.op).is_costly;
+    return is_costly && node.scope == Scope::Element && spec_.schedule.steps == 1 &&
+           first_pass(value, first_pass(value)) > 0;
+  }
+
+  std::string name(Value value) const {
+    return fmt::format("{}v{}", graph_[value].scope == Scope::Row ? "r->" : "", value);
+  }
+
+  std::string expression(Value value) const {
+    const Node& node = graph_[value];
+    const auto [a, b, c] = node.args;
+    switch (node.op) {
+      case Op::Input:
+        return fmt::format(
+            fmt::runtime(node.scope == Scope::Row
+                             ? "value_of_{0}(get_element(access_{1}(0), in{1}, row, 0))"
+                             : "value_of_{0}(get_element(access_{1}(0), pack->in{1}, row, v))"),
+            type(value), node.immediate);
+      case Op::Constant: return fmt::format("value_of_{}({:#x}UL)", type(value), node.immediate);
+      case Op::Position: return "position";
+      case Op::Length: return "t->p->row_length";
+      case Op::Field:
+        return "s->" + field_of_row(graph_, a, static_cast<int>(node.immediate), "row");
+      case Op::Cast: return fmt::format("tf_cast_{}_{}({})", type(a), type(value), name(a));
+      case Op::Select: return fmt::format("{} ? {} : {}", name(a), name(b), name(c));
+      default:
+        return fmt::format("tf_{}_{}({}{})", to_string(node.op), type(a), name(a),
+                           b == graph::no_value ? "" : ", " + name(b));
+    }
+  }
+
+  /// The bits that an output stores. A narrowing cast has already made its NaN canonical.
+  std::string stored_bits(int operand) const {
+    const Value value = output_value(operand);
+    const Node& node = graph_[value];
+    const bool is_settled =
+        !is_float(node.type) || (node.op == Op::Cast && size_of(node.type) == 2);
+    if (is_settled) return fmt::format("bits_of_{}({})", type(value), name(value));
+    return fmt::format("bits_of_{0}(tf_canonical_{0}({1}))", type(value), name(value));
+  }
+
+  bool is_row_value(Value value) const {
+    const Node& node = graph_[value];
+    return node.scope == Scope::Row && node.op != Op::Fold &&
+           (node.op != Op::Input || used_[node.immediate]);
+  }
+
+  void write_row_values(int round) {
+    for (Value value = 0; value < graph_.size(); ++value) {
+      if (is_row_value(value) && graph_[value].round == round)
+        line("    {} = {};", name(value), expression(value));
+    }
+  }
+
+  void write_element_values(int pass) {
+    for (Value value = 0; value < graph_.size(); ++value) {
+      if (!needed_[pass - 1][value] || graph_[value].scope != Scope::Element) continue;
+      std::string text = expression(value);
+      if (is_kept(value)) {
+        text = fmt::format("pack->v{}[row][v]{}", value,
+                           pass == first_pass(value) ? " = " + text : "");
+      }
+      line("    const {} {} = {};", type(value), name(value), text);
+    }
+  }
+
+  /// A stride becomes a constant if that lets loads share an address, or vanish.
+  void write_access(int operand) {
+    const Access a = access(operand);
+    const graph::Operand& where = spec_.task.layout.operands[operand];
+    const bool is_narrow = spec_.schedule.mapping == Mapping::Columns && a.run == 1;
+    const auto is_constant = [&](const Dims& strides, int count) {
+      const std::int64_t stride = strides.back();
+      return stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size ||
+             (is_narrow && std::abs(stride) < 160 * a.size);
+    };
+    const auto step = [&](const Dims& strides, std::string_view axes, int count) {
+      if (is_constant(strides, count)) return std::to_string(strides.back());
+      return fmt::format("p ? p->strides[{}].{}[{}].bytes : 0", operand, axes, strides.size() - 1);
+    };
+    const int width = spec_.schedule.width;
+    line("TF_FN Access access_{}(const Parameters* p) {{", operand);
+    line("  const Access a = {{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}};", operand, a.size,
+         a.depth, a.run, a.alignment, where.byte_swapped, a.is_staged, a.realigns,
+         step(where.kept_strides, "kept", a.depth), step(where.reduced_strides, "reduced", width),
+         is_constant(where.reduced_strides, width));
+    line("  return a;\n}}");
+  }
+
+  void write_structs() {
+    line("typedef struct {{\n  char never_empty;");
+    for (const int i : inputs(Scope::Element)) line("  u32 in{}[{}];", i, access(i).words());
+    for (Value value = 0; value < graph_.size(); ++value) {
+      if (is_kept(value)) line("  {} v{}[TF_WIDTH][TF_DEPTH];", type(value), value);
+    }
+    line("}} Pack;\ntypedef struct {{");
+    for (Value value = 0; value < graph_.size(); ++value) {
+      if (is_row_value(value)) line("  {} v{};", type(value), value);
+    }
+    line("  char never_empty;\n}} Row;");
+  }
+
+  /// A chunk that stays in registers takes each input when it is first needed, or at once if the
+  /// chunk is so small that latency matters more than registers.
+  void write_load_pack() {
+    line(
+        "TF_FN void load_pack(const Thread* t, int pass, Pack* pack, Index first, int count, bool "
+        "wanted) {{");
+    for (const int i : inputs(Scope::Element)) {
+      const int first = spec_.schedule.loads > 2 ? first_pass(graph_.inputs()[i]) : 1;
+      line(
+          "  if (!TF_ONE_STEP || pass == {0}) load(t, access_{1}(t->p), pack->in{1}, first, count, "
+          "wanted);",
+          first, i);
+      // Otherwise the first pass's widened elements would fill the registers until the second.
+      if (first == 1 && access(i).size < 4)
+        line("  if (TF_ONE_STEP && pass == 2) hide_words(access_{0}(0), pack->in{0});", i);
+    }
+    line("}}");
+  }
+
+  void write_start_rows() {
+    line("TF_FN void start_rows(const Thread* t, Row* rows) {{");
+    for (const int i : inputs(Scope::Row)) {
+      line("  u32 in{0}[{1}];\n  load(t, access_{0}(t->p), in{0}, 0, 1, true);", i,
+           access(i).words());
+    }
+    line("  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {{\n    Row* r = &rows[row];");
+    write_row_values(0);
+    line("  }}\n}}");
+  }
+
+  void write_leaf() {
+    line(
+        "TF_FN void put_leaf(int round, const Row* r, Pack* pack, int row, int v, Index position, "
+        "State* s) {{");
+    for (int round = 1; round <= graph_.rounds(); ++round) {
+      line("  if (round == {}) {{", round);
+      write_element_values(round);
+      for (const Value fold : graph_.folds()) {
+        const Node& node = graph_[fold];
+        for (int field = 0; node.round == round && field < numerics::field_count(node.combiner());
+             ++field) {
+          line("    s->{} = {};", field_of_row(graph_, fold, field, "row"), name(node.args[field]));
+        }
+      }
+      line("  }}");
+    }
+    line("}}");
+  }
+
+  void write_finish_round() {
+    line("TF_FN void finish_round(int round, Row* r, int row, const State* s) {{");
+    for (int round = 1; round <= graph_.rounds(); ++round) {
+      line("  if (round == {}) {{", round);
+      write_row_values(round);
+      line("  }}");
+    }
+    line("}}");
+  }
+
+  /// Opens a loop over a pack's elements, in which `write_values` defines what the outputs need.
+  template <typename WriteValues>
+  void write_outputs(Scope scope, std::string_view where, WriteValues write_values) {
+    const std::vector<int> written = outputs(scope);
+    if (written.empty()) return;
+    for (const int i : written) line("  u32 out{}[{}];", i, access(i).words());
+    line("  TF_UNROLL for (int e = 0; e < TF_WIDTH * {}; ++e) {{", access(written[0]).depth);
+    line("    const int row = row_of(access_{}(0), e);\n    const Row* r = &rows[row];",
+         written[0]);
+    write_values(written[0]);
+    for (const int i : written)
+      line("    put_element(access_{0}(0), out{0}, e, {1});", i, stored_bits(i));
+    line("  }}");
+    for (const int i : written) line("  store(t, access_{0}(t->p), out{0}, {1});", i, where);
+  }
+
+  void write_store_rows() {
+    line("TF_FN void store_rows(const Thread* t, const Row* rows) {{");
+    write_outputs(Scope::Row, "0, 1", [](int) {});
+    line("}}");
+  }
+
+  void write_emit_pack() {
+    line(
+        "TF_FN void emit_pack(const Thread* t, const Row* rows, Pack* pack, Index first, int "
+        "count) {{");
+    write_outputs(Scope::Element, "first, count", [&](int operand) {
+      line("    const int v = position_of(access_{}(0), e);\n    const Index position = first + v;",
+           operand);
+      write_element_values(graph_.rounds() + 1);
+    });
+    line("}}");
+  }
+
+  const LaunchSpec& spec_;
+  const graph::Graph& graph_;
+  int inputs_;
+  std::vector<bool> used_;
+  std::vector<std::vector<bool>> needed_;  ///< By each pass.
+  std::string text_;
+};
+
+}  // namespace
+
+std::string graph_source(const LaunchSpec& spec) { return GraphWriter(spec).write(); }
+
+}  // namespace treefold::gpu

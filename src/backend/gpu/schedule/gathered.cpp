@@ -1,0 +1,89 @@
+// A transposed layout whose slabs are too odd or too few for `Mapping::Transposed`. Its subtrees
+// do not line up in memory, so a block reads them in memory's order and folds them from its copy.
+#include <algorithm>
+#include <cstdlib>
+
+#include "backend/gpu/schedule/traits.hpp"
+
+namespace treefold::gpu {
+namespace {
+
+constexpr int staging_bytes = 32 << 10;
+constexpr int max_staging_elements = 16 << 10;
+constexpr int plane_lanes = 32;
+
+bool can_gather(const TaskTraits& traits) {
+  const graph::Layout& layout = traits.layout;
+  const graph::Operand& main = layout.operands[layout.main];
+  const auto is_aligned = [&](std::int64_t bytes) { return bytes % traits.size == 0; };
+  const std::int64_t dense_step = main.reduced_strides[leading_axis(layout)];
+  return traits.plane >= plane_lanes && layout.length >= 1024 && traits.is_main_an_input() &&
+         std::abs(dense_step) <= sector_bytes && is_aligned(main.alignment) &&
+         std::ranges::all_of(main.kept_strides, is_aligned) &&
+         std::ranges::all_of(main.reduced_strides, is_aligned);
+}
+
+/// Divides a piece among at most `threads` threads, as dense rows are divided.
+void set_piece(const TaskTraits& traits, Schedule& s, std::int64_t positions, int threads) {
+  // Heavy states are dear to shuffle. Deep packs need fewer, but only the stage reads them densely.
+  const bool is_deep =
+      traits.is_heavy && traits.task.graph.inputs().size() == 1 && traits.passes == 1;
+  s.depth = is_deep ? pow2_within({2 * vector_bytes / traits.size, 16, positions / threads})
+                    : traits.straddling_depth_up_to(std::min(vector_bytes / traits.size, 8));
+  const auto packs = static_cast<int>(positions / s.depth);
+  s.loads = std::clamp(packs / threads, 1, pow2_within({threads, packs, 8}));
+  s.lanes = pow2_within({packs / s.loads, plane_lanes});
+  s.workers = packs / s.loads / s.lanes;
+  s.pieces = ceil_div(traits.layout.length, positions);
+}
+
+/// The elements that a block of some threads holds.
+int room(const TaskTraits& traits, int threads) {
+  return pow2_within({std::min(staging_bytes / traits.size, max_staging_elements) * threads / 256,
+                      traits.limits.max_shared_bytes * 3 / 4 / traits.size});
+}
+
+Schedule gathered(const TaskTraits& traits, std::int64_t slab) {
+  // Smaller blocks overlap better, if they still read long enough runs of memory.
+  const int least_run = std::abs(traits.position_step) > 4096 ? 40 : 24;
+  const bool is_halved =
+      traits.size <= 2 && std::min(least_run * slab, traits.layout.length) <= room(traits, 128);
+  const int threads = traits.block_threads(is_halved ? 128 : 256);
+  Schedule s{.mapping = Mapping::Gathered};
+  set_piece(traits, s, pow2_within({room(traits, threads), ceil_pow2(traits.layout.length)}),
+            threads);
+  return s;
+}
+
+Schedule skewed(const TaskTraits& traits, std::int64_t slab) {
+  // A block's teams read from half a cache line to a whole one, if the densest axis has that much.
+  const bool is_halved =
+      traits.size <= 2 && traits.layout.reduced[leading_axis(traits.layout)] <= 16;
+  const int threads = traits.block_threads(is_halved ? 128 : 256);
+  const int elements = room(traits, threads);
+  const std::int64_t least_piece = ceil_pow2(ceil_div(traits.layout.length, traits.max_pieces()));
+  const int most_groups = pow2_within({threads / 8, 128 / traits.size, elements / least_piece});
+  Schedule s{.mapping = Mapping::Skewed,
+             .groups_per_block = even_share(traits.layout.length / slab, most_groups)};
+  const int piece =
+      pow2_within({elements / s.groups_per_block, std::max(slab / 4, least_piece), slab});
+  set_piece(traits, s, piece, pow2_within({threads / s.groups_per_block}));
+  s.groups_per_block = static_cast<int>(round_up(s.groups_per_block, plane_lanes / s.lanes));
+  return s;
+}
+
+}  // namespace
+
+std::optional<Schedule> schedule_gathered(const TaskTraits& traits) {
+  if (!can_gather(traits)) return {};
+  const std::int64_t slab = slab_of(traits.layout);
+  const bool holds_many =
+      std::min(10 * slab, traits.layout.length) <= room(traits, traits.block_threads(256));
+  Schedule s = holds_many ? gathered(traits, slab) : skewed(traits, slab);
+  if (traits.state_bytes <= 16) s.resident_blocks = std::clamp(1024 / s.threads(), 1, 16);
+  const bool fits = s.pieces <= traits.max_pieces() &&
+                    s.threads() <= traits.limits.max_block_threads && traits.fits_shared_memory(s);
+  return fits ? std::optional(s) : std::nullopt;
+}
+
+}  // namespace treefold::gpu

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <vector>
+
+#include "backend/gpu/schedule/schedule.hpp"
+
+namespace treefold::gpu {
+
+/// One launch of the reduction kernel.
+struct LaunchSpec {
+  graph::FoldTask task;
+  Schedule schedule;
+  std::int64_t row_length = 0;  ///< What the graph's `Length` is.
+  /// For each operand, which of the caller's pointers it is relative to. The number after the
+  /// caller's last operand is the workspace.
+  std::vector<int> pointers;
+  /// For each operand, the bytes between the places of two pieces; 0 except for their states.
+  std::vector<std::int64_t> piece_strides;
+  bool follows = false;  ///< It overlaps the launch before it.
+  bool leads = false;    ///< The launch after it overlaps it.
+
+  /// Whether any count or position needs more than 31 bits.
+  bool needs_wide_indices() const {
+    const graph::Layout& layout = task.layout;
+    constexpr std::int64_t limit = (std::int64_t{1} << 31) - (1 << 20);  // Room for idle threads.
+    const std::int64_t slabs = schedule.piece_digits(layout)[0] * schedule.groups_per_block + 2;
+    return std::max(layout.rows, schedule.groups(layout) * schedule.width) * schedule.pieces >
+               limit ||
+           (schedule.mapping == Mapping::Skewed && slabs * slab_of(layout) > limit) ||
+           layout.first + schedule.pieces * schedule.piece_positions() > limit ||
+           element_count(layout.reduced) > limit;
+  }
+};
+
+}  // namespace treefold::gpu

@@ -1,0 +1,20 @@
+// Turns a task into launches. One is enough unless rows are split; then each round of folds takes
+// one launch over the pieces and one that merges their states, and element outputs take one more.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include "backend/gpu/schedule/choose.hpp"
+#include "backend/gpu/schedule/launch_spec.hpp"
+
+namespace treefold::gpu {
+
+struct Launches {
+  std::vector<LaunchSpec> specs;
+  std::size_t workspace_bytes = 0;
+};
+
+Launches plan_launches(const graph::FoldTask& task, const Schedule& schedule, const Target& target);
+
+}  // namespace treefold::gpu
