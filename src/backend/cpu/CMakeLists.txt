@@ -44,7 +44,8 @@ target_link_options(treefold PRIVATE LINKER:--as-needed)
 
 # Tuning results are stale once any of this code changes.
 set(checksum)
-file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS kernels/*.hpp)
+file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
+     kernels/*.hpp schedule/policy.hpp)
 foreach(file IN LISTS kernels engine headers)
   file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
   string(SHA1 checksum "${checksum}${hash}")

@@ -16,9 +16,22 @@
 namespace treefold::cpu {
 namespace {
 
-/// Elements between updates of the threshold.
-constexpr std::int64_t slice = 256;
-constexpr std::int64_t tile_bytes = 32'768;
+/// The numbers behind top-k's schedule.
+struct TopKPolicy {
+  std::int64_t slice = 256;  ///< Elements between updates of the threshold.
+  std::int64_t tile_bytes = 32'768;
+  std::int64_t tile_candidates = 8192;  ///< The most that the rows of a tile hold between them.
+  /// A large k needs more storage than this, which a thread should not hold on to.
+  std::int64_t max_scratch_bytes = 8 * tile_bytes;
+  std::int64_t elements_per_cycle = 2;
+  std::int64_t cycles_per_result = 64;
+  /// Each piece leaves k candidates, which must take less than this part of its bytes.
+  std::int64_t workspace_divisor = 64;
+  std::int64_t pieces_per_thread = 2;
+  std::int64_t batches_per_thread = 8;
+  std::int64_t max_unshared_results = 1024;  ///< So few are merged by the calling thread.
+};
+constexpr TopKPolicy policy{};
 
 struct Candidate {
   std::int64_t key;
@@ -36,14 +49,14 @@ class Selection {
   Selection(Candidate* storage, std::int64_t k) : candidates_(storage), k_(k) {}
 
   static std::int64_t capacity(std::int64_t k, std::int64_t length) {
-    return std::min(length, 2 * k + 2 * slice);
+    return std::min(length, 2 * k + 2 * policy.slice);
   }
 
   void offer(FilterKernel filter, const Ranking& ranking, const std::byte* data, Range positions) {
     // A later element displaces one only if it is strictly better.
     if (is_full_ && kth_ == std::numeric_limits<std::int64_t>::max()) return;
-    std::array<std::int32_t, slice + 1> offsets;
-    std::array<std::int64_t, slice + 1> keys;
+    std::array<std::int32_t, policy.slice + 1> offsets;
+    std::array<std::int64_t, policy.slice + 1> keys;
     const std::int64_t found = filter(data, positions.count, ranking, is_full_ ? kth_ + 1 : kth_,
                                       offsets.data(), keys.data());
     for (std::int64_t i = 0; i < found; ++i) {
@@ -102,17 +115,20 @@ class TopKExecutable final : public backend::Executable {
 
     const std::int64_t rows = task.layout.rows;
     const std::int64_t length = task.layout.length;
-    const std::int64_t row_cost = length / 2 + 64 * task.k;
+    const std::int64_t row_cost =
+        length / policy.elements_per_cycle + policy.cycles_per_result * task.k;
     threads_ = useful_threads(config, static_cast<double>(rows) * static_cast<double>(row_cost));
     const bool shares = config.strategy ? config.strategy->shared : rows < threads_;
-    // Each piece leaves k candidates, which must take less than a 64th of its bytes.
-    const std::int64_t shortest = 64 * task.k * std::int64_t{sizeof(Candidate)} / input_.size();
-    const std::int64_t wanted = std::max<std::int64_t>(2, ceil_div(2L * threads_, rows));
+    const std::int64_t shortest =
+        policy.workspace_divisor * task.k * std::int64_t{sizeof(Candidate)} / input_.size();
+    const std::int64_t wanted =
+        std::max<std::int64_t>(2, ceil_div(policy.pieces_per_thread * threads_, rows));
     pieces_ = shares ? std::clamp<std::int64_t>(length / shortest, 1, wanted) : 1;
     capacity_ = Selection::capacity(task.k, length);
-    together_ = std::clamp<std::int64_t>(8192 / capacity_, 1, neighbouring_rows(input_));
-    positions_ =
-        std::min(round_up(length, packet), floor_pow2(tile_bytes / input_.size() / together_));
+    together_ =
+        std::clamp<std::int64_t>(policy.tile_candidates / capacity_, 1, neighbouring_rows(input_));
+    positions_ = std::min(round_up(length, packet),
+                          floor_pow2(policy.tile_bytes / input_.size() / together_));
   }
 
   backend::Schedule schedule() const override {
@@ -137,7 +153,8 @@ class TopKExecutable final : public backend::Executable {
     const auto saved = [&](std::int64_t row, std::int64_t piece) {
       return static_cast<Candidate*>(workspace) + (row * pieces_ + piece) * k;
     };
-    const std::int64_t batches = std::min<std::int64_t>(ceil_div(rows, together_), 8L * threads_);
+    const std::int64_t batches =
+        std::min<std::int64_t>(ceil_div(rows, together_), policy.batches_per_thread * threads_);
     parallel_for(batches * pieces_, threads_, [&](std::int64_t item) {
       const std::int64_t piece = item % pieces_;
       select(operands, part_of(rows, batches, item / pieces_),
@@ -148,10 +165,11 @@ class TopKExecutable final : public backend::Executable {
              });
     });
     if (pieces_ == 1) return;
-    parallel_for(rows, rows * k > 1024 ? threads_ : 1, [&](std::int64_t row) {
-      std::nth_element(saved(row, 0), saved(row, 1) - 1, saved(row, pieces_), is_better);
-      write(operands, row, {saved(row, 0), saved(row, 1)});
-    });
+    parallel_for(
+        rows, rows * k > policy.max_unshared_results ? threads_ : 1, [&](std::int64_t row) {
+          std::nth_element(saved(row, 0), saved(row, 1) - 1, saved(row, pieces_), is_better);
+          write(operands, row, {saved(row, 0), saved(row, 1)});
+        });
   }
 
  private:
@@ -159,13 +177,12 @@ class TopKExecutable final : public backend::Executable {
 
   template <typename Consume>
   void select(std::span<void* const> operands, Range rows, Range positions, Consume consume) const {
-    // A large k needs storage like the result's, which a thread should not hold on to.
     const std::int64_t storage_bytes = together_ * capacity_ * std::int64_t{sizeof(Candidate)};
-    const bool is_large = storage_bytes > 8 * tile_bytes;
-    std::byte* scratch = thread_scratch(tile_bytes + (is_large ? 0 : storage_bytes));
+    const bool is_large = storage_bytes > policy.max_scratch_bytes;
+    std::byte* scratch = thread_scratch(policy.tile_bytes + (is_large ? 0 : storage_bytes));
     const std::shared_ptr<void> large =
         is_large ? host_memory().allocate(storage_bytes, {}) : nullptr;
-    auto* storage = static_cast<Candidate*>(is_large ? large.get() : scratch + tile_bytes);
+    auto* storage = static_cast<Candidate*>(is_large ? large.get() : scratch + policy.tile_bytes);
 
     std::array<Selection, packet> selections;
     for (std::int64_t first = rows.first; first < rows.end(); first += together_) {
@@ -194,9 +211,9 @@ class TopKExecutable final : public backend::Executable {
     if (view.data == buffer.data) input_.load(base, tile, buffer, prefetcher);
     if (decode_ != nullptr) apply(decode_, buffer, std::exchange(view, buffer), tile.extent());
     for (std::int64_t line = 0; line < tile.rows.count; ++line) {
-      for (std::int64_t start = 0; start < tile.positions.count; start += slice) {
+      for (std::int64_t start = 0; start < tile.positions.count; start += policy.slice) {
         const Range part{tile.positions.first + start,
-                         std::min(slice, tile.positions.count - start)};
+                         std::min(policy.slice, tile.positions.count - start)};
         prefetcher.pace(part.count);
         selections[line].offer(filter_, ranking_,
                                view.data + line * view.line + start * input_.size(), part);

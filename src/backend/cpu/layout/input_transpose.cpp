@@ -4,14 +4,15 @@
 #include <cstring>
 #include <numeric>
 
+#include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/schedule/split_points.hpp"
 
 namespace treefold::cpu {
 namespace {
 
-/// What is transposed at once, while the next is fetched.
-constexpr std::int64_t band_bytes = 16 << 10;
-constexpr std::int64_t widest_run = band_bytes / packet;
+constexpr InputTransposePolicy policy{};
+
+constexpr std::int64_t widest_run = policy.band_bytes / packet;
 
 /// The reduced axis, other than the last, that tiles would have to cross to follow memory.
 std::optional<int> axis_to_cross(const graph::FoldTask& task) {
@@ -26,12 +27,15 @@ std::optional<int> axis_to_cross(const graph::FoldTask& task) {
   }
   if (layout.kind != graph::LayoutClass::Transposed) {
     const std::int64_t span = contiguous_bytes(task, 0);
-    if (span >= cache_line || contiguous_bytes(task, dense + 1) < 4 * span) return std::nullopt;
+    if (span >= cache_line || contiguous_bytes(task, dense + 1) < policy.min_gain * span) {
+      return std::nullopt;
+    }
   }
   // One tile may hold enough slabs to use whole cache lines.
   const std::int64_t slabs =
-      std::min(layout.reduced[dense], ceil_div(256, std::abs(strides[dense])));
-  return slabs * layout.positions_after(dense) > 8192 ? std::optional(dense) : std::nullopt;
+      std::min(layout.reduced[dense], ceil_div(policy.plain_run_bytes, std::abs(strides[dense])));
+  return slabs * layout.positions_after(dense) > policy.plain_tile ? std::optional(dense)
+                                                                   : std::nullopt;
 }
 
 }  // namespace
@@ -71,19 +75,22 @@ std::optional<InputTranspose> InputTranspose::plan(const graph::FoldTask& task,
   result.slab_ = slabs.length;
   result.slabs_ = layout.length / slabs.length;
   result.all_slabs_ = slabs.rows;
-  // Long pieces have less overhead, but what they overhang is read twice.
-  const std::int64_t usual = slabs.length < 2048
-                                 ? buffer_bytes / 16 / size_of(type)
-                                 : std::min(slabs.length / 16, buffer_bytes / 4 / (run * stride));
+  const std::int64_t usual =
+      slabs.length < policy.short_slab
+          ? buffer_bytes / policy.pieces_per_buffer / size_of(type)
+          : std::min(slabs.length / policy.pieces_per_slab,
+                     buffer_bytes / policy.panels_per_buffer / (run * stride));
   result.piece_ = std::max(
-      shortest_piece, std::clamp(floor_pow2(std::min(usual, layout.length / 4)), 1024L, 8192L));
+      shortest_piece, std::clamp(floor_pow2(std::min(usual, layout.length / policy.min_row_pieces)),
+                                 policy.min_piece, policy.max_piece));
   if (result.piece_ >= layout.length) return std::nullopt;
   result.overhang_ = result.piece_ - std::gcd(result.slab_, result.piece_);
-  result.part_columns_ = result.is_packed() ? result.slab_ : 16 * result.piece_;
+  result.part_columns_ = result.is_packed() ? result.slab_ : policy.pieces_per_part * result.piece_;
   const std::int64_t fitting = floor_pow2(buffer_bytes / result.line_bytes());
   const std::int64_t widest = result.is_packed() ? fitting : widest_run / size_of(type);
   result.group_ = std::min(
-      result.slabs_, std::max(ceil_div(cache_line, stride), std::min({fitting, widest, 1024L})));
+      result.slabs_,
+      std::max(ceil_div(cache_line, stride), std::min({fitting, widest, policy.max_panel_slabs})));
   // Short slabs of a short axis stay together, or a part would be too small.
   if (!result.is_packed() && run < result.group_) result.group_ = run;
   return result;
@@ -97,14 +104,14 @@ std::int64_t InputTranspose::line_bytes() const {
 }
 
 std::int64_t InputTranspose::buffer_bytes() const {
-  return band_bytes + (group_ + 1) * line_bytes() + (overhang_ + packet) * access_.size();
+  return policy.band_bytes + (group_ + 1) * line_bytes() + (overhang_ + packet) * access_.size();
 }
 
 void InputTranspose::for_each_piece(std::byte* base, std::int64_t row, std::int64_t part,
                                     std::byte* buffer, const Visit& visit) const {
   const std::int64_t size = access_.size();
   const std::int64_t line = line_bytes();
-  std::byte* const panel = buffer + band_bytes;
+  std::byte* const panel = buffer + policy.band_bytes;
   const std::int64_t parts_per_slab = ceil_div(slab_, part_columns_);
   const std::int64_t first_slab = part / parts_per_slab * group_;
   const std::int64_t count = std::min(group_, slabs_ - first_slab);
@@ -156,13 +163,13 @@ void InputTranspose::transpose(std::byte* base, Range slabs, Range columns,
   for (std::int64_t done = 0; done < slabs.count; done += height) {
     const Range some{slabs.first + done, std::min(height, slabs.count - done)};
     const TileView bounce{bounce_buffer, round_up(some.count, packet) * size, false};
-    const bool collides =
-        access_.has_dense_lines(false) && access_.reduced().last().stride % (8 * cache_line) == 0;
+    const bool collides = access_.has_dense_lines(false) &&
+                          access_.reduced().last().stride % policy.colliding_stride == 0;
     const std::int64_t stride = access_.kept().last().stride;
-    const bool alternates = stride > size && stride <= 4 * size;
+    const bool alternates = stride > size && stride <= policy.max_picked_stride * size;
     const bool bounces = (collides || alternates) && some.count * size >= cache_line;
     const std::int64_t step =
-        floor_pow2(band_bytes / (bounces ? bounce.line : some.count * size / 2 + 1));
+        floor_pow2(policy.band_bytes / (bounces ? bounce.line : some.count * size / 2 + 1));
     for (std::int64_t first = columns.first; first < columns.end(); first += step) {
       const Range positions{first, std::min(step, columns.end() - first)};
       std::byte* target = to + done * line_bytes() + (first - columns.first) * size;

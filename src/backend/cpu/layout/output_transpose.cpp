@@ -12,6 +12,7 @@
 #include "backend/cpu/platform/memory.hpp"
 #include "backend/cpu/platform/pool.hpp"
 #include "backend/cpu/schedule/composite.hpp"
+#include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/tile/executable.hpp"
 #include "backend/cpu/tile/interpreter.hpp"
 #include "core/fail.hpp"
@@ -20,6 +21,8 @@
 
 namespace treefold::cpu {
 namespace {
+
+constexpr OutputTransposePolicy policy{};
 
 std::int64_t magnitude(std::int64_t stride) { return std::abs(stride); }
 
@@ -68,8 +71,9 @@ std::optional<Dims> shape_macro_tile(const graph::Layout& layout, std::int64_t r
   for (int step = 0; step < 32; ++step) {
     Dims macro_tile = Dims::filled(layout.kept.size(), 1);
     lengthen(macro_tile, layout.kept, layout.operands[layout.main].kept_strides,
-             16 * ratio << (step / 2));
-    lengthen(macro_tile, layout.kept, layout.operands.back().kept_strides, 16L << ((step + 1) / 2));
+             policy.min_run_bytes * ratio << (step / 2));
+    lengthen(macro_tile, layout.kept, layout.operands.back().kept_strides,
+             policy.min_run_bytes << ((step + 1) / 2));
     if (element_count(macro_tile) > rows) break;
     largest = macro_tile;
   }
@@ -189,8 +193,9 @@ class MacroTileExecutable final : public backend::Executable {
       const std::vector<std::int64_t> from = strides_of(kind.layout.operands[i]);
       std::vector<CopyAxis> axes;
       for (std::size_t axis = 0; axis < counts.size(); ++axis) {
-        if (counts[axis] > 1 && from[axis] != 0)
+        if (counts[axis] > 1 && from[axis] != 0) {
           axes.push_back({counts[axis], to[axis], from[axis]});
+        }
       }
       const int size = code.operands[i].size();
       strided_copy_to_uncached(code.isa->copy(size), static_cast<std::byte*>(corners[i]),
@@ -239,12 +244,13 @@ bool has_scattered_results(const graph::FoldTask& task, const InstructionSet& is
     return false;
   }
   const Access result(layout, last, graph.operand_type(last), isa);
-  const bool has_long_rows = result.has_dense_lines(true) && layout.length * result.size() >= 256;
-  const bool has_long_runs =
-      result.has_dense_lines(false) && result.kept().last().length * result.size() >= 256;
+  const bool has_long_rows =
+      result.has_dense_lines(true) && layout.length * result.size() >= policy.long_run_bytes;
+  const bool has_long_runs = result.has_dense_lines(false) &&
+                             result.kept().last().length * result.size() >= policy.long_run_bytes;
   const std::int64_t stores = result.footprint() / result.size();
-  return !has_long_rows && !has_long_runs && stores >= 8 * kib &&
-         stores * 4 * kib > graph::bytes_moved(task);
+  return !has_long_rows && !has_long_runs && stores >= policy.min_stores &&
+         stores * policy.bytes_per_store > graph::bytes_moved(task);
 }
 
 std::unique_ptr<backend::Executable> try_macro_tiles(const graph::FoldTask& task,
@@ -256,10 +262,13 @@ std::unique_ptr<backend::Executable> try_macro_tiles(const graph::FoldTask& task
   const bool is_buffered = !graph.has_element_output() || layout.length <= packet ||
                            layout.kind != graph::LayoutClass::Columns;
   const std::int64_t buffer_bytes =
-      std::clamp(graph::bytes_moved(task) / 50 / threads, 128 * kib, 256 * kib);
-  const std::int64_t rows = is_buffered ? buffer_bytes / result_bytes_per_row(task) : 2048;
-  const std::optional<Dims> shape = shape_macro_tile(
-      layout, std::min(rows, layout.rows / (2 * threads - 1)), is_buffered ? 16 : 4);
+      std::clamp(graph::bytes_moved(task) / policy.buffer_divisor / threads,
+                 policy.min_buffer_bytes, policy.max_buffer_bytes);
+  const std::int64_t rows =
+      is_buffered ? buffer_bytes / result_bytes_per_row(task) : policy.unbuffered_rows;
+  const std::optional<Dims> shape =
+      shape_macro_tile(layout, std::min(rows, layout.rows / (2 * threads - 1)),
+                       is_buffered ? policy.input_run_ratio : policy.unbuffered_input_run_ratio);
   if (!shape) return nullptr;
   return std::make_unique<MacroTileExecutable>(task, *shape, is_buffered, threads, config, isa);
 }

@@ -7,9 +7,12 @@
 #include <utility>
 
 #include "backend/cpu/layout/shuffles.hpp"
+#include "backend/cpu/schedule/policy.hpp"
 
 namespace treefold::cpu {
 namespace {
+
+constexpr CopyPolicy policy{};
 
 constexpr CopyAxis no_axis{1, 0, 0};
 
@@ -61,28 +64,37 @@ std::span<CopyAxis> arranged(std::span<CopyAxis> axes) {
   if (axes.size() == 1) return axes;
   const std::span<CopyAxis> others = axes.subspan(1);
   auto second = std::ranges::min_element(others, {}, source_stride);
-  if (source_stride(*second) >= source_stride(axes[0]) || second->count * axes[0].count < 64) {
+  if (source_stride(*second) >= source_stride(axes[0]) ||
+      second->count * axes[0].count < policy.min_matrix) {
     second = std::ranges::max_element(others, {}, &CopyAxis::count);
   }
   // Short lines are fastest in the order of the destination, where their stores share cache lines.
   const bool has_lines = axes[0].from == axes[0].to && axes[0].count * axes[0].to <= cache_line;
-  if (has_lines && others[0].to == axes[0].count * axes[0].to && others[0].count >= 8)
+  if (has_lines && others[0].to == axes[0].count * axes[0].to &&
+      others[0].count >= policy.min_short_lines) {
     second = others.begin();
+  }
   std::rotate(others.begin(), second, second + 1);
   return axes;
 }
 
 /// The elements that each move of a shuffle must copy to beat the matrix kernel, if it can.
 std::optional<std::int64_t> elements_to_beat(CopyAxis a, CopyAxis b, std::int64_t size) {
-  constexpr std::int64_t against_single_elements = 6;
   const std::int64_t bytes = a.count * size;
-  if (a.to != size) return against_single_elements;
-  if (a.from == size) return bytes <= 8 ? std::optional(3 * a.count) : std::nullopt;
-  const bool is_transposed = b.from == size && (bytes >= 16 || (b.to == bytes && b.count >= 32));
-  // A call for each small matrix costs as much as transposing it.
-  if (is_transposed && a.count * b.count <= 256) return 2 * against_single_elements;
-  const bool is_picked = source_stride(a) <= 4 * size && bytes >= Shuffle::vector_bytes;
-  return is_transposed || is_picked ? std::nullopt : std::optional(against_single_elements);
+  if (a.to != size) return policy.elements_per_move;
+  if (a.from == size) {
+    return bytes <= policy.short_line_bytes ? std::optional(policy.lines_per_move * a.count)
+                                            : std::nullopt;
+  }
+  const bool is_transposed =
+      b.from == size && (bytes >= policy.transposed_line_bytes ||
+                         (b.to == bytes && b.count >= policy.transposed_lines));
+  if (is_transposed && a.count * b.count <= policy.small_matrix) {
+    return 2 * policy.elements_per_move;
+  }
+  const bool is_picked =
+      source_stride(a) <= policy.max_picked_stride * size && bytes >= Shuffle::vector_bytes;
+  return is_transposed || is_picked ? std::nullopt : std::optional(policy.elements_per_move);
 }
 
 /// Copies by *cells*: as much of the source's densest axes as lies within a shuffle's window.
@@ -101,7 +113,7 @@ bool copy_cells(const Copier& copier, std::byte* to, const std::byte* from,
     }
     elements *= count;
   }
-  if (elements < 512) return false;
+  if (elements < policy.min_shuffled) return false;
   sort(axes, source_stride);
 
   std::size_t last = 0;
@@ -170,7 +182,8 @@ void strided_copy_to_uncached(CopyKernel copy, std::byte* to, const std::byte* f
   };
   for_each_matrix(
       to, from, arranged(axes), [&](std::byte* target, auto* source, CopyAxis a, CopyAxis b) {
-        const std::int64_t height = round_up(ceil_div(4096, a.count * size), cache_line / size);
+        const std::int64_t height =
+            round_up(ceil_div(policy.band_bytes, a.count * size), cache_line / size);
         for (std::int64_t first = 0, count = 0; first < b.count; first += count) {
           count = b.count - first < 2 * height ? b.count - first : height;
           std::array<CopyAxis, 2> reversed{{{a.count, 0, a.to}, {count, 0, b.to}}};
@@ -198,7 +211,7 @@ bool strided_prefetch(const std::byte* from, std::span<CopyAxis> axes, std::int6
   std::int64_t segments = 1;
   for (const CopyAxis& axis : axes) segments *= axis.count;
   const auto suits = [&](const CopyAxis& axis) {
-    return axis.count >= 8 && segments <= 16 * axis.count;
+    return axis.count >= policy.min_streams && segments <= policy.max_queued * axis.count;
   };
   if (axes.size() > 1) {
     std::swap(axes[0], suits(axes.back()) ? axes.back()

@@ -4,6 +4,7 @@
 #include <string>
 #include <utility>
 
+#include "backend/cpu/schedule/policy.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
 
@@ -11,6 +12,8 @@ namespace treefold::cpu {
 namespace {
 
 using backend::Executable;
+
+constexpr WorkspacePolicy policy{};
 
 backend::Schedule prefixed(std::string_view prefix, const Executable& executable) {
   backend::Schedule schedule = executable.schedule();
@@ -38,8 +41,9 @@ class Sequence final : public Executable {
   void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
     const auto outputs = operands.subspan(input_count_);
     std::vector<void*> pointers(operands.begin(), outputs.begin());
-    for (const std::int64_t offset : arrays_.offsets)
+    for (const std::int64_t offset : arrays_.offsets) {
       pointers.push_back(advance(workspace, offset));
+    }
     first_->run(pointers, advance(workspace, arrays_.bytes), stream);
     pointers.insert(pointers.end(), outputs.begin(), outputs.end());
     second_->run(pointers, advance(workspace, arrays_.bytes), stream);
@@ -96,9 +100,9 @@ class Sliced final : public Executable {
 std::int64_t workspace_budget(const graph::FoldTask& task) {
   // A mask or a second input does not raise the limit, which is a share of the main one.
   const graph::Layout& layout = task.layout;
-  const std::int64_t main_share =
-      layout.rows * layout.length / 52 * size_of(task.graph.operand_type(layout.main));
-  return std::min(graph::bytes_moved(task) / 64, main_share) + (640 << 10);
+  const std::int64_t main_share = layout.rows * layout.length / policy.input_divisor *
+                                  size_of(task.graph.operand_type(layout.main));
+  return std::min(graph::bytes_moved(task) / policy.traffic_divisor, main_share) + policy.floor;
 }
 
 Arrays::Arrays(std::span<const DType> types, std::int64_t count) {

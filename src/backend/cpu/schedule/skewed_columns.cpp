@@ -9,6 +9,7 @@
 #include "backend/cpu/layout/input_transpose.hpp"
 #include "backend/cpu/platform/memory.hpp"
 #include "backend/cpu/platform/pool.hpp"
+#include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/schedule/traits.hpp"
 #include "backend/cpu/tile/folds.hpp"
 #include "core/fail.hpp"
@@ -17,9 +18,9 @@
 namespace treefold::cpu {
 namespace {
 
+constexpr SkewedColumnsPolicy policy{};
+
 constexpr std::int64_t group = SkewedLines::count;
-constexpr std::int64_t longest_subtree = 512;
-constexpr std::int64_t most_lanes = 1024;
 
 /// Slabs as rows, in the order of their lanes.
 struct Slabs {
@@ -49,7 +50,10 @@ std::vector<int> last_axes(const graph::Layout& layout, int size) {
   const std::int64_t run = (is_kept ? layout.kept.back() : layout.reduced[dense]) * size;
   std::vector<int> axes;
   for (int axis = dense + 1; axis + 1 < strides.size(); ++axis) {
-    if (strides[axis] == run && run <= (is_kept ? 4 : 6) * cache_line) axes.push_back(axis);
+    if (strides[axis] == run &&
+        run <= (is_kept ? policy.short_kept_bytes : policy.short_reduced_bytes)) {
+      axes.push_back(axis);
+    }
   }
   if (layout.kind == graph::LayoutClass::Transposed) axes.push_back(dense);
   return axes;
@@ -64,8 +68,8 @@ struct FoldScratch {
     States states() { return {bytes[0].data(), bytes[1].data()}; }
   };
 
-  Fields<most_lanes> done;
-  Fields<(most_lanes + packet) * 2 * ceil_log2(longest_subtree)> carries;
+  Fields<policy.max_lanes> done;
+  Fields<(policy.max_lanes + packet) * 2 * ceil_log2(policy.max_subtree)> carries;
 };
 
 struct Geometry {
@@ -118,7 +122,8 @@ class Walk {
     const std::int64_t subtree = geometry_.subtree;
     const std::int64_t overhang = subtree - std::gcd(geometry_.slab, subtree);
     const std::int64_t end = round_up(columns_.end() + overhang, subtree);
-    const std::int64_t ahead = round_up(32 * kib / (lanes_.count * geometry_.slabs.size()), group);
+    const std::int64_t ahead =
+        round_up(policy.prefetch_bytes / (lanes_.count * geometry_.slabs.size()), group);
     for (std::int64_t first = columns_.first; first < end; first += ahead) {
       const std::int64_t next = std::min(first + ahead, end);
       prefetcher_.clear();
@@ -178,8 +183,9 @@ class Walk {
     const std::int64_t most = index * geometry_.subtree - columns_.first;
     for_each_field([&]<typename T>(T* to, const T* from) {
       for (std::int64_t lane = 0, count = lanes_.count; lane < count; ++lane) {
-        if (phases_[lane] >= least && phases_[lane] <= most)
+        if (phases_[lane] >= least && phases_[lane] <= most) {
           to[first_subtrees_[lane] + index] = from[lane];
+        }
       }
     });
   }
@@ -222,7 +228,7 @@ class Walk {
     const std::int64_t column = geometry_.slab - (position - first);
     if (column < columns_.first || column >= columns_.end()) return;
     const std::int64_t count = std::min(geometry_.subtree, geometry_.length - first);
-    std::array<std::byte, (longest_subtree + packet) * 8> leaves{};
+    std::array<std::byte, (policy.max_subtree + packet) * 8> leaves{};
     geometry_.rows.gather(base_, {{row, 1}, {first, count}, true}, {leaves.data()}, prefetcher_);
     for (std::size_t i = 0; i < scratch_.size(); ++i) {
       fold_ragged(geometry_.folds[i].kernel, scratch_[i].done.states(), leaves.data(), count);
@@ -251,9 +257,9 @@ class Walk {
   Range lanes_;
   Range columns_;
   std::span<FoldScratch> scratch_;
-  std::array<std::int32_t, most_lanes> phases_;
+  std::array<std::int32_t, policy.max_lanes> phases_;
   /// In the arrays, of the subtree that has each slab's first column.
-  std::array<std::int64_t, most_lanes> first_subtrees_;
+  std::array<std::int64_t, policy.max_lanes> first_subtrees_;
   Run run_;
   SkewedLines group_{
       .width = lanes_.count, .phases = phases_.data(), .levels = ceil_log2(geometry_.subtree)};
@@ -264,14 +270,16 @@ class SkewedExecutable final : public backend::Executable {
  public:
   SkewedExecutable(Geometry geometry, std::int64_t slabs, int threads)
       : geometry_(std::move(geometry)), threads_(threads) {
-    // The first lines of a block are read again at its end, so short slabs should stay in cache.
-    const std::int64_t line_bytes = geometry_.slab < 1024 ? 2 * kib : 4 * kib;
+    const std::int64_t line_bytes =
+        geometry_.slab < policy.short_slab ? policy.short_line_bytes : policy.line_bytes;
     blocks_per_run_ =
-        ceil_div(geometry_.run, std::min(most_lanes, line_bytes / geometry_.slabs.size()));
+        ceil_div(geometry_.run, std::min(policy.max_lanes, line_bytes / geometry_.slabs.size()));
     blocks_ = slabs / geometry_.run * blocks_per_run_;
-    const std::int64_t parts = threads == 1 ? 1 : ceil_div(8L * threads, blocks_);
-    part_columns_ = round_up(std::max(ceil_div(geometry_.slab, parts), 8 * geometry_.subtree),
-                             geometry_.subtree);
+    const std::int64_t parts =
+        threads == 1 ? 1 : ceil_div(policy.parts_per_thread * threads, blocks_);
+    part_columns_ = round_up(
+        std::max(ceil_div(geometry_.slab, parts), policy.min_part_subtrees * geometry_.subtree),
+        geometry_.subtree);
   }
 
   backend::Schedule schedule() const override {
@@ -332,15 +340,16 @@ std::optional<SkewedColumns> choose_skewed_columns(const graph::FoldTask& task,
     const graph::Operand& operand = slabs.layout.operands[0];
     const FlatAxes::Axis run = FlatAxes(slabs.layout.kept, operand.kept_strides).last();
     const bool lie_side_by_side = run.stride == size &&
-                                  run.length >= std::max(16L, 2 * slabs.step) &&
+                                  run.length >= std::max(policy.min_lanes, 2 * slabs.step) &&
                                   std::ranges::min(operand.reduced_strides) >= slabs.step * size;
-    // A lane reads up to two subtrees more than its slab, and each end of an axis is folded again.
     const std::int64_t slab = slabs.layout.length;
-    const std::int64_t subtree =
-        std::max(ceil_pow2(shortest), std::clamp(floor_pow2(slab / 128), packet, longest_subtree));
-    if (lie_side_by_side && subtree <= longest_subtree &&
-        (slabs.step > 1 ? 12 : 3) * subtree <= 2 * slab &&
-        layout.reduced[last] * slab >= 128 * subtree) {
+    const std::int64_t subtree = std::max(
+        ceil_pow2(shortest),
+        std::clamp(floor_pow2(slab / policy.subtrees_per_slab), packet, policy.max_subtree));
+    if (lie_side_by_side && subtree <= policy.max_subtree &&
+        (slabs.step > 1 ? policy.min_shared_half_subtrees : policy.min_half_subtrees) * subtree <=
+            2 * slab &&
+        layout.reduced[last] * slab >= policy.min_subtrees_per_axis * subtree) {
       return SkewedColumns{last, subtree};
     }
   }
@@ -363,9 +372,11 @@ std::unique_ptr<backend::Executable> compile_skewed_columns(const graph::FoldTas
                     .length = layout.length,
                     .slab = slabs.layout.length,
                     .subtree = choice.subtree};
-  for (const graph::Value fold : graph.folds())
+  for (const graph::Value fold : graph.folds()) {
     geometry.folds.push_back(choose_fold(task, fold, isa, true));
-  const int threads = useful_threads(config, static_cast<double>(graph::bytes_moved(task)) / 4);
+  }
+  const int threads = useful_threads(
+      config, static_cast<double>(graph::bytes_moved(task)) / policy.bytes_per_cycle);
   return std::make_unique<SkewedExecutable>(std::move(geometry), slabs.layout.rows, threads);
 }
 

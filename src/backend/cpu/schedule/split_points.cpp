@@ -6,10 +6,13 @@
 
 #include "backend/cpu/layout/access.hpp"
 #include "backend/cpu/platform/host.hpp"
-#include "backend/cpu/schedule/tile_shape.hpp"
+#include "backend/cpu/schedule/policy.hpp"
 
 namespace treefold::cpu {
 namespace {
+
+constexpr LocalityPolicy policy{};
+constexpr StreamPolicy stream{};
 
 /// The longest cut of each axis that has one, from the last axis on.
 std::vector<SplitPoint> split_points_of(const graph::FoldTask& task) {
@@ -50,8 +53,7 @@ std::int64_t contiguous_bytes(const graph::FoldTask& task, int first, std::int64
 
   std::int64_t run = size_of(graph.operand_type(layout.main));
   std::int64_t rows = 1;
-  // Memory hardly notices a gap of a few cache lines, unless other tiles come back to read them.
-  std::int64_t gap = 3 * cache_line;
+  std::int64_t gap = policy.harmless_gap_bytes;
   for (const Axis& axis : axes) {
     if (axis.stride == 0 || axis.length == 1) continue;
     if (run >= long_run_bytes || axis.stride > run + gap) break;
@@ -66,7 +68,7 @@ std::int64_t contiguous_bytes(const graph::FoldTask& task, int first, std::int64
 std::int64_t contiguous_bytes_when_transposing(graph::FoldTask task) {
   graph::Layout& layout = task.layout;
   // Each tile must take a good part of a cache line from the densest axis.
-  if (layout.positions_after(layout.densest_reduced_axis()) > 320) return 0;
+  if (layout.positions_after(layout.densest_reduced_axis()) > policy.max_transposed_slab) return 0;
   layout.kept = Dims::filled(layout.kept.size(), 1);  // They have one row.
   return contiguous_bytes(
       task, 0, transposed_prefetch_bytes / size_of(task.graph.operand_type(layout.main)));
@@ -76,7 +78,7 @@ std::optional<SplitPoint> split_for_locality(const graph::FoldTask& task, std::i
   const graph::Layout& layout = task.layout;
   const bool is_transposed = layout.kind == graph::LayoutClass::Transposed;
   const int dense = layout.densest_reduced_axis();
-  std::int64_t longest = is_transposed ? 0 : 2 * contiguous_bytes(task, 0);
+  std::int64_t longest = is_transposed ? 0 : policy.min_gain * contiguous_bytes(task, 0);
   std::optional<SplitPoint> best;
   for (const SplitPoint& point : split_points_of(task)) {
     if (point.axis <= (is_transposed ? dense : 0)) break;
@@ -94,8 +96,11 @@ std::optional<SplitPoint> split_for_one_stream(const graph::FoldTask& task, std:
   const std::int64_t size = size_of(task.graph.operand_type(layout.main));
   const std::int64_t line = layout.reduced.back() * size;
   const bool take_turns = main.reduced_strides.back() == size && main.kept_strides.back() == line &&
-                          layout.kept.back() * line >= 64 << 10;
-  if (!prefers_one_stream() || !take_turns || line < long_run_bytes || line >= 512 << 10) return {};
+                          layout.kept.back() * line >= stream.adjacent_bytes;
+  if (!prefers_one_stream() || !take_turns || line < long_run_bytes ||
+      line >= stream.lone_run_bytes) {
+    return {};
+  }
   const SplitPoint point = split_points_of(task).front();
   return point.subtree >= shortest ? std::optional(point) : std::nullopt;
 }

@@ -4,12 +4,10 @@
 #include <cstdint>
 #include <optional>
 
+#include "backend/cpu/schedule/policy.hpp"
 #include "graph/fold_task.hpp"
 
 namespace treefold::cpu {
-
-/// Memory is read at full speed in runs of these many bytes.
-inline constexpr std::int64_t long_run_bytes = 2048;
 
 /// A subtree is `length` indices of reduced axis `axis`, with all of the axes after it.
 struct SplitPoint {
@@ -21,7 +19,7 @@ struct SplitPoint {
 /// The bytes of the main input that a tile can take from one place, if the reduced axes from
 /// `first` on keep their order. It is at most `long_run_bytes`.
 std::int64_t contiguous_bytes(const graph::FoldTask& task, int first,
-                              std::int64_t tile_elements = 16384);
+                              std::int64_t tile_elements = LocalityPolicy{}.tile_elements);
 
 /// The same for the tiles that are prefetched together where they are transposed on loading.
 std::int64_t contiguous_bytes_when_transposing(graph::FoldTask task);

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backend/cpu/schedule/composite.hpp"
+#include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/schedule/skewed_columns.hpp"
 #include "backend/cpu/schedule/split_points.hpp"
 #include "backend/cpu/tile/executable.hpp"
@@ -20,6 +21,8 @@ using backend::Executable;
 using graph::Graph;
 using graph::Op;
 using graph::Value;
+
+constexpr SplitReducePolicy policy{};
 
 /// Whether positions serve only as the indices of arg-extrema, which can be offset afterwards.
 bool has_movable_positions(const Graph& graph) {
@@ -84,8 +87,9 @@ Graph merge_graph(const Graph& graph, std::int64_t length, std::int64_t subtree)
   Graph rest;
   std::vector<Value> copies(part.size(), graph::no_value);
   auto input = part.inputs().begin();
-  for (const Value own : graph.inputs())
+  for (const Value own : graph.inputs()) {
     copies[*input++] = rest.input(graph[own].type, graph[own].scope);
+  }
   const Value full = rest.constant_bits(DType::Int64, subtree);
   const Value start = rest.map(Op::Mul, rest.position(), full);
   const Value left = rest.map(Op::Sub, rest.constant_bits(DType::Int64, length), start);
@@ -143,8 +147,9 @@ TensorView array_like(const TensorView& like, int rank, DType type) {
   std::iota(axes.begin(), axes.end(), 0);
   std::ranges::stable_sort(axes, {}, [&](int axis) { return std::abs(like.byte_strides[axis]); });
   std::int64_t stride = size_of(type);
-  for (const int axis : axes)
+  for (const int axis : axes) {
     array.byte_strides[axis] = std::exchange(stride, stride * array.shape[axis]);
+  }
   return array;
 }
 
@@ -192,18 +197,20 @@ class SplitReducer {
     if (layout.kept.size() + layout.reduced.size() >= max_rank) return nullptr;
     std::int64_t state_bytes = 0;
     for (const DType field : stored_types(graph)) state_bytes += size_of(field);
-    // Merging a state costs far more than folding an element, but so does transposing one,
-    // or reading a cache line for a few.
-    const bool is_scattered =
-        layout.kind == graph::LayoutClass::Transposed || contiguous_bytes(task, 0) < 4 * cache_line;
-    const int cost = is_scattered ? 4 : 16;
-    const std::int64_t worthwhile = std::clamp<std::int64_t>(
-        cost * state_bytes / size_of(graph.operand_type(layout.main)), 8, 4 * cost);
+    const bool is_scattered = layout.kind == graph::LayoutClass::Transposed ||
+                              contiguous_bytes(task, 0) < policy.scattered_run_bytes;
+    const int cost = is_scattered ? policy.scattered_merge_cost : policy.merge_cost;
+    const std::int64_t worthwhile =
+        std::clamp<std::int64_t>(cost * state_bytes / size_of(graph.operand_type(layout.main)),
+                                 policy.min_subtree, policy.max_state_ratio * cost);
     const std::int64_t affordable = ceil_div(layout.rows * layout.length * state_bytes, budget);
 
     const std::int64_t shortest = std::max(worthwhile, affordable);
     std::optional<SplitPoint> direct = split_for_locality(task, shortest);
-    if (!direct) direct = split_for_one_stream(task, std::max<std::int64_t>(shortest, 64));
+    if (!direct) {
+      direct =
+          split_for_one_stream(task, std::max<std::int64_t>(shortest, policy.min_streamed_subtree));
+    }
     if (direct) {
       return split_at(task, *direct, [&](const graph::FoldTask& first) {
         return make_executable(first, config_, isa_);
@@ -215,10 +222,13 @@ class SplitReducer {
       // Where there are too few rows to slice, long subtrees take their place.
       const SplitPoint outer = longest_split(task, layout.length / (2 * parts));
       const auto again = [&](const graph::FoldTask& first) {
-        return compile(first, budget - budget / 8);
+        return compile(first, budget - budget / policy.outer_budget_divisor);
       };
-      if (auto nested = outer.subtree >= 8 * affordable ? split_at(task, outer, again) : nullptr)
+      if (auto nested = outer.subtree >= policy.outer_budget_divisor * affordable
+                            ? split_at(task, outer, again)
+                            : nullptr) {
         return nested;
+      }
     }
     const auto skewed = choose_skewed_columns(task, isa_, affordable);
     return skewed ? skew(task, *skewed) : nullptr;
@@ -293,9 +303,10 @@ std::unique_ptr<Executable> try_split_reduce(const graph::FoldTask& task,
       graph.has_element_output() || !has_movable_positions(graph) || layout.is_window()) {
     return nullptr;
   }
-  // The order of reading hardly matters to an input that fits a cache, unless it is transposed.
-  if (layout.kind != graph::LayoutClass::Transposed && graph::bytes_moved(task) < 512 << 10)
+  if (layout.kind != graph::LayoutClass::Transposed &&
+      graph::bytes_moved(task) < policy.min_task_bytes) {
     return nullptr;
+  }
   return SplitReducer(config, isa).compile(task, workspace_budget(task));
 }
 

@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "backend/cpu/platform/host.hpp"
+#include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/schedule/split_points.hpp"
 
 namespace treefold::cpu {
@@ -12,14 +13,14 @@ namespace {
 
 using graph::LayoutClass;
 
-/// Lines of a tile of columns: enough to repay the merging of its states, yet long ones.
-constexpr std::int64_t lines_at_once = 16;
-/// A tile of fewer bytes takes longer to start than to copy.
-constexpr std::int64_t smallest_in_place = 8 * kib;
+constexpr TilePolicy policy{};
+constexpr StreamPolicy stream{};
 
 /// Lines that are a large power of two apart share their cache sets, which must hold this tile and
 /// the next.
-std::int64_t most_lines(std::int64_t stride) { return 8 * (64 * kib / std::gcd(stride, 64 * kib)); }
+std::int64_t most_lines(std::int64_t stride) {
+  return policy.cache_ways * (policy.cache_way_bytes / std::gcd(stride, policy.cache_way_bytes));
+}
 
 class Shaper {
  public:
@@ -41,8 +42,9 @@ class Shaper {
 
   TileShape one_block() && {
     shape_.rows = shape_.period = traits_.rows;
-    shape_.positions =
-        std::min(traits_.length, std::max(4L, floor_pow2(tile_elements(false) / traits_.rows)));
+    shape_.positions = std::min(
+        traits_.length, std::max<std::int64_t>(policy.min_one_block_lines,
+                                               floor_pow2(tile_elements(false) / traits_.rows)));
     return shape_;
   }
 
@@ -53,10 +55,12 @@ class Shaper {
   bool has_narrow_runs() const {
     const bool in_place =
         traits_.folds_inputs && main_.has_dense_lines(false) && main_.reduced().axes().size() == 1;
-    if (!in_place) return run_of_rows_.length < 12;
-    // Runs that lie end to end are the cheapest to transpose.
+    if (!in_place) return run_of_rows_.length < policy.narrow_run;
     const bool are_packed = main_.reduced().last().stride == run_of_rows_.length * main_.size();
-    return run_of_rows_.length < std::clamp((are_packed ? 28 : 18) / main_.size(), 5, 14);
+    return run_of_rows_.length <
+           std::clamp((are_packed ? policy.narrow_packed_bytes : policy.narrow_in_place_bytes) /
+                          main_.size(),
+                      policy.min_narrow_run, policy.max_narrow_run);
   }
 
   /// Whether rows are whole subtrees that lie end to end, and are folded there.
@@ -64,19 +68,20 @@ class Shaper {
     return traits_.folds_inputs && traits_.folds_packed_rows && main_.has_dense_lines(true) &&
            traits_.length == floor_pow2(main_.reduced().last().length) &&
            run_of_rows_.stride == traits_.length * main_.size() &&
-           run_of_rows_.length >= 4 * packet;
+           run_of_rows_.length >= policy.min_packed_rows;
   }
 
   /// Whether a few elements of each row lie between those of its neighbours, and the row goes on
   /// far away before it comes back for the next of them.
   bool has_interleaved_rows() const {
     const auto [rows, stride] = run_of_rows_;
-    if (rows < 2 * packet || stride <= 0) return false;
+    if (rows < policy.min_interleaved_rows || stride <= 0) return false;
     if (kind_ == LayoutClass::Transposed) {
-      return stride <= 4 * main_.size() && main_.reduced().last().stride >= rows * stride;
+      return stride <= policy.max_interleaved_elements * main_.size() &&
+             main_.reduced().last().stride >= rows * stride;
     }
     return kind_ == LayoutClass::Rows && traits_.folds_inputs && main_.has_dense_lines(true) &&
-           stride <= 2 * cache_line && main_.reduced().last().length < packet &&
+           stride <= policy.max_interleaved_bytes && main_.reduced().last().length < packet &&
            std::abs(main_.reduced().before_last().stride) >= rows * stride;
   }
 
@@ -88,7 +93,7 @@ class Shaper {
       // With a short last axis, neighbours in memory are in the next runs, not in longer lines.
       const bool has_runs = main_.kept().axes().size() > 1;
       return has_narrow_runs() &&
-             (has_runs ? main_.reduced().last().length : traits_.length) >= 2 * packet;
+             (has_runs ? main_.reduced().last().length : traits_.length) >= policy.min_narrow_line;
     }
     if (has_packed_rows()) return true;
     if (has_interleaved_rows()) return false;
@@ -98,13 +103,14 @@ class Shaper {
       // Rows that are folded where they lie need no padding to a packet.
       const bool are_in_place =
           traits_.folds_inputs && traits_.folds_packed_rows && main_.reduced().axes().size() == 1;
-      shortest = std::max(are_in_place ? 20 : packet, traits_.line_overhead);
+      shortest = std::max(are_in_place ? policy.min_in_place_row : packet, traits_.line_overhead);
     }
     // Results for every position would have to be transposed back, but padding is work too.
     if (graph_.has_element_output()) {
-      shortest = traits_.length % packet == 0 ? packet : std::max(3 * packet, shortest / 2);
+      shortest =
+          traits_.length % packet == 0 ? packet : std::max(policy.min_padded_row, shortest / 2);
     }
-    return traits_.length >= std::min(shortest, 4 * traits_.rows);
+    return traits_.length >= std::min(shortest, policy.max_aspect * traits_.rows);
   }
 
   /// Tiles are large, since the steps between them are slow while memory is busy. One that is
@@ -112,15 +118,20 @@ class Shaper {
   /// should stay in the first-level cache.
   std::int64_t tile_elements(bool in_place) const {
     const bool is_reread = !traits_.folds_inputs || (shape_.along && graph_.folds().size() > 2);
-    const std::int64_t copied_kib = shape_.along && !is_columns() ? 16 : 32;
-    std::int64_t tile_kib = is_reread ? 16 : in_place ? 64 : copied_kib;
+    const std::int64_t copied_kib =
+        shape_.along && !is_columns() ? policy.copied_rows_kib : policy.copied_columns_kib;
+    std::int64_t tile_kib = is_reread  ? policy.reread_kib
+                            : in_place ? policy.in_place_kib
+                                       : copied_kib;
     if (traits_.has_several_passes && shape_.along && in_place) {
-      tile_kib = std::clamp<std::int64_t>(traits_.scratch_allowance() / kib / 4, tile_kib, 64);
+      tile_kib =
+          std::clamp<std::int64_t>(traits_.scratch_allowance() / kib / policy.tiles_in_scratch,
+                                   tile_kib, policy.in_place_kib);
     }
-    // Between the tiles of a stream nothing is being fetched.
     if (shape_.is_streamed) {
       tile_kib =
-          std::clamp<std::int64_t>(traits_.bytes / traits_.threads / (16 * kib), tile_kib, 512);
+          std::clamp<std::int64_t>(traits_.bytes / traits_.threads / (policy.streamed_tiles * kib),
+                                   tile_kib, policy.max_streamed_kib);
     }
     if (config_.loads > 0) tile_kib = config_.loads;
     return floor_pow2(tile_kib * kib / (traits_.folds_inputs ? main_.size() : traits_.widest));
@@ -130,18 +141,22 @@ class Shaper {
   /// first-level cache are prefetched several at a time.
   std::int64_t prefetch_tiles() const {
     if (!traits_.folds_inputs || !shape_.along) return 1;
-    std::int64_t bytes = kind_ == LayoutClass::Transposed ? transposed_prefetch_bytes : 64 * kib;
+    std::int64_t bytes =
+        kind_ == LayoutClass::Transposed ? transposed_prefetch_bytes : policy.prefetch_bytes;
     // Where rows go back and forth in memory, more of them make longer runs of it.
     const auto run = [&](std::int64_t room) {
       return contiguous_bytes(task_, 0, room / main_.size());
     };
-    if (run(bytes) < 8 * cache_line && run(256 * kib) > run(bytes)) bytes = 256 * kib;
+    if (run(bytes) < policy.short_run_bytes && run(policy.scattered_prefetch_bytes) > run(bytes)) {
+      bytes = policy.scattered_prefetch_bytes;
+    }
     const std::int64_t tile = shape_.rows * shape_.positions * main_.size();
-    return std::clamp<std::int64_t>(floor_pow2(std::max(bytes / tile, 1L)), 1, bytes / (8 * kib));
+    return std::clamp<std::int64_t>(floor_pow2(std::max(bytes / tile, 1L)), 1,
+                                    bytes / policy.min_prefetched_tile_bytes);
   }
 
   bool is_run_worth_a_tile(std::int64_t positions) const {
-    return run_of_rows_.length * positions * main_.size() >= smallest_in_place;
+    return run_of_rows_.length * positions * main_.size() >= policy.min_in_place_bytes;
   }
 
   /// Blocks are narrow enough that, with the pieces of their rows, each thread has several.
@@ -149,8 +164,10 @@ class Shaper {
     const std::int64_t pieces =
         config_.strategy ? 1 : std::max(traits_.length / traits_.shortest_piece(shape_.along), 1L);
     const std::int64_t share = ceil_div(traits_.rows * pieces, traits_.threads);
-    const std::int64_t narrowest = 4 * kib / std::max(std::abs(run_of_rows_.stride), 1L);
-    return traits_.threads == 1 ? share : std::min(share, std::max({share / 8, narrowest, 1L}));
+    const std::int64_t narrowest = page_bytes / std::max(std::abs(run_of_rows_.stride), 1L);
+    return traits_.threads == 1
+               ? share
+               : std::min(share, std::max({share / policy.blocks_per_thread, narrowest, 1L}));
   }
 
   /// Blocks of at most `most` rows, as equal as multiples of `unit` can be. Those that are read in
@@ -188,7 +205,8 @@ class Shaper {
     if (graph_.has_element_output()) rows = std::max(rows, neighbouring_rows(traits_.result));
     const auto [length, stride] = run_of_rows_;
     if (!traits_.has_several_passes && stride != 0) {
-      rows = std::max(rows, std::min({length, 4 * kib / std::abs(stride), elements / 256}));
+      rows = std::max(
+          rows, std::min({length, page_bytes / std::abs(stride), elements / policy.min_line}));
     }
     return std::min(rows, elements / packet);
   }
@@ -199,12 +217,13 @@ class Shaper {
     const std::int64_t run = main_.reduced().last().length;
     if (!main_.has_dense_lines(true)) return 0;
     if (run == traits_.length) return ceil_pow2(run);
-    const std::int64_t part = std::max(run & -run, floor_pow2(run / 6));
+    const std::int64_t part = std::max(run & -run, floor_pow2(run / policy.tiles_per_run));
     const std::int64_t bytes = part * main_.size();
-    if (bytes >= 32 * kib) return part;
+    if (bytes >= policy.whole_tile_bytes) return part;
     if (traits_.has_several_passes || part < std::max(packet, traits_.tile_overhead / 2)) return 0;
     const bool is_close = part == run && std::abs(run_of_rows_.stride) <= 2 * bytes;
-    const bool is_long = bytes >= kib && most_lines(run_of_rows_.stride) * bytes >= 16 * kib;
+    const bool is_long = bytes >= policy.long_part_bytes &&
+                         most_lines(run_of_rows_.stride) * bytes >= policy.min_part_tile_bytes;
     return (is_close || is_long) && is_run_worth_a_tile(part) ? part : 0;
   }
 
@@ -214,11 +233,11 @@ class Shaper {
       return false;
     }
     const std::int64_t run = main_.reduced().last().length * main_.size();
-    if (main_.reduced().axes().size() > 1) return run >= 512 * kib;
-    const bool are_adjacent = run_of_rows_.stride == run && run_of_rows_.length * run >= 64 * kib;
-    if (!are_adjacent || traits_.folds_rows_in_parts) return run >= 512 * kib;
-    // Memory would idle while short rows are finished.
-    return run >= (has_packed_rows() ? 32 : 512);
+    if (main_.reduced().axes().size() > 1) return run >= stream.lone_run_bytes;
+    const bool are_adjacent =
+        run_of_rows_.stride == run && run_of_rows_.length * run >= stream.adjacent_bytes;
+    if (!are_adjacent || traits_.folds_rows_in_parts) return run >= stream.lone_run_bytes;
+    return run >= (has_packed_rows() ? stream.min_packed_row_bytes : stream.min_row_bytes);
   }
 
   void shape_along() {
@@ -237,9 +256,11 @@ class Shaper {
         is_whole || traits_.has_several_passes
             ? ceil_div(traits_.rows, traits_.threads)
             : std::min(rows_for_each_thread(), most_lines(run_of_rows_.stride));
-    const std::int64_t rows = std::max(together, std::min({elements / line, shared, 4096L}));
-    if (is_columns() && is_whole && rows >= 8 * run_of_rows_.length)
+    const std::int64_t rows =
+        std::max(together, std::min({elements / line, shared, policy.max_rows}));
+    if (is_columns() && is_whole && rows >= policy.many_runs * run_of_rows_.length) {
       return set_blocks_of_runs(rows);
+    }
     const std::int64_t unit = rows < 2 * packet ? 1 : packet;
     set_blocks(rows / unit * unit, unit,
                is_columns() || (within_runs > 0 && is_run_worth_a_tile(shape_.positions)));
@@ -261,7 +282,8 @@ class Shaper {
     if (!is_columns() && kind_ != LayoutClass::Elementwise) return false;
     if (main_.kept().axes().size() == 1) return true;
     const bool is_long = do_lines_follow_runs() ? !has_narrow_runs()
-                                                : run_of_rows_.length * run_of_rows_.stride >= 2000;
+                                                : run_of_rows_.length * run_of_rows_.stride >=
+                                                      policy.own_block_run_bytes;
     return is_long && is_run_worth_a_tile(traits_.length);
   }
 
@@ -269,31 +291,35 @@ class Shaper {
   bool folds_runs_in_place() const {
     const std::int64_t run = run_of_rows_.length;
     return is_columns() && traits_.folds_main_alone && main_.has_dense_lines(false) &&
-           !do_lines_follow_runs() && run >= packet && run * main_.size() >= 2 * cache_line &&
-           run * main_.kept().before_last().length * main_.size() >= 2 * kib &&
+           !do_lines_follow_runs() && run >= packet &&
+           run * main_.size() >= policy.min_folded_run_bytes &&
+           run * main_.kept().before_last().length * main_.size() >= long_run_bytes &&
            (main_.reduced().axes().size() == 1 ||
-            main_.reduced().last().length >= 4 * lines_at_once);
+            main_.reduced().last().length >= 4 * policy.lines);
   }
 
   /// A short row is held whole, so that it is transposed once and later passes find it there.
   std::int64_t fewest_lines(bool within_runs) const {
     if (has_interleaved_rows()) {
-      // Several runs of the last reduced axis, so that few are cut in two.
-      const std::int64_t runs = ceil_pow2(8 * main_.reduced().last().length);
-      return kind_ == LayoutClass::Rows ? runs : lines_at_once;
+      const std::int64_t runs = ceil_pow2(policy.interleaved_runs * main_.reduced().last().length);
+      return kind_ == LayoutClass::Rows ? runs : policy.lines;
     }
     if (!is_columns() || (!within_runs && do_lines_follow_runs())) {
-      return traits_.length <= 8 * packet ? traits_.length : 2 * packet;
+      return traits_.length <= policy.max_whole_row ? traits_.length : policy.transposed_lines;
     }
-    if (traits_.length <= (graph_.rounds() > 1 ? packet : 24)) return traits_.length;
-    return std::min(traits_.folds_inputs ? lines_at_once : lines_at_once / 2,
+    if (traits_.length <= (graph_.rounds() > 1 ? packet : policy.max_whole_columns)) {
+      return traits_.length;
+    }
+    return std::min(traits_.folds_inputs ? policy.lines : policy.lines / 2,
                     most_lines(main_.reduced().last().stride));
   }
 
   /// Few lines leave most of the work to the steps for each row, whose values should stay in the
   /// first-level cache.
   std::int64_t most_columns(std::int64_t elements, std::int64_t lines) const {
-    std::int64_t widest = lines < 8 ? 1024 : traits_.folds_inputs ? 4096 : 2048;
+    std::int64_t widest = lines < policy.few_lines ? policy.max_columns_of_few_lines
+                          : traits_.folds_inputs   ? policy.max_columns
+                                                   : policy.max_mapped_columns;
     // Each tile waits for the stores of the last, so a map with few values takes longer ones.
     if (kind_ == LayoutClass::Elementwise) {
       const std::int64_t values = graph_.size() - std::ssize(graph_.inputs());
@@ -305,16 +331,18 @@ class Shaper {
   /// Those that are copied side by side make one box if they are whole.
   bool has_many_runs(std::int64_t width) const {
     const std::int64_t run = run_of_rows_.length;
-    return 4 * run <= width && run * main_.kept().before_last().length >= 2 * width;
+    return policy.many_copied_runs * run <= width &&
+           run * main_.kept().before_last().length >= 2 * width;
   }
 
   /// Whether a tile that is read in place is a few lines of about a page or more, which use at
   /// least half of the memory that they cover.
   bool has_long_lines() const {
     const std::int64_t pitch = main_.kept().before_last().stride;
-    return shape_.rows * main_.size() >= 3500 &&
-           (shape_.run == 0 || pitch <= 2 * shape_.run * main_.size()) && shape_.positions >= 8 &&
-           shape_.positions <= 24;
+    return shape_.rows * main_.size() >= policy.min_followed_line_bytes &&
+           (shape_.run == 0 || pitch <= 2 * shape_.run * main_.size()) &&
+           shape_.positions >= policy.min_followed_lines &&
+           shape_.positions <= policy.max_followed_lines;
   }
 
   void shape_across() {
@@ -328,9 +356,9 @@ class Shaper {
     std::int64_t width =
         most_columns(follows_runs && traits_.folds_inputs ? 2 * elements : elements, lines);
     const std::int64_t run = run_of_rows_.length;
-    if (within_runs && lines >= 8 && run > width && run <= 2 * (width + packet)) {
+    if (within_runs && lines >= policy.few_lines && run > width && run <= 2 * (width + packet)) {
       width = run;
-      if (lines == lines_at_once && lines < traits_.length) lines /= 2;
+      if (lines == policy.lines && lines < traits_.length) lines /= 2;
     }
     // A few columns too many are not worth halving every line.
     const std::int64_t shared = rows_for_each_thread();
@@ -380,7 +408,7 @@ TileShape shape_one_block(const graph::FoldTask& task, const backend::TuningConf
 std::int64_t neighbouring_rows(const Access& access) {
   const auto [length, stride] = access.kept().last();
   if (stride == 0) return 1;
-  return std::min({length, packet, ceil_div(4 * cache_line, std::abs(stride))});
+  return std::min({length, packet, ceil_div(policy.neighbour_bytes, std::abs(stride))});
 }
 
 }  // namespace treefold::cpu

@@ -7,9 +7,6 @@
 
 namespace treefold::cpu {
 
-/// What is prefetched at once around a transposing copy, so that its reads are long.
-inline constexpr std::int64_t transposed_prefetch_bytes = 128 * kib;
-
 /// Rows are taken a *block* at a time. A tile is an aligned subtree of each row of a block: its
 /// length is a power of two, or the whole row.
 struct TileShape {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/schedule/split_points.hpp"
 #include "core/fail.hpp"
 
@@ -9,6 +10,8 @@ namespace treefold::cpu {
 namespace {
 
 using graph::LayoutClass;
+
+constexpr TilingPolicy policy{};
 
 class Planner {
  public:
@@ -39,22 +42,22 @@ class Planner {
   TileShape& shape() { return tiling_; }
 
   std::int64_t batches_per_thread() const {
-    return config_.oversubscribe > 0 ? config_.oversubscribe : 8;
+    return config_.oversubscribe > 0 ? config_.oversubscribe : policy.batches_per_thread;
   }
 
   bool transposes_input() {
     if (layout_.kind == LayoutClass::Columns || !tiling_.along) return false;
     if (layout_.main >= std::ssize(task_.graph.inputs())) return false;
     if (config_.strategy && !config_.strategy->shared) return false;
-    // Panels go through the second-level cache, which costs more than short reads do.
     if (traits_.folds_inputs && layout_.kind == LayoutClass::Transposed &&
-        contiguous_bytes_when_transposing(task_) >= 6 * cache_line) {
+        contiguous_bytes_when_transposing(task_) >= policy.tolerable_run_bytes) {
       return false;
     }
-    const std::int64_t share = std::max(traits_.main.footprint() / traits_.threads, 32 * kib);
-    tiling_.input_transpose =
-        InputTranspose::plan(task_, isa_, traits_.shortest_piece(true),
-                             std::min({traits_.scratch_allowance(), 600 * kib, share}));
+    const std::int64_t share =
+        std::max(traits_.main.footprint() / traits_.threads, policy.min_panel_bytes);
+    tiling_.input_transpose = InputTranspose::plan(
+        task_, isa_, traits_.shortest_piece(true),
+        std::min({traits_.scratch_allowance(), policy.max_panel_bytes, share}));
     if (!tiling_.input_transpose) return false;
     tiling_.piece = tiling_.input_transpose->piece();
     tiling_.pieces = ceil_div(layout_.length, tiling_.piece);
@@ -67,7 +70,8 @@ class Planner {
     const std::int64_t threads = tiling_.threads;
     // Split rows leave the cache between passes, so graphs with several avoid it for longer.
     const bool too_few =
-        threads > 1 && tiling_.blocks < (traits_.has_several_passes ? 1 : 4) * threads;
+        threads > 1 &&
+        tiling_.blocks < (traits_.has_several_passes ? 1 : policy.min_blocks_per_thread) * threads;
     tiling_.piece = layout_.length;
     if (config_.strategy ? !config_.strategy->shared : !too_few) return;
 
@@ -87,17 +91,21 @@ class Planner {
     const std::int64_t threads =
         std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.parts());
     tiling_.threads = static_cast<int>(threads);
-    // A map is bound by its stores while it fits the second-level cache, and prefetches slow them.
-    const std::int64_t small = layout_.kind == LayoutClass::Elementwise ? 1024 * kib : 192 * kib;
+    const std::int64_t small = layout_.kind == LayoutClass::Elementwise
+                                   ? policy.min_prefetched_map_bytes
+                                   : policy.min_prefetched_bytes;
     tiling_.prefetches = traits_.bytes > small && !tiling_.input_transpose && !tiling_.is_streamed;
     tiling_.stays_in_cache =
-        tiling_.pieces == 1 && tiling_.rows * layout_.length <= 512 * kib / traits_.main.size();
+        tiling_.pieces == 1 &&
+        tiling_.rows * layout_.length <= policy.cached_block_bytes / traits_.main.size();
     if (tiling_.pieces == 1) tiling_.spare_bytes = traits_.scratch_allowance();
     // What a batch starts with is not prefetched: a tile, or a block if it has several passes.
     const std::int64_t tiles =
         traits_.has_several_passes ? 1 : ceil_div(layout_.length, tiling_.positions);
-    const std::int64_t most = std::min(tiling_.blocks * std::min<std::int64_t>(tiles, 4) / 4,
-                                       threads * batches_per_thread());
+    const std::int64_t most =
+        std::min(tiling_.blocks * std::min<std::int64_t>(tiles, policy.min_batch_tiles) /
+                     policy.min_batch_tiles,
+                 threads * batches_per_thread());
     tiling_.batches = threads == 1 ? 1 : std::max(most, threads);
   }
 

@@ -8,8 +8,6 @@
 
 namespace treefold::cpu {
 
-inline constexpr std::int64_t kib = 1024;
-
 struct TaskTraits {
   TaskTraits(const graph::FoldTask& task, const backend::TuningConfig& config,
              const InstructionSet& isa);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/tile/code.hpp"
 
 namespace treefold::cpu {
@@ -9,6 +10,8 @@ namespace {
 
 using graph::Op;
 using Form = Link::Form;
+
+constexpr TileCodePolicy policy{};
 
 std::optional<Form> form_of(DType type) {
   if (type == DType::Float32) return Form::Float32;
@@ -63,8 +66,9 @@ class Chainer {
     const Access& output = code_.operands[step.index];
     const bool along = code_.tiling.along && slots_[step.in[0]].storage == Slot::Storage::Tile;
     const std::int64_t width = along ? code_.tiling.positions : code_.tiling.rows;
-    return output.has_dense_lines(along) && width % packet == 0 && output.footprint() >= 4 << 20 &&
-           output.footprint() + code_.operands[code_.main].footprint() >= 32 << 20;
+    return output.has_dense_lines(along) && width % packet == 0 &&
+           output.footprint() >= policy.min_streamed_bytes &&
+           output.footprint() + code_.operands[code_.main].footprint() >= policy.cache_bytes;
   }
 
   /// A step that does no other's work is faster as a plain map.

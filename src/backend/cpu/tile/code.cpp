@@ -6,6 +6,7 @@
 #include <map>
 #include <tuple>
 
+#include "backend/cpu/schedule/policy.hpp"
 #include "core/fail.hpp"
 
 namespace treefold::cpu {
@@ -13,6 +14,9 @@ namespace {
 
 using Storage = Slot::Storage;
 using Action = Step::Action;
+
+constexpr TileCodePolicy policy{};
+constexpr CostPolicy costs{};
 
 std::int64_t take_scratch(TileCode& code, std::int64_t bytes) {
   const std::int64_t offset = code.scratch_bytes;
@@ -93,10 +97,11 @@ double cost_of(const Step& step, std::int64_t positions, const TileCode& code) {
     const std::int64_t run = (along ? access.reduced() : access.kept()).last().length;
     const bool copies =
         code.tiling.run == 0 && run < (along ? code.tiling.positions : code.tiling.rows);
-    cost = !access.has_dense_lines(along) ? 6 : copies ? access.size() : 0;
+    cost = !access.has_dense_lines(along) ? costs.strided_copy : copies ? access.size() : 0;
   } else if (step.action == Action::Chain) {
     for (const Link& link : step.links) {
-      cost += link.action == Link::Action::Exp || link.action == Link::Action::Div ? 16 : 2;
+      cost += link.action == Link::Action::Exp || link.action == Link::Action::Div ? costs.slow_link
+                                                                                   : costs.link;
     }
   } else if (step.action == Action::Fold) {
     const std::vector<DType>& fields = code.stacks[step.index].fold.fields;
@@ -171,7 +176,7 @@ void lay_out_scratch(TileCode& code) {
 
 void share_prefetching(TileCode& code) {
   const std::int64_t positions = code.tiling.positions;
-  const std::int64_t large = code.operands[code.main].footprint() / 16;
+  const std::int64_t large = code.operands[code.main].footprint() / policy.prefetched_divisor;
   const auto cost = [&](const Step& step, std::int64_t count) {
     return cost_of(step, count, code);
   };

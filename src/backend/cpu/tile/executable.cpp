@@ -5,11 +5,14 @@
 
 #include "backend/cpu/layout/output_transpose.hpp"
 #include "backend/cpu/platform/pool.hpp"
+#include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/tile/interpreter.hpp"
 #include "core/float_environment.hpp"
 
 namespace treefold::cpu {
 namespace {
+
+constexpr TileCodePolicy policy{};
 
 class TileExecutable final : public backend::Executable {
  public:
@@ -66,7 +69,8 @@ class TileExecutable final : public backend::Executable {
 
   /// Those that the work on so many states can keep busy.
   int threads_for(std::int64_t states) const {
-    return static_cast<int>(std::min<std::int64_t>(tiling_.threads, 1 + states / 2048));
+    return static_cast<int>(
+        std::min<std::int64_t>(tiling_.threads, 1 + states / policy.states_per_thread));
   }
 
   std::int64_t rows_;

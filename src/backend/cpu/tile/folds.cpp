@@ -3,6 +3,7 @@
 #include <limits>
 #include <optional>
 
+#include "backend/cpu/schedule/policy.hpp"
 #include "numerics/types.hpp"
 
 namespace treefold::cpu {
@@ -13,6 +14,8 @@ using graph::Graph;
 using graph::Node;
 using graph::Op;
 using graph::Value;
+
+constexpr CostPolicy policy{};
 
 /// The narrow value that `value` widens, or else `value` itself.
 Value before_widening(const Graph& graph, Value value) {
@@ -165,13 +168,13 @@ int cost_of(Op op, DType type) {
     case Op::Length:
     case Op::Field: return 0;
     case Op::Exp:
-    case Op::ExpNonPositive: return 16 * vectors * vectors;
+    case Op::ExpNonPositive: return policy.exp * vectors * vectors;
     case Op::Div:
-    case Op::Sqrt: return 24 * vectors;
+    case Op::Sqrt: return policy.divide * vectors;
     case Op::Log:
-    case Op::Tanh: return 36 * vectors * vectors;
-    case Op::Fold: return 5 * vectors;
-    default: return 3 * vectors;
+    case Op::Tanh: return policy.log * vectors * vectors;
+    case Op::Fold: return policy.fold * vectors;
+    default: return policy.simple * vectors;
   }
 }
 

@@ -7,8 +7,14 @@
 #include <utility>
 
 #include "backend/cpu/platform/memory.hpp"
+#include "backend/cpu/schedule/policy.hpp"
 
 namespace treefold::cpu {
+namespace {
+
+constexpr TileCodePolicy policy{};
+
+}  // namespace
 
 using Action = Step::Action;
 
@@ -24,7 +30,7 @@ Interpreter::Interpreter(const TileCode& code, std::span<void* const> operands, 
   for (int slot = 0; slot < std::ssize(code.slots); ++slot) views_[slot] = home(slot);
   // Folds along lines leave a packet's other lanes alone, and stale ones could be slow subnormals.
   // That matters only where they are a large part of a block.
-  if (tiling_.along && tiling_.rows <= 2 * packet) {
+  if (tiling_.along && tiling_.rows <= policy.max_cleared_rows) {
     std::memset(scratch_ + code.stack_area.first, 0, code.stack_area.count);
   }
 }
@@ -265,7 +271,8 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
   for (;;) {
     count = std::min(kernel.max_length, tile.positions.end() - args.position);
     // Along a line, a small excess is cheaper alone than carried up through every level.
-    const bool has_excess = tile.along && count - floor_pow2(count) <= count / 16;
+    const bool has_excess =
+        tile.along && count - floor_pow2(count) <= count / policy.excess_divisor;
     if (kernel.ranges == FoldRanges::Subtrees && (count > kernel.max_ragged || has_excess)) {
       count = floor_pow2(count);
     }

@@ -8,6 +8,7 @@
 #include "backend/gpu/codegen/pairs_source.hpp"
 #include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/schedule/access.hpp"
+#include "backend/gpu/schedule/policy.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -16,6 +17,8 @@ using graph::Node;
 using graph::Op;
 using graph::Scope;
 using graph::Value;
+
+constexpr CodegenPolicy policy{};
 
 class GraphWriter {
  public:
@@ -140,8 +143,9 @@ class GraphWriter {
 
   void write_row_values(int round) {
     for (Value value = 0; value < graph_.size(); ++value) {
-      if (is_row_value(value) && graph_[value].round == round)
+      if (is_row_value(value) && graph_[value].round == round) {
         line("    {} = {};", name(value), expression(value));
+      }
     }
   }
 
@@ -165,7 +169,7 @@ class GraphWriter {
     const auto is_constant = [&](const Dims& strides, int count) {
       const std::int64_t stride = strides.back();
       return stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size ||
-             (is_narrow && std::abs(stride) < 160 * a.size);
+             (is_narrow && std::abs(stride) < policy.max_constant_stride * a.size);
     };
     const auto step = [&](const Dims& strides, std::string_view axes, int count) {
       if (is_constant(strides, count)) return std::to_string(strides.back());
@@ -200,14 +204,16 @@ class GraphWriter {
         "TF_FN void load_pack(const Thread* t, int pass, Pack* pack, Index first, int count, bool "
         "wanted) {{");
     for (const int i : inputs(Scope::Element)) {
-      const int first = spec_.schedule.loads > 2 ? first_pass(graph_.inputs()[i]) : 1;
+      const int first =
+          spec_.schedule.loads > policy.few_loads ? first_pass(graph_.inputs()[i]) : 1;
       line(
           "  if (!TF_ONE_STEP || pass == {0}) load(t, access_{1}(t->p), pack->in{1}, first, count, "
           "wanted);",
           first, i);
       // Otherwise the first pass's widened elements would fill the registers until the second.
-      if (first == 1 && access(i).size < 4)
+      if (first == 1 && access(i).size < 4) {
         line("  if (TF_ONE_STEP && pass == 2) hide_words(access_{0}(0), pack->in{0});", i);
+      }
     }
     line("}}");
   }
@@ -262,8 +268,9 @@ class GraphWriter {
     line("    const int row = row_of(access_{}(0), e);\n    const Row* r = &rows[row];",
          written[0]);
     write_values(written[0]);
-    for (const int i : written)
+    for (const int i : written) {
       line("    put_element(access_{0}(0), out{0}, e, {1});", i, stored_bits(i));
+    }
     line("  }}");
     for (const int i : written) line("  store(t, access_{0}(t->p), out{0}, {1});", i, where);
   }

@@ -8,10 +8,13 @@
 #include "backend/gpu/codegen/fold_source.hpp"
 #include "backend/gpu/codegen/graph_source.hpp"
 #include "backend/gpu/schedule/access.hpp"
+#include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/staging.hpp"
 
 namespace treefold::gpu {
 namespace {
+
+constexpr CodegenPolicy policy{};
 
 // Each file uses those before it.
 // clang-format off
@@ -100,9 +103,8 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"STAGING_LOADS", staging.loads},
       {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
       {"EVEN", layout.length == s.pieces * s.piece_positions()},
-      // A short launch gains less from a second path than it costs to compile and fetch.
-      {"TESTS_FULLNESS",
-       layout.length >= s.chunk_positions() && layout.rows * layout.length >= (1 << 22)},
+      {"TESTS_FULLNESS", layout.length >= s.chunk_positions() &&
+                             layout.rows * layout.length >= policy.min_two_path_elements},
       {"TAIL", layout.length % s.depth},
       {"KEPT_RANK", layout.kept.size()},
       {"REDUCED_RANK", layout.reduced.size()},

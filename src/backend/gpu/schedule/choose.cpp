@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/traits.hpp"
 
 namespace treefold::gpu {
@@ -11,14 +12,19 @@ namespace {
 
 using graph::LayoutClass;
 
+constexpr MappingPolicy policy{};
+
 /// Heavy states of many rows take more shuffles than the denser loads are worth.
 bool is_narrow(const TaskTraits& traits) {
   // A short line goes on in memory with the next rows.
   const bool has_lines = traits.layout.kept.size() == 1 || traits.layout.reduced.size() == 1 ||
-                         traits.layout.reduced.back() >= 32;
+                         traits.layout.reduced.back() >= policy.min_narrow_line;
   return traits.is_interleaved() && has_lines && traits.plane > 1 &&
-         traits.layout.kept.back() <= (traits.is_heavy && traits.size > 2 ? 4 : 7) &&
-         traits.position_step < 64 && traits.layout.length >= 16;
+         traits.layout.kept.back() <= (traits.is_heavy && traits.size > 2
+                                           ? policy.max_heavy_narrow_rows
+                                           : policy.max_narrow_rows) &&
+         traits.position_step < policy.near_bytes &&
+         traits.layout.length >= policy.min_narrow_length;
 }
 
 /// Whether the next row is nearer in memory than the next slab of this one.
@@ -26,10 +32,11 @@ bool reads_across(const TaskTraits& traits) {
   const graph::Layout& layout = traits.layout;
   if (layout.kind == LayoutClass::Columns || layout.kind == LayoutClass::Elementwise) return true;
   const bool has_short_slabs =
-      layout.reduced.size() > 1 && (layout.kind == LayoutClass::Transposed ||
-                                    layout.reduced.back() * std::abs(traits.position_step) < 64);
-  return has_short_slabs && traits.row_step != 0 && traits.row_step <= 64 &&
-         layout.kept.back() >= 8;
+      layout.reduced.size() > 1 &&
+      (layout.kind == LayoutClass::Transposed ||
+       layout.reduced.back() * std::abs(traits.position_step) < policy.near_bytes);
+  return has_short_slabs && traits.row_step != 0 && traits.row_step <= policy.near_bytes &&
+         layout.kept.back() >= policy.min_column_rows;
 }
 
 Schedule choose_mapping(const TaskTraits& traits) {
@@ -48,8 +55,9 @@ Schedule choose_schedule(const graph::FoldTask& task, const backend::TuningConfi
   const TaskTraits traits(task, config, target, may_split);
   Schedule s = choose_mapping(traits);
   if (s.mapping == Mapping::Columns || s.mapping == Mapping::ShortRows ||
-      s.mapping == Mapping::Rows)
+      s.mapping == Mapping::Rows) {
     tile_for_transposed_output(traits, s);
+  }
   return s;
 }
 

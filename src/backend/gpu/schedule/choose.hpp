@@ -11,9 +11,6 @@ struct Target {
   Capabilities capabilities;
 };
 
-/// Up to this much input, a task is bound by latency rather than by bandwidth.
-inline constexpr std::int64_t small_task_bytes = 3 << 20;
-
 /// A legal schedule that follows the config as far as the task and the device allow. Without
 /// `may_split`, it has one piece.
 Schedule choose_schedule(const graph::FoldTask& task, const backend::TuningConfig& config,

@@ -3,23 +3,22 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/traits.hpp"
 
 namespace treefold::gpu {
 namespace {
 
-constexpr int staging_bytes = 32 << 10;
-constexpr int max_staging_elements = 16 << 10;
-constexpr int plane_lanes = 32;
+constexpr GatheredPolicy policy{};
 
 bool can_gather(const TaskTraits& traits) {
   const graph::Layout& layout = traits.layout;
   const graph::Operand& main = layout.operands[layout.main];
   const auto is_aligned = [&](std::int64_t bytes) { return bytes % traits.size == 0; };
   const std::int64_t dense_step = main.reduced_strides[leading_axis(layout)];
-  return traits.plane >= plane_lanes && layout.length >= 1024 && traits.is_main_an_input() &&
-         std::abs(dense_step) <= sector_bytes && is_aligned(main.alignment) &&
-         std::ranges::all_of(main.kept_strides, is_aligned) &&
+  return traits.plane >= max_lanes && layout.length >= policy.min_length &&
+         traits.is_main_an_input() && std::abs(dense_step) <= sector_bytes &&
+         is_aligned(main.alignment) && std::ranges::all_of(main.kept_strides, is_aligned) &&
          std::ranges::all_of(main.reduced_strides, is_aligned);
 }
 
@@ -28,27 +27,31 @@ void set_piece(const TaskTraits& traits, Schedule& s, std::int64_t positions, in
   // Heavy states are dear to shuffle. Deep packs need fewer, but only the stage reads them densely.
   const bool is_deep =
       traits.is_heavy && traits.task.graph.inputs().size() == 1 && traits.passes == 1;
-  s.depth = is_deep ? pow2_within({2 * vector_bytes / traits.size, 16, positions / threads})
-                    : traits.straddling_depth_up_to(std::min(vector_bytes / traits.size, 8));
+  s.depth =
+      is_deep
+          ? pow2_within({2 * vector_bytes / traits.size, policy.heavy_depth, positions / threads})
+          : traits.straddling_depth_up_to(std::min(vector_bytes / traits.size, policy.depth));
   const auto packs = static_cast<int>(positions / s.depth);
-  s.loads = std::clamp(packs / threads, 1, pow2_within({threads, packs, 8}));
-  s.lanes = pow2_within({packs / s.loads, plane_lanes});
+  s.loads = std::clamp(packs / threads, 1, pow2_within({threads, packs, policy.loads}));
+  s.lanes = pow2_within({packs / s.loads, max_lanes});
   s.workers = packs / s.loads / s.lanes;
   s.pieces = ceil_div(traits.layout.length, positions);
 }
 
 /// The elements that a block of some threads holds.
 int room(const TaskTraits& traits, int threads) {
-  return pow2_within({std::min(staging_bytes / traits.size, max_staging_elements) * threads / 256,
+  return pow2_within({std::min(policy.staging_bytes / traits.size, policy.max_staging_elements) *
+                          threads / policy.threads,
                       traits.limits.max_shared_bytes * 3 / 4 / traits.size});
 }
 
 Schedule gathered(const TaskTraits& traits, std::int64_t slab) {
   // Smaller blocks overlap better, if they still read long enough runs of memory.
-  const int least_run = std::abs(traits.position_step) > 4096 ? 40 : 24;
-  const bool is_halved =
-      traits.size <= 2 && std::min(least_run * slab, traits.layout.length) <= room(traits, 128);
-  const int threads = traits.block_threads(is_halved ? 128 : 256);
+  const int least_run =
+      std::abs(traits.position_step) > policy.far_step ? policy.min_far_run : policy.min_run;
+  const bool is_halved = traits.size <= 2 && std::min(least_run * slab, traits.layout.length) <=
+                                                 room(traits, policy.small_block_threads);
+  const int threads = traits.block_threads(is_halved ? policy.small_block_threads : policy.threads);
   Schedule s{.mapping = Mapping::Gathered};
   set_piece(traits, s, pow2_within({room(traits, threads), ceil_pow2(traits.layout.length)}),
             threads);
@@ -57,18 +60,19 @@ Schedule gathered(const TaskTraits& traits, std::int64_t slab) {
 
 Schedule skewed(const TaskTraits& traits, std::int64_t slab) {
   // A block's teams read from half a cache line to a whole one, if the densest axis has that much.
-  const bool is_halved =
-      traits.size <= 2 && traits.layout.reduced[leading_axis(traits.layout)] <= 16;
-  const int threads = traits.block_threads(is_halved ? 128 : 256);
+  const bool is_halved = traits.size <= 2 && traits.layout.reduced[leading_axis(traits.layout)] <=
+                                                 policy.short_leading_axis;
+  const int threads = traits.block_threads(is_halved ? policy.small_block_threads : policy.threads);
   const int elements = room(traits, threads);
   const std::int64_t least_piece = ceil_pow2(ceil_div(traits.layout.length, traits.max_pieces()));
-  const int most_groups = pow2_within({threads / 8, 128 / traits.size, elements / least_piece});
+  const int most_groups = pow2_within(
+      {threads / policy.min_slab_threads, cache_line_bytes / traits.size, elements / least_piece});
   Schedule s{.mapping = Mapping::Skewed,
              .groups_per_block = even_share(traits.layout.length / slab, most_groups)};
-  const int piece =
-      pow2_within({elements / s.groups_per_block, std::max(slab / 4, least_piece), slab});
+  const int piece = pow2_within(
+      {elements / s.groups_per_block, std::max(slab / policy.min_slab_pieces, least_piece), slab});
   set_piece(traits, s, piece, pow2_within({threads / s.groups_per_block}));
-  s.groups_per_block = static_cast<int>(round_up(s.groups_per_block, plane_lanes / s.lanes));
+  s.groups_per_block = static_cast<int>(round_up(s.groups_per_block, max_lanes / s.lanes));
   return s;
 }
 
@@ -77,10 +81,12 @@ Schedule skewed(const TaskTraits& traits, std::int64_t slab) {
 std::optional<Schedule> schedule_gathered(const TaskTraits& traits) {
   if (!can_gather(traits)) return {};
   const std::int64_t slab = slab_of(traits.layout);
-  const bool holds_many =
-      std::min(10 * slab, traits.layout.length) <= room(traits, traits.block_threads(256));
+  const bool holds_many = std::min(policy.min_slabs * slab, traits.layout.length) <=
+                          room(traits, traits.block_threads(policy.threads));
   Schedule s = holds_many ? gathered(traits, slab) : skewed(traits, slab);
-  if (traits.state_bytes <= 16) s.resident_blocks = std::clamp(1024 / s.threads(), 1, 16);
+  if (traits.state_bytes <= policy.max_capped_state_bytes) {
+    s.resident_blocks = std::clamp(policy.resident / s.threads(), 1, policy.max_resident_blocks);
+  }
   const bool fits = s.pieces <= traits.max_pieces() &&
                     s.threads() <= traits.limits.max_block_threads && traits.fits_shared_memory(s);
   return fits ? std::optional(s) : std::nullopt;

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "backend/gpu/schedule/policy.hpp"
 #include "core/memory.hpp"
 #include "graph/split.hpp"
 
@@ -9,6 +10,8 @@ namespace treefold::gpu {
 namespace {
 
 using graph::Scope;
+
+constexpr LaunchPolicy policy{};
 
 /// An operand of a launch: part of one of the caller's, or of the workspace.
 struct Binding {
@@ -61,7 +64,8 @@ class Planner {
  private:
   /// Whether the states of neighbouring rows, rather than of one row's pieces, lie side by side.
   bool merges_across(const Schedule& split) const {
-    return split.mapping == Mapping::Columns && task_.layout.kept.back() >= 64 * split.pieces;
+    return split.mapping == Mapping::Columns &&
+           task_.layout.kept.back() >= policy.rows_per_piece * split.pieces;
   }
 
   Bindings callers(int begin, int end) const {
@@ -111,7 +115,7 @@ class Planner {
     if (target_.capabilities.overlaps_launches) {
       // A small task also overlaps its neighbours on the stream. A large one does not: blocks that
       // start early crowd onto the compute units that were free first.
-      spec.follows = spec.leads = graph::bytes_moved(task_) <= small_task_bytes;
+      spec.follows = spec.leads = graph::bytes_moved(task_) <= CommonPolicy{}.small_task_bytes;
       if (!launches_.specs.empty()) launches_.specs.back().leads = spec.follows = true;
     }
     return launches_.specs.emplace_back(std::move(spec));
@@ -126,8 +130,9 @@ class Planner {
 
   /// Adds a launch whose positions are the pieces of `split`. `main` is the first of their states.
   void over_pieces(graph::Graph graph, Bindings bindings, int main, const Schedule& split) {
-    for (Binding& binding : bindings)
+    for (Binding& binding : bindings) {
       binding.operand.reduced_strides = {std::exchange(binding.piece_stride, 0)};
+    }
 
     graph::Layout layout{
         .kind = merges_across(split) ? graph::LayoutClass::Columns : graph::LayoutClass::Rows,

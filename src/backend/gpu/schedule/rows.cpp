@@ -4,13 +4,14 @@
 #include <limits>
 
 #include "backend/gpu/schedule/access.hpp"
+#include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/traits.hpp"
 #include "core/memory.hpp"
 
 namespace treefold::gpu {
 namespace {
 
-constexpr int max_lanes = 32;
+constexpr RowsPolicy policy{};
 
 std::int64_t packs(const TaskTraits& traits, const Schedule& s) {
   return ceil_div(traits.layout.length, s.depth);
@@ -20,20 +21,26 @@ std::int64_t packs(const TaskTraits& traits, const Schedule& s) {
 /// place, but along a long line they spread a plane's loads over more sectors.
 int transposed_depth(const TaskTraits& traits) {
   const std::int64_t line = traits.layout.reduced.back();
-  if (traits.has_short_lines()) return 8;
-  if (traits.size > 2 || (line > 128 && std::abs(traits.position_step) >= 8)) return 0;
-  return line <= 32 ? 8 : 4;
+  if (traits.has_short_lines()) return policy.deep_transposed_depth;
+  if (traits.size > 2 ||
+      (line > policy.long_line && std::abs(traits.position_step) >= policy.wide_step)) {
+    return 0;
+  }
+  return line <= policy.short_line ? policy.deep_transposed_depth : policy.shallow_transposed_depth;
 }
 
 int choose_depth(const TaskTraits& traits, int width) {
   const bool is_dense =
       std::abs(traits.position_step) == width * traits.size || traits.position_step == 0;
-  const int vector = is_dense ? vector_bytes / alignment_of(width * traits.size) : 2;
+  const int vector =
+      is_dense ? vector_bytes / alignment_of(width * traits.size) : policy.strided_depth;
   // A small task runs each instruction once, from a cold cache, so the least code is the fastest.
-  const bool is_tiny = traits.is_heavy && traits.plane > 1 &&
-                       traits.layout.rows * traits.layout.length <= 256 * traits.units;
+  const bool is_tiny =
+      traits.is_heavy && traits.plane > 1 &&
+      traits.layout.rows * traits.layout.length <= policy.tiny_elements_per_unit * traits.units;
   const int wanted =
-      is_tiny ? pow2_within({vector, ceil_pow2(traits.layout.length) / 256}) : vector;
+      is_tiny ? pow2_within({vector, ceil_pow2(traits.layout.length) / policy.tiny_row_threads})
+              : vector;
   const int depth = traits.depth_up_to(wanted);
   // Packs that straddle the end of an odd axis are read by the element, but still share shuffles.
   const bool streams = traits.passes == 1 && !traits.is_small;
@@ -41,13 +48,16 @@ int choose_depth(const TaskTraits& traits, int width) {
     if (const int deeper = transposed_depth(traits)) return traits.straddling_depth_up_to(deeper);
   }
   const int straddling =
-      pow2_within({std::max(wanted, 4), 8, traits.layout.length, traits.layout.reduced.back()});
-  return width == 1 && depth < std::min(wanted, 4) && straddling > depth ? straddling : depth;
+      pow2_within({std::max(wanted, policy.min_straddling_depth), policy.max_straddling_depth,
+                   traits.layout.length, traits.layout.reduced.back()});
+  return width == 1 && depth < std::min(wanted, policy.min_straddling_depth) && straddling > depth
+             ? straddling
+             : depth;
 }
 
 /// Whether a row that is held in registers between passes takes a cluster of many blocks.
 bool is_long_row(const TaskTraits& traits) {
-  return traits.layout.length > 32 * 1024 && traits.passes > 1;
+  return traits.layout.length > policy.long_row && traits.passes > 1;
 }
 
 /// About 128 bytes a thread, as far as registers and the amount of work allow.
@@ -57,21 +67,30 @@ int choose_loads(const TaskTraits& traits, const Schedule& s) {
   const int elements = s.width * s.depth;
   const Access access = access_of(traits.task, traits.layout.main, s);
   int words = access.words();
-  if (access.run > 1 && access.alignment < 4) words += 2;  // Shifting takes words on both sides.
-  if (s.straddles(traits.layout)) words += s.depth / 2;    // Two addresses, and a choice of them.
+  if (access.run > 1 && access.alignment < word_bytes) {
+    words += 2;  // Shifting takes words on both sides.
+  }
+  if (s.straddles(traits.layout)) words += s.depth / 2;  // Two addresses, and a choice of them.
   // Element outputs take registers too, but a long row would otherwise need too large a cluster.
   // With shifted loads, so much code is slow to compile and pays only for the longest.
-  const bool holds_more =
-      is_long_row(traits) && (access.alignment >= 4 || traits.layout.length > 96 * 1024);
-  const int most_elements = !traits.task.graph.has_element_output() ? 96 : holds_more ? 64 : 32;
-  int loads = pow2_within({elements * traits.size <= 4 ? 16 : 8,
-                           (s.width > 1 || words > 8 || is_long_row(traits) ? 48 : 32) / words,
-                           most_elements / elements});
+  const bool holds_more = is_long_row(traits) && (access.alignment >= word_bytes ||
+                                                  traits.layout.length > policy.long_unaligned_row);
+  const int most_elements = !traits.task.graph.has_element_output() ? policy.elements
+                            : holds_more                            ? policy.long_row_elements
+                                                                    : policy.emitted_elements;
+  int loads = pow2_within(
+      {elements * traits.size <= word_bytes ? policy.small_pack_loads : policy.loads,
+       (s.width > 1 || words > policy.large_pack_words || is_long_row(traits) ? policy.more_words
+                                                                              : policy.words) /
+           words,
+       most_elements / elements});
 
   const std::int64_t all_packs = traits.bytes / (elements * traits.size);
-  const int threads_per_unit = traits.is_heavy ? 256 : 128;
-  const int most_threads =
-      traits.may_split && traits.passes == 1 && traits.is_heavy ? 1 << 20 : 4096;
+  const int threads_per_unit =
+      traits.is_heavy ? policy.heavy_threads_per_unit : policy.threads_per_unit;
+  const int most_threads = traits.may_split && traits.passes == 1 && traits.is_heavy
+                               ? policy.split_row_threads
+                               : policy.row_threads;
   while (loads > 1 && all_packs / loads < threads_per_unit * traits.units &&
          packs(traits, s) / (loads / 2) <= most_threads) {
     loads /= 2;
@@ -85,15 +104,20 @@ void choose_lanes(const TaskTraits& traits, Schedule& s) {
   if (most > 1) {
     const std::int64_t span = ceil_pow2(packs(traits, s));
     // Just above a power of two, half the loads are skipped, so there may be twice as many.
-    const bool is_sparse = span >= 32 && 4 * packs(traits, s) <= 3 * span && traits.passes == 1;
-    if (is_sparse && span <= 8 * most && traits.config.loads == 0)
-      s.loads = std::min(2 * s.loads, 8);
-    const std::int64_t usual = std::max(span / std::min(s.loads, is_sparse ? 8 : 4),
-                                        std::min<std::int64_t>(span, span >= 32 ? 8 : 4));
+    const bool is_sparse =
+        span >= policy.many_packs && 4 * packs(traits, s) <= 3 * span && traits.passes == 1;
+    if (is_sparse && span <= policy.loads * most && traits.config.loads == 0) {
+      s.loads = std::min(2 * s.loads, policy.loads);
+    }
+    const std::int64_t usual =
+        std::max(span / std::min(s.loads, is_sparse ? policy.loads : policy.short_row_loads),
+                 std::min<std::int64_t>(
+                     span, span >= policy.many_packs ? policy.more_lanes : policy.few_lanes));
     s.lanes =
         std::max(pow2_within({traits.config.lanes > 0 ? traits.config.lanes : usual, most}), 2);
-    if (packs(traits, s) > s.lanes * std::min(s.loads, s.lanes) || traits.must_share)
+    if (packs(traits, s) > s.lanes * std::min(s.loads, s.lanes) || traits.must_share) {
       s.lanes = most;
+    }
     s.loads = std::min(s.loads, s.lanes);
   }
   s.loads = pow2_within({s.loads, ceil_pow2(ceil_div(packs(traits, s), s.lanes))});
@@ -105,37 +129,48 @@ void choose_lanes(const TaskTraits& traits, Schedule& s) {
 bool take_in_steps(const TaskTraits& traits, Schedule& s) {
   const bool is_free = traits.config.loads == 0 && traits.config.lanes == 0 && !traits.must_share;
   const bool is_ragged = traits.layout.length % s.chunk_positions() != 0 &&
-                         s.lanes * s.loads >= (traits.size <= 2 ? 128 : 256) &&
-                         traits.chunks(s) <= (traits.size <= 2 ? 4 : 1);
+                         s.lanes * s.loads >= (traits.size <= 2 ? policy.narrow_ragged_chunk_packs
+                                                                : policy.ragged_chunk_packs) &&
+                         traits.chunks(s) <= (traits.size <= 2 ? policy.narrow_ragged_chunks : 1);
   const bool is_sparse = 3 * traits.layout.length <= 2 * traits.chunks(s) * s.chunk_positions();
   const bool is_dear = s.width > 1 ? traits.size == 2 && (traits.is_heavy || is_sparse)
                                    : traits.is_heavy && traits.size <= 4;
-  const bool has_many = s.groups(traits.layout) >= (s.width > 1 ? 32 : 64) * traits.units;
+  const bool has_many =
+      s.groups(traits.layout) >=
+      (s.width > 1 ? policy.wide_stepped_groups_per_unit : policy.stepped_groups_per_unit) *
+          traits.units;
   if (!is_free || !is_ragged || !is_dear || !has_many || traits.passes > 1 ||
       s.straddles(traits.layout)) {
     return false;
   }
-  if (traits.size <= 2) s.loads = 4;
-  s.lanes = static_cast<int>(
-      std::clamp<std::int64_t>(ceil_pow2(packs(traits, s)) / (s.width > 1 ? 64 : 16), 8, s.lanes));
+  if (traits.size <= 2) s.loads = policy.stepped_loads;
+  s.lanes = static_cast<int>(std::clamp<std::int64_t>(
+      ceil_pow2(packs(traits, s)) /
+          (s.width > 1 ? policy.wide_stepped_packs_per_lane : policy.stepped_packs_per_lane),
+      policy.min_stepped_lanes, s.lanes));
   s.steps = ceil_pow2(traits.chunks(s));
   return true;
 }
 
 int usual_threads(const TaskTraits& traits, const Schedule& s) {
-  if (!traits.may_split) return 1024;
-  if (s.straddles(traits.layout) && traits.passes == 1 && !traits.is_small) return 128;
+  if (!traits.may_split) return policy.unsplit_threads;
+  if (s.straddles(traits.layout) && traits.passes == 1 && !traits.is_small) {
+    return policy.small_block_threads;
+  }
   // A block's planes wait for each other, which with heavy states is worth halving.
-  const bool has_few_pieces = traits.layout.length * traits.size <= (64 << 20);
-  return traits.is_heavy && traits.passes == 1 && !traits.is_small && has_few_pieces ? 128 : 256;
+  const bool has_few_pieces = traits.layout.length * traits.size <= policy.many_pieces_bytes;
+  return traits.is_heavy && traits.passes == 1 && !traits.is_small && has_few_pieces
+             ? policy.small_block_threads
+             : policy.threads;
 }
 
 /// Gives a row one team with one chunk per worker, if that pays and fits: the row then stays in
 /// registers between passes, and a small task needs no second launch.
 bool hold_on_chip(const TaskTraits& traits, Schedule& s) {
-  const bool is_quick =
-      traits.is_small && (!traits.may_split || traits.layout.length * traits.size <=
-                                                   (traits.is_heavy ? 64 << 10 : 256 << 10));
+  const bool is_quick = traits.is_small &&
+                        (!traits.may_split ||
+                         traits.layout.length * traits.size <=
+                             (traits.is_heavy ? policy.heavy_on_chip_bytes : policy.on_chip_bytes));
   if (traits.task.graph.rounds() == 0 || (traits.passes == 1 && !is_quick)) return false;
   const int max_cluster =
       s.lanes >= traits.limits.max_cluster_blocks ? traits.limits.max_cluster_blocks : 1;
@@ -162,15 +197,19 @@ bool hold_on_chip(const TaskTraits& traits, Schedule& s) {
 /// are small or scattered, so they get larger blocks.
 void add_workers(const TaskTraits& traits, Schedule& s) {
   const bool is_slowed = traits.size <= 2 || traits.layout.reduced.size() > 1;
-  if (!is_slowed || traits.config != backend::TuningConfig{} || traits.passes > 1 || s.workers == 1)
+  if (!is_slowed || traits.config != backend::TuningConfig{} || traits.passes > 1 ||
+      s.workers == 1) {
     return;
-  while (s.steps > 1 && s.groups(traits.layout) * s.threads() < 1536 * traits.units) {
+  }
+  while (s.steps > 1 &&
+         s.groups(traits.layout) * s.threads() < policy.full_unit_threads * traits.units) {
     Schedule larger = s;
     larger.steps /= 2;
     larger.workers = static_cast<int>(ceil_div(traits.chunks(s), larger.steps));
-    if (larger.threads() > traits.limits.max_block_threads * 5 / 16 ||
-        !traits.fits_shared_memory(larger))
+    if (larger.threads() > traits.limits.max_block_threads * policy.grown_block_sixteenths / 16 ||
+        !traits.fits_shared_memory(larger)) {
       return;
+    }
     s = larger;
   }
 }
@@ -179,15 +218,23 @@ void add_workers(const TaskTraits& traits, Schedule& s) {
 int resident_threads(const TaskTraits& traits, const Schedule& s) {
   const int operands = traits.task.graph.operand_count();
   const bool has_weights = operands > 2;
-  if (operands > 4 || traits.state_bytes > 16) return 0;
-  if (traits.size > 4 || traits.state_bytes > 8) return has_weights ? 0 : 640;
-  if (traits.task.graph.has_element_output() && s.loads * s.depth * s.width > 32)
-    return has_weights ? 512 : 768;
-  if (!has_weights) return 1024;
-  if (traits.size == 4) return s.loads > 4 ? 512 : 768;
+  if (operands > policy.max_capped_operands || traits.state_bytes > policy.max_capped_state_bytes) {
+    return 0;
+  }
+  if (traits.size > 4 || traits.state_bytes > policy.narrow_state_bytes) {
+    return has_weights ? 0 : policy.wide_state_resident;
+  }
+  if (traits.task.graph.has_element_output() &&
+      s.loads * s.depth * s.width > policy.emitted_elements) {
+    return has_weights ? policy.very_crowded_resident : policy.crowded_resident;
+  }
+  if (!has_weights) return policy.resident;
+  if (traits.size == 4) {
+    return s.loads > policy.few_loads ? policy.very_crowded_resident : policy.crowded_resident;
+  }
   const bool is_odd = access_of(traits.task, traits.layout.main, s).alignment < 8 ||
                       traits.layout.length % s.depth != 0;
-  return is_odd || operands > 3 ? 768 : 1024;
+  return is_odd || operands > 3 ? policy.crowded_resident : policy.resident;
 }
 
 }  // namespace
@@ -205,29 +252,37 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
   if (!is_alone && (!traits.may_share || !hold_on_chip(traits, s))) {
     // Memory is fastest when blocks take one step each, and so sweep through it in order. But
     // splitting costs a launch per pass, which a modest task of many rows does not earn back.
-    const bool is_enough = s.groups(traits.layout) >= 4 * traits.units &&
-                           (traits.bytes < (128 << 20) || traits.passes > 1);
-    const bool stays_whole = is_enough || traits.layout.length * traits.size <= (32 << 10);
+    const bool is_enough =
+        s.groups(traits.layout) >= policy.enough_groups_per_unit * traits.units &&
+        (traits.bytes < policy.large_task_bytes || traits.passes > 1);
+    const bool stays_whole =
+        is_enough || traits.layout.length * traits.size <= policy.whole_row_bytes;
     const std::int64_t step_bytes = s.chunk_positions() * s.width * s.workers * traits.size;
-    const int least_bytes = traits.is_heavy && !s.straddles(traits.layout) ? 8 << 10 : 12 << 10;
+    const int least_bytes = traits.is_heavy && !s.straddles(traits.layout)
+                                ? policy.min_heavy_piece_bytes
+                                : policy.min_piece_bytes;
     const std::int64_t least_steps =
-        traits.bytes >= (16 << 20) ? ceil_div(least_bytes, step_bytes) : 1;
+        traits.bytes >= policy.min_piece_task_bytes ? ceil_div(least_bytes, step_bytes) : 1;
     traits.set_steps_and_pieces(s, stays_whole ? 1 : std::numeric_limits<std::int64_t>::max(),
                                 least_steps);
     if (is_enough) add_workers(traits, s);
   }
 
-  if (s.cluster == 1)
-    s.groups_per_block = pow2_within({traits.block_threads(128) / (s.lanes * s.workers)});
-  if (s.lanes > 1)
+  if (s.cluster == 1) {
+    s.groups_per_block =
+        pow2_within({traits.block_threads(policy.short_rows_threads) / (s.lanes * s.workers)});
+  }
+  if (s.lanes > 1) {
     s.groups_per_block = std::max(s.groups_per_block, std::min(traits.plane, max_lanes) / s.lanes);
+  }
   traits.trim_groups(s);
   s.repeats_packs = s.straddles(traits.layout) ||
                     (traits.is_heavy && traits.size <= 2 && traits.passes == 1 && s.lanes > 1);
   // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
   if (traits.passes > 1 && !traits.is_small) {
-    const int nearest = std::min(resident_threads(traits, s) + s.threads() / 2, 1024) / s.threads();
-    s.resident_blocks = std::clamp(nearest, 1, 16);
+    const int nearest =
+        std::min(resident_threads(traits, s) + s.threads() / 2, policy.resident) / s.threads();
+    s.resident_blocks = std::clamp(nearest, 1, policy.max_resident_blocks);
   }
   return s;
 }

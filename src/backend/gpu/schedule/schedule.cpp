@@ -2,13 +2,21 @@
 
 #include <fmt/core.h>
 
+#include "backend/gpu/schedule/policy.hpp"
+
 namespace treefold::gpu {
+namespace {
+
+constexpr StagingPolicy policy{};
+
+}  // namespace
 
 bool Schedule::spans_lines(const graph::Layout& layout) const {
   const std::int64_t line = layout.reduced.back();
   if (!is_gathered()) return straddles(layout) && depth > line;
   // A gather that kept to such lines would have too few loads in flight.
-  return line < (mapping == Mapping::Skewed ? 8 : 16) && line < slab_of(layout);
+  return line < (mapping == Mapping::Skewed ? policy.short_skewed_line : policy.short_line) &&
+         line < slab_of(layout);
 }
 
 Dims Schedule::tiles(const graph::Layout& layout) const {
@@ -21,8 +29,9 @@ Dims Schedule::tiles(const graph::Layout& layout) const {
 std::array<std::int64_t, 4> Schedule::piece_digits(const graph::Layout& layout) const {
   const std::int64_t slab = slab_of(layout);
   const std::int64_t after = ceil_div(slab, piece_positions());
-  if (mapping == Mapping::Skewed)
+  if (mapping == Mapping::Skewed) {
     return {ceil_div(layout.length / slab, groups_per_block), after, 1, 1};
+  }
   if (mapping != Mapping::Transposed) return {1, 1, 1, 1};
   const std::int64_t leading = layout.reduced[leading_axis(layout)];
   const std::int64_t inner = inner_slab_of(layout);

@@ -22,7 +22,9 @@
 
 namespace treefold::gpu {
 
+inline constexpr int word_bytes = 4;     ///< Of a register.
 inline constexpr int vector_bytes = 16;  ///< Of the widest load.
+inline constexpr int max_lanes = 32;     ///< The widest plane that the kernel can use.
 
 enum class Mapping : std::uint8_t {
   Rows,           ///< Neighbouring threads take neighbouring packs of one row.

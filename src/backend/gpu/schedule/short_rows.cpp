@@ -1,14 +1,12 @@
 // Rows so short that one thread takes several of them whole, with no shuffle at all.
 #include "backend/gpu/schedule/access.hpp"
+#include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/traits.hpp"
 
 namespace treefold::gpu {
 namespace {
 
-/// Beyond it, neighbouring threads' loads are too far apart for the L1 cache to keep up.
-constexpr int max_direct_bytes = 64;
-constexpr int max_staged_bytes = 512;
-constexpr int max_pack_elements = 128;
+constexpr ShortRowsPolicy policy{};
 
 bool can_be_staged(const TaskTraits& traits, const Schedule& s) {
   const graph::Layout& layout = traits.layout;
@@ -18,8 +16,8 @@ bool can_be_staged(const TaskTraits& traits, const Schedule& s) {
           ? layout.kept.size() == 1 && traits.row_step == layout.length * traits.size
           : layout.kept.size() == 2 && layout.operands[layout.main].kept_strides[0] == bytes;
   // Threads read the stage a word at a time, so packs of whole sectors would all share banks.
-  return are_adjacent && traits.is_main_an_input() && bytes % 32 != 0 &&
-         bytes <= max_staged_bytes && s.width * s.depth <= max_pack_elements;
+  return are_adjacent && traits.is_main_an_input() && bytes % sector_bytes != 0 &&
+         bytes <= policy.max_staged_bytes && s.width * s.depth <= policy.max_pack_elements;
 }
 
 }  // namespace
@@ -29,9 +27,12 @@ std::optional<Schedule> schedule_short_rows(const TaskTraits& traits) {
   const bool is_dense =
       layout.kind == graph::LayoutClass::Rows && traits.position_step == traits.size;
   if (!is_dense && !traits.is_interleaved()) return {};
-  if (layout.reduced.size() > 1 || layout.length > max_pack_elements) return {};
+  if (layout.reduced.size() > 1 || layout.length > policy.max_pack_elements) return {};
   // With few rows, a thread's long chain of combines would be all that there is to wait for.
-  if (traits.is_small && traits.is_heavy && traits.plane > 1 && layout.length > 8) return {};
+  if (traits.is_small && traits.is_heavy && traits.plane > 1 &&
+      layout.length > policy.max_heavy_length) {
+    return {};
+  }
 
   // Loads a few sectors apart are gathered by the cache, but stores are not.
   const bool emits = traits.task.graph.has_element_output();
@@ -44,20 +45,24 @@ std::optional<Schedule> schedule_short_rows(const TaskTraits& traits) {
              .row_major = is_dense};
   const int row_bytes = s.depth * traits.size;
   const int wanted = traits.config.loads > 0 ? traits.config.loads * vector_bytes
-                                             : max_direct_bytes / (emits ? 2 : 1);
+                                             : policy.max_direct_bytes / (emits ? 2 : 1);
   s.width = is_dense ? pow2_within({wanted / row_bytes, layout.kept.back(), traits.max_stored})
                      : static_cast<int>(layout.kept.back());
-  s.groups_per_block = traits.block_threads(256);
+  s.groups_per_block = traits.block_threads(policy.threads);
   const int bytes = s.width * row_bytes;
-  const bool is_direct = bytes <= max_direct_bytes;
-  if (is_direct && bytes % 8 == 0 && access_of(traits.task, layout.main, s).alignment >= 8)
+  const bool is_direct = bytes <= policy.max_direct_bytes;
+  if (is_direct && bytes % 8 == 0 && access_of(traits.task, layout.main, s).alignment >= 8) {
     return s;
+  }
 
   if (!can_be_staged(traits, s) || (emits && !is_direct)) {
     return is_direct ? std::optional(s) : std::nullopt;
   }
   s.mapping = Mapping::StagedRows;
-  s.groups_per_block = traits.block_threads(bytes > 256 ? 64 : bytes < vector_bytes ? 256 : 128);
+  s.groups_per_block =
+      traits.block_threads(bytes > policy.large_pack_bytes ? policy.large_pack_threads
+                           : bytes < vector_bytes          ? policy.threads
+                                                           : policy.staged_threads);
   traits.trim_groups(s);
   return s;
 }

@@ -2,14 +2,18 @@
 
 #include <cstdlib>
 
+#include "backend/gpu/schedule/policy.hpp"
+
 namespace treefold::gpu {
 namespace {
+
+constexpr SlabPolicy policy{};
 
 /// Whether a stride is that of the whole leading axis, and short of a cache line.
 bool follows_leading_axis(const graph::Layout& layout, std::int64_t stride) {
   const int axis = leading_axis(layout);
   const std::int64_t step = std::abs(layout.operands[layout.main].reduced_strides[axis]);
-  return step != 0 && std::abs(stride) < 4 * sector_bytes &&
+  return step != 0 && std::abs(stride) < cache_line_bytes &&
          std::abs(stride) / step == layout.reduced[axis];
 }
 
@@ -18,7 +22,7 @@ bool follows_leading_axis(const graph::Layout& layout, std::int64_t stride) {
 int leading_axis(const graph::Layout& layout) {
   const Dims& strides = layout.operands[layout.main].reduced_strides;
   const int densest = layout.densest_reduced_axis();
-  if (densest + 1 < strides.size() && layout.reduced[densest] >= 8) return densest;
+  if (densest + 1 < strides.size() && layout.reduced[densest] >= policy.long_axis) return densest;
   const auto is_near = [&](int axis) {
     return strides[axis] != 0 && std::abs(strides[axis]) < sector_bytes;
   };
@@ -27,8 +31,10 @@ int leading_axis(const graph::Layout& layout) {
   }
   // Where a later one has whole subtrees, the two are read together: see `inner_slab_of`.
   for (int axis = densest + 1; axis + 1 < strides.size(); ++axis) {
-    if (is_near(axis) && layout.reduced[axis] >= 32 && layout.positions_after(axis) % 32 != 0)
+    if (is_near(axis) && layout.reduced[axis] >= policy.long_partner &&
+        layout.positions_after(axis) % TransposedPolicy{}.long_subtree != 0) {
       return axis;
+    }
   }
   return densest;
 }

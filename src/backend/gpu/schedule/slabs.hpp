@@ -9,6 +9,7 @@
 namespace treefold::gpu {
 
 inline constexpr int sector_bytes = 32;  ///< The least that a cache fetches.
+inline constexpr int cache_line_bytes = 4 * sector_bytes;
 
 /// The reduced axis along which neighbouring threads should read. It is the densest, unless that is
 /// so short that another shares its sectors.

@@ -2,8 +2,12 @@
 
 #include <algorithm>
 
+#include "backend/gpu/schedule/policy.hpp"
+
 namespace treefold::gpu {
 namespace {
+
+constexpr StagingPolicy policy{};
 
 constexpr int bank_bytes = 128;  // Addresses this far apart share a bank.
 
@@ -16,11 +20,10 @@ std::int64_t choose_loads(std::int64_t slab, std::int64_t slabs, int threads, in
 
 /// Sets the runs of at most `most` places that a team's `readers` copy with the least work.
 void choose_runs(Staging& staging, std::int64_t piece, int readers, std::int64_t most) {
-  constexpr int run_overhead = 8;  // In places.
   for (std::int64_t loads = 1; loads <= most; ++loads) {
     const std::int64_t runs = round_up(ceil_div(piece + loads - 1, loads), readers);
-    if (loads == 1 ||
-        runs * (loads + run_overhead) < staging.runs * (staging.loads + run_overhead)) {
+    if (loads == 1 || runs * (loads + policy.run_overhead) <
+                          staging.runs * (staging.loads + policy.run_overhead)) {
       staging.runs = runs;
       staging.loads = loads;
     }
@@ -31,11 +34,13 @@ Staging gathered_staging(const Schedule& s, std::int64_t size, const graph::Layo
   const std::int64_t slab = slab_of(layout);
   const std::int64_t piece = s.piece_positions();
   const bool is_skewed = s.mapping == Mapping::Skewed;
-  const std::int64_t most = std::min(
-      size > 4 ? 16L : 44L, s.spans_lines(layout) ? sheet_of(layout) : layout.reduced.back());
+  const std::int64_t most =
+      std::min<std::int64_t>(size > 4 ? policy.max_wide_loads : policy.max_loads,
+                             s.spans_lines(layout) ? sheet_of(layout) : layout.reduced.back());
   Staging staging;
   if (is_skewed) {
-    choose_runs(staging, piece, s.threads() / s.groups_per_block, std::min({most, piece, 36L}));
+    choose_runs(staging, piece, s.threads() / s.groups_per_block,
+                std::min<std::int64_t>({most, piece, policy.max_skewed_loads}));
     staging.margin = round_up(staging.loads * size, vector_bytes);
     // Teams write a pitch and a slab apart. An odd count of vectors spreads them over the banks.
     const std::int64_t least =

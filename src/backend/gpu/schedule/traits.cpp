@@ -4,14 +4,13 @@
 #include <limits>
 
 #include "backend/gpu/codegen/fold_source.hpp"
+#include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/staging.hpp"
 
 namespace treefold::gpu {
 namespace {
 
-constexpr int max_thread_state_bytes = 128;
-constexpr int least_block_threads = 32;
-constexpr int max_merged_pieces = 1 << 15;  // One cluster merges that many in a microsecond or two.
+constexpr CommonPolicy policy{};
 
 int widest_output(const graph::Graph& graph) {
   int widest = 1;
@@ -48,14 +47,14 @@ TaskTraits::TaskTraits(const graph::FoldTask& whole, const backend::TuningConfig
       row_step(layout.operands[layout.main].kept_strides.back()),
       position_step(layout.operands[layout.main].reduced_strides.back()),
       bytes(std::min(layout.rows * layout.length, std::int64_t{1} << 56) * size),
-      state_bytes(std::max(gpu::state_bytes(task.graph), 4)),
+      state_bytes(std::max(gpu::state_bytes(task.graph), word_bytes)),
       passes(task.graph.passes()),
       is_heavy(std::ranges::any_of(task.graph.folds(),
                                    [&](graph::Value fold) {
                                      return numerics::field_count(task.graph[fold].combiner()) > 1;
                                    })),
-      is_small(bytes <= small_task_bytes),
-      max_width(pow2_within({max_thread_state_bytes / state_bytes})),
+      is_small(bytes <= policy.small_task_bytes),
+      max_width(pow2_within({policy.max_thread_state_bytes / state_bytes})),
       max_stored(std::min(max_width, 2 * vector_bytes / widest_output(task.graph))) {}
 
 bool TaskTraits::is_interleaved() const {
@@ -71,6 +70,10 @@ int TaskTraits::depth_up_to(std::int64_t wanted) const {
 int TaskTraits::straddling_depth_up_to(std::int64_t wanted) const {
   return pow2_within(
       {wanted, layout.length, has_short_lines() ? sheet_of(layout) : layout.reduced.back()});
+}
+
+bool TaskTraits::has_short_lines() const {
+  return layout.reduced.size() > 1 && layout.reduced.back() < policy.short_line;
 }
 
 int TaskTraits::block_threads(int usual) const {
@@ -93,7 +96,8 @@ bool TaskTraits::fits_shared_memory(const Schedule& s) const {
 std::int64_t TaskTraits::max_pieces() const {
   if (!may_split) return 1;
   if (task.graph.rounds() == 0) return std::numeric_limits<std::int64_t>::max();
-  const std::int64_t states = (bytes / 52 + (15 << 16)) / layout.rows / state_bytes;
+  const std::int64_t states =
+      (bytes / policy.workspace_divisor + policy.workspace_floor) / layout.rows / state_bytes;
   return std::max<std::int64_t>(states - 1, 1);  // One state of each row is the merged one.
 }
 
@@ -105,7 +109,7 @@ void TaskTraits::set_steps_and_pieces(Schedule& s, std::int64_t blocks,
   const auto pieces = [&](std::int64_t steps) { return ceil_div(chunks(s), s.workers * steps); };
   s.steps = ceil_pow2(pieces(1));
   while (s.steps / 2 >= least_steps &&
-         pieces(s.steps / 2) <= std::min<std::int64_t>(max_pieces(), max_merged_pieces) &&
+         pieces(s.steps / 2) <= std::min<std::int64_t>(max_pieces(), policy.max_merged_pieces) &&
          s.group_blocks(layout) * pieces(s.steps) < blocks) {
     s.steps /= 2;
   }
@@ -114,11 +118,13 @@ void TaskTraits::set_steps_and_pieces(Schedule& s, std::int64_t blocks,
 }
 
 void TaskTraits::trim_groups(Schedule& s) const {
-  const int least = static_cast<int>(ceil_div(least_block_threads, s.lanes));
-  while (s.groups_per_block >= 2 * least && s.groups_per_block / 2 >= s.groups(layout))
+  const int least = static_cast<int>(ceil_div(policy.least_block_threads, s.lanes));
+  while (s.groups_per_block >= 2 * least && s.groups_per_block / 2 >= s.groups(layout)) {
     s.groups_per_block /= 2;
-  while (s.groups_per_block > (s.lanes > 1 ? least : 1) && !fits_shared_memory(s))
+  }
+  while (s.groups_per_block > (s.lanes > 1 ? least : 1) && !fits_shared_memory(s)) {
     s.groups_per_block /= 2;
+  }
 }
 
 }  // namespace treefold::gpu

@@ -52,7 +52,7 @@ struct TaskTraits {
 
   /// The same for a pack that may straddle it, or take in several lines if they are short.
   int straddling_depth_up_to(std::int64_t wanted) const;
-  bool has_short_lines() const { return layout.reduced.size() > 1 && layout.reduced.back() < 8; }
+  bool has_short_lines() const;
 
   int block_threads(int usual) const;
   std::int64_t chunks(const Schedule& s) const;

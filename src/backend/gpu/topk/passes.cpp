@@ -10,9 +10,26 @@ namespace {
 using Kind = TopKPass::Kind;
 using Source = TopKPass::Source;
 
-constexpr std::int64_t max_ranked_length = 16;  // Up to here, comparing all pairs beats a sort.
-constexpr std::int64_t usual_threads = 256;
-constexpr std::int64_t min_radix_span = 1 << 15;
+/// The numbers behind the choice of passes. They were measured on an H100.
+struct TopKPolicy {
+  std::int64_t threads = 256;
+  std::int64_t min_threads = 32;
+  std::int64_t max_ranked_length = 16;  ///< Up to here, comparing all pairs beats a sort.
+  int max_sorted_entries = 2048;        ///< That one block sorts in shared memory.
+  /// Of the entries that a thread holds. Other vendors have fewer registers, and slower compilers.
+  int cuda_thread_bytes = 128;
+  int other_thread_bytes = 64;
+  std::int64_t filter_items = 8;  ///< Entries for each thread that a filtering block aims at.
+  /// A row needs so many elements for each one that is kept to repay a pass over groups. A radix
+  /// pass would gather the groups' members once for each digit, so it needs far more.
+  std::int64_t filter_group_ratio = 16;
+  std::int64_t radix_group_ratio = 4096;
+  std::int64_t min_radix_span = 1 << 15;
+  std::int64_t radix_span_per_k = 8;  ///< So that a radix pass drops most of its span.
+  std::int64_t radix_items = 16;      ///< The fewest entries for each of its threads.
+  std::int64_t merged_runs = 4;       ///< That one pass merges into one.
+};
+constexpr TopKPolicy policy{};
 constexpr std::int64_t max_radix_span = std::int64_t{1} << 31;  // Its counters have 32 bits.
 
 class Planner {
@@ -21,15 +38,17 @@ class Planner {
       : k_(task.k),
         length_(task.layout.length),
         max_threads_(limits.max_block_threads),
-        threads_(std::min(usual_threads, max_threads_)),
-        capacity_(floor_pow2(std::min(2048, limits.max_shared_bytes / topk_entry_bytes(task) - 1))),
-        // Other vendors have fewer registers, and slower compilers.
-        items_((limits.dialect == Dialect::Cuda ? 128 : 64) / topk_entry_bytes(task)) {}
+        threads_(std::min(policy.threads, max_threads_)),
+        capacity_(floor_pow2(std::min(policy.max_sorted_entries,
+                                      limits.max_shared_bytes / topk_entry_bytes(task) - 1))),
+        items_((limits.dialect == Dialect::Cuda ? policy.cuda_thread_bytes
+                                                : policy.other_thread_bytes) /
+               topk_entry_bytes(task)) {}
 
   std::vector<TopKPass> plan() && {
-    // A radix pass would gather the groups' members once for each digit, so they must be few.
     const TopKPass whole = select(length_);
-    if (whole.span >= length_ || length_ / k_ < (whole.filters ? 16 : 4096)) {
+    if (whole.span >= length_ ||
+        length_ / k_ < (whole.filters ? policy.filter_group_ratio : policy.radix_group_ratio)) {
       narrow(length_, Source::Input, 1);
       return std::move(passes_);
     }
@@ -63,31 +82,36 @@ class Planner {
       if (pass.kind != Kind::Radix && pass.count <= pass.span) return;
       // A filter drops so much that the order of its runs is not worth keeping.
       const bool restarts = pass.kind == Kind::Radix || pass.filters;
-      pass = restarts ? for_unsorted(pass.out_count) : merge(pass.out_count, run, 4);
+      pass =
+          restarts ? for_unsorted(pass.out_count) : merge(pass.out_count, run, policy.merged_runs);
     }
   }
 
   TopKPass for_unsorted(std::int64_t count) const {
-    if (count <= max_ranked_length) return merge(count, 1, count);
+    if (count <= policy.max_ranked_length) return merge(count, 1, count);
     const TopKPass sort = select(count);
-    const std::int64_t span = std::max(8 * std::min(k_, max_radix_span), min_radix_span);
-    if (sort.filters || count <= capacity_ || count - k_ < k_ / 2 || span > max_radix_span)
+    const std::int64_t span =
+        std::max(policy.radix_span_per_k * std::min(k_, max_radix_span), policy.min_radix_span);
+    if (sort.filters || count <= capacity_ || count - k_ < k_ / 2 || span > max_radix_span) {
       return sort;
+    }
     return {.kind = Kind::Radix,
             .count = count,
             .span = span,
-            .threads = std::min(max_threads_, floor_pow2(count / 16)),
+            .threads = std::min(max_threads_, floor_pow2(count / policy.radix_items)),
             .items = items_ / 2};
   }
 
   TopKPass select(std::int64_t count) const {
     const std::int64_t all = ceil_pow2(count);
     const std::int64_t k = ceil_pow2(k_);
-    const std::int64_t few = std::min(std::max<std::int64_t>({all / 8, 2 * k, 32}), threads_);
+    const std::int64_t few = std::min(
+        std::max<std::int64_t>({all / policy.filter_items, 2 * k, policy.min_threads}), threads_);
     const bool filters = 2 * k <= few && all > 2 * few;
     const std::int64_t threads =
         filters ? few
-                : std::min(std::max<std::int64_t>(std::min(all, capacity_) / 2, 32), max_threads_);
+                : std::min(std::max<std::int64_t>(std::min(all, capacity_) / 2, policy.min_threads),
+                           max_threads_);
     const std::int64_t items =
         std::min({capacity_ / (filters ? k : threads), items_, ceil_div(all, threads)});
     return {.count = count,
