@@ -1,4 +1,5 @@
-// Trees across lines, in which each lane has a column.
+// Trees across lines, in which each lane has a column. No shuffle is needed: vectors from
+// neighbouring lines are combined as the tree's nodes are, eight lines at a time in registers.
 #if defined(TREEFOLD_ACROSS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TREEFOLD_ACROSS_INL
 #undef TREEFOLD_ACROSS_INL
@@ -97,8 +98,9 @@ class Across {
     });
   }
 
-  /// Each group of lines is merged with those before it as soon as they are as long. What is left
-  /// in the end joins from the last.
+  /// Subtrees of eight lines are joined as a binary counter counts: each is merged with the one
+  /// before while the two are equally long. What is left in the end joins from the shortest to the
+  /// longest.
   template <typename C>
   static HWY_NOINLINE void fold_lines(States out, TileView in, Extent extent,
                                       Prefetcher& prefetcher) {

@@ -1,4 +1,12 @@
-// Trees along lines, in which a vector holds neighbours.
+// Trees along lines, in which a vector holds neighbouring positions of one row.
+//
+// The tree joins neighbours, so lanes cannot simply accumulate as in an ordinary vector sum.
+// Instead two vectors are shuffled into their even and their odd lanes, and those are combined:
+//
+//   [a b c d] [e f g h]  ->  [a c e g] + [b d f h]  =  [ab cd ef gh]
+//
+// Each such level halves the vectors, until a line is one vector with a subtree in each lane. The
+// last levels, within that vector, are done for many lines together, which keeps the lanes full.
 #if defined(TREEFOLD_ALONG_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TREEFOLD_ALONG_INL
 #undef TREEFOLD_ALONG_INL
@@ -72,8 +80,9 @@ class Along {
 
   using Pairings = std::array<typename N::Pairing, ceil_log2(unrolled)>;
 
-  /// Folds a line's vectors up to the `last` through so many `levels`. At each, those that end the
-  /// line follow a whole vector of subtrees if `last` has that bit.
+  /// Folds a line whose length is no power of two, through so many `levels`. `last` is the number
+  /// of its last vector. If `last` has a level's bit, the line there is a full subtree followed by
+  /// a ragged rest; otherwise it is the rest alone.
   template <int levels>
   static HWY_INLINE N ragged(const std::byte* data, i64 last, const Pairings& pairings) {
     if constexpr (levels == 0) {

@@ -1,4 +1,8 @@
 // Extrema of every type, compared as packed integers of the element's own size.
+//
+// A `Ranking` turns an element's bits into a signed integer *key*, such that the wanted element has
+// the greatest. So one kernel serves minima, maxima and magnitudes, and narrow floats are never
+// widened.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/extrema.cpp"
 #include <hwy/foreach_target.h>
@@ -122,9 +126,10 @@ class Extrema {
     return best;
   }
 
-  /// Among whole groups of floats, each lane's best by any ranking is one of these three. The
-  /// extremes of their bits as integers take in the greatest magnitude of each sign, and the value
-  /// that is nearest to the other sign.
+  /// A shortcut for whole groups of floats that computes no keys. Each lane's best by any ranking
+  /// is one of three extremes of its raw bits: the signed maximum, the unsigned maximum and the
+  /// unsigned minimum. Those take in the greatest magnitude of each sign, and the value that is
+  /// nearest to the other sign.
   static HWY_INLINE std::array<V, 3> candidates(const std::byte* data, i64 count,
                                                 Prefetcher& prefetcher) {
     const hn::RebindToUnsigned<D> du;
@@ -249,7 +254,8 @@ class Extrema {
     }
   }
 
-  /// The states after a block's may be those of its next run, so a last vector moves back instead.
+  /// Where to take the vector for columns from `start`. What follows the last column's state may
+  /// belong to the next run of columns, so a last vector moves back rather than pass it.
   static HWY_INLINE i64 vector_at(i64 start, i64 width) {
     return std::min(start, std::max<i64>(width - lanes, 0));
   }
@@ -273,7 +279,8 @@ class Extrema {
     }
   }
 
-  /// A lane's offset is -1 while the state that it resumed from stands.
+  /// `where` is the line of each lane's best, or -1 while the state that it resumed from still
+  /// wins.
   static void locate_across(const States& states, const FoldArgs& args, Prefetcher& prefetcher) {
     const Keys<true> key(args.ranking);
     const auto [lines, width] = args.extent;

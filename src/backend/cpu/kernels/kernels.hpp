@@ -1,4 +1,4 @@
-// The loops that tile programs are made of, compiled once for each instruction set.
+// The loops that tile code is made of, compiled once for each instruction set.
 //
 // A tile has `lines` lines of `width` elements. Either a line is part of one row and folds run
 // *along* it, or a line is one position of many rows and folds run *across* the lines.
@@ -15,7 +15,8 @@
 
 namespace treefold::cpu {
 
-/// Maps and folds have no tail loops: they read and write each line up to a multiple of this.
+/// A *packet* is this many elements, which is a whole number of vectors on every instruction set.
+/// Maps and folds have no tail loops: they read and write each line up to a whole packet.
 inline constexpr std::int64_t packet = 32;
 
 /// One value over a tile. Its elements need not be aligned, and a bool is true if it is not 0.
@@ -94,7 +95,7 @@ struct Ranking {
   std::int64_t keep = -1;     ///< Clears the sign, to rank by magnitude.
   std::int64_t flip = 0;      ///< Reverses the order, or makes an unsigned one signed.
   std::int64_t greatest = 0;  ///< Of a float that is not NaN; 0 for integers.
-  bool nan_wins = true;       ///< Only top-k has NaN lose.
+  bool nan_wins = true;       ///< Whether a NaN ranks above every number, or below.
 };
 
 Ranking ranking_for(DType type, bool largest);
@@ -102,7 +103,7 @@ Ranking ranking_for(DType type, bool largest);
 /// The fields of one state per row, each an array.
 using States = std::array<std::byte*, numerics::max_fields>;
 
-/// A block of a tile, to be folded to one state per row.
+/// A range of a tile's positions, to be folded to one state per row.
 struct FoldArgs {
   std::array<TileView, numerics::max_fields> in;  ///< None repeats.
   Extent extent;
@@ -119,7 +120,8 @@ struct SubtreePair {
   Ranking ranking;
 };
 
-/// The next lines of some columns, in each of which subtrees start at their own place.
+/// The next lines of some columns, in each of which subtrees start at a different line.
+/// schedule/skewed_columns.hpp has a picture.
 struct SkewedLines {
   static constexpr std::int64_t count = 16;
 
@@ -130,7 +132,7 @@ struct SkewedLines {
   std::int64_t index;          ///< Of these lines, among the groups of `count`.
 };
 
-/// The blocks that a kernel can fold.
+/// The ranges of positions that a kernel can fold in one call.
 enum class FoldRanges : std::uint8_t {
   Subtrees,   ///< Those whose length is a power of two, and a row's last if it is short enough.
   Any,        ///< Any range: the combiner is associative.
@@ -143,7 +145,7 @@ struct FoldKernel {
   void (*merge)(const States& left, const States& right, const SubtreePair& pair);
   FoldRanges ranges;
   std::int64_t max_length;  ///< In positions; a power of two.
-  /// Finishing a block along a line takes about as long as transposing this many elements.
+  /// Finishing a range along a line takes about as long as transposing this many elements.
   std::int64_t overhead = 0;
   std::int64_t max_ragged = 0;  ///< The longest last subtree that need not be a power of two.
   /// Trees only. `out` is written when a subtree is complete. `carries` lasts from call to call,

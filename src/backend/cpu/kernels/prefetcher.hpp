@@ -12,9 +12,13 @@ namespace treefold::cpu {
 inline constexpr std::int64_t cache_line = 64;
 
 /// Fetches the next tile a little at a time while kernels work on this one, so that memory and
-/// arithmetic overlap. Each *burst* takes lines from several distant streams, if the processor
-/// draws more bandwidth from many pages than from one. Lines go to the second-level cache only,
-/// which is a tenth faster on AMD's Zen 4 and no slower on Intel's Xeons.
+/// arithmetic overlap. The caller queues the memory with `add`, and before each kernel grants a
+/// part of it with `allow`. The kernel calls `pace` as it goes, which issues prefetches at an even
+/// rate.
+///
+/// They are issued in *bursts* of a few cache lines. A burst takes its lines from several distant
+/// streams, if the processor draws more bandwidth from many pages than from one. Lines go to the
+/// second-level cache only, which is a tenth faster on AMD's Zen 4 and no slower on Intel's Xeons.
 class Prefetcher {
  public:
   /// Forgets what is left to fetch.
@@ -23,7 +27,7 @@ class Prefetcher {
   /// Queues `segments` runs of `bytes`, `stride` apart. False if the queue is full.
   bool add(const std::byte* start, std::int64_t bytes, std::int64_t segments, std::int64_t stride);
 
-  /// Makes the whole of what was queued last for so many tiles.
+  /// Divides all that is queued into equal rations for so many tiles.
   void ration(std::int64_t tiles) { queued_ = ceil_div(queued_, tiles); }
 
   static constexpr int whole = 1024;

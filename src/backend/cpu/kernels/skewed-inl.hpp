@@ -1,4 +1,10 @@
-// Trees across lines, where the subtrees of each column start at a line of its own.
+// Trees across lines, where the subtrees of each column start at a different line.
+// schedule/skewed_columns.hpp has the problem, and a picture.
+//
+// Each lane must be delayed by its own phase, which is done one bit at each level of the tree. Take
+// three consecutive nodes of a level: `before`, `first` and `second`. A lane joins the last two if
+// its phase lacks that level's bit, and the first two if it has it. So a level costs two blends,
+// and must remember its latest node.
 #if defined(TREEFOLD_SKEWED_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TREEFOLD_SKEWED_INL
 #undef TREEFOLD_SKEWED_INL

@@ -138,7 +138,7 @@ class IntegerSums {
   }
 
  private:
-  /// A block is short enough that narrow elements cannot overflow 32 bits.
+  /// A range is short enough that narrow elements cannot overflow 32 bits.
   using Partial = std::conditional_t<(sizeof(T) < 4), i32, u64>;
 
   /// One instruction sums eight unsigned bytes, so signed ones are offset and bools made 0 or 1.
@@ -228,7 +228,7 @@ void count_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher
   }
 }
 
-/// A block has too few lines to overflow a counter of the element's own size.
+/// A range has too few lines to overflow a counter of the element's own size.
 template <typename T>
 void count_across(const States& states, const FoldArgs& args, Prefetcher& prefetcher) {
   const auto [lines, width] = args.extent;

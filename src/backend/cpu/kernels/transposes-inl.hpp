@@ -1,4 +1,8 @@
 // Copies whose two sides are dense along different axes.
+//
+// In general these transpose *squares* whose side is 128 bits, within which shuffles are cheap,
+// with several squares in each vector. If one axis is very short, its few *ways* are interleaved
+// (`zip`) or taken apart (`unzip`) directly.
 #if defined(TREEFOLD_TRANSPOSES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef TREEFOLD_TRANSPOSES_INL
 #undef TREEFOLD_TRANSPOSES_INL

@@ -30,7 +30,7 @@ std::int64_t FlatAxes::distinct() const {
 FlatAxes::StridedRange FlatAxes::leading_of_many(Range range) const {
   StridedRange part{.count = 1};
   std::int64_t index = range.first;
-  bool is_whole = true;  // Whether the box has all of each axis so far.
+  bool is_whole = true;  // Whether the part has all of each axis so far.
   for (const auto& [length, stride] : axes_ | std::views::reverse) {
     const std::int64_t first = index < length ? index : index % length;
     index = index < length ? 0 : index / length;
@@ -89,8 +89,8 @@ std::optional<TileView> Access::runs_in_place(std::byte* base, Tile tile) const 
   return in_place(base, {{tile.rows.first, run}, tile.positions}, false);
 }
 
-/// Visits the offsets of each box in memory and in a buffer, and the axes of a copy to the buffer.
-/// Stops when `visit` returns false.
+/// For each part of a tile that has fixed strides, visits its offsets in memory and in a buffer,
+/// and the axes of a copy to that buffer. Stops when `visit` returns false.
 template <typename Visit>
 void Access::for_each_strided_range(const Tile& tile, std::int64_t line_bytes, Visit visit) const {
   const std::int64_t row_bytes = tile.along ? line_bytes : size_;

@@ -1,4 +1,10 @@
 // Moves tiles between an operand's memory and a thread's buffers.
+//
+// A tile is a range of rows by a range of positions, and each range counts through several axes. So
+// it is in general no single strided array: it may start in the middle of one run and end in the
+// middle of another. `FlatAxes` cuts such a range into a few parts that do have fixed strides, and
+// `Access` makes one strided copy for each pair of parts. If there is only one pair and its lines
+// are dense, kernels use the tile in place.
 #pragma once
 
 #include <array>
@@ -44,7 +50,7 @@ class FlatAxes {
 
   FlatAxes(const Dims& lengths, const Dims& strides);
 
-  /// As much of the start of `range` as one box can hold.
+  /// The longest start of `range` that has fixed strides.
   StridedRange leading(Range range) const {
     if (axes_.size() > 1) return leading_of_many(range);
     return {range.first * last().stride, range.count, 1, {{{range.count, last().stride}}}};

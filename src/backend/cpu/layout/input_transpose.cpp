@@ -137,6 +137,7 @@ void InputTranspose::for_each_piece(std::byte* base, std::int64_t row, std::int6
     load({count, ceil_div(overhang_, slab_)}, {0, slab_}, panel + count * line);
     return visit_pieces({0, slab_});
   }
+  // The panel slides along the slabs a piece at a time, and each overhang becomes the next start.
   const std::int64_t begin = part % parts_per_slab * part_columns_;
   const std::int64_t end = std::min(slab_, begin + part_columns_);
   for (std::int64_t first = begin, loaded = begin; first < end; first += piece_) {
@@ -153,8 +154,9 @@ void InputTranspose::for_each_piece(std::byte* base, std::int64_t row, std::int6
   }
 }
 
-/// A transpose reads each cache line several times. Lines at a large power of two apart would evict
-/// one another, so those are first copied as they lie. So is one in every few elements, in vectors.
+/// A transpose reads each cache line several times, and lines that are a large power of two apart
+/// would evict one another meanwhile. So those are first copied as they lie, to a bounce buffer. So
+/// is a source with one element in every few, which that copy packs in vectors.
 void InputTranspose::transpose(std::byte* base, Range slabs, Range columns,
                                std::byte* bounce_buffer, std::byte* to) const {
   const std::int64_t size = access_.size();

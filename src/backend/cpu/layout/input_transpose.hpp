@@ -1,4 +1,18 @@
-// Reads an operand whose densest axis is a reduced one other than the last.
+// Reads an input whose densest axis is a reduced one other than the last.
+//
+// The tree takes positions in row-major order of the reduced axes, so neighbours in memory are then
+// far apart in the row. A *slab* is the positions that share an index along the dense axis and
+// those before it, and a *column* is a position counted from the start of its slab:
+//
+//              column ->
+//   slab 0     0  3  6  9 ...
+//   slab 1     1  4  7 10 ...     addresses: memory runs down, and the tree runs across
+//   slab 2     2  5  8 11 ...
+//
+// Reading one slab at a time would fetch each cache line many times. So some columns of several
+// slabs, a *panel*, are transposed into a buffer, and the pieces that start in that panel are
+// folded from there. Pieces are aligned in the row and not in the slab, so a panel also holds the
+// *overhang* by which they may reach past it.
 #pragma once
 
 #include <cstddef>
@@ -13,9 +27,6 @@ namespace treefold::cpu {
 /// The main operand alone, with the reduced axes up to `last` as kept ones.
 graph::Layout slabs_as_rows(const graph::Layout& layout, int last);
 
-/// A *slab* is the positions that share an index along the dense axis and those before it, so
-/// neighbouring slabs share cache lines. A *panel* is a part of several, transposed into a buffer
-/// from which the row's pieces are then read in any order.
 class InputTranspose {
  public:
   /// Nothing if plain tiles would follow memory well enough. Pieces are no shorter than
@@ -39,6 +50,7 @@ class InputTranspose {
  private:
   InputTranspose(Access slabs, CopyKernel copy) : access_(std::move(slabs)), copy_(copy) {}
 
+  /// Whether slabs are so short that a panel holds them whole, end to end.
   bool is_packed() const { return slab_ < 2 * piece_; }
   std::int64_t line_bytes() const;
   void transpose(std::byte* base, Range slabs, Range columns, std::byte* bounce_buffer,
@@ -52,7 +64,7 @@ class InputTranspose {
   std::int64_t group_ = 0;  ///< Slabs in a panel.
   std::int64_t piece_ = 0;
   std::int64_t overhang_ = 0;      ///< How far a piece may reach past the panel in which it starts.
-  std::int64_t part_columns_ = 0;  ///< Positions of a slab in a part.
+  std::int64_t part_columns_ = 0;  ///< Of each slab, in one part.
 };
 
 }  // namespace treefold::cpu

@@ -175,7 +175,7 @@ class MacroTileExecutable final : public backend::Executable {
     Interpreter(kind.code, corners, nullptr).run_blocks({0, kind.code.tiling.blocks});
   }
 
-  /// The buffers follow the program's own scratch.
+  /// The buffers follow the tile code's own scratch.
   void run_buffered(const Kind& kind, std::span<void* const> corners) const {
     const TileCode& code = kind.code;
     const auto outputs = std::views::iota(code.input_count, static_cast<int>(corners.size()));

@@ -1,4 +1,6 @@
-// Plans copies whose densest axes are too short for a vector.
+// Plans copies whose densest axes are too short for a vector. A *cell* is a small part of the
+// source, with any number of axes, that lies within two vectors. It is loaded whole, and each
+// vector of the destination is permuted out of it.
 #pragma once
 
 #include <cstdint>

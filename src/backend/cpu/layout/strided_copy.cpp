@@ -55,8 +55,9 @@ void for_each_matrix(std::byte* to, const std::byte* from, std::span<const CopyA
   }
 }
 
-/// Makes a matrix of the axis that is densest in the destination, and the one that is densest in
-/// the source. If those are the same, or too short to repay a call, its second is the longest.
+/// Puts the axes of the matrix first: the one that is densest in the destination, and the one that
+/// is densest in the source. If those are the same, or too short to repay a call, the second is the
+/// longest axis instead.
 std::span<CopyAxis> arranged(std::span<CopyAxis> axes) {
   if (axes.empty()) return axes;
   sort(axes, target_stride);
@@ -164,7 +165,8 @@ void strided_copy(const Copier& copier, std::byte* to, const std::byte* from,
   for_each_matrix(to, from, axes, [&](auto... matrix) { copier.copy(matrix..., prefetcher); });
 }
 
-/// Each band of a matrix waits for the next to be known, and is copied while that one is fetched.
+/// Copies a matrix in bands of about a page. Each band is copied only once the next is known, so
+/// that the next can be fetched meanwhile.
 void strided_copy_to_uncached(CopyKernel copy, std::byte* to, const std::byte* from,
                               std::span<CopyAxis> axes, std::int64_t size) {
   struct Band {
@@ -195,7 +197,8 @@ void strided_copy_to_uncached(CopyKernel copy, std::byte* to, const std::byte* f
   copy_waiting();
 }
 
-/// Axes that leave no gap of a cache line join the segment.
+/// Axes that leave no gap of a cache line are merged into one segment, and the rest step between
+/// segments.
 bool strided_prefetch(const std::byte* from, std::span<CopyAxis> axes, std::int64_t size,
                       Prefetcher& prefetcher) {
   for (CopyAxis& axis : axes) {

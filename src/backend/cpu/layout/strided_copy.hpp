@@ -1,4 +1,8 @@
 // Copies and prefetches of any number of axes with fixed strides.
+//
+// The copy kernel handles two axes, a *matrix*, and the other axes become loops around it. Most of
+// the work here is choosing those two. If they are too short to fill a vector, a shuffle (see
+// shuffles.hpp) may do better.
 #pragma once
 
 #include <cstddef>

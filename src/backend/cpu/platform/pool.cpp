@@ -1,3 +1,7 @@
+// A pool for calls that may last only microseconds, so the caller never waits for a worker to wake.
+// It opens a number of *seats* on its job and starts working. Workers that are spinning, or wake in
+// time, each take a seat and help. When no index is left, the caller withdraws the free seats and
+// waits only for the workers that are seated.
 #include "backend/cpu/platform/pool.hpp"
 
 #include <pthread.h>

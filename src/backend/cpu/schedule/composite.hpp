@@ -1,4 +1,4 @@
-// Executables that run others in turn.
+// Executables that are made of others, which they run in turn.
 #pragma once
 
 #include <cstdint>
@@ -11,7 +11,7 @@
 
 namespace treefold::cpu {
 
-/// What a task may spend on arrays that pass values between its stages.
+/// What a task may spend on arrays that pass values from one executable to the next.
 std::int64_t workspace_budget(const graph::FoldTask& task);
 
 /// One array of `count` elements for each type, in the workspace.

@@ -22,7 +22,7 @@ constexpr SkewedColumnsPolicy policy{};
 
 constexpr std::int64_t group = SkewedLines::count;
 
-/// Slabs as rows, in the order of their lanes.
+/// The main input with each slab as a row, in the order of their lanes.
 struct Slabs {
   /// They share an index along the reduced axes up to `last`. The densest of their axes goes last.
   Slabs(const graph::Layout& whole, int last)
@@ -177,7 +177,8 @@ class Walk {
     }
   }
 
-  /// Each lane has just folded the subtree that starts its phase before `index` whole ones.
+  /// Each lane has just finished the subtree that starts at column `index * subtree` minus its
+  /// phase. This saves those that start within this walk's columns.
   void save_subtrees(std::int64_t index) {
     const std::int64_t least = index * geometry_.subtree - columns_.end() + 1;
     const std::int64_t most = index * geometry_.subtree - columns_.first;
@@ -206,7 +207,9 @@ class Walk {
     }
   }
 
-  /// The next slab is not the next in memory at the end of a row, of its own axis, or of a run.
+  /// Lanes assume that the next slab lies `step` lanes further. That is false at the end of a row,
+  /// of the slabs' own axis, or of a run of memory, so the subtrees that cross such ends are folded
+  /// again.
   void refold_slab_ends() {
     // Only a subtree that starts near a slab's end crosses it.
     if (columns_.end() + geometry_.subtree <= geometry_.slab) return;

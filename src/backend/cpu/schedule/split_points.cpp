@@ -14,7 +14,9 @@ namespace {
 constexpr LocalityPolicy policy{};
 constexpr StreamPolicy stream{};
 
-/// The longest cut of each axis that has one, from the last axis on.
+/// The longest subtree that each axis allows, from the last axis on. Unless the folds are
+/// associative, its length along the axis is the largest power of two that divides the axis, and it
+/// reaches into an earlier axis only if it has all of this one.
 std::vector<SplitPoint> split_points_of(const graph::FoldTask& task) {
   const bool any_length = task.graph.is_associative();
   std::vector<SplitPoint> points;
@@ -51,6 +53,7 @@ std::int64_t contiguous_bytes(const graph::FoldTask& task, int first, std::int64
   }
   std::ranges::sort(axes, {}, &Axis::stride);
 
+  // Grow a run from the densest axis outwards, as far as a tile has room and no large gap comes.
   std::int64_t run = size_of(graph.operand_type(layout.main));
   std::int64_t rows = 1;
   std::int64_t gap = policy.harmless_gap_bytes;

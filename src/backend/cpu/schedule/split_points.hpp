@@ -1,4 +1,5 @@
-// Finds where to cut rows into subtrees.
+// Finds where a split reduction (see split_reduce.hpp) should divide a row into subtrees, by
+// estimating how long the runs of memory are that its tiles would then read.
 #pragma once
 
 #include <cstdint>

@@ -105,7 +105,7 @@ Graph merge_graph(const Graph& graph, std::int64_t length, std::int64_t subtree)
   return rest.pruned();
 }
 
-/// An operand over the kept axes, then the reduced ones with the cut one made two.
+/// An operand over the kept axes and then the reduced ones, with the axis of `point` made two.
 TensorView view_of(const graph::FoldTask& task, int index, SplitPoint point) {
   const graph::Layout& layout = task.layout;
   const graph::Operand& operand = layout.operands[index];
@@ -192,11 +192,14 @@ class SplitReducer {
   SplitReducer(const backend::TuningConfig& config, const InstructionSet& isa)
       : config_(config), isa_(isa) {}
 
+  /// Tries, in this order: one split; a split of a slice of the rows at a time, if the states of
+  /// all would be too large; two nested splits; and skewed columns.
   std::unique_ptr<Executable> compile(const graph::FoldTask& task, std::int64_t budget) const {
     const auto& [graph, layout] = task;
     if (layout.kept.size() + layout.reduced.size() >= max_rank) return nullptr;
     std::int64_t state_bytes = 0;
     for (const DType field : stored_types(graph)) state_bytes += size_of(field);
+    // Subtrees must be long enough to be worth a merge, and to keep their states within the budget.
     const bool is_scattered = layout.kind == graph::LayoutClass::Transposed ||
                               contiguous_bytes(task, 0) < policy.scattered_run_bytes;
     const int cost = is_scattered ? policy.scattered_merge_cost : policy.merge_cost;

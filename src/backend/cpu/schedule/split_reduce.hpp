@@ -1,4 +1,13 @@
-// Changes which reduced axes count as kept, so that tiles can follow memory.
+// Splits a reduction into two, so that tiles can follow memory.
+//
+// The tree fixes the order of the reduced axes, but kept axes may be read in any order. If the last
+// reduced axes make up whole subtrees, each subtree can be folded as a row of its own, and the
+// other reduced axes then count as kept. A second, much smaller reduction merges the states. For a
+// sum over both axes of x[1000, 64], whose first axis is the dense one:
+//
+//   x[1000, 64]  -- fold axis 1, as dense columns -->  states[1000]  -- merge -->  result
+//
+// Both steps follow the tree, so the bits are the same.
 #pragma once
 
 #include <memory>
@@ -8,10 +17,8 @@
 
 namespace treefold::cpu {
 
-/// If the last reduced axes make up whole subtrees, those can be folded as if they were rows, and
-/// their states then merged. The other reduced axes are then free to be read in any order.
-///
-/// Null if that is no gain, or the lengths do not allow it.
+/// Null if that is no gain, or the lengths do not allow it. Transposed layouts whose lengths have
+/// no such subtrees may get skewed columns as their first step.
 std::unique_ptr<backend::Executable> try_split_reduce(const graph::FoldTask& task,
                                                       const backend::TuningConfig& config,
                                                       const InstructionSet& isa);

@@ -1,3 +1,6 @@
+// The heuristic first decides whether lines are rows or positions, and then sizes the tile. It
+// tries to let kernels read the input *in place*, without a copy, which needs a tile that stays
+// within one *run* of evenly spaced elements along each side. The thresholds are in policy.hpp.
 #include "backend/cpu/schedule/tile_shape.hpp"
 
 #include <algorithm>
@@ -16,8 +19,8 @@ using graph::LayoutClass;
 constexpr TilePolicy policy{};
 constexpr StreamPolicy stream{};
 
-/// Lines that are a large power of two apart share their cache sets, which must hold this tile and
-/// the next.
+/// The lines of this stride that a tile may have. Those that are a large power of two apart share
+/// their cache sets, which must hold this tile and the next.
 std::int64_t most_lines(std::int64_t stride) {
   return policy.cache_ways * (policy.cache_way_bytes / std::gcd(stride, policy.cache_way_bytes));
 }
@@ -71,8 +74,8 @@ class Shaper {
            run_of_rows_.length >= policy.min_packed_rows;
   }
 
-  /// Whether a few elements of each row lie between those of its neighbours, and the row goes on
-  /// far away before it comes back for the next of them.
+  /// Whether rows take turns in memory: a few elements of one row, a few of the next, and so on,
+  /// with the first row going on only after all the others.
   bool has_interleaved_rows() const {
     const auto [rows, stride] = run_of_rows_;
     if (rows < policy.min_interleaved_rows || stride <= 0) return false;
@@ -113,9 +116,6 @@ class Shaper {
     return traits_.length >= std::min(shortest, policy.max_aspect * traits_.rows);
   }
 
-  /// Tiles are large, since the steps between them are slow while memory is busy. One that is
-  /// folded where it lies is only a unit of prefetching; a copy, or one that many steps read,
-  /// should stay in the first-level cache.
   std::int64_t tile_elements(bool in_place) const {
     const bool is_reread = !traits_.folds_inputs || (shape_.along && graph_.folds().size() > 2);
     const std::int64_t copied_kib =
@@ -137,8 +137,8 @@ class Shaper {
     return floor_pow2(tile_kib * kib / (traits_.folds_inputs ? main_.size() : traits_.widest));
   }
 
-  /// Memory is fastest in many streams, so tiles that are small to keep their copy in the
-  /// first-level cache are prefetched several at a time.
+  /// Tiles that are small, to keep their copy in the first-level cache, are prefetched several at a
+  /// time.
   std::int64_t prefetch_tiles() const {
     if (!traits_.folds_inputs || !shape_.along) return 1;
     std::int64_t bytes =
@@ -191,8 +191,9 @@ class Shaper {
 
   // ---- Lines that are rows ----
 
-  /// In the main input, or in a result that has every position. A single pass takes enough of them
-  /// to read whole pages; with several, they would leave the cache.
+  /// The rows that share cache lines, in the main input or in a result that has every position. A
+  /// single pass takes enough of them to read whole pages; with several, they would leave the
+  /// cache.
   std::int64_t rows_to_read_together(std::int64_t elements) const {
     std::int64_t rows = neighbouring_rows(main_);
     if (kind_ == LayoutClass::Transposed && !graph_.has_element_output()) {
@@ -211,8 +212,8 @@ class Shaper {
     return std::min(rows, elements / packet);
   }
 
-  /// A tile that crosses the end of a run of memory must be copied. With these many positions, none
-  /// does or few do. It is 0 if such a tile would be small, or scattered.
+  /// A tile that crosses the end of a run of memory must be copied. This is a length at which no
+  /// tile does, or few do. It is 0 if such a tile would be small or scattered.
   std::int64_t positions_within_runs() const {
     const std::int64_t run = main_.reduced().last().length;
     if (!main_.has_dense_lines(true)) return 0;
@@ -328,7 +329,8 @@ class Shaper {
     return std::clamp(elements / lines / packet * packet, packet, widest);
   }
 
-  /// Those that are copied side by side make one box if they are whole.
+  /// Whether a block of `width` columns has enough runs to take only whole ones, which are then
+  /// copied side by side in one strided copy.
   bool has_many_runs(std::int64_t width) const {
     const std::int64_t run = run_of_rows_.length;
     return policy.many_copied_runs * run <= width &&
@@ -358,6 +360,7 @@ class Shaper {
     const std::int64_t run = run_of_rows_.length;
     if (within_runs && lines >= policy.few_lines && run > width && run <= 2 * (width + packet)) {
       width = run;
+      // The lines are now longer, so take fewer.
       if (lines == policy.lines && lines < traits_.length) lines /= 2;
     }
     // A few columns too many are not worth halving every line.
@@ -375,7 +378,8 @@ class Shaper {
     shape_.packs_lines = traits_.folds_inputs && (shape_.rows < packet || are_packed);
     const std::int64_t most =
         floor_pow2(elements / round_up(shape_.rows, shape_.packs_lines ? 1 : packet));
-    // A tile that is far smaller than it could be would cost more than its collisions.
+    // Cache sets limit the lines, but a tile far smaller than it could be would cost more than
+    // their collisions do.
     lines = std::max(lines, std::clamp(most_lines(main_.reduced().last().stride), most / 8, most));
     // A row that is only a little longer is not worth a second tile.
     shape_.positions = traits_.length <= lines + lines / 4 ? traits_.length : lines;
@@ -389,7 +393,7 @@ class Shaper {
   const backend::TuningConfig& config_;
   const TaskTraits& traits_;
   const Access& main_;
-  FlatAxes::Axis run_of_rows_;
+  FlatAxes::Axis run_of_rows_;  ///< The main input's last kept axis.
   TileShape shape_;
 };
 

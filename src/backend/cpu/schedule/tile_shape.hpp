@@ -1,4 +1,16 @@
 // Shapes a task's tiles so that they follow memory and fill vectors.
+//
+// Rows are taken a *block* at a time, and a block's positions a *tile* at a time:
+//
+//               positions ->
+//   block 0   [ tile | tile | tile | ti ]
+//   block 1   [ tile | tile | tile | ti ]
+//
+// A tile's length is a power of two or the whole row, so it is an aligned subtree of each of its
+// rows. Kernels see it as *lines* of neighbouring elements. If rows are dense in memory, each line
+// is part of a row and folds run *along* it. If columns are, each line is one position of many rows
+// and folds run *across* the lines. Where the dense direction is too short to fill a vector, the
+// tile is transposed as it is loaded.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +19,6 @@
 
 namespace treefold::cpu {
 
-/// Rows are taken a *block* at a time. A tile is an aligned subtree of each row of a block: its
-/// length is a power of two, or the whole row.
 struct TileShape {
   bool along = false;          ///< As in `Tile`.
   std::int64_t rows = 1;       ///< In a block.

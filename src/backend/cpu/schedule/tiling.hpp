@@ -1,4 +1,5 @@
-// Cuts a task's domain into tiles, and shares them among threads.
+// Cuts a task's domain into tiles, and shares them among threads. Threads take whole blocks of rows
+// if there are enough. Otherwise rows are *split* into pieces, whose states are merged afterwards.
 #pragma once
 
 #include <cstdint>
@@ -32,7 +33,8 @@ struct Tiling : TileShape {
 Tiling choose_tiling(const graph::FoldTask& task, const backend::TuningConfig& config,
                      const InstructionSet& isa);
 
-/// For one thread and whole rows, which are part of a larger task. They may have to be `one_block`.
+/// For a macro-tile, which one thread runs as whole rows. With `one_block`, every tile has all of
+/// them.
 Tiling choose_macro_tile_tiling(const graph::FoldTask& macro_tile,
                                 const backend::TuningConfig& config, const InstructionSet& isa,
                                 bool one_block);

@@ -12,7 +12,7 @@ struct TaskTraits {
   TaskTraits(const graph::FoldTask& task, const backend::TuningConfig& config,
              const InstructionSet& isa);
 
-  /// Keeps the workspace small, or under 2% of the input.
+  /// The shortest piece of a row whose states keep the workspace small, or under 2% of the input.
   std::int64_t shortest_piece(bool along) const;
   /// The bytes of scratch that each thread may use.
   std::int64_t scratch_allowance() const;
@@ -23,10 +23,10 @@ struct TaskTraits {
   std::int64_t length;
   bool is_forced_to_share;
   bool has_several_passes;
-  bool folds_inputs;              ///< Whether no value but the inputs takes up room in a tile.
-  bool folds_main_alone;          ///< The same of the main input.
-  bool folds_packed_rows = true;  ///< Whether its folds take subtrees that lie end to end as one.
-  bool folds_rows_in_parts = false;  ///< Whether one takes a subtree of each row, then the next.
+  bool folds_inputs;                 ///< Folds read inputs directly, and nothing else fills a tile.
+  bool folds_main_alone;             ///< The same, and that input is the main one.
+  bool folds_packed_rows = true;     ///< Its kernels can fold rows that lie end to end as one line.
+  bool folds_rows_in_parts = false;  ///< A kernel takes a tile's rows in several ranges.
   int widest = 4;                    ///< The largest element in a tile, in bytes.
   std::int64_t state_bytes = 0;
   std::int64_t line_overhead = 0;  ///< Of folding along a whole row, as in `FoldKernel`.

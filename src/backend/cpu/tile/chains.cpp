@@ -1,4 +1,12 @@
-// Joins float32 maps into chains, so that the values between them are never stored.
+// Joins float32 maps into *chains*, so that the values between them stay in registers.
+//
+//   s3 = cast s2
+//   s4 = sub s3 s6     becomes     s5 = s2, sub s6, exp_non_positive
+//   s5 = exp s4
+//
+// A chain has one running value, which each `Link` updates. Every map first becomes a chain by
+// itself. If it is the only reader of a value that another chain makes, it takes over that chain's
+// links, and the other is dropped.
 #include <algorithm>
 #include <optional>
 
@@ -60,7 +68,8 @@ class Chainer {
            slots_[step.in[0]].type == type;
   }
 
-  /// An output that would not stay in cache need not be read before it is written.
+  /// Whether a step stores an output that would not stay in cache. Streaming stores then save
+  /// reading each of its cache lines before it is written.
   bool is_worth_streaming(const Step& step) const {
     if (step.action != Step::Action::Store) return false;
     const Access& output = code_.operands[step.index];
@@ -71,7 +80,7 @@ class Chainer {
            output.footprint() + code_.operands[code_.main].footprint() >= policy.cache_bytes;
   }
 
-  /// A step that does no other's work is faster as a plain map.
+  /// Whether a chain does the work of another step too. One that does not is faster as a plain map.
   static bool has_taken_over(const Step& step) {
     const std::size_t own_links = step.op == Op::Cast ? 2 : 3;
     return step.links.size() > own_links || std::ranges::any_of(step.links, [&](const Link& link) {
@@ -92,7 +101,8 @@ class Chainer {
            slots_[slot].storage != Slot::Storage::Kept;
   }
 
-  /// Reads past a widening cast. The cast goes once nothing else reads it.
+  /// A link that reads `slot`. Links widen 16-bit floats themselves, so it reads past a widening
+  /// cast, which is dropped once nothing else reads it.
   Link operand(Link::Action action, int slot) {
     const Step* maker = makers_[slot];
     if (maker != nullptr && maker->op == Op::Cast && maker->links.size() == 2 &&

@@ -1,4 +1,5 @@
-// Finishes a program whose steps are chosen, and prints it.
+// Finishes tile code whose steps are chosen: lays out its scratch, spreads the prefetching over its
+// steps, and prints it.
 #include "backend/cpu/tile/code.hpp"
 
 #include <algorithm>

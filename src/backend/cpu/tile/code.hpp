@@ -1,4 +1,15 @@
-// A graph as a list of kernel calls on one tile's worth of buffers.
+// *Tile code* is what the CPU compiles a graph to: a list of steps, each of which calls one
+// precompiled vector loop on a whole tile. An interpreter runs the list once for each tile. Its
+// overhead is then small beside the loops, and values pass between steps in the cache. Part of a
+// softmax, where sN is slot N:
+//
+//   for each tile:                                          a `Pass`
+//     s2: bfloat16 = load input 0                           a `Step`, which fills a `Slot`
+//     s8: float32 = s2, sub s6, exp_non_positive (kept)     a chain of maps
+//     fold s8 to its sum                                    adds the tile to a `Stack`
+//
+// compiler.cpp chooses the steps, chains.cpp joins them, code.cpp lays out the thread's scratch,
+// and interpreter.cpp runs them. schedule/tile_shape.hpp defines blocks and tiles.
 #pragma once
 
 #include <array>
@@ -12,10 +23,10 @@
 
 namespace treefold::cpu {
 
-/// Where a value lives.
+/// Where a value lives, and how its lines are laid out there.
 struct Slot {
   enum class Storage : std::uint8_t {
-    Constant,  ///< One packet among the program's constants.
+    Constant,  ///< One packet among the code's constants.
     Rows,      ///< Scratch that lasts for a block of rows.
     Tile,      ///< Scratch that the next tile reuses.
     Kept,      ///< Scratch with room for every tile of a block, for later passes to read.
@@ -32,7 +43,7 @@ struct Slot {
 
 struct Step {
   enum class Action : std::uint8_t {
-    Load,        ///< Points `out` at input `index` if it can be read in place, or else copies it.
+    Load,        ///< Points `out` at input `index` if it can be read in place, or copies it.
     BindOutput,  ///< Points `out` at output `index` if it can be written in place.
     Store,       ///< Copies `in[0]` to output `index` unless it is there already.
     Map,         ///< Applies `kernel`.
@@ -49,10 +60,13 @@ struct Step {
   int index = 0;
   MapKernel kernel = nullptr;
   std::vector<Link> links{};
-  int share = 0;  ///< Of the prefetching.
+  int share = 0;  ///< Of a tile's prefetching that happens during it, out of `Prefetcher::whole`.
 };
 
-/// A fold's finished subtrees, the longest first. Each level has one state per row.
+/// The subtrees that a fold has finished but not yet joined, the longest first. It works as a
+/// binary counter does: a new subtree is joined to the top one while the two are equally long.
+/// After seven tiles it holds subtrees of 4, 2 and 1. Each level has one state for each row of the
+/// block.
 struct Stack {
   FoldChoice fold;
   std::int64_t offset = 0;
@@ -94,9 +108,9 @@ struct TileCode {
   std::vector<Stack> stacks;
   std::vector<Pass> passes;
   std::vector<bool> bypasses_cache;  ///< For each operand: whether it does so if it is aligned.
-  std::vector<int> kept_slots;
-  std::vector<int> streams;  ///< Every large operand, where a block is one tile.
-  Range stack_area;          ///< In the scratch, which starts with one `TileView` for each slot.
+  std::vector<int> kept_slots;       ///< The slots of `Storage::Kept`.
+  std::vector<int> streams;          ///< Every large operand, where a block is one tile.
+  Range stack_area;  ///< In the scratch, which starts with one `TileView` for each slot.
   std::int64_t levels_offset = 0;  ///< Of the `Levels` of each stack.
   std::int64_t panel_offset = 0;
   std::int64_t scratch_bytes = 0;
@@ -110,10 +124,11 @@ struct TileCode {
 
 TileCode compile_tile_code(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa);
 
-/// Also marks the outputs that are written past the caches.
+/// Joins neighbouring float32 maps into chains, and marks the outputs that are written past the
+/// caches.
 void join_chains(TileCode& code);
 
-/// Gives the slots and stacks their places in the scratch.
+/// Gives the slots and stacks their offsets in the scratch.
 void lay_out_scratch(TileCode& code);
 
 /// Finds the operands worth prefetching, and gives each step a share in keeping with its cost.

@@ -1,4 +1,10 @@
-// Turns a graph into the passes of a program.
+// Compiles a graph to tile code.
+//
+// There is one pass for each round of folds, and a last one that stores the outputs. A pass
+// computes, in the graph's order, the nodes that its folds or outputs need. A node of row scope
+// becomes a step that runs once for each block, and one of element scope a step that runs for each
+// tile. If a later pass needs a value again, it is kept where it is costly and there is room, and
+// is otherwise computed again.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -88,6 +94,7 @@ class Compiler {
     return add({.storage = Storage::Constant, .type = type, .offset = offset, .repeats = true});
   }
 
+  /// A new slot for a value of `scope`. With `one_line`, all of a tile's lines are the same.
   int buffer(Scope scope, DType type, bool one_line = false) {
     const Tile largest{{0, tiling_.rows}, {0, tiling_.positions}, tiling_.along};
     const auto [lines, width] = scope == Scope::Row ? Extent{1, tiling_.rows} : largest.extent();
@@ -105,7 +112,7 @@ class Compiler {
                 .line = one_line ? 0 : line});
   }
 
-  /// A packet for each line.
+  /// A new slot for a value that is constant along each line, and so needs only a packet for each.
   int repeating_buffer(Storage storage, DType type) {
     const std::int64_t line = packet * size_of(type);
     const std::int64_t lines = tiling_.along ? tiling_.rows : tiling_.positions;
@@ -137,7 +144,8 @@ class Compiler {
     return emit(scope, {Action::Map, op, buffer(scope, type, one_line), in, 0, kernel});
   }
 
-  /// Of a constant power of two from 1 up, which gives the same bits as a division; or else 0.
+  /// If a slot is a constant power of two from 1 up, a new slot with its reciprocal; otherwise 0.
+  /// Multiplying by that gives the same bits as dividing.
   int exact_reciprocal(int divisor) {
     const Slot found = slot(divisor);
     if (found.storage != Storage::Constant) return 0;
@@ -152,7 +160,8 @@ class Compiler {
                                         : reciprocal(0.0, std::uint64_t{});
   }
 
-  /// The slot from which steps of `scope` read a value.
+  /// The slot from which steps of `scope` read a value. Where lines are rows, a value of row scope
+  /// is first broadcast to a packet for each line.
   int read(Value value, Scope scope) {
     const int source = slot_of_[value];
     const bool per_row =
@@ -199,12 +208,14 @@ class Compiler {
     return -1;
   }
 
+  /// The slot that holds one field of a fold's result.
   int field(const Node& node) {
     const int stack = stack_of_[node.args[0]];
     const std::vector<DType>& fields = code_.stacks[stack].fold.fields;
-    // A minimum follows the maximum that it may share its states with.
+    // Where a minimum and a maximum share a stack, the minimum is its last field.
     const bool is_min = graph_[node.args[0]].combiner() == graph::Combiner::Min;
     const std::size_t index = is_min ? fields.size() - 1 : node.immediate;
+    // Moments that skip nothing store no count.
     if (index == fields.size()) return constant(node.type, layout_.length);
     const DType type = fields[index];
     const int state = add({Storage::State, type});
@@ -245,8 +256,9 @@ class Compiler {
                converts ? isa_.convert(node.op, from, node.type) : isa_.map(node.op, from), in);
   }
 
-  /// The last map writes straight to the output if its results are canonical and nothing else
-  /// reads them. Otherwise one more map makes them so.
+  /// An output must be *canonical*: with only one kind of NaN, and with bools that are 0 or 1. The
+  /// value's last map writes straight to the output if its results are so and nothing else reads
+  /// them. Otherwise one more map makes them so.
   void store(int output) {
     const auto [value, scope] = graph_.outputs()[output];
     const int operand = code_.input_count + output;

@@ -1,4 +1,5 @@
-// Shares a program's blocks and pieces among the threads.
+// Runs tile code on many threads. They take batches of whole blocks or, if rows are split, the
+// pieces of one pass at a time.
 #include "backend/cpu/tile/executable.hpp"
 
 #include <utility>

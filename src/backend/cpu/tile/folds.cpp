@@ -24,8 +24,8 @@ Value before_widening(const Graph& graph, Value value) {
   return numerics::working_type(graph[source].type) != graph[source].type ? source : value;
 }
 
-/// The integers whose 64-bit sum is that of `fold`, if there are any. A float64 sum of integers is
-/// one while no partial sum can round.
+/// If `fold` can be done as a 64-bit sum of integers, the value that holds those; else `no_value`.
+/// A float64 sum of integers can, as long as no partial sum could round.
 Value summed_integers(const graph::FoldTask& task, const Node& fold) {
   const Graph& graph = task.graph;
   const Node& leaf = graph[fold.args[0]];
@@ -46,7 +46,7 @@ bool is_constant(const Node& node, std::uint64_t bits) {
   return node.op == Op::Constant && node.immediate == bits;
 }
 
-/// The count that `fold` takes, if it is one of a value's zeros or of its other elements.
+/// A counting kernel, if `fold` counts a value's zeros or its other elements.
 std::optional<FoldChoice> choose_count(const Graph& graph, const Node& fold,
                                        const InstructionSet& isa, bool along) {
   const Node& leaf = graph[fold.args[0]];

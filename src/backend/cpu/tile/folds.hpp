@@ -1,4 +1,5 @@
-// Chooses the kernel for a fold, which may take over the maps that feed it.
+// Chooses the kernel for a fold. A kernel may take over the maps that feed the fold: a sum of
+// squares of bfloat16, say, reads the input itself, and widens and squares it in registers.
 #pragma once
 
 #include <string_view>

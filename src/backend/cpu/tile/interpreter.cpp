@@ -147,7 +147,8 @@ void Interpreter::run_tiles(const Pass& pass, Range positions) {
   for (const int stack : pass.stacks) collapse(stack);
 }
 
-/// Queues the span after `blocks`, each of which is one tile, as far as block `horizon`.
+/// Where each block is one tile: queues those that follow `blocks` for prefetching, up to block
+/// `horizon`.
 void Interpreter::look_ahead(Range blocks, std::int64_t horizon) {
   prefetcher_.clear();
   if (blocks.end() == horizon) return;
@@ -158,9 +159,10 @@ void Interpreter::look_ahead(Range blocks, std::int64_t horizon) {
   prefetcher_.ration(blocks.count);
 }
 
-/// Queues each stream's span after the one that starts at `first`. Of an input that stays in cache
-/// for several passes, it queues a part of the next block instead, so that memory is busy during
-/// all of them.
+/// Where a block has several tiles: queues those that follow the ones that start at position
+/// `first`. An input that stays in cache for several passes needs no fetching after the first pass.
+/// For that, a part of the next block is queued instead, so that memory is busy during all the
+/// passes.
 void Interpreter::look_ahead(const Pass& pass, std::int64_t first, std::int64_t end) {
   prefetcher_.clear();
   const std::int64_t distance = tiling_.prefetch_tiles * tiling_.positions;
@@ -260,6 +262,7 @@ void Interpreter::bind_output(const Step& step, const Tile& tile) {
   views_[step.out] = view.value_or(home(step.out));
 }
 
+/// Gives the kernel the tile's positions in as few ranges as it can take, and pushes each result.
 void Interpreter::fold(const Step& step, const Tile& tile) {
   const Stack& stack = code_.stacks[step.index];
   const FoldKernel& kernel = stack.fold.kernel;
@@ -270,7 +273,8 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
   std::int64_t& count = tile.along ? args.extent.width : args.extent.lines;
   for (;;) {
     count = std::min(kernel.max_length, tile.positions.end() - args.position);
-    // Along a line, a small excess is cheaper alone than carried up through every level.
+    // If a line is a little over a power of two long, its excess is cheaper to fold alone than to
+    // carry up through every level of the kernel's tree.
     const bool has_excess =
         tile.along && count - floor_pow2(count) <= count / policy.excess_divisor;
     if (kernel.ranges == FoldRanges::Subtrees && (count > kernel.max_ragged || has_excess)) {
@@ -290,7 +294,8 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
   }
 }
 
-/// What a kernel writes past the states of one run, the next run overwrites.
+/// Folds columns that lie in several runs, one run at a time. What a kernel writes past the states
+/// of one run, the next run overwrites.
 void Interpreter::fold_runs(const FoldChoice& fold, States states, FoldArgs args) {
   const std::int64_t stride = code_.operands[code_.main].kept().before_last().stride;
   const std::int64_t rows = std::exchange(args.extent.width, tiling_.run);

@@ -1,4 +1,13 @@
-// Runs a program on one thread.
+// Runs tile code on one thread:
+//
+//   for each block of rows
+//     for each pass
+//       run its row steps
+//       for each tile: run its tile steps, while the next tile is prefetched
+//       join what is left on its stacks
+//
+// Where threads share a row, each runs one pass over one piece and saves its states in the
+// workspace. Those are merged before the next pass begins.
 #pragma once
 
 #include <cstddef>
@@ -21,16 +30,18 @@ class Interpreter {
   /// start is prefetched.
   void run_blocks(Range blocks, bool goes_on = false);
 
-  /// Runs one pass over one part of a block, which is a piece or a part of its panels, and saves
-  /// the states in the workspace. The pieces of earlier passes must have been merged.
+  /// Runs one pass over one part of a block, and saves the states in the workspace. A part is a
+  /// piece, or one of the `InputTranspose`'s parts. The pieces of earlier passes must have been
+  /// merged.
   void run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on);
 
-  /// Leaves the states of whole rows in the place of the first piece's. It takes the `part`th
-  /// `width` rows of the block.
+  /// Merges the pieces' states for the `part`th `width` rows of a block. The result overwrites the
+  /// first piece's.
   void merge_pieces(int pass, std::int64_t block, std::int64_t part, std::int64_t width);
 
  private:
   std::byte* base(int operand) const { return static_cast<std::byte*>(operands_[operand]); }
+  /// A slot's own buffer. Its view points there, unless an operand is used in place.
   TileView home(int slot) const;
   bool stores(int slot) const {
     return stores_rows_ || code_.slots[slot].storage != Slot::Storage::Rows;
@@ -52,11 +63,12 @@ class Interpreter {
   void look_ahead(const Pass& pass, std::int64_t first, std::int64_t end);
 
   States level(int stack, int index) const;
-  /// Takes in the level above a stack's top, which holds `length` positions.
+  /// Pushes the states that were just written above a stack's top, which cover `length` positions.
   void push(int stack, std::int64_t length);
   void merge_top(int stack);
   /// Leaves the result at level 0, and the stack empty.
   void collapse(int stack);
+  /// Copies one level of a stack to a piece's states in the workspace, or back.
   void transfer(int stack, int index, std::int64_t piece, bool saving) const;
 
   const TileCode& code_;
@@ -66,7 +78,7 @@ class Interpreter {
   std::byte* scratch_;
   TileView* views_;                        ///< Where each slot's value is now.
   Levels* levels_;                         ///< Of each stack.
-  std::byte* transposed_piece_ = nullptr;  ///< This piece of the main input, if it lies in a panel.
+  std::byte* transposed_piece_ = nullptr;  ///< This piece of the main input, if it is in a panel.
   bool stores_rows_ = true;    ///< Every part computes the outputs of row scope; one stores them.
   bool lies_in_runs_ = false;  ///< Whether this tile of the main input is read run by run.
   bool has_streamed_ = false;

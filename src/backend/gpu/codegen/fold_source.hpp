@@ -14,8 +14,9 @@ std::string field_of_row(const graph::Graph& graph, graph::Value fold, int field
 /// The lists that kernels/states.cl explains, and `TF_EACH_ROW` and `TF_EACH_ROUND`.
 std::string state_fields_source(const graph::Graph& graph, int width);
 
-/// `combine(round, left, right)` and `commutes(round)`. An empty state is never to the left of one
-/// that is not, unless the graph's own leaves can be empty.
+/// `combine(round, left, right)`, and `commutes(round)`, which says whether its arguments may be
+/// swapped. `combine` relies on this: an empty state is never to the left of one that is not,
+/// unless the graph's own leaves can be empty, as under a mask.
 std::string combine_source(const graph::Graph& graph, int width);
 
 /// The bytes of a `State`, at most.

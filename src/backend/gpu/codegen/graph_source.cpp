@@ -82,7 +82,7 @@ class GraphWriter {
     return graph_.needed_by(roots, false);
   }
 
-  /// The first pass that evaluates a node, or 0 if none does.
+  /// The first pass after `after` that evaluates a node, or 0 if none does.
   int first_pass(Value value, int after = 0) const {
     for (int pass = after + 1; pass <= graph_.rounds() + 1; ++pass) {
       if (needed_[pass - 1][value]) return pass;
@@ -161,7 +161,8 @@ class GraphWriter {
     }
   }
 
-  /// A stride becomes a constant if that lets loads share an address, or vanish.
+  /// A stride is compiled in as a constant if that lets a pack's loads share one address, or lets a
+  /// broadcast's loads vanish. Other strides are read from the parameters.
   void write_access(int operand) {
     const Access a = access(operand);
     const graph::Operand& where = spec_.task.layout.operands[operand];
@@ -197,8 +198,8 @@ class GraphWriter {
     line("  char never_empty;\n}} Row;");
   }
 
-  /// A chunk that stays in registers takes each input when it is first needed, or at once if the
-  /// chunk is so small that latency matters more than registers.
+  /// With one step, a chunk stays in registers through all passes. It then loads each input in the
+  /// first pass that needs it, or all at once if it has few loads.
   void write_load_pack() {
     line(
         "TF_FN void load_pack(const Thread* t, int pass, Pack* pack, Index first, int count, bool "
@@ -210,7 +211,8 @@ class GraphWriter {
           "  if (!TF_ONE_STEP || pass == {0}) load(t, access_{1}(t->p), pack->in{1}, first, count, "
           "wanted);",
           first, i);
-      // Otherwise the first pass's widened elements would fill the registers until the second.
+      // Makes the second pass widen narrow elements again. Otherwise the compiler would keep those
+      // of the first pass, which fill the registers.
       if (first == 1 && access(i).size < 4) {
         line("  if (TF_ONE_STEP && pass == 2) hide_words(access_{0}(0), pack->in{0});", i);
       }

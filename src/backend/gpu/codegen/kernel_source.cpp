@@ -62,6 +62,7 @@ bool realigns(const LaunchSpec& spec) {
   return false;
 }
 
+/// kernels/thread.cl says what each means.
 std::string schedule_macros(const LaunchSpec& spec) {
   const auto& [graph, layout] = spec.task;
   const Schedule& s = spec.schedule;

@@ -1,5 +1,14 @@
-// A chunk is the TF_LOADS packs that each of a worker's lanes has in flight. Pack u of a lane is
-// pack `u * TF_LANES + lane` of the chunk, so each load instruction reads one run of memory.
+// Folds a chunk: the TF_LOADS packs that each of a worker's lanes has in flight.
+//
+// Pack u of a lane is pack `u * TF_LANES + lane` of the chunk, so that each load instruction reads
+// one run of memory. With 4 lanes and 2 loads:
+//
+//   pack of the chunk   0  1  2  3  4  5  6  7
+//   lane                0  1  2  3  0  1  2  3
+//   load                0  0  0  0  1  1  1  1
+//
+// The tree must therefore join across lanes first, and across loads last. A butterfly for each load
+// would take TF_LOADS times the shuffles, so `fold_packs` has the lanes share that work.
 
 typedef struct {
   Index first_pack;  // This lane's.
@@ -62,12 +71,13 @@ TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int c
 }
 
 #if TF_LANES > 1
-// Two lanes that differ by `bit` hold neighbouring subtrees: the upper lane's `upper` follows the
-// lower lane's `upper`, and likewise `lower`. Each lane returns the pair that is named for it.
+// Joins two pairs of subtrees with one shuffle. Two lanes whose numbers differ in `bit` each hold a
+// `lower` and an `upper` state, and the upper lane's states follow the lower lane's in the row. The
+// lower lane returns the join of both `lower`s, and the upper lane that of both `upper`s.
 // `are_full` is a constant, which says that no subtree reaches past the row's end.
 TF_FN State exchange_and_combine(const Thread* t, int round, State lower, State upper, int bit,
                                  bool are_full) {
-  // Otherwise the compiler turns the choices of several trades into branches.
+  // Without `tf_opaque`, the compiler turns the choices of several exchanges into branches.
   const bool is_upper = (tf_opaque(t->lane) & bit) != 0;
   State other = shuffle_state(t, round, choose(round, is_upper, lower, upper), bit);
   if (are_full) copy_counts(&other, &lower);
@@ -76,8 +86,8 @@ TF_FN State exchange_and_combine(const Thread* t, int round, State lower, State 
                  choose(round, is_upper, upper, other));
 }
 
-// Folds the lane bits from `first_bit` to below `end_bit`, and leaves the result in all those
-// lanes.
+// A butterfly over the lane bits from `first_bit` to below `end_bit`. It leaves the result in all
+// those lanes.
 TF_FN State fold_lanes(const Thread* t, int round, State s, int first_bit, int end_bit,
                        bool are_full) {
   TF_UNROLL for (int level = 0; level < 5; ++level) {
@@ -87,8 +97,9 @@ TF_FN State fold_lanes(const Thread* t, int round, State s, int first_bit, int e
   return s;
 }
 
-// Folds a chunk from its packs' states. Each of the first steps folds one lane bit and halves the
-// states that a lane holds, so that the pack number ends up in the low lane bits.
+// Folds a chunk from its packs' states. Each of the first levels joins across one lane bit and
+// halves the states that a lane holds, until it has one, and its low lane bits say which load that
+// belongs to. Butterflies then join across the remaining lane bits, and last across the loads.
 TF_FN State fold_packs(const Thread* t, int round, State* states, bool are_full) {
   TF_UNROLL for (int level = 0; level < 5; ++level) {
     TF_UNROLL for (int k = 0; k < TF_LOADS / 2; ++k) {
@@ -119,7 +130,8 @@ TF_FN State fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c) {
     states[u] = fold_pack(round, rows, &c->packs[u], pack * TF_DEPTH, TF_DEPTH);
   }
   if (c->is_full) return fold_packs(t, round, states, true);
-  // Counts that the compiler knows cost nothing, and halve the work of a trade.
+  // If all lanes' packs are whole, the compiler knows the counts of moments. They then need no
+  // shuffle, which halves the work of an exchange.
   if (TF_SHARES_COUNTS && TF_LANES > 1 && TF_TESTS_FULLNESS &&
       tf_in_all_lanes(is_whole(t, c, TF_LOADS - 1))) {
     TF_UNROLL for (int u = 1; u < TF_LOADS; ++u) copy_counts(&states[u], &states[0]);

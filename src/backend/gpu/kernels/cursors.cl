@@ -1,7 +1,15 @@
-// Finds neighbouring positions of an operand. They lie in at most two lines, or, if lines have only
-// TF_SHORT_LINE positions, in at most two *sheets*: runs of the last two reduced axes.
+// Finds the addresses of a few consecutive positions of an operand.
+//
+// With several reduced axes, turning a position into an address takes divisions, which are too slow
+// to repeat for each element. But a pack is short, so it crosses the end of a line at most once. A
+// cursor therefore has two base addresses, and each position picks one:
+//
+//   line n      . . . . . a b c      a is at `start`, and `left` is 3
+//   line n + 1  d e . . . . . .      d is 3 steps on from `wrapped`
+//
+// If lines have only TF_SHORT_LINE positions, a pack may span many. The same is then done with
+// *sheets*, which are runs of the last two reduced axes.
 
-// If they pass the end of one, the positions from `left` on count from `wrapped` instead.
 typedef struct {
   TF_GLOBAL char* start;
   TF_GLOBAL char* wrapped;
@@ -43,7 +51,7 @@ TF_FN Cursor cursor_at(const Thread* t, Access a, Index first) {
   return cursor;
 }
 
-// `position` is a constant, which counts from the first.
+// `position` is a constant, which counts from the cursor's first.
 TF_FN TF_GLOBAL char* position_at(Cursor cursor, Access a, int position) {
   const bool wraps = (TF_STRADDLES || a.staged) && position >= cursor.left;
   TF_GLOBAL char* from = wraps ? cursor.wrapped : cursor.start;

@@ -87,7 +87,7 @@ TF_FN u32 tf_opaque(u32 x) {
   return x;
 }
 
-// A place in global memory as a number, and back.
+// A pointer to global memory as a number, and back.
 TF_FN i64 tf_address_of(const char* pointer) { return __cvta_generic_to_global(pointer); }
 TF_FN char* tf_pointer_to(i64 address) { return (char*)__cvta_global_to_generic(address); }
 
@@ -105,8 +105,8 @@ TF_FN char* tf_advance(char* pointer, i32 count, i32 stride) {
   return tf_pointer_to(address);
 }
 
-// The same for a count that is often a constant, for which that takes three instructions and this
-// one. Used for every address, it makes some kernels for dense rows slower.
+// The same for a count that is often a constant, for which `tf_advance` takes three instructions
+// and this takes one. Used for every address, it makes some kernels for dense rows slower.
 TF_FN char* tf_step(char* pointer, i32 count, i32 stride) {
   i64 address = tf_address_of(pointer);
   asm("{ .reg .b32 low, high; mov.b64 {low, high}, %0;"
@@ -189,7 +189,7 @@ TF_FN void tf_open_mailbox(u64* mailbox, int bytes) {
 TF_FN void tf_cluster_arrive() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 TF_FN void tf_cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
 
-// Writes 4 or 8 bytes to where `pointer` lies in block `rank`.
+// Writes 4 or 8 bytes to block `rank`, where `pointer` lies in this block's own shared memory.
 TF_FN void tf_send(void* pointer, u64 bits, int bytes, u64* mailbox, int rank) {
   const u32 to = tf_address_in_block(pointer, rank);
   const u32 counter = tf_address_in_block(mailbox, rank);

@@ -1,13 +1,14 @@
-// Joins the workers of a team through shared memory. The first worker gets the result, and so do
-// the others if a later pass needs it.
+// Joins the states of the workers that share a group, through shared memory and in the order of the
+// tree. The first worker gets the result, and so do the others if a later pass needs it. Workers
+// with several lanes use shuffles for this, and lone threads use barriers.
 
 #define TF_JOINS (TF_ROUNDS > 0 && TF_WORKERS * TF_CLUSTER > 1)
 
 TF_FN bool all_need_result(int round) { return round < TF_ROUNDS || TF_EMITS; }
 
 #if TF_JOINS && TF_LANES > 1
-// Each plane posts its state, and those that need the result fold everyone's with shuffles: one
-// barrier in all.
+// Each worker *posts* its state to a slot in shared memory. Those that need the result then read
+// all the group's posts and fold them with shuffles, so there is only one barrier.
 #define TF_POSTS (TF_WORKERS * TF_CLUSTER)
 #define TF_READERS (TF_POST_SPAN < TF_LANES ? TF_POST_SPAN : TF_LANES)
 
@@ -24,8 +25,9 @@ TF_FN void open_mailboxes(SharedStates* m) {
   tf_cluster_arrive();
 }
 
-// Lane n posts to block n. A block waits for all that is sent to it, so none is sent to a block
-// that has ended. Returns whether this plane is to fold the posts.
+// In a cluster, lane n posts to the shared memory of block n. A block waits for all that is sent to
+// it, so nothing is sent to a block that has ended. Returns whether this plane is to fold the
+// posts.
 TF_FN bool post(const Thread* t, int round, SharedStates* m, State s) {
   const int receivers = all_need_result(round) ? TF_CLUSTER : 1;
   if (round == 1) tf_cluster_wait();

@@ -36,6 +36,7 @@ TF_FN void load(const Thread* t, Access a, u32* words, Index first, int count, b
   }
 }
 
+// Makes the compiler forget what it has derived from a pack's words.
 TF_FN void hide_words(Access a, u32* words) {
   TF_UNROLL for (int k = 0; k < offset_in_words(a, TF_WIDTH * a.depth) / 4; ++k) words[k] =
       tf_opaque(words[k]);

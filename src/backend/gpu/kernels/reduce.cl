@@ -1,6 +1,7 @@
-// The kernel. Each level folds whole subtrees and hands them up in order: positions in a pack,
-// packs in a chunk, chunks in a worker's run, workers in a team. Pieces of a split row are merged
-// by this same kernel, with their states as its input.
+// The kernel's entry point. Each level folds whole subtrees and hands them up in order: the
+// positions of a pack and the packs of a chunk (chunk.cl), a worker's chunks (worker.cl), and the
+// workers of a group (join.cl). The pieces of a split row are merged by a second launch of this
+// same kernel, with their states as its input.
 
 #if TF_ROUNDS > 0
 TF_FN void run_round(const Thread* t, int round, Row* rows, Chunk* c, TF_LOCAL SharedStates* m) {

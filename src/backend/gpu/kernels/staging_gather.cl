@@ -1,7 +1,9 @@
-// The block reads a transposed layout in the order of memory, and puts each team's piece in shared
-// memory in the order of the tree. A *slab* is the positions from one index of the densest axis
-// to the next, and neighbouring threads read the same place in neighbouring slabs. Conditions
-// would keep loads from overlapping, so a load that is not needed repeats one that is.
+// Stages a transposed layout: the block reads it in the order of memory, and writes it to shared
+// memory in the order of the tree. schedule/slabs.hpp defines slabs, and schedule/gathered.cpp the
+// two mappings. A *column* is a position counted from the start of its slab.
+//
+// Neighbouring threads read the same columns of neighbouring slabs. Conditions would keep loads
+// from overlapping, so a load that is not needed repeats one that is.
 
 // Shuffles the vectors of each 128 bytes, so that evenly spaced slabs use different banks.
 TF_FN int swizzled(int offset) {
@@ -32,9 +34,16 @@ TF_FN void store_run_shared(const Thread* t, Access a, int offset, u32 (*words)[
 }
 
 #if TF_SKEWED
-// Each slab has a piece of its own, which may run on into the next slab. Slabs are all
-// cut into runs at the same places, and TF_STAGING_RUNS of those cover a piece and its margins. Its
-// readers start where they line up with their neighbours, and go round it.
+// The block copies one piece from each of its slabs. Those start at different columns, and may run
+// on into the next slab:
+//
+//   slab 0  |====piece====|. . . . . .
+//   slab 1   . . .|====piece====|. . .
+//   slab 2   . . . . . .|====piece====|
+//
+// To read densely all the same, every slab is cut into runs at the same columns, of which
+// TF_STAGING_RUNS cover a piece wherever it starts. A piece's readers begin with the run that lines
+// up with their neighbours', and wrap around. What they copy beyond the piece lands in margins.
 TF_FN void gather(const Thread* t, Access a) {
   const int readers = TF_THREADS / TF_GROUPS_PER_BLOCK;
   const int own = (u32)tf_thread() % TF_GROUPS_PER_BLOCK;
@@ -58,7 +67,7 @@ TF_FN void gather(const Thread* t, Access a) {
   }
 }
 #else
-// Loads TF_STAGING_LOADS places of the slab that starts at `start`.
+// Loads TF_STAGING_LOADS columns of the slab that starts at position `start`.
 TF_FN void load_columns(const Thread* t, Access a, u32 (*words)[2], Index start, int column) {
   if (!TF_SLAB_IS_LINE) {
     load_positions(t, a, words, start + column);
@@ -71,8 +80,9 @@ TF_FN void load_columns(const Thread* t, Access a, u32 (*words)[2], Index start,
   }
 }
 
-// The block's one piece holds whole slabs, and part of one more at each end, for whose other
-// parts the stage has margins. A thread copies TF_STAGING_LOADS places of a slab at a time.
+// The block's one piece holds whole slabs, and part of one more at each end. Those two are copied
+// whole as well, and their excess lands in margins. A thread copies TF_STAGING_LOADS columns of a
+// slab at a time.
 TF_FN void gather(const Thread* t, Access a) {
   const int slab = (int)t->p->slab.value;
   const Index last_start = (Index)t->p->length - slab;

@@ -1,5 +1,5 @@
-// Where the packs of a block's teams lie back to back, the block copies them to shared memory as
-// aligned 16-byte vectors, whatever their own length and alignment.
+// Stages short rows. The packs of a block's threads lie back to back, so the block copies their
+// whole span to shared memory as aligned 16-byte vectors, whatever their own length and alignment.
 
 TF_FN void fill_staging(Thread* t, Access a, TF_GLOBAL char* const* operands) {
   TF_GLOBAL char* input = operands[a.operand];

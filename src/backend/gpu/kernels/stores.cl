@@ -2,8 +2,12 @@
 
 #if TF_REALIGNS
 // Stores the 16-byte packs that the first `count` lanes hold, which lie back to back but are not
-// aligned. Memory takes narrow stores several times as slowly, so each lane writes the aligned
-// vector that its pack starts in, and the two ends are written by the element. All lanes take part.
+// aligned. Memory takes narrow stores several times as slowly as aligned vectors. So each lane
+// fetches the end of the pack before its own, and writes the aligned vector in which its own
+// starts. The two ends are written by the element. All lanes take part.
+//
+//   packs        [ lane 0 ][ lane 1 ][ lane 2 ]
+//   vectors  |   ends  |  lane 1 |  lane 2 |  ends   |
 TF_FN void store_realigned(const Thread* t, TF_GLOBAL char* to, const u32* words, int size,
                            int count) {
   const int early = (int)((size_t)to & 15);

@@ -1,4 +1,25 @@
-// Where a thread stands in the work. The TF_ macros come from its `Schedule`: see schedule.hpp.
+// The kernel's parameters, and where a thread stands in the work. schedule/schedule.hpp defines
+// groups, packs, chunks, workers and pieces. Its knobs arrive as macros of the same names, such as
+// TF_WIDTH and TF_LANES. codegen/kernel_source.cpp also defines these:
+//
+//   TF_ROUNDS, TF_PASSES  the passes over a row that fold, and all of them
+//   TF_EMITS              an output has a value for each position
+//   TF_ONE_STEP           a worker has one chunk, which stays in registers between passes
+//   TF_SPLIT              rows have several pieces
+//   TF_EVEN               the pieces cover a row exactly, so nothing needs a bounds check
+//   TF_SPARSE             many of the packs lie past a row's end, and are worth skipping
+//   TF_TAIL               the positions after a row's last whole pack
+//   TF_FIXED_LENGTH       the length of a row if it is compiled in, or else 0
+//   TF_TESTS_FULLNESS     chunks that lie wholly inside a row get a faster path
+//   TF_STRADDLES          a pack may cross the end of the last reduced axis
+//   TF_SHORT_LINE         the length of that axis if a pack may span several runs of it, or else 0
+//   TF_REALIGNS           some output is stored by `store_realigned`
+//   TF_LEVELS             of the binary counter in worker.cl
+//   TF_DEPTH_SPAN         TF_DEPTH, rounded up to a power of two
+//   TF_POST_SPAN          the workers that share a group, rounded likewise
+//   TF_FOLLOWS, TF_LEADS  the launch overlaps the one before it, or after it
+//   TF_STAGING_*          see schedule/staging.hpp
+//
 // `Index` and `Stride` have 32 bits if that is enough, since one instruction then makes an address.
 
 #define TF_THREADS (TF_LANES * TF_GROUPS_PER_BLOCK * TF_WORKERS)
@@ -20,9 +41,9 @@ typedef union {
 // parameters.cpp writes these fields in this order.
 typedef struct {
   i64 length;      // Positions in a row.
-  i64 first;       // The place of position 0 in row-major order of the reduced axes.
+  i64 first;       // The number of position 0 in row-major order of the reduced axes.
   i64 row_length;  // What the graph's `Length` is, which differs in a kernel that merges pieces.
-  i64 steps;       // Chunks in a worker's run.
+  i64 steps;       // Chunks that a worker folds.
   i64 groups;      // Groups of TF_WIDTH rows.
   i64 last_start;  // Of the last group along the last kept axis. It may overlap the one before.
   i64 tile_last;   // The last index of the axis TF_TILE_AXIS.
@@ -48,16 +69,17 @@ typedef struct {
   Index first_group;  // Of the block.
   Index first_slab;   // Of the block, with TF_SKEWED; and which piece of each slab it takes.
   Index slab_piece;
-  bool has_rows;  // A team past the last group repeats that group's work, and stores nothing.
+  bool has_rows;  // Threads past the last group repeat that group's work, and store nothing.
   Index first_pack;
   Index steps;
-  TF_GLOBAL char* rows[TF_OPERANDS];  // Position 0 of the team's first row.
+  TF_GLOBAL char* rows[TF_OPERANDS];  // Position 0 of the group's first row.
   TF_LOCAL u32* scratch;              // For emulated shuffles.
   TF_LOCAL uint4* staging;            // The block's copy of a staged input.
   int staging_offset;
 } Thread;
 
-// Returns `*number` modulo the divisor, and leaves the quotient there.
+// Returns `*number` modulo the divisor, and leaves the quotient there. Repeated calls split a
+// number into coordinates, the fastest first.
 TF_FN Index take_digit(Index* number, Divisor divisor) {
   const Index whole = *number;
   *number = sizeof(Index) == 8
@@ -88,7 +110,8 @@ TF_FN Index row_positions(const Parameters* p) {
 
 TF_FN Index whole_packs(const Thread* t) { return row_positions(t->p) / TF_DEPTH; }
 
-// Groups are numbered within a tile first. One that lies past the end of an axis moves back.
+// The address of a group's first row. Groups are numbered within a tile first, and then by tile.
+// One that would lie past the end of an axis moves back, and repeats rows of its neighbour.
 TF_FN TF_GLOBAL char* group_at(const Parameters* p, int operand, TF_GLOBAL char* pointer,
                                Index group) {
   group = least(group, (Index)p->groups - 1);

@@ -1,11 +1,14 @@
-// Deals the work out to blocks, teams and workers.
+// Deals the work out. From a thread's number and its block's, `locate` finds its group, its piece
+// and its first pack. Blocks with neighbouring numbers run at about the same time, so each mapping
+// numbers the work in the order of memory.
 
 // The piece that a skewed block takes of the slab that starts at `start`. It may not exist.
 TF_FN Index skewed_piece(const Thread* t, Index start) {
   return (start + TF_ONE_STEP_PIECE - 1) / TF_ONE_STEP_PIECE + t->slab_piece;
 }
 
-// Blocks share memory with their neighbours on both sides, so the shorter side varies first.
+// Skewed blocks form a grid of slabs by pieces, and each shares cache lines with its neighbours
+// along both sides. The shorter side varies first, so that all of those run close together.
 TF_FN Index take_skewed_work(Thread* t, const Parameters* p, Index number) {
   const bool is_narrow = p->piece_digits[0].value < p->piece_digits[1].value;
   if (!is_narrow) t->slab_piece = take_digit(&number, p->piece_digits[1]);
@@ -19,7 +22,8 @@ TF_FN Index take_skewed_work(Thread* t, const Parameters* p, Index number) {
   return number;
 }
 
-// The digits vary in the order of memory, which is not that of the pieces.
+// Splits `number` into the digits that `Schedule::piece_digits` describes, which vary in the order
+// of memory, and puts them together again in the order of the tree.
 TF_FN Index take_transposed_work(Thread* t, const Parameters* p, Index number) {
   const Index leading = take_digit(&number, p->piece_digits[0]);
   const Index near_group = take_digit(&number, p->inner_work);
@@ -33,8 +37,7 @@ TF_FN Index take_transposed_work(Thread* t, const Parameters* p, Index number) {
   return number * (Index)p->inner_work.value + near_group;
 }
 
-// Sets the team's piece and returns its group, so that neighbouring teams and blocks, which run
-// together, read neighbouring memory.
+// Sets the thread's piece, and returns its group.
 TF_FN Index take_work(Thread* t, const Parameters* p) {
   Index number = (u32)tf_block() / TF_CLUSTER;
   if (TF_SKEWED) return take_skewed_work(t, p, number);

@@ -1,4 +1,5 @@
-// A worker is a thread or a plane. It takes an aligned run of chunks, which is a subtree.
+// A worker is one thread, or TF_LANES lanes of a plane. It folds an aligned power of two of chunks,
+// which is a subtree, one chunk in each step.
 
 TF_FN void seek(const Thread* t, Chunk* c, Index step) {
   c->first_pack = t->first_pack + step * TF_CHUNK_PACKS;
@@ -8,7 +9,8 @@ TF_FN void seek(const Thread* t, Chunk* c, Index step) {
 #if TF_ROUNDS > 0
 TF_FN State fold_step(const Thread* t, int round, const Row* rows, Chunk* c, Index step) {
   seek(t, c, step);
-  // A lone thread has little work per bounds check, and no shuffle that forbids it to branch.
+  // A lone thread has little work for each bounds check, and no shuffle that forbids it to branch.
+  // So it gets a second copy of the code, in which `is_full` is a constant.
   if (TF_LANES == 1 && (!TF_ONE_STEP || TF_PASSES == 1) && is_whole(t, c, TF_LOADS - 1)) {
     c->is_full = true;
     return fold_chunk(t, round, rows, c);
@@ -16,9 +18,12 @@ TF_FN State fold_step(const Thread* t, int round, const Row* rows, Chunk* c, Ind
   return fold_chunk(t, round, rows, c);
 }
 
-// A binary counter: `pending[level]` is a subtree of 2^level chunks that waits for its sibling.
-// Subtrees of 2^TF_LEVELS chunks are folded from the left, which is the tree for up to two of them
-// and is as good as the tree for folds that are associative.
+// Joins the chunks in the order of the tree, as a binary counter counts. `pending[level]` is a
+// subtree of 2^level chunks that waits for its sibling. Each new chunk is carried up through the
+// levels that are occupied, which are the low set bits of `step`.
+//
+// Subtrees of 2^TF_LEVELS chunks are added to `total` from the left. That is the tree for up to two
+// of them, and is as good as the tree for folds that are associative.
 TF_FN State fold_steps(const Thread* t, int round, const Row* rows, Chunk* c) {
   if (TF_ONE_STEP) return fold_step(t, round, rows, c, 0);
   State pending[TF_LEVELS + 1];
@@ -41,6 +46,7 @@ TF_FN State fold_steps(const Thread* t, int round, const Row* rows, Chunk* c) {
   }
   if (TF_LEVELS == 0 || (t->steps & (((Index)1 << TF_LEVELS) - 1)) == 0) return total;
 
+  // The row ended early. What is pending joins from the shortest subtree to the longest.
   State rest = identity();
   TF_UNROLL for (int level = 0; level < TF_LEVELS; ++level) {
     if (t->steps >> level & 1) rest = combine(round, pending[level], rest);
@@ -50,7 +56,7 @@ TF_FN State fold_steps(const Thread* t, int round, const Row* rows, Chunk* c) {
 #endif
 
 #if TF_EMITS
-// Backwards, since the end of the run is the likeliest to be in a cache still.
+// Goes backwards, since the worker's last chunks are the likeliest to be in a cache still.
 TF_FN void emit_steps(const Thread* t, const Row* rows, Chunk* c) {
   TF_NO_UNROLL for (Index step = t->steps - 1; step >= 0; --step) {
     seek(t, c, step);

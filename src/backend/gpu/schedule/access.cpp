@@ -16,7 +16,8 @@ struct Side {
   bool is_regular = true;  ///< Whether the stride holds throughout every pack.
 };
 
-/// Every pack starts a sum of these distances from the operand's first element.
+/// Every pack starts at a sum of certain distances from the operand's first element. This is the
+/// bitwise or of those, whose lowest set bit is therefore an alignment that all packs have.
 std::int64_t pack_distances(const graph::Layout& layout, const graph::Operand& operand, Side rows,
                             Side positions) {
   std::int64_t bits = 0;

@@ -1,3 +1,6 @@
+// Works out the widest loads and stores that are safe for every pack of an operand, from its
+// strides and alignment. The result is compiled into the kernel, as the `Access` of
+// kernels/packs.cl.
 #pragma once
 
 #include <cstdint>

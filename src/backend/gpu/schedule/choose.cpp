@@ -1,4 +1,4 @@
-// Routes a layout to the shape that reads it densely.
+// Routes a layout to the mapping that reads it densely.
 #include "backend/gpu/schedule/choose.hpp"
 
 #include <array>
@@ -14,9 +14,8 @@ using graph::LayoutClass;
 
 constexpr MappingPolicy policy{};
 
-/// Heavy states of many rows take more shuffles than the denser loads are worth.
+/// Whether a few interleaved rows should share each pack.
 bool is_narrow(const TaskTraits& traits) {
-  // A short line goes on in memory with the next rows.
   const bool has_lines = traits.layout.kept.size() == 1 || traits.layout.reduced.size() == 1 ||
                          traits.layout.reduced.back() >= policy.min_narrow_line;
   return traits.is_interleaved() && has_lines && traits.plane > 1 &&

@@ -1,4 +1,9 @@
-// Neighbouring threads read neighbouring rows.
+// The knobs for `Columns`, where neighbouring threads read neighbouring rows and nothing is
+// shuffled.
+//
+// A thread walks down the positions of one group. If there are too few groups to keep memory busy,
+// several workers of a block share each group, and if that is not enough, rows are split into
+// pieces.
 #include <algorithm>
 #include <limits>
 
@@ -16,7 +21,7 @@ int choose_width(const TaskTraits& traits, Schedule s) {
   const graph::Layout& layout = traits.layout;
   const int bytes = s.depth * traits.size;
   if (traits.row_step != bytes) return 1;
-  // With few teams, the join of many workers would take longer than their loads.
+  // With few groups, joining their many workers would take longer than the loads.
   if (traits.is_heavy && layout.kept.back() * traits.size <= policy.narrow_heavy_bytes) return 1;
   // A thread with less than a sector to itself in each line would leave the rest for its next load.
   if (layout.kept.back() * traits.size <= vector_bytes && layout.kept.size() > 1 && s.depth == 1) {
@@ -29,7 +34,6 @@ int choose_width(const TaskTraits& traits, Schedule s) {
   while (s.width > 1 && access_of(traits.task, layout.main, s).alignment < s.width * bytes) {
     s.width /= 2;
   }
-  // Shifting words into place costs more than it saves in short lines, and beside heavy states.
   if (layout.kept.back() < policy.min_shifted_columns ||
       (traits.is_heavy && layout.length > policy.tiny_row)) {
     return s.width;
@@ -42,7 +46,6 @@ int choose_width(const TaskTraits& traits, Schedule s) {
 
 int choose_loads(const TaskTraits& traits, const Schedule& s) {
   const int pack_bytes = s.width * s.depth * traits.size;
-  // Few threads with wide, heavy states fit a compute unit, so each needs more bytes in flight.
   const bool needs_more = traits.is_heavy && s.width > 2 && traits.bytes >= policy.heavy_task_bytes;
   const int bytes_in_flight = needs_more ? policy.heavy_bytes_in_flight : policy.bytes_in_flight;
   const bool is_streaming = traits.passes == 1 && !traits.is_small;
@@ -68,7 +71,6 @@ void deepen(const TaskTraits& traits, Schedule& s) {
 
 /// The threads that keep one compute unit's share of memory busy.
 int busy_threads(const TaskTraits& traits, const Schedule& s, bool is_large) {
-  // Heavy states make each thread dear: it has many registers, and its share of joins and merges.
   if (traits.is_heavy && !is_large && traits.bytes >= policy.modest_task_bytes) {
     return s.width > 1 || traits.bytes < policy.medium_task_bytes
                ? policy.heavy_busy_threads
@@ -79,7 +81,7 @@ int busy_threads(const TaskTraits& traits, const Schedule& s, bool is_large) {
              : policy.deep_busy_threads;
 }
 
-/// Divides a block among workers and teams, so that there are about `enough` threads in all.
+/// Divides a block among workers and groups, so that there are about `enough` threads in all.
 void choose_block(const TaskTraits& traits, Schedule& s, int load_bytes, std::int64_t enough,
                   bool is_large) {
   const std::int64_t groups = s.groups(traits.layout);
@@ -95,7 +97,7 @@ void choose_block(const TaskTraits& traits, Schedule& s, int load_bytes, std::in
            : ceil_pow2(ceil_div(enough * (is_large ? policy.large_task_waves : 1), groups))});
   s.workers = traits.may_share ? std::max(s.workers, traits.must_share ? 2 : 1) : 1;
 
-  // Teams side by side read at least a cache line, and two where that needs no more pieces.
+  // A block's groups together read at least a cache line, and two where that needs no more pieces.
   const bool stays_whole =
       groups * std::min(s.workers, threads / std::max(cache_line_bytes / load_bytes,
                                                       policy.min_side_by_side)) >=

@@ -1,5 +1,13 @@
-// A transposed layout whose slabs are too odd or too few for `Mapping::Transposed`. Its subtrees
-// do not line up in memory, so a block reads them in memory's order and folds them from its copy.
+// Schedules for a transposed layout whose slabs (see slabs.hpp) are too odd or too few for
+// `Mapping::Transposed`.
+//
+// Subtrees then start at a different offset in each slab, so no thread can both read densely and
+// hold a subtree. Instead a block reads in the order of memory, writes to shared memory in the
+// order of the tree, and folds that copy as a plain row.
+//
+//   Gathered  Slabs are short. The block's one piece holds many of them.
+//   Skewed    Slabs are long. The block takes the n-th piece that starts in each of several
+//             neighbouring slabs, and counts each of those as one of its groups.
 #include <algorithm>
 #include <cstdlib>
 
@@ -24,7 +32,7 @@ bool can_gather(const TaskTraits& traits) {
 
 /// Divides a piece among at most `threads` threads, as dense rows are divided.
 void set_piece(const TaskTraits& traits, Schedule& s, std::int64_t positions, int threads) {
-  // Heavy states are dear to shuffle. Deep packs need fewer, but only the stage reads them densely.
+  // Only the staged input can be read densely in deep packs, so there must be no other.
   const bool is_deep =
       traits.is_heavy && traits.task.graph.inputs().size() == 1 && traits.passes == 1;
   s.depth =
@@ -46,7 +54,6 @@ int room(const TaskTraits& traits, int threads) {
 }
 
 Schedule gathered(const TaskTraits& traits, std::int64_t slab) {
-  // Smaller blocks overlap better, if they still read long enough runs of memory.
   const int least_run =
       std::abs(traits.position_step) > policy.far_step ? policy.min_far_run : policy.min_run;
   const bool is_halved = traits.size <= 2 && std::min(least_run * slab, traits.layout.length) <=
@@ -59,7 +66,8 @@ Schedule gathered(const TaskTraits& traits, std::int64_t slab) {
 }
 
 Schedule skewed(const TaskTraits& traits, std::int64_t slab) {
-  // A block's teams read from half a cache line to a whole one, if the densest axis has that much.
+  // A block's slabs together make half a cache line to a whole one, if the leading axis has that
+  // much.
   const bool is_halved = traits.size <= 2 && traits.layout.reduced[leading_axis(traits.layout)] <=
                                                  policy.short_leading_axis;
   const int threads = traits.block_threads(is_halved ? policy.small_block_threads : policy.threads);

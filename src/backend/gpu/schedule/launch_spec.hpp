@@ -16,7 +16,7 @@ struct LaunchSpec {
   /// For each operand, which of the caller's pointers it is relative to. The number after the
   /// caller's last operand is the workspace.
   std::vector<int> pointers;
-  /// For each operand, the bytes between the places of two pieces; 0 except for their states.
+  /// For each operand, the bytes from one piece's states to the next's; 0 if it holds no states.
   std::vector<std::int64_t> piece_strides;
   bool follows = false;  ///< It overlaps the launch before it.
   bool leads = false;    ///< The launch after it overlaps it.

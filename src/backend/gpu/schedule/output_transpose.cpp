@@ -1,4 +1,6 @@
-// Results that are dense along one kept axis, where the input is dense along another.
+// Handles results that are dense along one kept axis, where the input is dense along another. A
+// plane that followed the input alone would write each result to a sector of its own, so it takes a
+// 2D `GroupTile` instead.
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
@@ -11,8 +13,9 @@ namespace {
 
 constexpr GroupTilePolicy policy{};
 
-/// Each line of a tile of columns costs every load a trip to the cache. Memory hides about one for
-/// every two bytes of the load, and further ones are weighed against the stores that they save.
+/// In columns, each line of a tile costs every load another trip to the cache. Memory's latency
+/// hides about one trip for every two bytes of the load, and further ones are weighed against the
+/// stores that they save.
 int useful_height(const TaskTraits& traits, const Schedule& s, bool per_row) {
   if (s.mapping != Mapping::Columns) return max_lanes;
   const double stores_per_load = s.width / static_cast<double>(per_row ? traits.layout.length : 1);

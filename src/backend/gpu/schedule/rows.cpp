@@ -1,4 +1,6 @@
-// Neighbouring threads read neighbouring packs of one row.
+// The knobs for `Rows` and `NarrowColumns`, where neighbouring threads read neighbouring packs of
+// one row. They are chosen from the inside out: the depth of a pack, the loads in flight, the
+// lanes, and last the workers, steps and pieces that share a row.
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
@@ -17,8 +19,9 @@ std::int64_t packs(const TaskTraits& traits, const Schedule& s) {
   return ceil_div(traits.layout.length, s.depth);
 }
 
-/// The depth for a transposed row, or 0 for the usual one. Deep packs share the search for their
-/// place, but along a long line they spread a plane's loads over more sectors.
+/// The depth for a transposed row, or 0 for the usual one. The positions of a deep pack share the
+/// work of finding its address, but along a long line they spread a plane's loads over more
+/// sectors.
 int transposed_depth(const TaskTraits& traits) {
   const std::int64_t line = traits.layout.reduced.back();
   if (traits.has_short_lines()) return policy.deep_transposed_depth;
@@ -71,8 +74,6 @@ int choose_loads(const TaskTraits& traits, const Schedule& s) {
     words += 2;  // Shifting takes words on both sides.
   }
   if (s.straddles(traits.layout)) words += s.depth / 2;  // Two addresses, and a choice of them.
-  // Element outputs take registers too, but a long row would otherwise need too large a cluster.
-  // With shifted loads, so much code is slow to compile and pays only for the longest.
   const bool holds_more = is_long_row(traits) && (access.alignment >= word_bytes ||
                                                   traits.layout.length > policy.long_unaligned_row);
   const int most_elements = !traits.task.graph.has_element_output() ? policy.elements
@@ -103,7 +104,8 @@ void choose_lanes(const TaskTraits& traits, Schedule& s) {
   const int most = std::min(traits.plane, max_lanes);
   if (most > 1) {
     const std::int64_t span = ceil_pow2(packs(traits, s));
-    // Just above a power of two, half the loads are skipped, so there may be twice as many.
+    // In a row just over a power of two long, nearly half the loads fall past its end and are
+    // skipped, so there may be twice as many.
     const bool is_sparse =
         span >= policy.many_packs && 4 * packs(traits, s) <= 3 * span && traits.passes == 1;
     if (is_sparse && span <= policy.loads * most && traits.config.loads == 0) {
@@ -124,8 +126,9 @@ void choose_lanes(const TaskTraits& traits, Schedule& s) {
   while (traits.must_share && s.loads > 1 && traits.chunks(s) < 2) s.loads /= 2;
 }
 
-/// A ragged chunk of heavy states, or of several, costs more than a full one. Where it would be
-/// much of each row, fewer lanes take the row alone in several steps. Returns whether they do.
+/// A chunk that passes the row's end is *ragged*. With heavy states, or those of several rows, it
+/// costs more than a full one. Where it would be much of each row, one worker with fewer lanes
+/// takes the row alone, in several shorter chunks. Returns whether it does.
 bool take_in_steps(const TaskTraits& traits, Schedule& s) {
   const bool is_free = traits.config.loads == 0 && traits.config.lanes == 0 && !traits.must_share;
   const bool is_ragged = traits.layout.length % s.chunk_positions() != 0 &&
@@ -133,13 +136,13 @@ bool take_in_steps(const TaskTraits& traits, Schedule& s) {
                                                                 : policy.ragged_chunk_packs) &&
                          traits.chunks(s) <= (traits.size <= 2 ? policy.narrow_ragged_chunks : 1);
   const bool is_sparse = 3 * traits.layout.length <= 2 * traits.chunks(s) * s.chunk_positions();
-  const bool is_dear = s.width > 1 ? traits.size == 2 && (traits.is_heavy || is_sparse)
-                                   : traits.is_heavy && traits.size <= 4;
+  const bool is_costly = s.width > 1 ? traits.size == 2 && (traits.is_heavy || is_sparse)
+                                     : traits.is_heavy && traits.size <= 4;
   const bool has_many =
       s.groups(traits.layout) >=
       (s.width > 1 ? policy.wide_stepped_groups_per_unit : policy.stepped_groups_per_unit) *
           traits.units;
-  if (!is_free || !is_ragged || !is_dear || !has_many || traits.passes > 1 ||
+  if (!is_free || !is_ragged || !is_costly || !has_many || traits.passes > 1 ||
       s.straddles(traits.layout)) {
     return false;
   }
@@ -157,15 +160,14 @@ int usual_threads(const TaskTraits& traits, const Schedule& s) {
   if (s.straddles(traits.layout) && traits.passes == 1 && !traits.is_small) {
     return policy.small_block_threads;
   }
-  // A block's planes wait for each other, which with heavy states is worth halving.
   const bool has_few_pieces = traits.layout.length * traits.size <= policy.many_pieces_bytes;
   return traits.is_heavy && traits.passes == 1 && !traits.is_small && has_few_pieces
              ? policy.small_block_threads
              : policy.threads;
 }
 
-/// Gives a row one team with one chunk per worker, if that pays and fits: the row then stays in
-/// registers between passes, and a small task needs no second launch.
+/// Gives each worker of one block or cluster a single chunk, if that covers the row, pays and fits.
+/// The row then stays in registers between passes, and a small task needs no second launch.
 bool hold_on_chip(const TaskTraits& traits, Schedule& s) {
   const bool is_quick = traits.is_small &&
                         (!traits.may_split ||

@@ -1,14 +1,18 @@
 // How the GPU kernel divides a task among threads. It is plain data, apart from the kernel.
 //
-//   pack     what a thread loads at once: `width` rows by `depth` positions
-//   chunk    `loads` packs in each of a worker's `lanes` threads
-//   run      a worker's `steps` chunks
-//   team     the `workers * cluster` workers that share a group of `width` rows
-//   block    `groups_per_block` teams, or one `cluster`th of a team
-//   piece    what a team folds of its rows; a second launch merges the `pieces`
+// Rows are taken in *groups* of `width` neighbours, whose states a thread keeps side by side. The
+// positions of a group are divided level by level:
 //
-// Each of these but the block is an aligned power of two of positions wherever a row holds more
-// than one of it, and so a subtree of the canonical tree. That is why no knob can change a result.
+//   row     [ piece | piece | ...   ]  `pieces`, whose states a second launch merges
+//   piece   [ worker | worker | ... ]  `workers` in each of `cluster` blocks, which join their
+//                                      states in shared memory
+//   worker  [ chunk | chunk | ...   ]  `steps`, which its `lanes` threads fold one after another
+//   chunk   [ pack | pack | ...     ]  `loads` in each lane, all in flight at once
+//   pack    `depth` positions of each of the group's rows: what one thread loads at once
+//
+// A block works on one piece of each of `groups_per_block` groups. Wherever a row holds more than
+// one of a level, that level is an aligned power of two of positions, and so a subtree of the
+// canonical tree. That is why no knob can change a result.
 #pragma once
 
 #include <array>
@@ -26,6 +30,8 @@ inline constexpr int word_bytes = 4;     ///< Of a register.
 inline constexpr int vector_bytes = 16;  ///< Of the widest load.
 inline constexpr int max_lanes = 32;     ///< The widest plane that the kernel can use.
 
+/// What neighbouring threads read. Loads are fast only if those are neighbours in memory, so each
+/// kind of layout has its own mapping. slabs.hpp defines the terms of the last three.
 enum class Mapping : std::uint8_t {
   Rows,           ///< Neighbouring threads take neighbouring packs of one row.
   ShortRows,      ///< A thread's one pack is all of its rows.
@@ -33,12 +39,13 @@ enum class Mapping : std::uint8_t {
   Columns,        ///< Neighbouring threads take neighbouring rows.
   NarrowColumns,  ///< As `Rows`, for a few interleaved rows that share each pack.
   Transposed,     ///< Neighbouring threads take pieces of one row that are neighbours in memory.
-  Gathered,  ///< As `Rows`, once a block has put its transposed piece in order in shared memory.
-  Skewed,    ///< The same, for pieces of neighbouring slabs, which start at different places.
+  Gathered,       ///< As `Rows`, once a block has put its piece in order in shared memory.
+  Skewed,         ///< The same, for one piece from each of several neighbouring slabs.
 };
 
-/// Neighbouring teams take a tile of groups: `width` along the last kept axis by `height` along
-/// `axis`. Where results are dense along `axis`, loads and stores then both use whole sectors.
+/// For results that are transposed against the input. Neighbouring threads then take a 2D tile of
+/// groups: `width` along the last kept axis, where the input is dense, by `height` along `axis`,
+/// where the results are. Loads and stores then both use whole sectors.
 struct GroupTile {
   int axis = 0;
   int width = 1;
@@ -65,24 +72,27 @@ struct Schedule {
   std::int64_t chunk_positions() const { return std::int64_t{depth} * loads * lanes; }
   std::int64_t piece_positions() const { return chunk_positions() * steps * workers * cluster; }
 
-  /// How many tiles lie along each kept axis. A group does not cross the end of the last axis:
-  /// the last one there moves back instead.
+  /// How many tiles of groups lie along each kept axis. A group never crosses the end of the last
+  /// axis: the last one there moves back, and overlaps the one before.
   Dims tiles(const graph::Layout& layout) const;
   std::int64_t groups(const graph::Layout& layout) const {
     return element_count(tiles(layout)) * tile.width * tile.height;
   }
+  /// The blocks that it takes to give every group one piece.
   std::int64_t group_blocks(const graph::Layout& layout) const {
     return ceil_div(groups(layout), groups_per_block);
   }
   std::int64_t blocks(const graph::Layout& layout) const;
 
-  /// The digits that number a transposed row's work: the leading axis, the inner slabs of a
-  /// slab, the pieces of one of those, and the axes before. For `Mapping::Skewed` they are blocks
-  /// of slabs, and the pieces of a slab.
+  /// A transposed row's pieces are dealt out in the order of memory, by reading the number of a
+  /// piece of work as digits. These are the digits' radices, the fastest first: the leading axis,
+  /// the inner slabs of a slab, the pieces of an inner slab, and the axes before the leading one.
+  /// For `Mapping::Skewed` they are the blocks of slabs, and the pieces of a slab.
   std::array<std::int64_t, 4> piece_digits(const graph::Layout& layout) const;
 
-  /// The count of what varies first among the blocks of a split row, or for `Mapping::Transposed`,
-  /// next after the leading axis.
+  /// The radix of the fastest digit in the block number of a split row: its pieces or, for columns,
+  /// its `group_blocks`. For `Mapping::Transposed` it is the digit after the leading axis: the
+  /// groups, if they come next in memory.
   std::int64_t inner_work(const graph::Layout& layout) const;
 
   bool is_gathered() const { return mapping == Mapping::Gathered || mapping == Mapping::Skewed; }
@@ -100,7 +110,7 @@ struct Schedule {
   }
 };
 
-/// The shape's name and the knobs, on one line.
+/// The mapping's name and the knobs, on one line.
 std::string to_string(const Schedule& schedule);
 
 }  // namespace treefold::gpu

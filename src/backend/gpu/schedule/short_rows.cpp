@@ -1,4 +1,6 @@
-// Rows so short that one thread takes several of them whole, with no shuffle at all.
+// The knobs for `ShortRows` and `StagedRows`: rows so short that one thread takes several of them
+// whole, with no shuffle at all. Threads load their packs directly if those are small and aligned.
+// Otherwise the block first copies its rows to shared memory in whole vectors.
 #include "backend/gpu/schedule/access.hpp"
 #include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/traits.hpp"
@@ -15,7 +17,7 @@ bool can_be_staged(const TaskTraits& traits, const Schedule& s) {
       s.row_major
           ? layout.kept.size() == 1 && traits.row_step == layout.length * traits.size
           : layout.kept.size() == 2 && layout.operands[layout.main].kept_strides[0] == bytes;
-  // Threads read the stage a word at a time, so packs of whole sectors would all share banks.
+  // Threads read the copy a word at a time, so packs of whole sectors would all use the same banks.
   return are_adjacent && traits.is_main_an_input() && bytes % sector_bytes != 0 &&
          bytes <= policy.max_staged_bytes && s.width * s.depth <= policy.max_pack_elements;
 }

@@ -11,14 +11,15 @@ constexpr StagingPolicy policy{};
 
 constexpr int bank_bytes = 128;  // Addresses this far apart share a bank.
 
-/// Cuts slabs into equal parts of at most `most` places, which threads copy in the fewest
-/// rounds.
+/// The positions that a thread copies at once, up to `most`. Slabs are cut into equal parts of that
+/// length, such that the block copies them all in the fewest turns.
 std::int64_t choose_loads(std::int64_t slab, std::int64_t slabs, int threads, int most) {
   const std::int64_t rounds = ceil_div(slabs * ceil_div(slab, most), threads);
   return ceil_div(slab, std::min(rounds * threads / slabs, slab));
 }
 
-/// Sets the runs of at most `most` places that a team's `readers` copy with the least work.
+/// Covers a piece with runs of at most `most` positions, such that its `readers` threads have the
+/// least work.
 void choose_runs(Staging& staging, std::int64_t piece, int readers, std::int64_t most) {
   for (std::int64_t loads = 1; loads <= most; ++loads) {
     const std::int64_t runs = round_up(ceil_div(piece + loads - 1, loads), readers);
@@ -42,7 +43,8 @@ Staging gathered_staging(const Schedule& s, std::int64_t size, const graph::Layo
     choose_runs(staging, piece, s.threads() / s.groups_per_block,
                 std::min<std::int64_t>({most, piece, policy.max_skewed_loads}));
     staging.margin = round_up(staging.loads * size, vector_bytes);
-    // Teams write a pitch and a slab apart. An odd count of vectors spreads them over the banks.
+    // Neighbouring threads write a pitch and a slab apart. If that is an odd number of vectors,
+    // they use different banks.
     const std::int64_t least =
         ceil_div(staging.margin + staging.runs * staging.loads * size, vector_bytes);
     staging.pitch = (least + (least + slab * size / vector_bytes + 1) % 2) * vector_bytes;

@@ -89,6 +89,7 @@ bool TaskTraits::fits_shared_memory(const Schedule& s) const {
   const std::int64_t states =
       s.workers * s.cluster > 1 ? slots * s.groups_per_block * s.width * state_bytes : 0;
   const std::int64_t staging = staging_of(task, s).vectors * vector_bytes;
+  // A word for each thread's emulated shuffles, a mailbox for each round, and padding.
   const std::int64_t rest = 4 * s.threads() + 8 * task.graph.rounds() + 64;
   return states + staging + rest <= limits.max_shared_bytes;
 }

@@ -1,5 +1,6 @@
-// What the heuristic knows, and the steps that all shapes share. Its constants were measured on an
-// H100, whose memory is saturated by about 64 KiB of loads in flight on each multiprocessor.
+// What the heuristic knows of a task and a device, and the steps that all mappings share.
+// choose.cpp picks a mapping, each of which has a file that sets its knobs. Their thresholds are in
+// policy.hpp.
 #pragma once
 
 #include <cstdint>
@@ -23,13 +24,15 @@ struct TaskTraits {
   const graph::Layout& layout;
   const backend::TuningConfig& config;
   const Capabilities& limits;
-  int units;  ///< Compute units.
+  int units;  ///< Compute units: multiprocessors, in CUDA's terms.
   int plane;  ///< Lanes in a plane; 1 if the device or the config rules planes out.
+  /// Whether several workers may, or must, share a row; and whether it may have several pieces.
   bool may_share;
   bool must_share;
   bool may_split;
 
-  // Of the main operand.
+  // Of the main operand, in bytes: an element, the strides of its last kept and reduced axes, and
+  // the whole.
   int size;
   std::int64_t row_step;
   std::int64_t position_step;
@@ -37,7 +40,7 @@ struct TaskTraits {
 
   int state_bytes;
   int passes;      ///< Over each row: the rounds, and one more for element outputs.
-  bool is_heavy;   ///< A combine takes several instructions, and so does every shuffle of a state.
+  bool is_heavy;   ///< A state has several fields, so combining or shuffling it is costly.
   bool is_small;   ///< Latency matters more than bandwidth.
   int max_width;   ///< Rows whose states fit a thread's registers.
   int max_stored;  ///< Rows whose results a thread can store without wasting memory's sectors.
@@ -54,6 +57,7 @@ struct TaskTraits {
   int straddling_depth_up_to(std::int64_t wanted) const;
   bool has_short_lines() const;
 
+  /// What the configuration asks for, or else `usual`, within the device's limit.
   int block_threads(int usual) const;
   std::int64_t chunks(const Schedule& s) const;
   bool fits_shared_memory(const Schedule& s) const;
@@ -65,7 +69,8 @@ struct TaskTraits {
   /// limit and `least_steps` allow. Workers that would have nothing to do are dropped.
   void set_steps_and_pieces(Schedule& s, std::int64_t blocks, std::int64_t least_steps) const;
 
-  /// Drops teams that would have no rows or no shared memory, down to one plane.
+  /// Halves the groups in a block while they would have no rows or no shared memory, down to one
+  /// plane of threads.
   void trim_groups(Schedule& s) const;
 };
 
@@ -79,7 +84,7 @@ std::optional<Schedule> schedule_transposed(const TaskTraits& traits);
 /// elements.
 std::optional<Schedule> schedule_gathered(const TaskTraits& traits);
 
-/// Sets the tile, if results would otherwise be scattered.
+/// Sets the schedule's `tile`, if results would otherwise be scattered.
 void tile_for_transposed_output(const TaskTraits& traits, Schedule& s);
 
 /// `Mapping::Rows` or `Mapping::NarrowColumns`.

@@ -1,6 +1,9 @@
-// The densest axis is reduced, but is not the last reduced one. Each of its indices starts a
-// *slab* of positions, so threads read neighbouring memory if they take the same part of
-// neighbouring slabs. Those parts must be subtrees: a power of two that divides the slab.
+// Schedules for a layout whose densest axis is reduced, but is not the last reduced one (see
+// slabs.hpp).
+//
+// Neighbouring threads read neighbouring memory if they take the same part of neighbouring slabs. A
+// thread can fold that part alone only if it is a subtree, so its length must be a power of two
+// that divides the slab's. Slabs without a large such factor go to gathered.cpp.
 #include <algorithm>
 #include <cstdlib>
 
@@ -12,7 +15,7 @@ namespace {
 
 constexpr TransposedPolicy policy{};
 
-/// Makes a lone thread's run `positions` long.
+/// Gives each thread so many positions, which it folds without its neighbours' help.
 void set_thread_positions(const TaskTraits& traits, Schedule& s, std::int64_t positions) {
   const int in_flight =
       pow2_within({traits.config.loads > 0 ? 4 * traits.config.loads : policy.elements_in_flight,
@@ -42,7 +45,8 @@ std::optional<Schedule> whole_slabs(const TaskTraits& traits, std::int64_t slab,
   s.workers = static_cast<int>(std::min<std::int64_t>(
       std::max(traits.block_threads(policy.whole_slab_threads) / s.lanes, 1), runs));
   s.pieces = ceil_div(runs, s.workers);
-  // Short rows share a block. Lone threads of several rows take turns in a plane, so those are few.
+  // Short rows share a block. Without shuffles, a plane's threads take turns among its rows, so a
+  // block has few.
   s.groups_per_block =
       pow2_within({(s.lanes > 1 ? traits.block_threads(policy.whole_slab_threads) : max_lanes) /
                    (s.lanes * s.workers)});
@@ -87,8 +91,8 @@ std::optional<Schedule> aligned_slabs(const TaskTraits& traits, std::int64_t sla
   return s;
 }
 
-/// A few rows lie between neighbouring slabs. They share each pack, or else each is gathered
-/// from its part of the sectors.
+/// For a few rows that lie in memory between one slab and the next. Either they share each pack, or
+/// each is gathered by itself, and uses only its part of every sector.
 std::optional<Schedule> narrow_slabs(const TaskTraits& traits, std::int64_t slab) {
   const graph::Layout& layout = traits.layout;
   const int axis = leading_axis(layout);

@@ -1,7 +1,8 @@
 // What the top-k kernels read, compare and write. topk.cpp defines the capital names.
 //
-// An entry is an element's key and the complement of its index. No two of a row are equal, the
-// greater comes first in the result, and every one is greater than all zeros.
+// An *entry* is an element's key followed by the complement of its index, so that one comparison
+// ranks by value and breaks ties by position. No two entries of a row are equal, the greater comes
+// first in the result, and every one is greater than TF_NO_ENTRY, whose bits are all zero.
 
 typedef struct {
   i64 first_block;  // Of this launch.

@@ -1,5 +1,6 @@
-// A thread finds the best of one group. The best k of a row all lie in the k groups with the best
-// bests, so this is the only pass that reads the whole input, and it does next to nothing else.
+// A thread finds the best entry of one group of elements. Rank the groups by those bests: the best
+// k of the row all lie in the first k groups. So this is the only pass that reads the whole input,
+// and it does next to nothing else.
 
 TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   // Neighbouring threads read neighbouring memory, whichever way the rows lie.

@@ -1,5 +1,13 @@
-// The launches of a top-k. Each keeps at most k entries of each span of a row, until one sorted run
-// is left; kernels/topk_entries.cl says what an entry is.
+// Plans the launches of a top-k. entries.cl says what an *entry* is.
+//
+// A pass cuts each row's entries into *spans*, and keeps at most k of each. Passes follow one
+// another until one sorted run is left. A row that one block can sort needs a single pass. A long
+// row with a small k is first thinned out, so that it is read only once:
+//
+//   the row  -> the best of each group  -> the k best groups  -> the k best of their members
+//               groups.cl                  select.cl             select.cl
+//
+// Where k is too large for a block's sort, radix.cl finds the k winners and merge.cl orders them.
 #pragma once
 
 #include <cstdint>
@@ -13,12 +21,8 @@ inline constexpr std::int64_t max_topk_group_size = 128;
 
 /// `count`, `run`, `span` and `out_count` are as in the kernels' `Parameters`.
 struct TopKPass {
-  enum class Kind : std::uint8_t {
-    Groups,
-    Radix,
-    Select,
-    Merge
-  };  ///< Each has a file in kernels/.
+  /// Each has a file of its name.
+  enum class Kind : std::uint8_t { Groups, Radix, Select, Merge };
   enum class Source : std::uint8_t {
     Input,
     Entries,  ///< What the pass before wrote.

@@ -1,8 +1,8 @@
 // A block finds the best k of a span of TF_THREADS * TF_ITEMS entries, and sorts them.
 //
-// With TF_FILTERS it sorts only a few. The k-th best of the threads' own bests is a bar that k
-// entries reach, and only k threads hold any that do: at most k * TF_ITEMS, and mostly little over
-// k.
+// With TF_FILTERS it sorts only a few. Each thread finds its own best, and the k-th best of those
+// is a bar that at least k entries reach. Only k threads hold any that do, so at most k * TF_ITEMS
+// entries survive, and mostly little over k.
 
 // A bitonic sort, best first. `size` is a power of two.
 TF_FN void sort_entries(TF_LOCAL Entry* entries, int size) {
