@@ -31,6 +31,14 @@ constexpr DType unsigned_type(DType type) {
 std::uint64_t lowest_bits(DType type);
 std::uint64_t highest_bits(DType type);
 
+/// The bits of the greatest magnitude of a float type that is not a NaN; 0 for other types.
+constexpr std::uint64_t greatest_magnitude_bits(DType type) {
+  if (!is_float(type)) return 0;
+  const std::uint64_t all = ~std::uint64_t{0} >> (65 - 8 * size_of(type));
+  if (type == DType::Float8E4M3FN) return all - 1;  // It has one NaN, and no infinity.
+  return all >> dtype_info(type).fraction_bits << dtype_info(type).fraction_bits;
+}
+
 /// The bits of `value` in any type but float8. Floats round to nearest even; integers must fit.
 std::uint64_t bits_of(DType type, double value);
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "backend/cpu/kernels/target-inl.hpp"
+#include "numerics/types.hpp"
 
 namespace treefold::cpu::HWY_NAMESPACE {
 
@@ -51,10 +52,9 @@ std::span<const InstructionSet> supported_instruction_sets() {
 Ranking ranking_for(DType type, bool largest) {
   const auto sign = static_cast<std::int64_t>(std::uint64_t{1} << (8 * size_of(type) - 1));
   if (!is_float(type)) return {.flip = (is_signed_integer(type) ? 0 : sign) ^ (largest ? 0 : -1)};
-  // In the order of `DType`. Each is an infinity, but for e4m3fn, which has none.
-  constexpr std::array<std::int64_t, 6> greatest{
-      0x7ff0000000000000, 0x7f800000, 0x7c00, 0x7f80, 0x7e, 0x7c};
-  return {.flip = largest ? 0 : sign, .greatest = greatest[static_cast<int>(type)]};
+
+  return {.flip = largest ? 0 : sign,
+          .greatest = static_cast<std::int64_t>(numerics::greatest_magnitude_bits(type))};
 }
 
 }  // namespace treefold::cpu

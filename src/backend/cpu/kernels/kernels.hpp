@@ -53,6 +53,8 @@ struct Link {
   Action action;  ///< `Exp` is `Op::ExpNonPositive`.
   Form form = Form::Float32;
   int slot = 0;  ///< The view of its operand.
+
+  bool reads_slot() const { return action != Action::Exp && action != Action::Store; }
 };
 
 /// One axis of a copy, with its strides in bytes.

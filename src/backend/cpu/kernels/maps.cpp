@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/kernels/target-inl.hpp"
+#include "numerics/portable_types.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
@@ -140,11 +141,8 @@ struct Entry {
 
 // The element type of each name in the portable numerics.
 namespace types {
-constexpr DType f64 = DType::Float64, f32 = DType::Float32, f16 = DType::Float16;
-constexpr DType bf16 = DType::BFloat16, e4m3 = DType::Float8E4M3FN, e5m2 = DType::Float8E5M2;
-constexpr DType i8 = DType::Int8, i16 = DType::Int16, i32 = DType::Int32, i64 = DType::Int64;
-constexpr DType u8 = DType::UInt8, u16 = DType::UInt16, u32 = DType::UInt32, u64 = DType::UInt64;
-constexpr DType pred = DType::Bool;
+#define TF_TYPE(id, name) constexpr DType name = DType::id;
+TREEFOLD_FOR_EACH_TYPE(TF_TYPE)
 }  // namespace types
 
 // clang-format off

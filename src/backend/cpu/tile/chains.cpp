@@ -84,7 +84,7 @@ class Chainer {
   static bool has_taken_over(const Step& step) {
     const std::size_t own_links = step.op == Op::Cast ? 2 : 3;
     return step.links.size() > own_links || std::ranges::any_of(step.links, [&](const Link& link) {
-             return link.action < Link::Action::Exp && std::ranges::count(step.in, link.slot) == 0;
+             return link.reads_slot() && std::ranges::count(step.in, link.slot) == 0;
            });
   }
 

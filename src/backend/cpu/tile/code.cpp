@@ -119,7 +119,7 @@ std::string to_string(const std::vector<Link>& links) {
   std::string text;
   for (const Link& link : links) {
     text += names[static_cast<int>(link.action)];
-    if (link.action < Link::Action::Exp) text += fmt::format("s{}", link.slot);
+    if (link.reads_slot()) text += fmt::format("s{}", link.slot);
   }
   return text;
 }

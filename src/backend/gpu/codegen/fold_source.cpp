@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "backend/gpu/codegen/prelude.hpp"
 #include "core/integers.hpp"
+#include "numerics/portable_types.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -36,7 +36,7 @@ bool is_index_field(const Graph& graph, const Node& fold, int field) {
 std::string_view field_type(const Graph& graph, const Node& fold, int field) {
   if (is_index_field(graph, fold, field)) return "Index";
   const DType type = graph[fold.args[field]].type;
-  return type == DType::Bool ? "u32" : kernel_type(type);
+  return type == DType::Bool ? "u32" : numerics::portable_name(type);
 }
 
 /// Whether every leaf holds an element, as its index or count shows.
@@ -85,9 +85,9 @@ std::string combine_fold(const Graph& graph, Value fold, int width) {
   for (int row = 0; row < width; ++row) {
     const auto field = [&](int i) { return field_of_row(graph, fold, i, std::to_string(row)); };
     const auto write = [&](std::string_view pattern) {
-      text +=
-          fmt::format(fmt::runtime(pattern), kernel_type(node.type), numerics::to_string(combiner),
-                      field(0), field(1), field(2), is_never_empty(graph, node));
+      text += fmt::format(fmt::runtime(pattern), numerics::portable_name(node.type),
+                          numerics::to_string(combiner), field(0), field(1), field(2),
+                          is_never_empty(graph, node));
     };
     if (combiner != Combiner::Moments) {
       write(numerics::is_arg(combiner) ? arg_pattern : plain_pattern);

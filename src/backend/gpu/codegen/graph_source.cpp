@@ -6,9 +6,9 @@
 
 #include "backend/gpu/codegen/fold_source.hpp"
 #include "backend/gpu/codegen/pairs_source.hpp"
-#include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/schedule/access.hpp"
 #include "backend/gpu/schedule/policy.hpp"
+#include "numerics/portable_types.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -68,7 +68,7 @@ class GraphWriter {
   }
   Value output_value(int operand) const { return graph_.outputs()[operand - inputs_].value; }
   Access access(int operand) const { return access_of(spec_.task, operand, spec_.schedule); }
-  std::string_view type(Value value) const { return kernel_type(graph_[value].type); }
+  std::string_view type(Value value) const { return numerics::portable_name(graph_[value].type); }
 
   /// The nodes that one pass evaluates.
   std::vector<bool> needed_in(int pass) const {

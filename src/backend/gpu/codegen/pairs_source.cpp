@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include "backend/gpu/codegen/fold_source.hpp"
-#include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/schedule/access.hpp"
+#include "numerics/portable_types.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -35,8 +35,8 @@ std::string fold_pairs(const LaunchSpec& spec, graph::Value fold) {
       spec.task.layout.operands[operand].byte_swapped) {
     return "";
   }
-  return fmt::format(pairs_pattern, operand, numerics::to_string(combiner), kernel_type(input.type),
-                     field_of_row(graph, fold, 0, "0"));
+  return fmt::format(pairs_pattern, operand, numerics::to_string(combiner),
+                     numerics::portable_name(input.type), field_of_row(graph, fold, 0, "0"));
 }
 
 }  // namespace

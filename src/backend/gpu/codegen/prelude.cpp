@@ -4,6 +4,9 @@
 
 #include <future>
 
+#include "numerics/portable_types.hpp"
+#include "numerics/types.hpp"
+
 namespace treefold::gpu {
 namespace {
 
@@ -28,14 +31,40 @@ constexpr std::string_view common =
     ;
 // clang-format on
 
+bool is_narrow_float(DType type) { return is_float(type) && numerics::working_type(type) != type; }
+
+/// Kernels hold a float that is narrower than float32 as its bits.
+std::string narrow_float_types() {
+  std::string text;
+  for (const DType type : all_dtypes) {
+    if (!is_narrow_float(type)) continue;
+    text += fmt::format("typedef unsigned {} {};\n", size_of(type) == 2 ? "short" : "char",
+                        numerics::portable_name(type));
+  }
+  return text;
+}
+
+/// `value_of_T` and `bits_of_T` for each type that kernels hold as an integer.
+std::string integer_conversions() {
+  std::string text;
+  for (const DType type : all_dtypes) {
+    if (is_float(type) && !is_narrow_float(type)) continue;
+    text +=
+        fmt::format("TF_INTEGER_BITS({}, u{})\n", numerics::portable_name(type), 8 * size_of(type));
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string prelude(const DeviceInfo& device, const Capabilities& capabilities) {
   return fmt::format(
-      "#define TF_HAS_F64 {:d}\n#define TF_HAS_PLANES {:d}\n#define TF_EMULATES_PLANES {:d}\n{}{}",
+      "#define TF_HAS_F64 {:d}\n#define TF_HAS_PLANES {:d}\n#define TF_EMULATES_PLANES {:d}\n"
+      "{}{}{}{}",
       device.has_float64, ReduceStrategy::for_device(device, false).use_planes,
-      capabilities.emulates_planes,
-      capabilities.dialect == Dialect::Cuda ? cuda_dialect : opencl_dialect, common);
+      capabilities.emulates_planes, narrow_float_types(),
+      capabilities.dialect == Dialect::Cuda ? cuda_dialect : opencl_dialect, common,
+      integer_conversions());
 }
 
 std::vector<std::shared_ptr<const Kernel>> compile_all(Driver& driver, const std::string& prelude,
@@ -47,13 +76,6 @@ std::vector<std::shared_ptr<const Kernel>> compile_all(Driver& driver, const std
   std::vector kernels{compile(0)};
   for (auto& other : others) kernels.push_back(other.get());
   return kernels;
-}
-
-std::string_view kernel_type(DType type) {
-  constexpr std::array<std::string_view, all_dtypes.size()> names{
-      "f64", "f32", "f16", "bf16", "e4m3", "e5m2", "i8",  "i16",
-      "i32", "i64", "u8",  "u16",  "u32",  "u64",  "pred"};
-  return names[static_cast<int>(type)];
 }
 
 }  // namespace treefold::gpu

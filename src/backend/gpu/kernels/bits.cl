@@ -131,7 +131,8 @@ TF_FN void store_run(TF_GLOBAL char* to, const u32* words, int offset, int bytes
   }
 }
 
-// value_of_T and bits_of_T convert between a value and its bits, zero-extended.
+// value_of_T and bits_of_T convert between a value and its bits, zero-extended. codegen/prelude.cpp
+// applies TF_INTEGER_BITS to every type but the two below.
 #define TF_INTEGER_BITS(T, U)                        \
   TF_FN T value_of_##T(u64 bits) { return (T)bits; } \
   TF_FN u64 bits_of_##T(T x) { return (U)x; }
@@ -139,19 +140,6 @@ TF_FN void store_run(TF_GLOBAL char* to, const u32* words, int offset, int bytes
   TF_FN T value_of_##T(u64 bits) { return tf_from_bits_##T((U)bits); } \
   TF_FN u64 bits_of_##T(T x) { return tf_bits_##T(x); }
 
-TF_INTEGER_BITS(i8, u8)
-TF_INTEGER_BITS(i16, u16)
-TF_INTEGER_BITS(i32, u32)
-TF_INTEGER_BITS(i64, u64)
-TF_INTEGER_BITS(u8, u8)
-TF_INTEGER_BITS(u16, u16)
-TF_INTEGER_BITS(u32, u32)
-TF_INTEGER_BITS(u64, u64)
-TF_INTEGER_BITS(pred, u8)
-TF_INTEGER_BITS(f16, u16)
-TF_INTEGER_BITS(bf16, u16)
-TF_INTEGER_BITS(e4m3, u8)
-TF_INTEGER_BITS(e5m2, u8)
 TF_FLOAT_BITS(f32, u32)
 #if TF_HAS_F64
 TF_FLOAT_BITS(f64, u64)

@@ -10,10 +10,6 @@ typedef unsigned u32;
 typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
-typedef u16 f16;
-typedef u16 bf16;
-typedef u8 e4m3;
-typedef u8 e5m2;
 typedef bool pred;
 
 #define TF_FN __device__ __forceinline__

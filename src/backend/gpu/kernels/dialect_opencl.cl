@@ -11,10 +11,6 @@ typedef ushort u16;
 typedef uint u32;
 typedef ulong u64;
 typedef float f32;
-typedef u16 f16;
-typedef u16 bf16;
-typedef u8 e4m3;
-typedef u8 e5m2;
 typedef bool pred;
 
 #define TF_FN static inline __attribute__((always_inline))

@@ -9,6 +9,7 @@
 #include "backend/gpu/topk/passes.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
+#include "numerics/portable_types.hpp"
 #include "numerics/types.hpp"
 
 namespace treefold::gpu {
@@ -35,13 +36,6 @@ constexpr std::array pass_names{"groups", "radix", "select", "merge"};
 constexpr std::array pass_sources{groups_source, radix_source, select_source, merge_source};
 
 constexpr std::int64_t max_launch_blocks = 1 << 30;
-
-/// The bits of the greatest magnitude that is no NaN.
-std::uint64_t greatest_float(DType type) {
-  if (type == DType::Float8E4M3FN) return 0x7e;
-  if (type == DType::Float8E5M2) return 0x7c;
-  return is_float(type) ? numerics::highest_bits(type) : 0;
-}
 
 /// What every element of an operand is aligned to.
 int element_alignment(const graph::Operand& operand) {
@@ -87,16 +81,16 @@ std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, boo
            pass.filters ? std::max(pass.threads, ceil_pow2(task.k) * pass.items) : pass.span);
   }
 
-  const std::uint64_t infinity = greatest_float(task.value_type);
-  const std::string value =
-      task.value_type == task.type
-          ? "(bits)"
-          : fmt::format("tf_bits_f32(tf_cast_{}_f32((u8)(bits)))", kernel_type(task.type));
+  const std::uint64_t infinity = numerics::greatest_magnitude_bits(task.value_type);
+  const std::string value = task.value_type == task.type
+                                ? "(bits)"
+                                : fmt::format("tf_bits_f32(tf_cast_{}_f32((u8)(bits)))",
+                                              numerics::portable_name(task.type));
   return text + fmt::format(
                     "#define TF_GREATEST_FLOAT (Bits){:#x}\n#define TF_QUIET_NAN (Bits){:#x}\n"
                     "#define TF_VALUE(bits) {}\n{}{}",
-                    greatest_float(task.type), infinity | infinity >> 1, value, entries_source,
-                    pass_sources[static_cast<int>(pass.kind)]);
+                    numerics::greatest_magnitude_bits(task.type), infinity | infinity >> 1, value,
+                    entries_source, pass_sources[static_cast<int>(pass.kind)]);
 }
 
 std::vector<std::int64_t> make_parameters(const graph::TopKTask& task, const TopKPass& pass) {
