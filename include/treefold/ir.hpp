@@ -43,7 +43,9 @@ enum class DTypeIr : std::uint8_t {
 };
 // clang-format on
 
-constexpr bool is_bool(DTypeIr type) { return type >= DTypeIr::BoolNative; }
+constexpr bool is_bool(DTypeIr type) {
+  return type == DTypeIr::BoolNative || type == DTypeIr::BoolU8 || type == DTypeIr::BoolU32;
+}
 DType storage_type(DTypeIr type);
 
 /// Throws `InvalidType` for float8, which ops lack.
@@ -121,7 +123,7 @@ Reduction to_reduction(ReduceOperation op);
 
 struct DeviceIdIr {
   std::uint16_t type_id = 0;
-  std::uint32_t index_id = 0;
+  std::uint16_t index_id = 0;
 
   friend auto operator<=>(const DeviceIdIr&, const DeviceIdIr&) = default;
 };

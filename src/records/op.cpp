@@ -7,36 +7,43 @@
 namespace treefold::ir {
 namespace {
 
+/// The alternatives of `Op::Fields`.
+constexpr std::size_t whole = 0;
+constexpr std::size_t one_axis = 1;
+constexpr std::size_t with_indices = 2;
+constexpr std::size_t all_reduce = 3;
+
 struct Kind {
   std::string_view name;
   Reduction reduction;
+  std::size_t fields;
 };
 
 /// By `OpKind`.
 constexpr auto kinds = std::to_array<Kind>({
-    {"Sum", Reduction::Sum},
-    {"Mean", Reduction::Mean},
-    {"Prod", Reduction::Prod},
-    {"Max", Reduction::Max},
-    {"Min", Reduction::Min},
-    {"MaxAbs", Reduction::AbsMax},
-    {"Any", Reduction::Any},
-    {"All", Reduction::All},
-    {"SumDim", Reduction::Sum},
-    {"MeanDim", Reduction::Mean},
-    {"ProdDim", Reduction::Prod},
-    {"MaxDim", Reduction::Max},
-    {"MinDim", Reduction::Min},
-    {"MaxAbsDim", Reduction::AbsMax},
-    {"AnyDim", Reduction::Any},
-    {"AllDim", Reduction::All},
-    {"ArgMax", Reduction::ArgMax},
-    {"ArgMin", Reduction::ArgMin},
-    {"TopK", Reduction::TopK},
-    {"ArgTopK", Reduction::TopK},
-    {"MaxDimWithIndices", Reduction::MaxWithIndex},
-    {"MinDimWithIndices", Reduction::MinWithIndex},
-    {"AllReduce", Reduction::Sum},
+    {"Sum", Reduction::Sum, whole},
+    {"Mean", Reduction::Mean, whole},
+    {"Prod", Reduction::Prod, whole},
+    {"Max", Reduction::Max, whole},
+    {"Min", Reduction::Min, whole},
+    {"MaxAbs", Reduction::AbsMax, whole},
+    {"Any", Reduction::Any, whole},
+    {"All", Reduction::All, whole},
+    {"SumDim", Reduction::Sum, one_axis},
+    {"MeanDim", Reduction::Mean, one_axis},
+    {"ProdDim", Reduction::Prod, one_axis},
+    {"MaxDim", Reduction::Max, one_axis},
+    {"MinDim", Reduction::Min, one_axis},
+    {"MaxAbsDim", Reduction::AbsMax, one_axis},
+    {"AnyDim", Reduction::Any, one_axis},
+    {"AllDim", Reduction::All, one_axis},
+    {"ArgMax", Reduction::ArgMax, one_axis},
+    {"ArgMin", Reduction::ArgMin, one_axis},
+    {"TopK", Reduction::TopK, one_axis},
+    {"ArgTopK", Reduction::TopK, one_axis},
+    {"MaxDimWithIndices", Reduction::MaxWithIndex, with_indices},
+    {"MinDimWithIndices", Reduction::MinWithIndex, with_indices},
+    {"AllReduce", Reduction::Sum, all_reduce},
 });
 static_assert(kinds.size() == static_cast<std::size_t>(OpKind::AllReduce) + 1);
 
@@ -107,11 +114,7 @@ bool is_logical(OpKind kind) {
   return reduction_of(kind) == Reduction::Any || reduction_of(kind) == Reduction::All;
 }
 
-std::size_t fields_index(OpKind kind) {
-  if (kind < OpKind::SumDim) return 0;
-  if (kind < OpKind::MaxDimWithIndices) return 1;
-  return kind < OpKind::AllReduce ? 2 : 3;
-}
+std::size_t fields_index(OpKind kind) { return kinds.at(static_cast<int>(kind)).fields; }
 
 Op::Op(OpKind kind, Fields fields, std::optional<DTypeIr> dtype)
     : kind_(kind), fields_(std::move(fields)), dtype_(dtype.value_or(input().dtype)) {

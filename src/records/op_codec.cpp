@@ -1,5 +1,6 @@
 // The stored forms. As in serde, a struct is an object, and a choice is a string or, if it carries
-// a value, an object with one member.
+// a value, an object with one member. A struct is also read as an array of its members in order,
+// which is how `rmp_serde::to_vec` writes it.
 #include <limits>
 #include <type_traits>
 
@@ -148,6 +149,15 @@ int choose(const Field& field, std::string_view what, std::string_view name,
   }
 }
 
+/// The members of a struct with these keys, in either of its forms.
+std::vector<Field> member_fields(const Field& field, std::span<const std::string_view> keys) {
+  if (field.is<Array>()) return field.items(keys.size());
+  field.allow_only(keys);
+  std::vector<Field> fields;
+  for (const std::string_view key : keys) fields.push_back(field[key]);
+  return fields;
+}
+
 struct Decode {
   void operator()(const Field& field, bool& value) const { value = field.boolean(); }
 
@@ -165,8 +175,7 @@ struct Decode {
   }
 
   void operator()(const Field& field, Dims& shape) const {
-    field.allow_only(std::array<std::string_view, 1>{"dims"});
-    shape = field["dims"].shape();
+    shape = member_fields(field, std::array<std::string_view, 1>{"dims"})[0].shape();
   }
 
   void operator()(const Field& field, TensorStatus& status) const {
@@ -199,8 +208,9 @@ struct Decode {
   void operator()(const Field& field, Struct auto& value) const {
     std::vector<std::string_view> keys;
     members(value, [&](const char* key, auto& /*member*/) { keys.emplace_back(key); });
-    field.allow_only(keys);
-    members(value, [&](const char* key, auto& member) { (*this)(field[key], member); });
+    const std::vector<Field> fields = member_fields(field, keys);
+    auto next = fields.begin();
+    members(value, [&](const char* /*key*/, auto& member) { (*this)(*next++, member); });
   }
 };
 

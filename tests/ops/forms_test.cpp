@@ -1,7 +1,9 @@
+#include <cctype>
 #include <fstream>
 #include <sstream>
 #include <unordered_set>
 
+#include "serial/value.hpp"
 #include "support/compare.hpp"
 #include "treefold/ir.hpp"
 
@@ -62,7 +64,7 @@ void expect_form(const T& value, std::string_view json) {
 
 TEST(Forms, OtherTypesAreObjectsOfTheirFields) {
   expect_form(ReduceStrategy{true, false}, R"({"use_planes":true,"shared":false})");
-  expect_form(DeviceIdIr{1, 70000}, R"({"type_id":1,"index_id":70000})");
+  expect_form(DeviceIdIr{1, 65535}, R"({"type_id":1,"index_id":65535})");
   expect_form(ReduceOperation::Max, R"("Max")");
   expect_form(TpCollective{"y", {"a", "b"}, {"y"}},
               R"({"out":"y","partials":["a","b"],"folds":["y"]})");
@@ -79,6 +81,37 @@ TEST(Forms, OtherTypesAreObjectsOfTheirFields) {
 TEST(Forms, MessagePackIsAMapWithNames) {
   const std::vector<std::uint8_t> bytes = to_msgpack(ReduceStrategy{true, false});
   EXPECT_EQ(std::string(bytes.begin(), bytes.end()), "\x82\xaause_planes\xc3\xa6shared\xc2");
+}
+
+/// Turns each struct into an array of its members. The keys of structs are in lower case.
+void drop_field_names(serial::Value& value) {
+  if (auto* object = std::get_if<serial::Object>(&value)) {
+    for (serial::Member& member : *object) drop_field_names(member.value);
+    if (std::isupper(object->front().key[0]) != 0) return;
+    serial::Array members;
+    for (const serial::Member& member : *object) members.push_back(member.value);
+    value = members;
+  } else if (auto* array = std::get_if<serial::Array>(&value)) {
+    for (serial::Value& item : *array) drop_field_names(item);
+  }
+}
+
+TEST(Forms, AStructMayBeAnArrayOfItsMembers) {
+  const std::string_view sum =
+      "\x81\xac"
+      "NumericFloat\x92\xa3"
+      "F32\x81\xa3Sum\x92"
+      "\x94\x91\x01\x91\x92\x02\x03\xa8ReadOnly\xa3"
+      "F32"
+      "\x94\x91\x02\x91\x91\x01\xa7NotInit\xa3"
+      "F32";
+  EXPECT_EQ(from_msgpack<Op>(std::vector<std::uint8_t>(sum.begin(), sum.end())).to_json(),
+            burn_forms()[0]);
+  for (const std::string& form : burn_forms()) {
+    serial::Value value = serial::parse_json(form, {form.size(), form.size(), max_document_depth});
+    drop_field_names(value);
+    EXPECT_EQ(from_msgpack<Op>(serial::to_msgpack(value)).to_json(), form);
+  }
 }
 
 TEST(Forms, AnOpKeepsTheTypeThatItWasFiledUnder) {
@@ -122,6 +155,8 @@ TEST(Forms, MistakesAreNamed) {
       {6, R"("value":3)", R"("value":2)", "the id of `out`"},
       {7, R"("index_id":1)", R"("index_id":0)", "twice"},
       {7, R"("type_id":0)", R"("type_id":65536)", "too large"},
+      {7, R"("index_id":1)", R"("index_id":65536)", "too large"},
+      {7, R"({"type_id":0,"index_id":1})", "[0,1,2]", "device_ids[1]: expected 2 items, found 3"},
       {7, R"("Sum")", R"("Xor")", "Xor"}};
   for (const auto& [form, before, after, words] : cases) {
     std::string text = burn_forms()[form];
