@@ -17,7 +17,7 @@ namespace {
 
 void touch_ends(std::string_view file, const std::vector<io::Entry>& entries) {
   for (const io::Entry& entry : entries) {
-    if (entry.refusal) throw Error(*entry.refusal);
+    if (entry.refusal && !entry.foreign) throw Error(*entry.refusal);
     const Tensor tensor = io::tensor_of(entry, {nullptr, file});
     const std::int64_t size = byte_range(tensor).size();
     ensure(size == entry.spec.bytes(), "a stored tensor is dense");
@@ -31,8 +31,8 @@ void touch_ends(std::string_view file, const std::vector<io::Entry>& entries) {
 }
 
 void read_npy(std::string_view bytes) {
-  io::detect_format(bytes, ".npy");
-  touch_ends(bytes, {io::read_npy(bytes, std::ssize(bytes), std::nullopt)});
+  io::detect_format(bytes, "x.npy");
+  touch_ends(bytes, io::read_npy_arrays(bytes, "x", std::nullopt));
 }
 
 void read_npz(std::string_view bytes) { touch_ends(bytes, io::read_npz(bytes, std::nullopt)); }

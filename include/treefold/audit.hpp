@@ -6,6 +6,7 @@
 #include <span>
 #include <variant>
 
+#include "treefold/io.hpp"
 #include "treefold/view.hpp"
 #include "treefold/windowed.hpp"
 
@@ -40,6 +41,10 @@ struct Statistics {
 /// It uses up to `num_threads()` threads, and no figure depends on how many.
 Statistics statistics(const TensorView& x, const WindowOptions& windows = {});
 
+/// The same for a tensor in a file, which may also be a foreign float of 8 or 4 bits. Returns
+/// nothing for text and dates. Throws on other foreign types, since they may hide a NaN.
+std::optional<Statistics> statistics(const io::StoredTensor& x, const WindowOptions& windows = {});
+
 /// The statistics of several tensors taken together, without a `first_bad`.
 Statistics total_of(std::span<const Statistics> parts);
 
@@ -58,5 +63,10 @@ struct Difference {
 
 /// The two must have one type and shape, and may differ in strides and byte order.
 Difference difference(const TensorView& a, const TensorView& b, const WindowOptions& windows = {});
+
+/// The same for tensors in files. Of a foreign type it gives only `differing` and `first`, which
+/// count bytes where the size of an element is unknown.
+Difference difference(const io::StoredTensor& a, const io::StoredTensor& b,
+                      const WindowOptions& windows = {});
 
 }  // namespace treefold

@@ -1,7 +1,9 @@
 target_sources(treefold PRIVATE
   axes.cpp
   dims.cpp
+  draft_file.cpp
   fail.cpp
+  file.cpp
   file_store.cpp
   hash.cpp
   library.cpp

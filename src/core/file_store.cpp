@@ -3,15 +3,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cerrno>
 #include <filesystem>
 #include <fstream>
-#include <random>
 
+#include "core/draft_file.hpp"
 #include "core/environment.hpp"
 #include "core/hash.hpp"
 #include "core/integers.hpp"
 #include "core/warn.hpp"
+#include "treefold/error.hpp"
 
 namespace treefold {
 namespace {
@@ -48,36 +48,25 @@ std::optional<FileStore::Entry> load(const fs::path& path, std::int64_t max_byte
   return entry;
 }
 
-std::error_code save(const fs::path& path, std::string_view bytes) {
+/// Entries carry a checksum, so they are not flushed to the disk: one that a crash cuts is a miss.
+void save(const fs::path& path, std::string_view bytes) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
-  if (error) return error;
-
-  // Process ids repeat between the hosts that share a folder; random names do not.
-  std::random_device random;
-  const fs::path draft = fmt::format("{}.{:08x}{:08x}", path.string(), random(), random());
-  std::ofstream file(draft, std::ios::binary);
-  file.write(bytes.data(), std::ssize(bytes));
-  file.close();
-  if (file) {
-    fs::rename(draft, path, error);
-  } else {
-    error.assign(errno != 0 ? errno : EIO, std::generic_category());
-  }
-  std::error_code ignored;
-  if (error) fs::remove(draft, ignored);
-  return error;
+  if (error) throw Error(ErrorKind::Io, error.message());
+  DraftFile draft(path);
+  draft.file().write(bytes);
+  draft.publish();
 }
 
-struct File {
+struct StoredFile {
   fs::path path;
   fs::file_time_type used;
   std::int64_t bytes = 0;
 };
 
 /// The entries of a folder, and the drafts that killed writers left there.
-std::vector<File> list_files(const fs::path& folder) {
-  std::vector<File> files;
+std::vector<StoredFile> list_files(const fs::path& folder) {
+  std::vector<StoredFile> files;
   std::error_code error;
   for (fs::directory_iterator it(folder, error), end; !error && it != end; it.increment(error)) {
     const std::string stem = it->path().stem();
@@ -123,10 +112,12 @@ bool FileStore::write(std::string_view key, std::string_view value) {
     return false;
   }
   const std::string bytes = encode(key, value);
-  if (const std::error_code error = save(base / digest(key), bytes)) {
+  try {
+    save(base / digest(key), bytes);
+  } catch (const Error& error) {
     warn_once("cache", fmt::format("cannot write to {} ({}), so nothing is kept; set "
                                    "TREEFOLD_CACHE_DIR to a folder that you can write to",
-                                   base.string(), error.message()));
+                                   base.string(), error.what()));
     return false;
   }
   // Measuring the folder is slow, so it waits until an eighth of the limit has been added.
@@ -137,10 +128,10 @@ bool FileStore::write(std::string_view key, std::string_view value) {
 
 void FileStore::trim() {
   unchecked_bytes_ = 0;
-  std::vector<File> files = list_files(folder());
-  std::ranges::sort(files, std::greater{}, &File::used);
+  std::vector<StoredFile> files = list_files(folder());
+  std::ranges::sort(files, std::greater{}, &StoredFile::used);
   std::int64_t room = max_bytes_ - max_bytes_ / 8;
-  for (const File& file : files) {
+  for (const StoredFile& file : files) {
     room -= file.bytes;
     std::error_code ignored;
     if (room < 0) fs::remove(file.path, ignored);
@@ -149,7 +140,7 @@ void FileStore::trim() {
 
 std::vector<FileStore::Entry> FileStore::entries() const {
   std::vector<Entry> found;
-  for (const File& file : list_files(folder())) {
+  for (const StoredFile& file : list_files(folder())) {
     if (auto entry = load(file.path, max_bytes_)) found.push_back(std::move(*entry));
   }
   std::ranges::sort(found, {}, &Entry::key);
@@ -158,7 +149,7 @@ std::vector<FileStore::Entry> FileStore::entries() const {
 
 int FileStore::clear() {
   int removed = 0;
-  for (const File& file : list_files(folder())) {
+  for (const StoredFile& file : list_files(folder())) {
     std::error_code ignored;
     if (fs::remove(file.path, ignored) && !file.path.has_extension()) ++removed;
   }

@@ -1,4 +1,4 @@
 target_link_libraries(treefold PRIVATE ZLIB::ZLIB)
 target_sources(treefold PRIVATE
-  file.cpp formats.cpp listing.cpp mapping.cpp npy.cpp npz.cpp safetensors.cpp save.cpp
-  stored_tensor.cpp zip.cpp zip_member.cpp)
+  collector.cpp file_names.cpp formats.cpp listing.cpp mapping.cpp npy.cpp npy_types.cpp npz.cpp
+  safetensors.cpp save.cpp stored_tensor.cpp zip.cpp zip_member.cpp)

@@ -6,7 +6,7 @@
 #include <memory>
 #include <string_view>
 
-#include "io/file.hpp"
+#include "core/file.hpp"
 #include "treefold/view.hpp"
 
 namespace treefold::io {

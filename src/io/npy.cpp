@@ -1,6 +1,5 @@
 // The .npy format: a magic string, a version, a length, a Python dict, and the elements.
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <charconv>
 
@@ -8,17 +7,12 @@
 #include "core/integers.hpp"
 #include "io/formats.hpp"
 #include "io/little_endian.hpp"
+#include "io/npy_types.hpp"
 
 namespace treefold::io {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
-
-constexpr std::string_view magic = "\x93NUMPY";
-
-/// By `DType`. NumPy lacks bfloat16 and float8; theirs are the codes that ml_dtypes writes.
-constexpr std::array<std::string_view, all_dtypes.size()> type_codes{
-    "f8", "f4", "f2", "V2", "V1", "f1", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"};
 
 /// Reads the few Python literals that a header holds.
 class Scanner {
@@ -43,12 +37,34 @@ class Scanner {
   }
 
   std::string_view string() {
+    accept("u");  // Python 2 marked Unicode strings.
     const bool quoted = rest_.starts_with('\'') || rest_.starts_with('"');
     const std::size_t end = quoted ? rest_.find(rest_[0], 1) : rest_.npos;
     if (end == rest_.npos) refuse("a string");
     const std::string_view text = rest_.substr(1, end - 1);
     skip(end + 1);
     return text;
+  }
+
+  /// A string without its quotes, or the whole text of a list, which describes a record's fields.
+  std::string_view type() {
+    if (!rest_.starts_with('[')) return string();
+    const std::string_view start = rest_;
+    for (int depth = 0; !at_end();) {
+      const char next = rest_[0];
+      if (next == ']' && --depth == 0) {
+        const std::string_view list = start.substr(0, start.size() - rest_.size() + 1);
+        skip(1);
+        return list;
+      }
+      depth += next == '[' ? 1 : 0;
+      if (next == '\'' || next == '"') {
+        string();
+      } else {
+        skip(1);
+      }
+    }
+    refuse("']'");
   }
 
   bool boolean() {
@@ -90,38 +106,7 @@ class Scanner {
   std::string_view rest_;
 };
 
-[[noreturn]] void refuse_type(std::string_view code) {
-  constexpr std::array<std::pair<char, std::string_view>, 7> kinds{{{'c', "complex"},
-                                                                    {'f', "long double"},
-                                                                    {'U', "text"},
-                                                                    {'S', "bytes"},
-                                                                    {'M', "datetime"},
-                                                                    {'m', "timedelta"},
-                                                                    {'V', "raw bytes"}}};
-  if (code.starts_with('O')) {
-    fail(ErrorKind::InvalidType,
-         "it holds pickled Python objects, which can run code when loaded; if you trust it, load "
-         "it with allow_pickle=True and save arrays of numbers with numpy.save");
-  }
-  const auto* kind = std::ranges::find_if(kinds, [&](auto k) { return code.starts_with(k.first); });
-  fail(ErrorKind::InvalidType, "unsupported type '{}' ({})", code.substr(0, 40),
-       kind == kinds.end() ? "unknown" : kind->second);
-}
-
-DType parse_type(std::string_view code, std::optional<DType> void_dtype) {
-  if (void_dtype && code == fmt::format("V{}", size_of(*void_dtype))) return *void_dtype;
-  if (code == "V1") {
-    fail(ErrorKind::InvalidType,
-         "its type 'V1' stands for any one-byte type that NumPy lacks; name it with the void-dtype "
-         "option, for example as float8_e4m3fn");
-  }
-  for (const DType type : all_dtypes) {
-    if (code == type_codes[static_cast<int>(type)] || code == to_string(type)) return type;
-  }
-  refuse_type(code);
-}
-
-Entry parse_dict(std::string_view text, std::optional<DType> void_dtype) {
+NpyDict parse_dict(std::string_view text) {
   std::optional<std::string_view> descr;
   std::optional<bool> fortran_order;
   std::optional<Dims> shape;
@@ -130,8 +115,7 @@ Entry parse_dict(std::string_view text, std::optional<DType> void_dtype) {
     const std::string_view key = scanner.string();
     scanner.expect(":");
     if (key == "descr" && !descr) {
-      if (scanner.accept("[")) fail(ErrorKind::InvalidType, "unsupported type: a structured array");
-      descr = scanner.string();
+      descr = scanner.type();
     } else if (key == "fortran_order" && !fortran_order) {
       fortran_order = scanner.boolean();
     } else if (key == "shape" && !shape) {
@@ -145,17 +129,13 @@ Entry parse_dict(std::string_view text, std::optional<DType> void_dtype) {
   if (!descr || !fortran_order || !shape) {
     fail(ErrorKind::InvalidFormat, "bad .npy header: it needs descr, fortran_order and shape");
   }
-  const bool has_order = descr->find_first_of("<>|=") == 0;
-  const DType type = parse_type(descr->substr(has_order ? 1 : 0), void_dtype);
-  return {.spec = {type, *shape},
-          .fortran_order = *fortran_order,
-          .byte_swapped = descr->starts_with('>') && size_of(type) > 1};
+  return {*descr, *fortran_order, *shape};
 }
 
 }  // namespace
 
 Entry read_npy(std::string_view start, std::int64_t size, std::optional<DType> void_dtype) {
-  if (!magic.starts_with(start.substr(0, magic.size()))) {
+  if (!npy_magic.starts_with(start.substr(0, npy_magic.size()))) {
     fail(ErrorKind::InvalidFormat, "it is not an .npy array");
   }
   const std::uint64_t major = little_endian(start, 6, 1);
@@ -174,29 +154,51 @@ Entry read_npy(std::string_view start, std::int64_t size, std::optional<DType> v
          begin + length, start.size());
   }
 
-  Entry entry = parse_dict(start.substr(begin, length), void_dtype);
-  entry.offset = static_cast<std::int64_t>(begin + length);
+  const NpyDict dict = parse_dict(start.substr(begin, length));
+  const auto offset = static_cast<std::int64_t>(begin + length);
+  Entry entry = npy_entry(dict, size - offset, void_dtype);
+  entry.offset = offset;
   if (entry.spec.bytes() > size - entry.offset) {
     fail(ErrorKind::InvalidFormat, "it is cut short: {} {} needs {} bytes of data, and it has {}",
-         to_string(entry.spec.dtype), to_string(entry.spec.shape), entry.spec.bytes(),
-         size - entry.offset);
+         entry.foreign ? entry.foreign->type : std::string(to_string(entry.spec.dtype)),
+         to_string(dict.shape), entry.spec.bytes(), size - entry.offset);
   }
   return entry;
+}
+
+std::vector<Entry> read_npy_arrays(std::string_view bytes, const std::string& name,
+                                   std::optional<DType> void_dtype) {
+  std::vector<Entry> entries{read_npy(bytes, std::ssize(bytes), void_dtype)};
+  entries[0].name = name;
+  for (std::int64_t at = entries[0].end(); bytes.substr(at).starts_with(npy_magic);) {
+    if (entries.size() == max_tensors_per_file) {
+      fail(ErrorKind::InvalidFormat, "it has over {} arrays, the limit", max_tensors_per_file);
+    }
+    Entry& entry = entries.emplace_back();
+    try {
+      entry = read_npy(bytes.substr(at), std::ssize(bytes) - at, void_dtype);
+      release(bytes.substr(at, entry.offset));
+    } catch (const Error& error) {  // Where it ends is unknown, so it takes the rest of the file.
+      entry = {.refusal = error, .spec = {DType::UInt8, {std::ssize(bytes) - at}}};
+    }
+    entry.name = fmt::format("{}#{}", name, entries.size());
+    entry.offset += at;
+    at = entry.end();
+  }
+  return entries;
 }
 
 std::string npy_header(const TensorSpec& spec) {
   constexpr std::int64_t preamble_bytes = 10;
   constexpr std::int64_t alignment = 64;
   const std::string shape = to_string(spec.shape);
-  const bool orderless = size_of(spec.dtype) == 1 && !is_float(spec.dtype);
-  std::string dict =
-      fmt::format("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}",
-                  orderless ? '|' : '<', type_codes[static_cast<int>(spec.dtype)],
-                  shape.substr(1, shape.size() - 2), spec.shape.size() == 1 ? "," : "");
+  std::string dict = fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}{}), }}",
+                                 npy_descr(spec.dtype), shape.substr(1, shape.size() - 2),
+                                 spec.shape.size() == 1 ? "," : "");
   const std::int64_t length =
       round_up(preamble_bytes + std::ssize(dict) + 1, alignment) - preamble_bytes;
   dict.resize(length - 1, ' ');
-  return fmt::format("{}\1{}{}{}{}\n", magic, '\0', static_cast<char>(length & 0xff),
+  return fmt::format("{}\1{}{}{}{}\n", npy_magic, '\0', static_cast<char>(length & 0xff),
                      static_cast<char>(length >> 8), dict);
 }
 

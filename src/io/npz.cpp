@@ -6,6 +6,23 @@
 #include "io/formats.hpp"
 
 namespace treefold::io {
+namespace {
+
+Entry read_member(std::string_view archive, const ZipEntry& file, std::optional<DType> void_dtype) {
+  const std::string start = read_start(archive, file.member, npy_start_bytes);
+  const std::int64_t size = file.member.size;
+  if (!file.name.ends_with(".npy") && !start.starts_with(npy_magic)) {
+    return foreign_entry({.type = "other file", .may_hold_floats = false}, DType::UInt8, size,
+                         {ErrorKind::InvalidFormat, "it is not an .npy array"});
+  }
+  Entry entry = read_npy(start, size, void_dtype);
+  if (entry.end() < size) {
+    fail(ErrorKind::InvalidFormat, "{} bytes follow its array", size - entry.end());
+  }
+  return entry;
+}
+
+}  // namespace
 
 std::vector<Entry> read_npz(std::string_view bytes, std::optional<DType> void_dtype) {
   const std::vector<ZipEntry> files = read_zip_directory(bytes);
@@ -16,7 +33,8 @@ std::vector<Entry> read_npz(std::string_view bytes, std::optional<DType> void_dt
 
   std::vector<Entry> entries;
   std::set<std::string_view> names;
-  for (const auto& [path, member] : files) {
+  for (const ZipEntry& file : files) {
+    const auto& [path, member] = file;
     if (path.ends_with('/') && member.size == 0) continue;
     std::string_view name = path;
     if (name.ends_with(".npy")) name.remove_suffix(4);
@@ -26,7 +44,7 @@ std::vector<Entry> read_npz(std::string_view bytes, std::optional<DType> void_dt
 
     Entry& entry = entries.emplace_back();
     try {
-      entry = read_npy(read_start(bytes, member, npy_start_bytes), member.size, void_dtype);
+      entry = read_member(bytes, file, void_dtype);
     } catch (const Error& error) {
       entry.refusal = error;
     }

@@ -6,6 +6,7 @@
 #include "core/fail.hpp"
 #include "io/formats.hpp"
 #include "io/little_endian.hpp"
+#include "io/small_floats.hpp"
 #include "serial/field.hpp"
 
 namespace treefold::io {
@@ -16,10 +17,37 @@ constexpr std::size_t max_depth = 32;
 /// A tensor of rank 4 takes ten values of a header.
 constexpr std::size_t max_values = 10 * max_tensors_per_file;
 
-/// By `DType`.
-constexpr std::array<std::string_view, all_dtypes.size()> type_names{
-    "F64", "F32", "F16", "BF16", "F8_E4M3", "F8_E5M2", "I8",  "I16",
-    "I32", "I64", "U8",  "U16",  "U32",     "U64",     "BOOL"};
+std::string name_in_header(DType type) {
+  switch (type) {
+    case DType::BFloat16: return "BF16";
+    case DType::Float8E4M3FN: return "F8_E4M3";
+    case DType::Float8E5M2: return "F8_E5M2";
+    case DType::Bool: return "BOOL";
+    default: break;
+  }
+  const char kind = is_float(type) ? 'F' : is_signed_integer(type) ? 'I' : 'U';
+  return fmt::format("{}{}", kind, 8 * size_of(type));
+}
+
+/// The types of the format that are no `DType`.
+struct ForeignType {
+  std::string_view name_in_header;
+  std::string_view name;  ///< As in PyTorch and ml_dtypes.
+  int bits;
+  std::span<const float> values{};
+  DType word = DType::UInt8;
+};
+
+constexpr std::array<ForeignType, 7> foreign_types{{
+    {"F8_E4M3FNUZ", "float8_e4m3fnuz", 8, float8_e4m3fnuz_values},
+    {"F8_E5M2FNUZ", "float8_e5m2fnuz", 8, float8_e5m2fnuz_values},
+    {"F8_E8M0", "float8_e8m0fnu", 8, float8_e8m0fnu_values},
+    {"F4", "float4_e2m1fn", 4, float4_e2m1fn_values},
+    // The format does not say how these are packed, so their values cannot be read.
+    {"F6_E2M3", "float6_e2m3fn", 6},
+    {"F6_E3M2", "float6_e3m2fn", 6},
+    {"C64", "complex64", 64, {}, DType::UInt32},
+}};
 
 struct Extent {
   std::int64_t begin = 0;
@@ -35,16 +63,27 @@ Extent read_extent(std::string_view name, const serial::Field& tensor) {
   return extent;
 }
 
-TensorSpec read_spec(const serial::Field& tensor, std::int64_t bytes) {
-  const std::string& name = tensor["dtype"].string();
-  const auto* found = std::ranges::find(type_names, name);
-  if (found == type_names.end()) fail(ErrorKind::InvalidType, "unsupported type {:.40}", name);
-  const TensorSpec spec{all_dtypes[found - type_names.begin()], tensor["shape"].shape()};
-  if (spec.bytes() != bytes) {
-    fail(ErrorKind::InvalidFormat, "{} {} takes {} bytes, but its offsets span {}",
-         to_string(spec.dtype), to_string(spec.shape), spec.bytes(), bytes);
+Entry entry_of(const std::string& type, const Dims& shape, std::int64_t bytes) {
+  const auto* own = std::ranges::find(all_dtypes, type, name_in_header);
+  if (own != all_dtypes.end()) return {.spec = {*own, shape}};
+
+  const Error refusal(ErrorKind::InvalidType, fmt::format("unsupported type {:.40}", type));
+  const auto* known = std::ranges::find(foreign_types, type, &ForeignType::name_in_header);
+  if (known == foreign_types.end())
+    return foreign_entry({type, shape}, DType::UInt8, bytes, refusal);
+  return foreign_entry({std::string(known->name), shape, known->bits, known->values}, known->word,
+                       bytes, refusal);
+}
+
+Entry read_entry(const serial::Field& tensor, std::int64_t bytes) {
+  const std::string& type = tensor["dtype"].string();
+  const Dims shape = tensor["shape"].shape();
+  Entry entry = entry_of(type, shape, bytes);
+  if (entry.spec.bytes() != bytes) {
+    fail(ErrorKind::InvalidFormat, "{} {} takes {} bytes, but its offsets span {}", type,
+         to_string(shape), entry.spec.bytes(), bytes);
   }
-  return spec;
+  return entry;
 }
 
 void check_tiling(std::vector<Extent> extents, std::int64_t data_bytes) {
@@ -104,12 +143,14 @@ std::vector<Entry> read_safetensors(std::string_view bytes) {
   for (const serial::Member& member : header.members()) {
     if (member.key == "__metadata__") continue;
     const Extent extent = extents.emplace_back(read_extent(member.key, header[member]));
-    Entry& entry = entries.emplace_back(Entry{.name = member.key, .offset = extent.begin});
+    Entry& entry = entries.emplace_back();
     try {
-      entry.spec = read_spec(serial::Field(member.value), extent.end - extent.begin);
+      entry = read_entry(serial::Field(member.value), extent.end - extent.begin);
     } catch (const Error& error) {
       entry.refusal = error;
     }
+    entry.name = member.key;
+    entry.offset = extent.begin;
   }
   const std::int64_t data_offset = 8 + std::ssize(text);
   check_tiling(std::move(extents), std::ssize(bytes) - data_offset);
@@ -117,11 +158,12 @@ std::vector<Entry> read_safetensors(std::string_view bytes) {
   return entries;
 }
 
-std::vector<IndexEntry> read_index(std::string_view bytes) {
+std::optional<std::vector<IndexEntry>> read_index(std::string_view bytes) {
   const serial::Value document =
       serial::parse_json(bytes, {max_index_bytes, max_values, max_depth});
-  const std::optional<serial::Field> map = serial::Field(document).find("weight_map");
-  if (!map) fail(ErrorKind::InvalidFormat, "it is not an index of shards: it has no weight_map");
+  const serial::Field root(document);
+  const auto map = root.is<serial::Object>() ? root.find("weight_map") : std::nullopt;
+  if (!map) return std::nullopt;
 
   std::vector<IndexEntry> entries;
   for (const serial::Member& member : map->members()) {

@@ -16,11 +16,13 @@ Problem problem_in(const std::filesystem::path& file, const std::optional<std::s
 
 Tensor tensor_of(const Entry& entry, const Bytes& file) {
   const Bytes bytes = entry.member ? extract(file, *entry.member) : file;
+  // Fortran order reverses the tensor's own axes, and leaves the words of an element together.
+  const int reversed = entry.fortran_order ? entry.spec.shape.size() - (entry.foreign ? 1 : 0) : 0;
   Dims stored_shape = entry.spec.shape;
-  if (entry.fortran_order) std::ranges::reverse(stored_shape);
+  std::reverse(stored_shape.begin(), stored_shape.begin() + reversed);
   TensorView view =
       TensorView::contiguous(bytes.view.data() + entry.offset, entry.spec.dtype, stored_shape);
-  if (entry.fortran_order) std::ranges::reverse(view.byte_strides);
+  std::reverse(view.byte_strides.begin(), view.byte_strides.begin() + reversed);
   view.shape = entry.spec.shape;
   view.byte_swapped = entry.byte_swapped;
   return {bytes.owner, view};
@@ -28,6 +30,15 @@ Tensor tensor_of(const Entry& entry, const Bytes& file) {
 
 const std::filesystem::path& StoredTensor::file() const { return impl_->file->path; }
 const TensorSpec& StoredTensor::spec() const { return impl_->entry.spec; }
+bool StoredTensor::is_foreign() const { return impl_->entry.foreign != nullptr; }
+
+std::string_view StoredTensor::type_name() const {
+  return is_foreign() ? std::string_view(impl_->entry.foreign->type) : to_string(spec().dtype);
+}
+
+const Dims& StoredTensor::shape() const {
+  return is_foreign() ? impl_->entry.foreign->shape : spec().shape;
+}
 
 Tensor StoredTensor::map() const {
   try {

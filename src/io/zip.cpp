@@ -15,7 +15,7 @@ constexpr std::uint64_t central_signature = 0x02014b50;
 constexpr std::uint64_t zip64_end_signature = 0x06064b50;
 constexpr std::uint64_t zip64_locator_signature = 0x07064b50;
 constexpr std::uint64_t in_zip64_field = 0xffffffff;
-constexpr std::uint64_t max_directory_bytes = std::uint64_t{32} << 20;
+constexpr std::uint64_t max_directory_bytes = std::uint64_t{256} << 20;
 constexpr std::uint64_t max_deflate_ratio = 1032;
 
 [[noreturn]] void refuse(std::string_view cause) {

@@ -1,2 +1,2 @@
 target_sources(treefold PRIVATE
-  box.cpp difference.cpp reduce.cpp selection.cpp statistics.cpp windows.cpp)
+  region.cpp difference.cpp reduce.cpp running_topk.cpp statistics.cpp stored.cpp windows.cpp)

@@ -16,7 +16,7 @@ using graph::Op;
 using graph::Value;
 
 /// The outputs of `difference_graph`. Those of an integer type end with `max_ulp`.
-struct RunDifference {
+struct WindowDifference {
   std::int64_t differing;
   std::int64_t first;
   std::uint64_t max_ulp;
@@ -24,7 +24,8 @@ struct RunDifference {
   std::int64_t with_nan;
 };
 
-/// Numbers the values of a float type in rising order, from their sign and magnitude.
+/// Maps the bits of a float to an integer that rises by 1 from each value to the next, so that a
+/// difference of ranks counts units in the last place. Both zeros get the same rank.
 Value rank_of(Graph& graph, Value bits) {
   const std::uint64_t sign_bit = std::uint64_t{1} << (8 * size_of(graph[bits].type) - 1);
   const Value sign = graph.constant_bits(DType::UInt64, sign_bit);
@@ -70,7 +71,7 @@ Graph difference_graph(DType type) {
   return graph;
 }
 
-RunDifference compare_runs(const TensorView& a, const TensorView& b) {
+WindowDifference compare_windows(const TensorView& a, const TensorView& b) {
   if (a.byte_swapped == b.byte_swapped && std::memcmp(a.data, b.data, a.spec().bytes()) == 0) {
     return {};
   }
@@ -78,20 +79,20 @@ RunDifference compare_runs(const TensorView& a, const TensorView& b) {
   const DType bits = numerics::unsigned_type(a.dtype);
   inputs[2].dtype = inputs[3].dtype = bits;
   if (a.dtype == DType::Bool) inputs[0].dtype = inputs[1].dtype = bits;
-  return windowed::fold_into<RunDifference>(difference_graph(inputs[0].dtype), inputs);
+  return windowed::fold_into<WindowDifference>(difference_graph(inputs[0].dtype), inputs);
 }
 
 Difference compare(const TensorView& a, const TensorView& b, const WindowOptions& windows) {
   Difference result;
   std::uint64_t max_abs = 0;
-  for (windowed::Runs left(a, windows), right(b, windows); left.next() && right.next();) {
-    const RunDifference run = compare_runs(left.run(), right.run());
-    if (!result.first && run.differing > 0) result.first = left.coordinates(run.first);
-    result.differing += run.differing;
-    result.with_nan += run.with_nan;
-    result.max_ulp = std::max(result.max_ulp, run.max_ulp);
-    max_abs = std::max(max_abs, run.max_abs);
-    if (windows.on_progress) windows.on_progress(left.run().spec().bytes());
+  for (windowed::FlatWindows left(a, windows), right(b, windows); left.next() && right.next();) {
+    const WindowDifference found = compare_windows(left.view(), right.view());
+    if (!result.first && found.differing > 0) result.first = left.coordinates(found.first);
+    result.differing += found.differing;
+    result.with_nan += found.with_nan;
+    result.max_ulp = std::max(result.max_ulp, found.max_ulp);
+    max_abs = std::max(max_abs, found.max_abs);
+    if (windows.on_progress) windows.on_progress(left.view().spec().bytes());
   }
   result.max_abs = is_float(a.dtype) ? Scalar(std::bit_cast<double>(max_abs)) : result.max_ulp;
   return result;
@@ -99,9 +100,9 @@ Difference compare(const TensorView& a, const TensorView& b, const WindowOptions
 
 std::optional<Dims> first_difference(const TensorView& a, const TensorView& b,
                                      const WindowOptions& windows) {
-  for (windowed::Runs left(a, windows), right(b, windows); left.next() && right.next();) {
-    const RunDifference run = compare_runs(left.run(), right.run());
-    if (run.differing > 0) return left.coordinates(run.first);
+  for (windowed::FlatWindows left(a, windows), right(b, windows); left.next() && right.next();) {
+    const WindowDifference found = compare_windows(left.view(), right.view());
+    if (found.differing > 0) return left.coordinates(found.first);
   }
   return {};
 }
@@ -116,7 +117,8 @@ Difference difference(const TensorView& a, const TensorView& b, const WindowOpti
   windowed::check_input(a, windows);
   windowed::check_input(b, windows);
   if (a.is_contiguous() || b.is_contiguous()) return compare(a, b, windows);
-  // Only `first` depends on the order, and reading against that of memory is slow.
+  // Row-major order would cross both files for every window. Only `first` depends on the order, so
+  // the rest is found in the order of memory.
   const Dims order = windowed::axes_in_memory_order(a);
   Difference result = compare(a.permute(order), b.permute(order), windows);
   if (result.first) result.first = first_difference(a, b, windows);

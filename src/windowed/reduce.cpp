@@ -6,16 +6,16 @@
 #include "ops/call.hpp"
 #include "runtime/partial/partial_fold.hpp"
 #include "treefold/windowed.hpp"
-#include "windowed/box.hpp"
-#include "windowed/selection.hpp"
+#include "windowed/region.hpp"
+#include "windowed/running_topk.hpp"
 #include "windowed/windows.hpp"
 
 namespace treefold {
 namespace {
 
-using windowed::Box;
+using windowed::Region;
 
-/// A row's states, at every level of the tree, take no more than this in practice.
+/// About the most that the partial state of one row takes. It bounds the rows of a group.
 constexpr std::int64_t state_bytes_per_row = 512;
 
 /// A dense copy on `device` whose axes lie in the same order in memory.
@@ -50,54 +50,63 @@ class Reducer {
         windows_(windows),
         execution_{Device{}, options.stream, options.strategy, options.threads, options.tune} {}
 
-  void reduce_rows(const Box& box) const {
-    if (box.span() <= windows_.bytes) return reduce_at_once(box);
-    if (call_.op != Reduction::TopK) return fold_pieces(box);
-    windowed::Selection selection(box, options_);
-    windowed::for_each_piece(box, windows_.bytes, [&](const Box& piece) {
-      selection.add(piece.inputs[0]);
-      report(piece, 1);
-    });
-    selection.write(box.outputs[0], box.outputs[1]);
+  /// Windows save little where the result is as large as the input. And of the ops with a kernel of
+  /// their own, only top-k can be joined from parts.
+  static bool takes(Reduction op) {
+    return ops::is_decomposed(op) ? !ops::keeps_shape(op) : op == Reduction::TopK;
+  }
+
+  void reduce_rows(const Region& region) const {
+    if (call_.op == Reduction::TopK) return select_rows(region);
+    if (region.span() > windows_.bytes) return fold_windows(region);
+    std::vector<TensorView> operands = region.inputs;
+    operands.insert(operands.end(), region.outputs.begin(), region.outputs.end());
+    runtime::run_graph(call_.graph, region.shape, region.reduced, operands, execution_);
+    region.release();
+    report(region, 1);
   }
 
  private:
-  void reduce_at_once(const Box& box) const {
-    if (call_.op == Reduction::TopK) {
+  void select_rows(const Region& region) const {
+    if (region.span() <= windows_.bytes) {
       ReduceOptions options = options_;
-      options.out = box.outputs;
-      reduce(call_.op, box.inputs[0], options);
-    } else {
-      std::vector<TensorView> operands = box.inputs;
-      operands.insert(operands.end(), box.outputs.begin(), box.outputs.end());
-      runtime::run_graph(call_.graph, box.shape, box.reduced, operands, execution_);
+      options.out = region.outputs;
+      reduce(call_.op, region.inputs[0], options);
+      region.release();
+      return report(region, 1);
     }
-    box.release();
-    report(box, 1);
+    windowed::RunningTopK best(region, options_);
+    windowed::for_each_window(region, windows_.bytes, [&](const Region& window) {
+      best.add(window.inputs[0]);
+      report(window, 1);
+    });
+    best.write(region.outputs[0], region.outputs[1]);
   }
 
-  void fold_pieces(const Box& box) const {
+  /// A fold that needs the result of another takes one more round through the windows.
+  void fold_windows(const Region& region) const {
     const int rounds = call_.graph.rounds();
-    const runtime::PartialFold::Extent extent{.total = reduced_length(box.shape, box.reduced)};
+    const runtime::PartialFold::Extent extent{.total =
+                                                  reduced_length(region.shape, region.reduced)};
     std::vector<Tensor> states;
     for (int round = 1; round <= rounds; ++round) {
-      runtime::PartialFold fold(call_.graph, box.shape, box.reduced, execution_, extent, round,
-                                states);
-      windowed::for_each_piece(box, windows_.bytes, [&](const Box& piece) {
-        fold.append(piece.shape, piece.inputs);
-        report(piece, rounds);
+      runtime::PartialFold fold(call_.graph, region.shape, region.reduced, execution_, extent,
+                                round, states);
+      windowed::for_each_window(region, windows_.bytes, [&](const Region& window) {
+        fold.append(window.shape, window.inputs);
+        report(window, rounds);
       });
       if (round < rounds) {
         std::ranges::move(fold.states(), std::back_inserter(states));
       } else {
-        const std::vector<Tensor> results = fold.finish(box.inputs);
-        for (std::size_t i = 0; i < results.size(); ++i) copy(results[i], box.outputs[i]);
+        const std::vector<Tensor> results = fold.finish(region.inputs);
+        for (std::size_t i = 0; i < results.size(); ++i) copy(results[i], region.outputs[i]);
       }
     }
   }
 
-  void report(const Box& box, int rounds) const {
-    if (windows_.on_progress) windows_.on_progress(box.inputs[0].spec().bytes() / rounds);
+  void report(const Region& region, int rounds) const {
+    if (windows_.on_progress) windows_.on_progress(region.inputs[0].spec().bytes() / rounds);
   }
 
   const ops::Call& call_;
@@ -106,14 +115,14 @@ class Reducer {
   runtime::ExecutionOptions execution_;
 };
 
-Box whole_box(const ops::Call& call) {
-  Box box{call.shape, call.reduced, {}, {}};
+Region whole_region(const ops::Call& call) {
+  Region region{call.shape, call.reduced, {}, {}};
   for (const TensorView& input : call.inputs) {
     Dims shape = Dims::filled(call.shape.size() - input.rank(), 1);
     for (const std::int64_t length : input.shape) shape.push_back(length);
-    box.inputs.push_back(input.broadcast_to(shape));
+    region.inputs.push_back(input.broadcast_to(shape));
   }
-  return box;
+  return region;
 }
 
 }  // namespace
@@ -126,23 +135,22 @@ std::vector<Tensor> reduce_in_windows(Reduction op, const TensorView& x,
   if (const Device device = options.device.value_or(Device{}); device != Device{}) {
     return reduce_elsewhere(op, x, options, device, windows.bytes);
   }
-  // A result as large as the input leaves nothing to gain.
-  if (ops::keeps_shape(op) || element_count(call.shape) == 0 || call.results[0].bytes() == 0) {
+  if (!Reducer::takes(op) || element_count(call.shape) == 0 || call.results[0].bytes() == 0) {
     return reduce(op, x, options);
   }
 
-  Box box = whole_box(call);
+  Region region = whole_region(call);
   std::vector<Tensor> results;
   for (const TensorSpec& spec : call.results) {
     const TensorView out = results.emplace_back(Tensor::empty(spec));
     const bool has_every_axis = out.rank() == call.shape.size();
-    box.outputs.push_back(
+    region.outputs.push_back(
         has_every_axis ? out : ops::with_reduced_axes(out, call.shape.size(), call.reduced));
   }
   const Reducer reducer(call, options, windows);
-  windowed::for_each_group_of_rows(box, windows.bytes,
+  windowed::for_each_group_of_rows(region, windows.bytes,
                                    windows.bytes / state_bytes_per_row / options.k,
-                                   [&](const Box& rows) { reducer.reduce_rows(rows); });
+                                   [&](const Region& rows) { reducer.reduce_rows(rows); });
   return results;
 }
 

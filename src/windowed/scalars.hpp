@@ -1,4 +1,5 @@
-// Results of graphs as host numbers. Every such output has 8 bytes, so a struct can receive them.
+// Runs a graph that folds whole tensors to a few numbers. Each output has 8 bytes, so a struct of
+// 8-byte fields, in the order of the outputs, can receive them.
 #pragma once
 
 #include <algorithm>
@@ -36,7 +37,8 @@ Result fold_into(const graph::Graph& graph, std::vector<TensorView> operands) {
   }
   std::vector<void*> addresses(operands.size());
   std::ranges::transform(operands, addresses.begin(), &TensorView::data);
-  // With this many folds, the cost of starting each on a tile outweighs that of leaving L1.
+  // Each fold has a fixed cost for every tile, and these graphs have many folds. Long tiles save
+  // more of that than they lose by not fitting the L1 cache.
   const backend::TuningConfig long_tiles{.loads = 32};
   runtime::PreparedTask(graph::make_fold_task(graph, shape, AxisSet(1), operands), Device{},
                         long_tiles)

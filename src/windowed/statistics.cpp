@@ -28,19 +28,20 @@ struct State {
   std::int64_t finite;
   std::int64_t zeros;
   std::int64_t nans;
-  std::int64_t first_bad;  ///< Within its run.
+  std::int64_t first_bad;  ///< Within its window.
 };
 
 constexpr std::array combiners{Combiner::Min,     Combiner::Max, Combiner::Add, Combiner::Add,
                                Combiner::Moments, Combiner::Add, Combiner::Add, Combiner::Min};
 
-/// The moments imply the sum and the sum of squares to within rounding, and folding those as well
-/// takes half as long again. It is done where they might be exact, and a user would notice.
+/// Whether the sum and the sum of squares get folds of their own. Both can be derived from the
+/// moments, to within rounding, and folding them takes half as long again. So it is done only for
+/// integers and small tensors, where a user can tell the exact answer and would see the rounding.
 bool folds_sums(const TensorView& x) { return !is_float(x.dtype) || x.size() < 1 << 16; }
 
-/// A run's `State`. Skipping elements costs several times more than folding them all, so it is done
-/// only if `masked`; on finite elements both graphs give the same bits.
-Graph run_graph_of(DType type, bool with_sums, bool masked) {
+/// A window's `State`. Skipping elements costs several times more than folding them all, so it is
+/// done only if `masked`; on finite elements both graphs give the same bits.
+Graph window_graph(DType type, bool with_sums, bool masked) {
   Graph graph;
   const Value input = graph.input(type);
   const Value x = type == DType::Bool ? graph.cast(input, DType::Int32) : graph.widen(input);
@@ -77,16 +78,17 @@ Graph run_graph_of(DType type, bool with_sums, bool masked) {
   return graph;
 }
 
-State fold_run(const TensorView& run, bool with_sums) {
-  const auto state = windowed::fold_into<State>(run_graph_of(run.dtype, with_sums, false), {run});
+State fold_window(const TensorView& window, bool with_sums) {
+  const auto state =
+      windowed::fold_into<State>(window_graph(window.dtype, with_sums, false), {window});
   const auto is_finite = [](std::uint64_t bits) {
     return std::isfinite(std::bit_cast<double>(bits));
   };
-  if (!is_float(run.dtype) || (is_finite(state.min) && is_finite(state.max))) return state;
-  return windowed::fold_into<State>(run_graph_of(run.dtype, with_sums, true), {run});
+  if (!is_float(window.dtype) || (is_finite(state.min) && is_finite(state.max))) return state;
+  return windowed::fold_into<State>(window_graph(window.dtype, with_sums, true), {window});
 }
 
-/// Continues the tree above the states of the runs.
+/// Continues the tree above the states of the window.
 State merge(std::span<const State> states, DType wide_type) {
   if (states.size() == 1) return states[0];
   using enum DType;
@@ -156,12 +158,12 @@ Statistics statistics(const TensorView& x, const WindowOptions& windows) {
   const DefaultFloatEnvironment environment;
   Statistics result{.elements = x.size()};
   std::vector<State> states;
-  for (windowed::Runs runs(x, windows); runs.next();) {
-    const State& state = states.emplace_back(fold_run(runs.run(), folds_sums(x)));
-    if (!result.first_bad && state.finite < runs.run().size()) {
-      result.first_bad = runs.coordinates(state.first_bad);
+  for (windowed::FlatWindows window(x, windows); window.next();) {
+    const State& state = states.emplace_back(fold_window(window.view(), folds_sums(x)));
+    if (!result.first_bad && state.finite < window.view().size()) {
+      result.first_bad = window.coordinates(state.first_bad);
     }
-    if (windows.on_progress) windows.on_progress(runs.run().spec().bytes());
+    if (windows.on_progress) windows.on_progress(window.view().spec().bytes());
   }
   if (states.empty()) return result;
 

@@ -13,8 +13,12 @@ namespace treefold::windowed {
 namespace {
 
 /// Copies `count` elements, from number `first` in row-major order, to dense memory. The axes of
-/// `x` before `axis` have one index. Each `gather` may cross the whole file, so short slabs are
-/// taken whole, which writes up to `margin` more elements on either side.
+/// `x` before `axis` have one index, and a "slab" is all that lies at one index of `axis`.
+///
+/// A range is some whole slabs, with part of a slab at either end, and those parts recurse. When
+/// `x` is transposed, each `gather` crosses the whole file however little it takes. So the parts
+/// of short slabs are not gathered on their own: the range is widened to whole slabs, which writes
+/// up to `margin` more elements before and after it.
 void gather_range(const TensorView& x, int axis, std::int64_t first, std::int64_t count, void* to,
                   std::int64_t margin, std::int64_t window_bytes) {
   const std::int64_t slab = x.size() / x.shape[axis];
@@ -87,41 +91,44 @@ void gather(const TensorView& from, const TensorView& to, std::int64_t window_by
   gather(from.slice(axis, left, right), to.slice(axis, left, right), window_bytes);
 }
 
-Runs::Runs(const TensorView& x, const WindowOptions& windows)
-    : x_(x),
-      window_bytes_(windows.bytes),
-      run_length_(floor_pow2(windows.bytes / size_of(x.dtype))),
-      run_(TensorView::contiguous(nullptr, x.dtype, {0})) {
-  check_input(x, windows);
-  if (x.is_contiguous()) return;
-  buffer_ = Tensor::empty({x.dtype, {std::min(run_length_, x.size()) + 2 * margin()}});
+Dims coordinates_of(std::int64_t element, const Dims& shape) {
+  Dims coordinates = shape;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    coordinates[axis] = element % shape[axis];
+    element /= shape[axis];
+  }
+  return coordinates;
 }
 
-std::int64_t Runs::margin() const { return std::min(run_length_, x_.size()) / 16; }
+FlatWindows::FlatWindows(const TensorView& x, const WindowOptions& windows)
+    : x_(x),
+      window_bytes_(windows.bytes),
+      length_(floor_pow2(windows.bytes / size_of(x.dtype))),
+      view_(TensorView::contiguous(nullptr, x.dtype, {0})) {
+  check_input(x, windows);
+  if (x.is_contiguous()) return;
+  buffer_ = Tensor::empty({x.dtype, {std::min(length_, x.size()) + 2 * margin()}});
+}
 
-Runs::~Runs() { io::release(run_); }
+std::int64_t FlatWindows::margin() const { return std::min(length_, x_.size()) / 16; }
 
-bool Runs::next() {
-  io::release(run_);
-  first_ += run_.size();
-  const std::int64_t length = std::min(run_length_, x_.size() - first_);
+FlatWindows::~FlatWindows() { io::release(view_); }
+
+bool FlatWindows::next() {
+  io::release(view_);
+  first_ += view_.size();
+  const std::int64_t length = std::min(length_, x_.size() - first_);
   if (buffer_.data() == nullptr) {
-    run_ = x_.reshape({x_.size()}).slice(0, first_, length);
+    view_ = x_.reshape({x_.size()}).slice(0, first_, length);
   } else {
-    run_ = buffer_.view().slice(0, margin(), length);
-    gather_range(x_, 0, first_, length, run_.data, margin(), window_bytes_);
+    view_ = buffer_.view().slice(0, margin(), length);
+    gather_range(x_, 0, first_, length, view_.data, margin(), window_bytes_);
   }
   return length > 0;
 }
 
-Dims Runs::coordinates(std::int64_t index) const {
-  Dims place = x_.shape;
-  index += first_;
-  for (int axis = x_.rank() - 1; axis >= 0; --axis) {
-    place[axis] = index % x_.shape[axis];
-    index /= x_.shape[axis];
-  }
-  return place;
+Dims FlatWindows::coordinates(std::int64_t index) const {
+  return coordinates_of(first_ + index, x_.shape);
 }
 
 }  // namespace treefold::windowed

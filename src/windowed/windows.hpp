@@ -22,33 +22,37 @@ int widest_axis(const TensorView& view);
 /// `copy`, with at most `window_bytes` of `from` resident at a time.
 void gather(const TensorView& from, const TensorView& to, std::int64_t window_bytes);
 
-/// A tensor in row-major order, as dense runs of one axis. Each run is a subtree of the canonical
-/// tree: all have one length, a power of two, except that the last may be short.
-class Runs {
- public:
-  Runs(const TensorView& x, const WindowOptions& windows);
-  Runs(const Runs&) = delete;
-  Runs& operator=(const Runs&) = delete;
-  ~Runs();
+/// The coordinates of the element with this number in row-major order.
+Dims coordinates_of(std::int64_t element, const Dims& shape);
 
-  /// Moves to the next run, and releases the one before. False at the end.
+/// Walks through a tensor's elements in row-major order, one dense window of one axis at a time.
+/// All windows have the same length, a power of two, except that the last may be shorter. Each is
+/// therefore a subtree of the canonical tree, and folding their states gives the bits of the whole.
+class FlatWindows {
+ public:
+  FlatWindows(const TensorView& x, const WindowOptions& windows);
+  FlatWindows(const FlatWindows&) = delete;
+  FlatWindows& operator=(const FlatWindows&) = delete;
+  ~FlatWindows();
+
+  /// Moves to the next window, and releases the one before. False at the end.
   bool next();
 
-  const TensorView& run() const { return run_; }
+  const TensorView& view() const { return view_; }
 
-  /// The coordinates in the tensor of an element of the current run.
+  /// The coordinates in the tensor of an element of the current window.
   Dims coordinates(std::int64_t index) const;
 
  private:
-  /// The elements that `buffer_` has to spare on either side of the run.
+  /// The elements that `buffer_` has to spare on either side of the window.
   std::int64_t margin() const;
 
   TensorView x_;
   std::int64_t window_bytes_;
-  std::int64_t run_length_;
+  std::int64_t length_;
   std::int64_t first_ = 0;
-  Tensor buffer_;  ///< Holds the run, unless `x_` is contiguous.
-  TensorView run_;
+  Tensor buffer_;  ///< Holds the window, unless `x_` is contiguous.
+  TensorView view_;
 };
 
 }  // namespace treefold::windowed

@@ -1,46 +1,11 @@
-// Safetensors, archives, indexes and folders.
-#include "drivers/scratch_cache.hpp"
-#include "io/file_bytes.hpp"
-#include "support/compare.hpp"
-#include "support/tensors.hpp"
-#include "treefold/io.hpp"
+// Safetensors files and archives.
+#include "io/files_fixture.hpp"
 #include "treefold/reduce.hpp"
 
 namespace treefold::test {
 namespace {
 
-namespace fs = std::filesystem;
 using enum DType;
-using Names = std::vector<std::string>;
-
-Names names_of(const io::Listing& listing) {
-  Names names;
-  for (const io::StoredTensor& tensor : listing.tensors) names.push_back(tensor.name());
-  return names;
-}
-
-void expect_problems(const io::Listing& listing, const Names& words) {
-  ASSERT_EQ(listing.problems.size(), words.size()) << (words.empty() ? "" : words[0]);
-  for (std::size_t i = 0; i < words.size(); ++i) {
-    const std::string message = listing.problems[i].error.what();
-    EXPECT_NE(message.find(words[i]), message.npos) << message;
-  }
-}
-
-class Files : public testing::Test {
- protected:
-  fs::path put(const std::string& name, const std::string& bytes) const {
-    fs::create_directories((root / name).parent_path());
-    write_file(root / name, bytes);
-    return root / name;
-  }
-  fs::path put_shard(const std::string& name, const std::string& tensor) const {
-    return put(name, safetensors_bytes(member(tensor, "U8", "[1]", "[0,1]"), "a"));
-  }
-
-  ScratchCache folder;
-  fs::path root = folder.path();
-};
 
 TEST_F(Files, ReadsWhatTheSafetensorsPackageWrote) {
   const io::Listing listing = io::list_tensors(CORPUS "/safetensors/types.safetensors");
@@ -94,6 +59,9 @@ TEST_F(Files, ABadTensorIsNamedAndTheRestAreListed) {
   const io::Listing listing = io::list_tensors(file);
   EXPECT_EQ(names_of(listing), Names{"b"});
   expect_problems(listing, {"tensor 'a': unsupported type F8_E8M0", "takes 4 bytes"});
+  const io::Listing with_foreign = io::list_tensors(file, {.foreign_types = true});
+  ASSERT_EQ(names_of(with_foreign), (Names{"a", "b"}));
+  EXPECT_EQ(with_foreign.tensors[0].type_name(), "float8_e8m0fnu");
   expect_problems(io::list_tensors(file, {.match = {"[b]"}}), {});
 }
 
@@ -115,45 +83,20 @@ TEST_F(Files, ADamagedMemberFailsItsCrc) {
                          [&] { listing.tensors.at(0).map(); }));
 }
 
-TEST_F(Files, AnIndexNamesEachFaultAndListsTheRest) {
-  put_shard("outside.safetensors", "far");
-  put_shard("model/one.safetensors", "w.10");
-  put_shard("model/sub/two.safetensors", "w.2");
-  put_shard("model/unused.safetensors", "extra");
-  const std::string absolute = root / "outside.safetensors";
-  const fs::path index = put("model/model.safetensors.index.json", R"({"weight_map": {
-      "w.10": "one.safetensors", "w.2": "./sub/two.safetensors", "lost": "one.safetensors",
-      "gone": "missing.safetensors", "far": "sub/../../outside.safetensors",
-      "loop": "model.safetensors.index.json", "root": ")" + absolute + "\"}}");
-  for (const fs::path& path : {index, root / "model"}) {
-    const io::Listing listing = io::list_tensors(path);
-    EXPECT_EQ(names_of(listing), (Names{"w.2", "w.10"}));
-    expect_problems(listing, {"'../outside.safetensors' is outside its folder", "is outside",
-                              "missing.safetensors: cannot open it", "it is JSON",
-                              "tensor 'lost': the index lists it"});
+TEST_F(Files, ReadsAHeaderOfFortyMebibytes) {
+  const std::string header = member("a", "U8", "[1]", "[0,1]") + std::string(40 << 20, ' ');
+  EXPECT_EQ(names_of(io::list_tensors(put("m.safetensors", safetensors_bytes(header, "a")))),
+            Names{"a"});
+}
+
+TEST_F(Files, SaysWhatAFileIsInstead) {
+  for (const char* name : {"m.safetensors", "m.npy", "m.npz"}) {
+    for (const char* text : {"<!DOCTYPE html>\n<html>", "\xef\xbb\xbf\r\n<html>", "Denied",
+                             R"({"error":{"code": 403}})"}) {
+      expect_problems(io::list_tensors(put(name, text)), {"file, but text that starts with"});
+    }
+    expect_problems(io::list_tensors(put(name, std::string(100, '\0'))), {"does not start like"});
   }
-  EXPECT_NE(io::list_tensors(root / "model").notes.back().find("unused.safetensors: not read"),
-            std::string::npos);
-}
-
-TEST_F(Files, AFolderGivesAllItsFiles) {
-  put_shard("m-00001-of-00003.safetensors", "a");
-  put_shard("m-00003-of-00003.safetensors", "same");
-  fs::create_symlink(put_shard(".blobs/1", "same"), root / "other.safetensors");
-  put("config.json", "{}");
-  put("training_args.bin", "\x80\x02 a pickle.");
-  const io::Listing listing = io::list_tensors(root);
-  EXPECT_EQ(names_of(listing),
-            (Names{"a", "m-00003-of-00003.safetensors:same", "other.safetensors:same"}));
-  expect_problems(listing, {"m-00002-of-00003.safetensors: cannot open it"});
-  EXPECT_EQ(listing.notes.size(), 1U);
-}
-
-TEST_F(Files, SaysWhyThereIsNothingToRead) {
-  put("torch/pytorch_model.bin", "\x80\x02 a pickle.");
-  expect_problems(io::list_tensors(root / "torch"), {"safetensors.torch.save_file"});
-  put("none/README", "");
-  expect_problems(io::list_tensors(root / "none"), {"the folder has no"});
   expect_problems(io::list_tensors(put("lfs.safetensors", "version https://git-lfs")),
                   {"git lfs pull"});
   expect_problems(io::list_tensors(put("CONFIG.JSON", "{}")), {"no weight_map"});

@@ -1,7 +1,3 @@
-#include <sys/resource.h>
-
-#include <csignal>
-
 #include "drivers/scratch_cache.hpp"
 #include "io/file_bytes.hpp"
 #include "support/compare.hpp"
@@ -19,9 +15,6 @@ class Npy : public testing::Test {
   Tensor load(const std::string& bytes, const io::ReadOptions& options = {}) const {
     write_file(path, bytes);
     return io::load(path, options);
-  }
-  std::ptrdiff_t file_count() const {
-    return std::distance(fs::directory_iterator(folder.path()), {});
   }
 
   ScratchCache folder;
@@ -71,39 +64,19 @@ TEST_F(Npy, NamesWhatIsWrong) {
   refuses(npy_bytes(std::string(70000, ' ')), "the limit is 65536");
   refuses("\x93NUMPY\4" + std::string(20, '\0'), "version 4.0");
   refuses(npy_bytes(npy_dict("'|O'", "(1,)")), "pickled", ErrorKind::InvalidType);
-  refuses(npy_bytes(npy_dict("'<c8'", "(1,)")), "'c8' (complex)", ErrorKind::InvalidType);
+  refuses(npy_bytes(npy_dict("'<c8'", "(0,)")), "'c8' (complex)", ErrorKind::InvalidType);
   refuses(npy_bytes(npy_dict("[('a', '<f4')]", "(1,)")), "structured", ErrorKind::InvalidType);
   refuses(npy_bytes(npy_dict("'<V1'", "(1,)"), "a"), "float8_e4m3fn", ErrorKind::InvalidType);
 }
 
-TEST_F(Npy, AFailedWriteLeavesEveryFileAsItWas) {
-  write_file(path, "before");
-  const Tensor small = random_tensor({Float32, {4}}, 1);
-  const Tensor large = random_tensor({Float32, {4096}}, 1);
-  const std::array<io::NpyFile, 2> files{{{path, small}, {folder.path() / "large.npy", large}}};
-
-  rlimit usual{};
-  getrlimit(RLIMIT_FSIZE, &usual);
-  const rlimit tight{1000, usual.rlim_max};
-  std::signal(SIGXFSZ, SIG_IGN);
-  setrlimit(RLIMIT_FSIZE, &tight);
-  const auto failed =
-      fails_with(ErrorKind::Io, "large.npy: cannot write", [&] { io::save_npy(files); });
-  setrlimit(RLIMIT_FSIZE, &usual);
-
-  EXPECT_TRUE(failed);
-  EXPECT_EQ(read_file(path), "before");
-  EXPECT_EQ(file_count(), 1);
-}
-
-TEST_F(Npy, WritesThroughALinkAndKeepsPermissions) {
-  write_file(path, "before");
-  fs::permissions(path, fs::perms::owner_read | fs::perms::owner_write);
-  fs::create_symlink(path, folder.path() / "link.npy");
-  io::save_npy(folder.path() / "link.npy", vector_of(Int8, {1}));
-  EXPECT_TRUE(same_bits(vector_of(Int8, {1}), io::load(path)));
-  EXPECT_EQ(fs::status(path).permissions(), fs::perms::owner_read | fs::perms::owner_write);
-  EXPECT_EQ(file_count(), 2);
+TEST_F(Npy, ListsEveryArrayOfAFile) {
+  const std::string array = npy_bytes(npy_dict("'u1'", "(2,)"), "ab");
+  write_file(path, array + npy_bytes(npy_dict("'u1'", "(1,)"), "c"));
+  EXPECT_TRUE(same_bits(vector_of(UInt8, {'c'}), io::load(path, {.match = {"x#2"}})));
+  EXPECT_TRUE(fails_with(ErrorKind::InvalidFormat, "'x#2': it is cut short",
+                         [&] { load(array + array.substr(0, array.size() - 1)); }));
+  EXPECT_TRUE(same_bits(vector_of(UInt8, {'a', 'b'}), load(array + "junk")));
+  EXPECT_EQ(io::list_tensors(path).skipped.size(), 1U);
 }
 
 TEST_F(Npy, NoticesAFileThatChangedAfterListing) {

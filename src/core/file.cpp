@@ -1,4 +1,4 @@
-#include "io/file.hpp"
+#include "core/file.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -11,7 +11,7 @@
 
 #include "core/fail.hpp"
 
-namespace treefold::io {
+namespace treefold {
 namespace {
 
 struct stat status_of(int descriptor) {
@@ -63,4 +63,4 @@ void File::write(std::string_view bytes) const {
   }
 }
 
-}  // namespace treefold::io
+}  // namespace treefold

@@ -1,4 +1,4 @@
-#include "windowed/selection.hpp"
+#include "windowed/running_topk.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -8,7 +8,7 @@
 
 namespace treefold::windowed {
 
-Selection::Selection(const Box& rows, ReduceOptions options)
+RunningTopK::RunningTopK(const Region& rows, ReduceOptions options)
     : options_(std::move(options)), last_(rows.shape.size() - 1), order_(axes_in_order(last_ + 1)) {
   std::swap(order_[std::countr_zero(rows.reduced.to_ulong())], order_[last_]);
   Dims shape = rows.outputs[0].permute(order_).shape;
@@ -20,8 +20,8 @@ Selection::Selection(const Box& rows, ReduceOptions options)
 }
 
 template <typename IndexOf>
-std::int64_t Selection::place_best(const TensorView& rows, std::int64_t start,
-                                   const IndexOf& index_of) {
+std::int64_t RunningTopK::place_best(const TensorView& rows, std::int64_t start,
+                                     const IndexOf& index_of) {
   const std::int64_t count = std::min(options_.k, rows.shape.back());
   const auto [values, places] = topk(rows, count, options_);
   auto* const found = places.template data<std::int64_t>();
@@ -34,8 +34,8 @@ std::int64_t Selection::place_best(const TensorView& rows, std::int64_t start,
   return count;
 }
 
-void Selection::add(const TensorView& piece) {
-  const TensorView rows = piece.permute(order_);
+void RunningTopK::add(const TensorView& window) {
+  const TensorView rows = window.permute(order_);
   const std::int64_t count = place_best(
       rows, held_, [&](const std::int64_t* /*row*/, std::int64_t i) { return seen_ + i; });
   seen_ += rows.shape.back();
@@ -43,7 +43,7 @@ void Selection::add(const TensorView& piece) {
                      [](const std::int64_t* row, std::int64_t i) { return row[i]; });
 }
 
-void Selection::write(const TensorView& values, const TensorView& indices) const {
+void RunningTopK::write(const TensorView& values, const TensorView& indices) const {
   copy(values_.view().slice(last_, 0, held_), values.permute(order_));
   // Over no axes, a sum only converts.
   sum(indices_.view().slice(last_, 0, held_),

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <utility>
 
-namespace treefold::io {
+namespace treefold {
 
 /// Throws `Io`, or `OutOfMemory`, with "cannot ACTION: " and the text of `errno`.
 [[noreturn]] void fail_with_errno(std::string_view action);
@@ -35,4 +35,4 @@ class File {
   int descriptor_;
 };
 
-}  // namespace treefold::io
+}  // namespace treefold
