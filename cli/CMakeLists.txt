@@ -1,19 +1,11 @@
-add_executable(treefold_cli
+# All that includes CLI11 or nlohmann/json. Those headers take far longer to compile than this code,
+# so it is built as one file, and barely optimised: it parses and prints, and touches no elements.
+add_library(treefold_commands OBJECT
   main.cpp
-  commands.cpp
-  support/arguments.cpp
   support/call_arguments.cpp
-  support/console.cpp
-  support/each_tensor.cpp
   support/input.cpp
-  support/json.cpp
-  support/parser.cpp
+  support/json_output.cpp
   support/program_arguments.cpp
-  support/progress.cpp
-  support/table.cpp
-  support/tensor_text.cpp
-  support/text.cpp
-  support/text_file.cpp
   support/workloads.cpp
   # One file for each command.
   devices.cpp
@@ -25,12 +17,22 @@ add_executable(treefold_cli
   stats.cpp
   tune.cpp
 )
-set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
-target_include_directories(treefold_cli PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(treefold_cli PRIVATE treefold fmt::fmt Threads::Threads
-                                           CLI11::CLI11 nlohmann_json::nlohmann_json)
-treefold_precompile_common_headers(treefold_cli)
+set_target_properties(treefold_commands PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+target_compile_options(treefold_commands PRIVATE -O0)
+target_include_directories(treefold_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(treefold_commands PUBLIC treefold fmt::fmt Threads::Threads CLI11::CLI11
+                                               nlohmann_json::nlohmann_json)
 
-# They run once, for microseconds, and optimising them would take longer than the rest of the program.
-set_source_files_properties(support/parser.cpp support/workloads.cpp PROPERTIES
-                            COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+add_executable(treefold_cli
+  support/console.cpp
+  support/each_tensor.cpp
+  support/files.cpp
+  support/progress.cpp
+  support/table.cpp
+  support/tensor_text.cpp
+  support/text.cpp
+  support/values.cpp
+)
+set_target_properties(treefold_cli PROPERTIES OUTPUT_NAME treefold)
+target_link_libraries(treefold_cli PRIVATE treefold_commands)
+treefold_precompile_common_headers(treefold_cli)

@@ -1,9 +1,8 @@
 #pragma once
 
+#include <CLI/CLI.hpp>
 #include <cstdint>
 #include <memory>
-
-#include "support/arguments.hpp"
 
 namespace treefold::cli {
 
@@ -16,9 +15,18 @@ class Command {
   virtual ~Command() = default;
 
   /// Binds the command's arguments to its members. `--json` is added for it.
-  virtual void declare(Arguments& arguments) = 0;
+  virtual void declare(CLI::App& app) = 0;
 
   virtual Status run(bool json) = 0;
 };
+
+std::unique_ptr<Command> make_reduce();
+std::unique_ptr<Command> make_stats();
+std::unique_ptr<Command> make_diff();
+std::unique_ptr<Command> make_explain();
+std::unique_ptr<Command> make_run();
+std::unique_ptr<Command> make_plan();
+std::unique_ptr<Command> make_tune();
+std::unique_ptr<Command> make_devices();
 
 }  // namespace treefold::cli

@@ -1,7 +1,7 @@
 // treefold devices
 #include "command.hpp"
 #include "support/console.hpp"
-#include "support/json.hpp"
+#include "support/json_output.hpp"
 #include "support/table.hpp"
 #include "support/text.hpp"
 #include "treefold/check.hpp"
@@ -10,18 +10,18 @@
 namespace treefold::cli {
 namespace {
 
-Json describe(const DeviceInfo& info) {
-  return Json::object({{"device", to_string(info.device)},
-                       {"name", info.name},
-                       {"architecture", info.architecture},
-                       {"driver", info.driver},
-                       {"compute_units", info.compute_units},
-                       {"min_plane_width", info.min_plane_width},
-                       {"max_plane_width", info.max_plane_width},
-                       {"memory_bytes", info.memory_bytes},
-                       {"cache_bytes", info.cache_bytes},
-                       {"has_float64", info.has_float64},
-                       {"refusal", info.refusal.empty() ? Json() : Json(info.refusal)}});
+Json device_json(const DeviceInfo& info) {
+  return Json{{"device", to_string(info.device)},
+              {"name", info.name},
+              {"architecture", info.architecture},
+              {"driver", info.driver},
+              {"compute_units", info.compute_units},
+              {"min_plane_width", info.min_plane_width},
+              {"max_plane_width", info.max_plane_width},
+              {"memory_bytes", info.memory_bytes},
+              {"cache_bytes", info.cache_bytes},
+              {"has_float64", info.has_float64},
+              {"refusal", info.refusal.empty() ? Json() : Json(info.refusal)}};
 }
 
 std::string planes_text(const DeviceInfo& info) {
@@ -36,7 +36,7 @@ std::string status_text(const DeviceInfo& info) {
 }
 
 /// Adds the known answers' outcome to a device's record and status. Returns whether all were right.
-bool check(const DeviceInfo& info, Json& record, std::string& status) {
+bool check_answers(const DeviceInfo& info, Json& record, std::string& status) {
   const std::vector<CheckResult> results = check_device(info.device);
   std::vector<std::string> failures;
   for (const auto& [name, failure] : results) {
@@ -45,7 +45,7 @@ bool check(const DeviceInfo& info, Json& record, std::string& status) {
     report(fmt::format("{}: {}", to_string(info.device), failures.back()));
   }
   const std::size_t passed = results.size() - failures.size();
-  record.set("check", Json::object({{"passed", passed}, {"failures", failures}}));
+  record["check"] = {{"passed", passed}, {"failures", failures}};
   status = fmt::format("{}; {} of {} checks passed", failures.empty() ? status : "WRONG", passed,
                        results.size());
   return failures.empty();
@@ -53,9 +53,9 @@ bool check(const DeviceInfo& info, Json& record, std::string& status) {
 
 class Devices final : public Command {
  public:
-  void declare(Arguments& arguments) override {
-    arguments.flag("--check", "Run known answers on each device; exit with 1 if any is wrong",
-                   check_);
+  void declare(CLI::App& app) override {
+    app.add_flag("--check", check_,
+                 "Run known answers on each device; exit with 1 if any is wrong");
   }
 
   Status run(bool json) override {
@@ -70,16 +70,16 @@ class Devices final : public Command {
                  {"status"}});
     bool all_right = true;
     for (const DeviceInfo& info : devices()) {
-      Json record = describe(info);
+      Json record = device_json(info);
       std::string status = status_text(info);
-      if (check_ && info.refusal.empty()) all_right &= check(info, record, status);
-      list.push(record);
+      if (check_ && info.refusal.empty()) all_right &= check_answers(info, record, status);
+      list.push_back(record);
       table.add_row({to_string(info.device), info.name, info.architecture,
                      std::to_string(info.compute_units), planes_text(info),
                      bytes_text(info.memory_bytes), info.driver, status});
     }
     if (json) {
-      print_json(Json::object({{"devices", list}}));
+      print_json(Json{{"devices", list}});
     } else {
       table.print();
     }

@@ -7,9 +7,9 @@
 #include "support/console.hpp"
 #include "support/each_tensor.hpp"
 #include "support/input.hpp"
-#include "support/scalar_text.hpp"
+#include "support/parsed_option.hpp"
 #include "support/table.hpp"
-#include "support/tensor_text.hpp"
+#include "support/text.hpp"
 #include "treefold/audit.hpp"
 
 namespace treefold::cli {
@@ -36,12 +36,16 @@ struct Pair {
   const std::string& name() const { return (a != nullptr ? a : b)->name(); }
 };
 
-/// By name, in the order of A and then of B. An .npy file gives its tensor no name of its own, so
-/// it is paired with any lone tensor, as is one that was chosen as PATH:NAME.
-std::vector<Pair> pair_up(const io::Listing& a, const io::Listing& b, bool pair_lone_tensors) {
-  if (pair_lone_tensors && a.tensors.size() == 1 && b.tensors.size() == 1) {
-    return {{a.tensors.data(), b.tensors.data()}};
-  }
+/// The first tensor of A with the first of B, and so on.
+std::vector<Pair> pair_by_position(const io::Listing& a, const io::Listing& b) {
+  std::vector<Pair> pairs(std::max(a.tensors.size(), b.tensors.size()));
+  for (std::size_t i = 0; i < a.tensors.size(); ++i) pairs[i].a = &a.tensors[i];
+  for (std::size_t i = 0; i < b.tensors.size(); ++i) pairs[i].b = &b.tensors[i];
+  return pairs;
+}
+
+/// In the order of A, and then of B.
+std::vector<Pair> pair_by_name(const io::Listing& a, const io::Listing& b) {
   std::vector<Pair> pairs;
   pairs.reserve(a.tensors.size());
   std::map<std::string_view, std::size_t> places;
@@ -50,15 +54,21 @@ std::vector<Pair> pair_up(const io::Listing& a, const io::Listing& b, bool pair_
     pairs.push_back({.a = &tensor});
   }
   for (const io::StoredTensor& tensor : b.tensors) {
-    const auto place = places.find(tensor.name());
-    (place != places.end() ? pairs[place->second] : pairs.emplace_back()).b = &tensor;
+    const auto place = places.extract(tensor.name());
+    (place ? pairs[place.mapped()] : pairs.emplace_back()).b = &tensor;
   }
   return pairs;
 }
 
-bool names_one_tensor(const std::string& source) {
+bool is_npy_file(const std::string& source) {
   std::error_code ignored;
-  return source.ends_with(".npy") || !std::filesystem::exists(source, ignored);
+  return source.ends_with(".npy") && std::filesystem::is_regular_file(source, ignored);
+}
+
+/// An .npy file gives its array no name of its own, and PATH:GLOB picks a tensor by its name.
+bool name_is_irrelevant(const std::string& source) {
+  std::error_code ignored;
+  return is_npy_file(source) || !std::filesystem::exists(source, ignored);
 }
 
 /// Whether a tensor that the listing lacks could be in a part that could not be read.
@@ -68,34 +78,43 @@ bool may_hide(const io::Listing& listing, const std::string& name) {
   });
 }
 
-Json describe(const Pair& pair) {
+/// Of a foreign type only the bits are compared, so there are no distances.
+bool has_distances(const Pair& pair) { return pair.difference && !pair.a->is_foreign(); }
+
+Json pair_json(const Pair& pair) {
   const auto side = [](const io::StoredTensor* tensor) {
-    return tensor != nullptr ? spec_json(tensor->spec()).set("file", tensor->file().native())
-                             : Json();
+    if (tensor == nullptr) return Json();
+    return Json{{"dtype", tensor->type_name()},
+                {"shape", tensor->shape()},
+                {"file", tensor->file().native()}};
   };
   const Difference found = pair.difference.value_or(Difference{});
-  const auto if_compared = [&](const Json& value) { return pair.difference ? value : Json(); };
-  return Json::object({{"name", pair.name()},
-                       {"status", outcome_names[static_cast<int>(pair.outcome)]},
-                       {"a", side(pair.a)},
-                       {"b", side(pair.b)},
-                       {"differing", if_compared(found.differing)},
-                       {"with_nan", if_compared(found.with_nan)},
-                       {"max_abs", if_compared(scalar_json(found.max_abs))},
-                       {"max_ulp", if_compared(found.max_ulp)},
-                       {"first", found.first}});
+  const auto if_measured = [&](const Json& value) { return has_distances(pair) ? value : Json(); };
+  return Json{{"name", pair.name()},
+              {"status", outcome_names[static_cast<int>(pair.outcome)]},
+              {"a", side(pair.a)},
+              {"b", side(pair.b)},
+              {"differing", pair.difference ? Json(found.differing) : Json()},
+              {"with_nan", if_measured(found.with_nan)},
+              {"max_abs", if_measured(scalar_json(found.max_abs))},
+              {"max_ulp", if_measured(found.max_ulp)},
+              {"first", or_null(found.first)}};
 }
 
 std::vector<std::string> cells_of(const Pair& pair) {
-  std::string spec = spec_text((pair.a != nullptr ? pair.a : pair.b)->spec());
+  const auto type_and_shape = [](const io::StoredTensor* tensor) {
+    return fmt::format("{} {}", tensor->type_name(), to_string(tensor->shape()));
+  };
+  std::string spec = type_and_shape(pair.a != nullptr ? pair.a : pair.b);
   if (pair.outcome == Outcome::Shape || pair.outcome == Outcome::Type) {
-    spec += " -> " + spec_text(pair.b->spec());
+    spec += " -> " + type_and_shape(pair.b);
   }
   std::vector<std::string> cells{pair.name(), spec, outcome_text(static_cast<int>(pair.outcome))};
   if (const auto& found = pair.difference; found && found->first) {
-    const bool has_numbers = found->differing > found->with_nan;
+    const bool has_numbers = has_distances(pair) && found->differing > found->with_nan;
     cells.insert(cells.end(),
-                 {std::to_string(found->differing), std::to_string(found->with_nan),
+                 {std::to_string(found->differing),
+                  has_distances(pair) ? std::to_string(found->with_nan) : "-",
                   has_numbers ? scalar_text(found->max_abs) : "-",
                   has_numbers ? std::to_string(found->max_ulp) : "-", to_string(*found->first)});
   }
@@ -104,11 +123,11 @@ std::vector<std::string> cells_of(const Pair& pair) {
 
 class Diff final : public Command {
  public:
-  void declare(Arguments& arguments) override {
-    arguments.positional("A", "A tensor file, an index.json or a folder", source_a_);
-    arguments.positional("B", "Another", source_b_);
-    declare_read_options(arguments, read_options_);
-    arguments.option("--threads", "N", "The most threads to use", threads_);
+  void declare(CLI::App& app) override {
+    app.add_option("A", source_a_, "A tensor file, an index.json or a folder")->required();
+    app.add_option("B", source_b_, "Another")->required();
+    declare_read_options(app, read_options_);
+    add_parsed(app, "--threads", threads_, "The most threads to use")->type_name("N");
   }
 
   Status run(bool json) override {
@@ -117,13 +136,14 @@ class Diff final : public Command {
     b_ = std::move(both[1]);
     problems_ = a_.problems;
     problems_.insert(problems_.end(), b_.problems.begin(), b_.problems.end());
-    pairs_ = pair_up(
-        a_, b_, problems_.empty() && (names_one_tensor(source_a_) || names_one_tensor(source_b_)));
+    skipped_ = a_.skipped;
+    skipped_.insert(skipped_.end(), b_.skipped.begin(), b_.skipped.end());
+    pairs_ = pairs_by_position() ? pair_by_position(a_, b_) : pair_by_name(a_, b_);
     compare_all();
 
     if (json) {
       print_report();
-    } else if (!pairs_.empty()) {
+    } else if (!pairs_.empty() || problems_.empty()) {
       print_table();
     }
     if (!problems_.empty()) return Status::BadInput;
@@ -131,6 +151,12 @@ class Diff final : public Command {
   }
 
  private:
+  bool pairs_by_position() const {
+    if (is_npy_file(source_a_) && is_npy_file(source_b_)) return true;
+    return problems_.empty() && a_.tensors.size() == 1 && b_.tensors.size() == 1 &&
+           (name_is_irrelevant(source_a_) || name_is_irrelevant(source_b_));
+  }
+
   /// The pairs start with the tensors of A, in their order.
   void compare_all() {
     const auto errors = for_each_tensor(a_.tensors, threads_, [&](std::size_t i, auto& windows) {
@@ -151,10 +177,9 @@ class Diff final : public Command {
     if (pair.b == nullptr) {
       return may_hide(b_, pair.name()) ? Outcome::Unreadable : Outcome::OnlyInA;
     }
-    if (pair.a->spec().shape != pair.b->spec().shape) return Outcome::Shape;
-    if (pair.a->spec().dtype != pair.b->spec().dtype) return Outcome::Type;
-    const Difference& found =
-        pair.difference.emplace(difference(pair.a->map(), pair.b->map(), windows));
+    if (pair.a->shape() != pair.b->shape()) return Outcome::Shape;
+    if (pair.a->type_name() != pair.b->type_name()) return Outcome::Type;
+    const Difference& found = pair.difference.emplace(difference(*pair.a, *pair.b, windows));
     return found.differing == 0 ? Outcome::Equal : Outcome::Differs;
   }
 
@@ -164,11 +189,17 @@ class Diff final : public Command {
 
   void print_report() const {
     Json total = Json::object();
-    for (std::size_t i = 0; i < counts_.size(); ++i) total.set(outcome_names[i], counts_[i]);
-    print_json(
-        "tensors", pairs_.size(), [this](std::size_t i) { return describe(pairs_[i]); },
-        Json::object(
-            {{"equal", all_equal()}, {"total", total}, {"errors", problems_json(problems_)}}));
+    for (std::size_t i = 0; i < counts_.size(); ++i)
+      total[std::string(outcome_names[i])] = counts_[i];
+    open_object(Json::object(), "tensors");
+    ListPrinter list;
+    for (const Pair& pair : pairs_) list.add(pair_json(pair));
+    list.close();
+    close_object({{"equal", all_equal()},
+                  {"total", total},
+                  {"errors", problems_json(problems_)},
+                  {"skipped", skipped_json(skipped_)}});
+    print_line();
   }
 
   void print_table() const {
@@ -187,12 +218,12 @@ class Diff final : public Command {
       if (counts_[i] == 0) continue;
       summary += fmt::format("{}{}: {}", summary.empty() ? "" : ", ", outcome_text(i), counts_[i]);
     }
-    print_line(summary);
+    print_line((pairs_.empty() ? "no tensors" : summary) + gaps_text(problems_, skipped_));
   }
 
   std::string source_a_;
   std::string source_b_;
-  io::ReadOptions read_options_;
+  io::ReadOptions read_options_{.foreign_types = true};
   int threads_ = 0;
 
   io::Listing a_;
@@ -200,6 +231,7 @@ class Diff final : public Command {
   std::vector<Pair> pairs_;
   std::array<std::size_t, outcome_names.size()> counts_{};
   std::vector<io::Problem> problems_;
+  std::vector<io::Skipped> skipped_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 #include "command.hpp"
 #include "support/call_arguments.hpp"
 #include "support/console.hpp"
+#include "support/json_output.hpp"
 #include "support/table.hpp"
 #include "support/tensor_text.hpp"
 #include "support/text.hpp"
@@ -13,10 +14,11 @@ namespace {
 
 class Explain final : public Command {
  public:
-  void declare(Arguments& arguments) override {
-    call_.declare(arguments);
-    input_.declare(arguments);
-    arguments.flag("--no-source", "Leave out the kernel source", with_source_, false);
+  void declare(CLI::App& app) override {
+    call_.declare(app);
+    input_.declare(app);
+    app.add_flag_callback(
+        "--no-source", [this] { with_source_ = false; }, "Leave out the kernel source");
   }
 
   Status run(bool json) override {
@@ -37,23 +39,23 @@ class Explain final : public Command {
   Json describe(const TensorView& input, const Plan& plan, const std::vector<ir::Op>& ops) const {
     const Explanation about = plan.explain();
     Json results = Json::array();
-    for (const TensorSpec& result : plan.results()) results.push(spec_json(result));
+    for (const TensorSpec& result : plan.results()) results.push_back(spec_json(result));
     Json forms = Json::array();
-    for (const ir::Op& op : ops) forms.push(Json::verbatim(op.to_json()));
-    Json description = Json::object({{"op", to_string(call_.op())},
-                                     {"input", spec_json(input.spec())},
-                                     {"results", results},
-                                     {"device", to_string(plan.device())},
-                                     {"layout_class", about.layout_class},
-                                     {"layout", about.layout},
-                                     {"strategy", to_string(about.strategy)},
-                                     {"schedule", about.schedule},
-                                     {"origin", about.origin},
-                                     {"launches", about.launches},
-                                     {"workspace_bytes", about.workspace_bytes},
-                                     {"notes", about.notes},
-                                     {"ir", forms}});
-    if (with_source_) description.set("source", about.source);
+    for (const ir::Op& op : ops) forms.push_back(Json::parse(op.to_json()));
+    Json description = Json{{"op", to_string(call_.op())},
+                            {"input", spec_json(input.spec())},
+                            {"results", results},
+                            {"device", to_string(plan.device())},
+                            {"layout_class", about.layout_class},
+                            {"layout", about.layout},
+                            {"strategy", to_string(about.strategy)},
+                            {"schedule", about.schedule},
+                            {"origin", about.origin},
+                            {"launches", about.launches},
+                            {"workspace_bytes", about.workspace_bytes},
+                            {"notes", about.notes},
+                            {"ir", forms}};
+    if (with_source_) description["source"] = about.source;
     return description;
   }
 

@@ -1,6 +1,8 @@
 // treefold plan PROGRAM
 #include "command.hpp"
 #include "support/console.hpp"
+#include "support/json_output.hpp"
+#include "support/parsed_option.hpp"
 #include "support/program_arguments.hpp"
 #include "support/tensor_text.hpp"
 #include "support/text.hpp"
@@ -9,55 +11,41 @@
 namespace treefold::cli {
 namespace {
 
-std::string joined(const std::vector<std::string>& names) {
-  std::string text;
-  for (const std::string& name : names) text.append(text.empty() ? "" : ", ").append(name);
-  return text;
-}
-
 template <typename Items, typename Describe>
 Json array_of(const Items& items, const Describe& describe) {
   Json array = Json::array();
-  for (const auto& item : items) array.push(describe(item));
+  for (const auto& item : items) array.push_back(describe(item));
   return array;
 }
 
 Json named_spec_json(const NamedSpec& tensor) {
-  return spec_json(tensor.spec).set("name", tensor.name);
+  return spec_json(tensor.spec, {{"name", tensor.name}});
 }
 
 Json slice_json(const InputSlice& slice) {
-  return Json::object({{"name", slice.name},
-                       {"chip", slice.chip},
-                       {"tensor", slice.tensor},
-                       {"axis", slice.axis},
-                       {"start", slice.start},
-                       {"length", slice.length}});
+  return Json{{"name", slice.name}, {"chip", slice.chip},   {"tensor", slice.tensor},
+              {"axis", slice.axis}, {"start", slice.start}, {"length", slice.length}};
 }
 
 Json kernel_json(const ProgramKernel& kernel) {
-  return Json::object({{"kind", kernel.kind},
-                       {"chip", kernel.chip},
-                       {"statements", kernel.statements},
-                       {"reads", kernel.reads},
-                       {"writes", kernel.writes},
-                       {"bytes", kernel.bytes}});
+  return Json{
+      {"kind", kernel.kind},   {"chip", or_null(kernel.chip)}, {"statements", kernel.statements},
+      {"reads", kernel.reads}, {"writes", kernel.writes},      {"bytes", kernel.bytes}};
 }
 
 Json plan_json(const Program& program, const ProgramExplanation& plan) {
   const Manifest manifest = manifest_of(program);
-  const auto stored_form = [](const auto& value) { return Json::verbatim(ir::to_json(value)); };
-  Json chip_of = Json::object();
-  for (const auto& [name, chip] : manifest.chip_of) chip_of.set(name, chip);
-  return Json::object({{"chips", manifest.chips},
-                       {"chip_of", chip_of},
-                       {"slices", array_of(manifest.slices, slice_json)},
-                       {"collectives", array_of(manifest.collectives, stored_form)},
-                       {"inputs", array_of(program.inputs(), named_spec_json)},
-                       {"outputs", array_of(program.outputs(), named_spec_json)},
-                       {"kernels", array_of(plan.kernels, kernel_json)},
-                       {"intermediate_bytes", plan.intermediate_bytes},
-                       {"ir", array_of(program.ops(), stored_form)}});
+  const auto stored_form = [](const auto& value) { return Json::parse(ir::to_json(value)); };
+  const Json chip_of = Json::object_t(manifest.chip_of.begin(), manifest.chip_of.end());
+  return Json{{"chips", manifest.chips},
+              {"chip_of", chip_of},
+              {"slices", array_of(manifest.slices, slice_json)},
+              {"collectives", array_of(manifest.collectives, stored_form)},
+              {"inputs", array_of(program.inputs(), named_spec_json)},
+              {"outputs", array_of(program.outputs(), named_spec_json)},
+              {"kernels", array_of(plan.kernels, kernel_json)},
+              {"intermediate_bytes", plan.intermediate_bytes},
+              {"ir", array_of(program.ops(), stored_form)}};
 }
 
 void print_plan(const Program& program, const ProgramExplanation& plan) {
@@ -85,11 +73,11 @@ void print_plan(const Program& program, const ProgramExplanation& plan) {
 
 class ShowPlan final : public Command {
  public:
-  void declare(Arguments& arguments) override {
-    program_.declare(arguments);
-    arguments.option("--chip", "N", "Show the program that one chip runs", chip_);
-    arguments.flag("--dot", "Print a Graphviz picture", dot_);
-    arguments.flag("--text", "Print the program's text", text_);
+  void declare(CLI::App& app) override {
+    program_.declare(app);
+    add_parsed(app, "--chip", chip_, "Show the program that one chip runs")->type_name("N");
+    app.add_flag("--dot", dot_, "Print a Graphviz picture");
+    app.add_flag("--text", text_, "Print the program's text");
   }
 
   Status run(bool json) override {

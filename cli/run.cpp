@@ -3,8 +3,11 @@
 #include <system_error>
 
 #include "command.hpp"
+#include "support/call_arguments.hpp"
 #include "support/console.hpp"
+#include "support/files.hpp"
 #include "support/input.hpp"
+#include "support/parsed_option.hpp"
 #include "support/program_arguments.hpp"
 #include "support/tensor_text.hpp"
 #include "treefold/tensor_parallel.hpp"
@@ -12,25 +15,51 @@
 namespace treefold::cli {
 namespace {
 
+/// Creates a folder and its parents, and removes the new ones again unless they are kept.
+class NewFolders {
+ public:
+  explicit NewFolders(const std::filesystem::path& folder) {
+    std::filesystem::path path;
+    for (const std::filesystem::path& part : folder) {
+      std::error_code error;
+      if (std::filesystem::create_directory(path /= part, error)) created_.push_back(path);
+      if (!error) continue;
+      remove();
+      refuse("{}: cannot create the folder: {}", path.native(), error.message());
+    }
+  }
+  NewFolders(const NewFolders&) = delete;
+  NewFolders& operator=(const NewFolders&) = delete;
+  ~NewFolders() { remove(); }
+
+  void keep() { created_.clear(); }
+
+ private:
+  void remove() {
+    std::error_code ignored;
+    for (; !created_.empty(); created_.pop_back())
+      std::filesystem::remove(created_.back(), ignored);
+  }
+
+  std::vector<std::filesystem::path> created_;
+};
+
 class Run final : public Command {
  public:
-  void declare(Arguments& arguments) override {
-    program_.declare(arguments);
-    arguments.option("-i,--input", "NAME=FILE", "An input; FILE:TENSOR picks one of several",
-                     inputs_);
-    arguments.option("-o,--output", "DIR", "Write each output there, as NAME.npy", folder_);
-    arguments.option("--void-dtype", "TYPE", "The type of an .npy's raw bytes",
-                     read_options_.void_dtype);
-    arguments.flag("--full", "Print every element of a large output", full_);
-    arguments.option("--device", "DEVICE", "cpu, cuda[:N] or opencl[:N]", options_.device);
-    arguments.option("--chip-devices", "LIST",
-                     "Run each chip on a thread and device of its own, or all on one device",
-                     chip_devices_);
-    arguments.flag("--mpi", "Run each chip on the MPI rank of its number", mpi_);
-    arguments.option("--strategy", "NAME", "unit, plane, shared or shared-plane",
-                     options_.strategy);
-    arguments.option("--threads", "N", "The most CPU threads to use", options_.threads);
-    arguments.option("--tune", "MODE", "off, cached or on", options_.tune);
+  void declare(CLI::App& app) override {
+    program_.declare(app);
+    app.add_option("-i,--input", inputs_, "An input; FILE:TENSOR picks one of several")
+        ->type_name("NAME=FILE");
+    app.add_option("-o,--output", folder_, "Write each output there, as NAME.npy")
+        ->type_name("DIR");
+    add_parsed(app, "--void-dtype", read_options_.void_dtype, "The type of an .npy's raw bytes")
+        ->type_name("TYPE");
+    app.add_flag("--full", full_, "Print every element of a large output");
+    declare_execution_options(app, options_);
+    app.add_option("--chip-devices", chip_devices_,
+                   "Run each chip on a thread and device of its own, or all on one device")
+        ->type_name("LIST");
+    app.add_flag("--mpi", mpi_, "Run each chip on the MPI rank of its number");
   }
 
   Status run(bool json) override {
@@ -39,16 +68,16 @@ class Run final : public Command {
     options_.fuse = program_.fuse();
     const NamedViews inputs = load_inputs();
     if (!mpi_) {
-      report(program,
-             chip_devices_ ? run_on_chips(program, inputs, chip_devices(), options_)
-                           : program.run(inputs, options_),
-             json);
+      deliver(program,
+              chip_devices_ ? run_on_chips(program, inputs, chip_devices(), options_)
+                            : program.run(inputs, options_),
+              json);
       return Status::Done;
     }
     Group group = Group::mpi_world();
     if (chip_devices_) options_.device = device_of_rank(group);
     const NamedTensors outputs = run_as_rank(program, inputs, group, options_);
-    if (group.rank() == 0) report(program, outputs, json);
+    if (group.rank() == 0) deliver(program, outputs, json);
     return Status::Done;
   }
 
@@ -56,12 +85,15 @@ class Run final : public Command {
   /// Files are mapped, so a chip reads only the pages of its own slices.
   NamedViews load_inputs() {
     NamedViews views;
+    input_files_ = {program_.file()};
     for (const std::string& input : inputs_) {
       const std::size_t equals = input.find('=');
       if (equals == std::string::npos) refuse("--input takes NAME=FILE, not '{}'", input);
       const std::string name = input.substr(0, equals);
       if (views.contains(name)) refuse("input '{}' is given twice", name);
-      views[name] = mapped_.emplace_back(find_input(input.substr(equals + 1), read_options_).map());
+      const io::StoredTensor stored = find_input(input.substr(equals + 1), read_options_);
+      views[name] = mapped_.emplace_back(stored.map());
+      input_files_.push_back(stored.file());
     }
     return views;
   }
@@ -85,30 +117,38 @@ class Run final : public Command {
     return std::filesystem::path(*folder_) / (name + ".npy");
   }
 
-  void save(const NamedTensors& outputs) const {
-    std::error_code error;
-    std::filesystem::create_directories(*folder_, error);
-    if (error) throw Error(ErrorKind::Io, fmt::format("{}: {}", *folder_, error.message()));
+  void save(const NamedTensors& outputs, bool json) const {
     std::vector<io::NpyFile> files;
-    for (const auto& [name, tensor] : outputs) files.push_back({file_for(name), tensor});
+    std::vector<std::filesystem::path> paths;
+    for (const auto& [name, tensor] : outputs) {
+      files.push_back({paths.emplace_back(file_for(name)), tensor});
+    }
+    NewFolders folders(*folder_);
+    check_outputs(paths, input_files_, json);
     io::save_npy(files);
+    folders.keep();
   }
 
-  void report(const Program& program, const NamedTensors& outputs, bool json) const {
-    if (folder_) save(outputs);
-    Json list = Json::array();
+  void deliver(const Program& program, const NamedTensors& outputs, bool json) const {
+    if (folder_) save(outputs, json);
+    if (json) return print_report(program, outputs);
+    if (folder_) return;
     for (const auto& [name, spec] : program.outputs()) {
-      const Tensor& tensor = outputs.at(name);
-      if (json && folder_) {
-        list.push(spec_json(spec).set("name", name).set("file", file_for(name).native()));
-      } else if (json) {
-        list.push(spec_json(spec).set("name", name).set("data", elements_json(tensor)));
-      } else if (!folder_) {
-        print_line(name + ": " + spec_text(spec));
-        print_line(tensor_text(tensor, full_));
-      }
+      print_line(name + ": " + spec_text(spec));
+      print_tensor(outputs.at(name), full_);
     }
-    if (json) print_json(Json::object({{"outputs", list}}));
+  }
+
+  void print_report(const Program& program, const NamedTensors& outputs) const {
+    open_object(Json::object(), "outputs");
+    ListPrinter list;
+    for (const auto& [name, spec] : program.outputs()) {
+      list.next();
+      print_result_json(name, outputs.at(name), folder_ ? file_for(name).native() : "");
+    }
+    list.close();
+    close_object();
+    print_line();
   }
 
   ProgramArguments program_;
@@ -116,6 +156,7 @@ class Run final : public Command {
   io::ReadOptions read_options_;
   std::vector<std::string> inputs_;
   std::vector<Tensor> mapped_;
+  std::vector<std::filesystem::path> input_files_;
   std::optional<std::string> folder_;
   std::optional<std::string> chip_devices_;
   bool mpi_ = false;

@@ -6,7 +6,7 @@
 #include "support/console.hpp"
 #include "support/each_tensor.hpp"
 #include "support/input.hpp"
-#include "support/scalar_text.hpp"
+#include "support/parsed_option.hpp"
 #include "support/table.hpp"
 #include "support/text.hpp"
 #include "treefold/audit.hpp"
@@ -31,19 +31,19 @@ std::array<Scalar, figure_names.size()> figures_of(const Statistics::Finite& fin
   return {finite.min, finite.max, finite.absmax, finite.mean, finite.std, finite.norm};
 }
 
-Json with_figures(Json object, const Statistics& figures) {
-  object.set("elements", figures.elements)
-      .set("nan", figures.nans)
-      .set("inf", figures.infinities)
-      .set("zeros", figures.zeros);
+Json with_figure_members(Json object, const Statistics& figures) {
+  object["elements"] = figures.elements;
+  object["nan"] = figures.nans;
+  object["inf"] = figures.infinities;
+  object["zeros"] = figures.zeros;
   for (std::size_t i = 0; i < figure_names.size(); ++i) {
-    object.set(figure_names[i],
-               figures.finite ? scalar_json(figures_of(*figures.finite)[i]) : Json());
+    object[figure_names[i]] = figures.finite ? scalar_json(figures_of(*figures.finite)[i]) : Json();
   }
   return object;
 }
 
-std::vector<std::string> with_figures(std::vector<std::string> cells, const Statistics& figures) {
+std::vector<std::string> with_figure_cells(std::vector<std::string> cells,
+                                           const Statistics& figures) {
   for (const std::int64_t count : {figures.nans, figures.infinities, figures.zeros}) {
     cells.push_back(std::to_string(count));
   }
@@ -56,16 +56,18 @@ std::vector<std::string> with_figures(std::vector<std::string> cells, const Stat
 
 class Stats final : public Command {
  public:
-  void declare(Arguments& arguments) override {
-    arguments.positional("PATH", "Tensor files, index.json files or folders", paths_);
-    declare_read_options(arguments, read_options_);
-    arguments.add({"--fail-on", "nan,inf,all-zero", "Exit with status 1 if a tensor has these",
-                   Count::Any, [this](std::string_view list) { choose_conditions(list); }});
-    arguments.option("--threads", "N", "The most threads to use", threads_);
+  void declare(CLI::App& app) override {
+    app.add_option("PATH", paths_, "Tensor files, index.json files or folders")->required();
+    declare_read_options(app, read_options_);
+    app.add_option("--fail-on", condition_lists_, "Exit with status 1 if a tensor has these")
+        ->type_name("nan,inf,all-zero");
+    add_parsed(app, "--threads", threads_, "The most threads to use")->type_name("N");
   }
 
   Status run(bool json) override {
+    for (const std::string& list : condition_lists_) choose_conditions(list);
     measure(list_all());
+    if (is_gate() && tensors_.empty() && problems_.empty()) fail_gate(paths_[0]);
     if (json) {
       print_report();
     } else if (!tensors_.empty() || problems_.empty()) {
@@ -77,12 +79,20 @@ class Stats final : public Command {
   }
 
  private:
+  bool is_gate() const { return !condition_lists_.empty(); }
+
+  /// A checkpoint with nothing in it has no NaN, but it must not pass for sound.
+  void fail_gate(const std::filesystem::path& file) {
+    const Error error(ErrorKind::InvalidFormat, file.string() + ": it has no tensor to check");
+    report(error.what());
+    problems_.push_back({file, std::nullopt, error});
+  }
+
   void choose_conditions(std::string_view list) {
-    if (list.empty()) refuse("give nan, inf or all-zero");
     for (const std::string_view name : split_list(list)) {
       const auto* found = std::ranges::find(conditions, name, &Condition::name);
       if (found == conditions.end())
-        refuse("unknown condition '{}'; use nan, inf or all-zero", name);
+        refuse("--fail-on: unknown condition '{}'; use nan, inf or all-zero", name);
       fail_on_[found - conditions.begin()] = true;
     }
   }
@@ -92,24 +102,31 @@ class Stats final : public Command {
     for (io::Listing& listing : list_inputs(paths_, read_options_)) {
       std::ranges::move(listing.tensors, std::back_inserter(all));
       std::ranges::move(listing.problems, std::back_inserter(problems_));
+      std::ranges::move(listing.skipped, std::back_inserter(skipped_));
+      for (const std::filesystem::path& file : listing.empty_files) {
+        if (is_gate()) fail_gate(file);
+      }
     }
     return all;
   }
 
   void measure(const std::vector<io::StoredTensor>& tensors) {
-    figures_.resize(tensors.size());
+    std::vector<std::optional<Statistics>> figures(tensors.size());
     const auto errors = for_each_tensor(tensors, threads_, [&](std::size_t i, auto& windows) {
-      figures_[i] = statistics(tensors[i].map(), windows);
+      figures[i] = statistics(tensors[i], windows);
     });
     for (std::size_t i = 0; i < tensors.size(); ++i) {
+      const io::StoredTensor& tensor = tensors[i];
       if (const std::optional<Error>& error = errors[i]) {
-        add_problem(problems_, tensors[i], *error);
+        add_problem(problems_, tensor, *error);
+      } else if (figures[i]) {
+        figures_.push_back(*figures[i]);
+        tensors_.push_back(tensor);
       } else {
-        figures_[tensors_.size()] = figures_[i];
-        tensors_.push_back(tensors[i]);
+        skipped_.push_back({tensor.file(), tensor.name(),
+                            fmt::format("its type, {}, is not numeric", tensor.type_name())});
       }
     }
-    figures_.resize(tensors_.size());
   }
 
   std::vector<std::string_view> findings_of(const Statistics& figures) const {
@@ -134,22 +151,26 @@ class Stats final : public Command {
 
   Json describe(std::size_t i) const {
     const io::StoredTensor& tensor = tensors_[i];
-    const Json identity = Json::object({{"name", tensor.name()},
-                                        {"file", tensor.file().native()},
-                                        {"dtype", to_string(tensor.spec().dtype)},
-                                        {"shape", tensor.spec().shape}});
-    return with_figures(identity, figures_[i])
-        .set("first_bad", figures_[i].first_bad)
-        .set("findings", findings_of(figures_[i]));
+    Json record = with_figure_members({{"name", tensor.name()},
+                                       {"file", tensor.file().native()},
+                                       {"dtype", tensor.type_name()},
+                                       {"shape", tensor.shape()}},
+                                      figures_[i]);
+    record["first_bad"] = or_null(figures_[i].first_bad);
+    record["findings"] = findings_of(figures_[i]);
+    return record;
   }
 
   void print_report() const {
-    const Json size =
-        Json::object({{"tensors", tensors_.size()}, {"bytes", total_bytes(tensors_)}});
-    print_json(
-        "tensors", tensors_.size(), [this](std::size_t i) { return describe(i); },
-        Json::object({{"total", with_figures(size, total_of(figures_))},
-                      {"errors", problems_json(problems_)}}));
+    open_object(Json::object(), "tensors");
+    ListPrinter list;
+    for (std::size_t i = 0; i < tensors_.size(); ++i) list.add(describe(i));
+    list.close();
+    const Json size{{"tensors", tensors_.size()}, {"bytes", total_bytes(tensors_)}};
+    close_object({{"total", with_figure_members(size, total_of(figures_))},
+                  {"errors", problems_json(problems_)},
+                  {"skipped", skipped_json(skipped_)}});
+    print_line();
   }
 
   void print_table() const {
@@ -160,28 +181,30 @@ class Stats final : public Command {
 
     Table table(columns);
     for (std::size_t i = 0; i < tensors_.size(); ++i) {
-      const auto& [type, shape] = tensors_[i].spec();
-      const std::string file = paths_.size() > 1 ? tensors_[i].file().string() + ":" : "";
-      table.add_row(
-          with_figures({file + tensors_[i].name(), to_string(shape), std::string(to_string(type))},
-                       figures_[i]));
+      const io::StoredTensor& tensor = tensors_[i];
+      const std::string file = paths_.size() > 1 ? tensor.file().string() + ":" : "";
+      table.add_row(with_figure_cells(
+          {file + tensor.name(), to_string(tensor.shape()), std::string(tensor.type_name())},
+          figures_[i]));
     }
     const Statistics total = total_of(figures_);
-    table.add_row(with_figures({"total", "", ""}, total));
+    table.add_row(with_figure_cells({"total", "", ""}, total));
     table.print();
-    print_line(fmt::format("{}, {}, {}", count_text(std::ssize(tensors_), "tensor"),
-                           count_text(total.elements, "element"),
-                           bytes_text(total_bytes(tensors_))));
+    print_line(fmt::format("{}, {}, {}{}", count_text(std::ssize(tensors_), "tensor"),
+                           count_text(total.elements, "element"), bytes_text(total_bytes(tensors_)),
+                           gaps_text(problems_, skipped_)));
   }
 
   std::vector<std::string> paths_;
-  io::ReadOptions read_options_;
+  io::ReadOptions read_options_{.foreign_types = true};
+  std::vector<std::string> condition_lists_;
   std::array<bool, conditions.size()> fail_on_{};
   int threads_ = 0;
 
   std::vector<io::StoredTensor> tensors_;  ///< Those that were read, each with its `figures_`.
   std::vector<Statistics> figures_;
   std::vector<io::Problem> problems_;
+  std::vector<io::Skipped> skipped_;
 };
 
 }  // namespace

@@ -4,11 +4,11 @@
 #include "command.hpp"
 #include "support/call_arguments.hpp"
 #include "support/console.hpp"
-#include "support/json.hpp"
+#include "support/files.hpp"
+#include "support/json_output.hpp"
 #include "support/progress.hpp"
 #include "support/table.hpp"
 #include "support/text.hpp"
-#include "support/text_file.hpp"
 #include "support/workloads.hpp"
 #include "treefold/tuning.hpp"
 
@@ -23,18 +23,15 @@ std::string time_text(double seconds) { return fmt::format("{:.2f} us", seconds 
 Json report_json(const Workload& workload, const TuneReport& report) {
   Json candidates = Json::array();
   for (const TuneTrial& trial : report.trials) {
-    candidates.push(Json::object({{"name", trial.name},
-                                  {"schedule", trial.schedule},
-                                  {"outcome", to_string(trial.outcome)},
-                                  {"seconds", trial.seconds}}));
+    candidates.push_back(Json{{"name", trial.name},
+                              {"schedule", trial.schedule},
+                              {"outcome", to_string(trial.outcome)},
+                              {"seconds", or_null(trial.seconds)}});
   }
-  return Json::object({{"workload", workload.name()},
-                       {"key", to_string(report.key)},
-                       {"winner", report.winner},
-                       {"bytes", report.bytes},
-                       {"tuning_seconds", report.seconds},
-                       {"stored", report.stored},
-                       {"candidates", candidates}});
+  return Json{{"workload", workload.name()},      {"key", to_string(report.key)},
+              {"winner", report.winner},          {"bytes", report.bytes},
+              {"tuning_seconds", report.seconds}, {"stored", report.stored},
+              {"candidates", candidates}};
 }
 
 void print_report(const Workload& workload, const TuneReport& report) {
@@ -68,52 +65,49 @@ void list_store(bool json) {
                {"device"}});
   const std::vector<TuneRecord> stored = stored_tunings();
   for (const TuneRecord& record : stored) {
-    records.push(Json::object({{"device", record.device},
-                               {"checksum", record.checksum},
-                               {"key", record.key},
-                               {"winner", record.winner},
-                               {"name", record.name},
-                               {"seconds", record.seconds},
-                               {"default_seconds", record.default_seconds}}));
+    records.push_back(Json{{"device", record.device},
+                           {"checksum", record.checksum},
+                           {"key", record.key},
+                           {"winner", record.winner},
+                           {"name", record.name},
+                           {"seconds", record.seconds},
+                           {"default_seconds", record.default_seconds}});
     table.add_row({record.key, record.name, time_text(record.seconds),
                    time_text(record.default_seconds), record.checksum, record.device});
   }
-  if (json) return print_json(Json::object({{"records", records}}));
+  if (json) return print_json(Json{{"records", records}});
   stored.empty() ? print_line("no stored tunings") : table.print();
 }
 
 void print_count(const char* verb, std::int64_t count, bool json) {
-  if (json) return print_json(Json::object({{verb, count}}));
+  if (json) return print_json(Json{{verb, count}});
   print_line(fmt::format("{} {}", verb, count_text(count, "tuning")));
 }
 
 class Tune final : public Command {
  public:
-  void declare(Arguments& arguments) override {
-    Arguments of_call;
-    call_.declare(of_call);
-    input_.declare(of_call);
-    // Only one of the forms has an OP, so note what is given, to refuse it in the others.
-    for (Argument argument : of_call.list()) {
-      if (argument.names == "--strategy" || argument.names == "--tune") continue;
-      if (argument.count == Count::One) argument.count = Count::Optional;
-      argument.store = [this, name = argument.names, store = argument.store](auto text) {
-        given_.push_back(name);
-        store(text);
-      };
-      arguments.add(argument);
+  void declare(CLI::App& app) override {
+    call_.declare(app);
+    input_.declare(app);
+    for (const char* chosen_by_tuning : {"--strategy", "--tune"}) {
+      app.remove_option(app.get_option(chosen_by_tuning));
     }
-    arguments.option("--workloads", "FILE", "Tune each line of a JSON Lines file", workloads_);
-    arguments.flag("--exhaustive", "Neither drop a candidate nor stop early", options_.exhaustive);
-    arguments.flag("--no-store", "Show the times, and keep nothing", options_.store, false);
-    arguments.flag("--list", "List the stored winners", list_);
-    arguments.flag("--clear", "Remove the stored winners", clear_);
-    arguments.option("--export", "FILE", "Write the stored winners as a bundle", export_);
-    arguments.option("--import", "FILE", "Add a bundle to the stored winners", import_);
+    op_ = app.get_option("OP")->required(false);
+    call_options_ = app.get_options();
+
+    app.add_option("--workloads", workloads_, "Tune each line of a JSON Lines file")
+        ->type_name("FILE");
+    app.add_flag("--exhaustive", options_.exhaustive, "Neither drop a candidate nor stop early");
+    app.add_flag_callback(
+        "--no-store", [this] { options_.store = false; }, "Show the times, and keep nothing");
+    app.add_flag("--list", list_, "List the stored winners");
+    app.add_flag("--clear", clear_, "Remove the stored winners");
+    app.add_option("--export", export_, "Write the stored winners as a bundle")->type_name("FILE");
+    app.add_option("--import", import_, "Add a bundle to the stored winners")->type_name("FILE");
   }
 
   Status run(bool json) override {
-    const bool has_op = std::ranges::count(given_, "OP") > 0;
+    const bool has_op = op_->count() > 0;
     const std::array forms{has_op, workloads_.has_value(), list_,
                            clear_, export_.has_value(),    import_.has_value()};
     if (std::ranges::count(forms, true) != 1) {
@@ -124,9 +118,10 @@ class Tune final : public Command {
       const Tensor input = input_.load();
       return tune({{call_.op(), input, with_stand_ins(call_.op(), input, options)}}, json);
     }
-    for (const std::string& name : given_) {
-      if (!workloads_ || (name != "--device" && name != "--threads"))
-        refuse("{} needs an OP", name);
+    for (const CLI::Option* option : call_options_) {
+      const std::string name = option->get_name();
+      const bool suits_workloads = workloads_ && (name == "--device" || name == "--threads");
+      if (option->count() > 0 && !suits_workloads) refuse("{} needs an OP", name);
     }
     if (workloads_)
       return tune(parse_workloads(read_text(*workloads_, max_file_bytes), *workloads_, options),
@@ -150,8 +145,10 @@ class Tune final : public Command {
     if (clear_) print_count("removed", clear_tunings(), json);
     if (import_) print_count("imported", import_bundle(*import_), json);
     if (export_) {
-      write_text(*export_, export_tunings());
-      print_count("exported", std::ssize(stored_tunings()), json);
+      check_outputs(std::array{std::filesystem::path(*export_)}, {}, json);
+      const bool silent = is_standard_output(*export_);
+      io::save_bytes(*export_, export_tunings());
+      if (!silent) print_count("exported", std::ssize(stored_tunings()), json);
     }
   }
 
@@ -172,21 +169,22 @@ class Tune final : public Command {
       };
       const TuneReport report = sets[i].tune(options);
       bar.erase();
-      reports.push(report_json(workloads[i], report));
+      reports.push_back(report_json(workloads[i], report));
       if (!json) print_report(workloads[i], report);
       all_stored &= report.stored;
       if (std::ranges::count(report.trials, TuneOutcome::WrongBits, &TuneTrial::outcome) > 0) {
         status = Status::Finding;
       }
     }
-    if (json) print_json(Json::object({{"tunings", reports}}));
+    if (json) print_json(Json{{"tunings", reports}});
     if (options_.store && !all_stored) refuse("the winners could not be stored");
     return status;
   }
 
   CallArguments call_;
   LayoutArguments input_;
-  std::vector<std::string> given_;
+  const CLI::Option* op_ = nullptr;
+  std::vector<CLI::Option*> call_options_;  ///< Only the form with an OP takes these.
   TuneOptions options_;
   std::optional<std::string> workloads_;
   std::optional<std::string> export_;

@@ -1,78 +1,97 @@
 #include "support/call_arguments.hpp"
 
+#include <algorithm>
+
 #include "support/console.hpp"
 #include "support/input.hpp"
+#include "support/parsed_option.hpp"
+#include "support/text.hpp"
 #include "treefold/plan.hpp"
+#include "treefold/tables.hpp"
 #include "treefold/tuning.hpp"
 
 namespace treefold::cli {
 namespace {
 
-struct Operand {
-  const char* option;
-  const char* help;
-  std::optional<TensorView> ReduceOptions::* field;
-};
-
-constexpr std::array<Operand, 5> operands{{
-    {"--where", "A bool mask; false skips an element", &ReduceOptions::where},
-    {"--other", "dot: the second factor", &ReduceOptions::other},
-    {"--ids", "log_prob: one integer for each row", &ReduceOptions::ids},
-    {"--weight", "rms_norm, layer_norm: the scale", &ReduceOptions::weight},
-    {"--bias", "layer_norm: the shift", &ReduceOptions::bias},
-}};
-
-std::string op_names() {
-  std::string names;
+/// The names of the ops whose rows satisfy `chosen`.
+std::string op_names(const auto& chosen) {
+  std::vector<std::string> names;
   for (const Reduction op : all_reductions()) {
-    names.append(names.empty() ? "" : ", ").append(to_string(op));
+    if (chosen(op_info(op))) names.emplace_back(to_string(op));
   }
-  return names;
+  return joined(names);
+}
+
+std::string hyphenated(std::string_view name) {
+  std::string text(name);
+  std::ranges::replace(text, '_', '-');
+  return text;
+}
+
+/// "--skip-nan" for skip_nan, and "-k,--k" for k.
+std::string flag_names(const OptionInfo& option) {
+  const std::string name = hyphenated(option.name);
+  return (name.size() == 1 ? "-" + name + ",--" : "--") + name;
+}
+
+std::string flag_help(const OptionInfo& option) {
+  if (option.use != OptionUse::Parameter) return std::string(option.help);
+  return fmt::format("{} ({})", option.help,
+                     op_names([&](const OpInfo& op) { return op.takes(option); }));
+}
+
+/// An option that is on by default gets a flag that turns it off.
+void add_flag_for(CLI::App& app, const OptionInfo& option, bool& field) {
+  if (!field) {
+    app.add_flag(flag_names(option), field, flag_help(option));
+    return;
+  }
+  const auto turn_off = [&field] { field = false; };
+  if (option.name == "largest") {
+    app.add_flag_callback("--smallest", turn_off, "Select the smallest, not the largest (topk)");
+  } else {
+    app.add_flag_callback("--no-" + hyphenated(option.name), turn_off,
+                          "Turn off: " + flag_help(option));
+  }
+}
+
+void add_flag_for(CLI::App& app, const OptionInfo& option, Axes& field) {
+  const std::string help =
+      fmt::format("{}, or [] for none. By default all, but the last for {}", option.help,
+                  op_names([](const OpInfo& op) { return op.default_axes == DefaultAxes::Last; }));
+  add_parsed(app, flag_names(option), field, help)->type_name("A[,B...]")->take_all();
+}
+
+template <typename Field>
+void add_flag_for(CLI::App& app, const OptionInfo& option, Field& field) {
+  constexpr bool is_type = std::is_same_v<Field, std::optional<DType>>;
+  constexpr bool is_number =
+      std::is_arithmetic_v<Field> || std::is_same_v<Field, std::optional<double>>;
+  add_parsed(app, flag_names(option), field, flag_help(option))
+      ->type_name(is_type     ? "TYPE"
+                  : is_number ? "N"
+                              : "NAME");
 }
 
 }  // namespace
 
-void CallArguments::declare(Arguments& arguments) {
-  arguments.positional("OP", op_names(), op_);
-  arguments.add({"--axis", "A[,B...]",
-                 "Axes to reduce, or [] for none; by default all, or the last for topk and the "
-                 "ops after it",
-                 Count::Any, [this](std::string_view text) {
-                   Dims given;
-                   parse_into(text, given);
-                   Dims axes = options_.axes.list().value_or(Dims{});
-                   for (const std::int64_t axis : given) axes.push_back(axis);
-                   options_.axes = axes;
-                 }});
-  arguments.flag("--keepdims", "Keep reduced axes, with a length of 1", options_.keepdims);
-  declare_numerics(arguments);
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    arguments.option(operands[i].option, "FILE", operands[i].help, operand_sources_[i]);
-  }
-  declare_placement(arguments);
+void CallArguments::declare(CLI::App& app) {
+  add_parsed(app, "OP", op_, op_names([](const OpInfo& /*op*/) { return true; }))->required();
+  const auto add = [&]<typename Field>(const OptionInfo& option, Field& field) {
+    if constexpr (std::is_same_v<Field, std::optional<TensorView>>) {
+      app.add_option(flag_names(option), sources_[option.name], flag_help(option))
+          ->type_name("FILE");
+    } else {
+      add_flag_for(app, option, field);
+    }
+  };
+  for_each_option(options_, add);
+  for_each_execution_option(options_, add);
 }
 
-void CallArguments::declare_numerics(Arguments& arguments) {
-  arguments.option("--dtype", "TYPE", "The type of the result", options_.dtype);
-  arguments.option("--accumulate", "TYPE", "float64 widens the accumulator", options_.accumulate);
-  arguments.option("--index-dtype", "TYPE", "The type of indices that come with values",
-                   options_.index_dtype);
-  arguments.flag("--skip-nan", "Pass over NaNs", options_.skip_nan);
-  arguments.option("--correction", "C", "var, std, var_mean: subtract this from the count",
-                   options_.correction);
-  arguments.option("--ord", "1|2|inf", "norm: its order; 2 by default", options_.ord);
-  arguments.option("-k,--k", "K", "topk: how many; 1 by default", options_.k);
-  arguments.flag("--smallest", "topk: take the smallest", options_.largest, false);
-  arguments.option("--eps", "E", "rms_norm, layer_norm: added under the root", options_.eps);
-  arguments.option("--numerics", "V", "The numerics version; 1 by default", options_.numerics);
-}
-
-void CallArguments::declare_placement(Arguments& arguments) {
-  arguments.option("--device", "DEVICE", "cpu, cuda[:N] or opencl[:N]", options_.device);
-  arguments.option("--strategy", "NAME", "Force unit, plane, shared or shared-plane",
-                   options_.strategy);
-  arguments.option("--threads", "N", "The most CPU threads to use", options_.threads);
-  arguments.option("--tune", "MODE", "off, cached or on; overrides TREEFOLD_TUNE", options_.tune);
+void declare_execution_options(CLI::App& app, ProgramOptions& options) {
+  for_each_execution_option(
+      options, [&](const OptionInfo& option, auto& field) { add_flag_for(app, option, field); });
 }
 
 ReduceOptions CallArguments::load_options(const io::ReadOptions& read_options) {
@@ -82,20 +101,25 @@ ReduceOptions CallArguments::load_options(const io::ReadOptions& read_options) {
   tune_mode();
 
   ReduceOptions options = options_;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    if (const std::optional<std::string>& source = operand_sources_[i]) {
-      const io::StoredTensor stored = find_input(*source, {.void_dtype = read_options.void_dtype});
-      options.*operands[i].field = operands_.emplace_back(stored.map()).view();
+  for_each_option(options, [&]<typename Field>(const OptionInfo& option, Field& field) {
+    if constexpr (std::is_same_v<Field, std::optional<TensorView>>) {
+      const std::string& source = sources_[option.name];
+      if (source.empty()) return;
+      const io::StoredTensor stored = find_input(source, {.void_dtype = read_options.void_dtype});
+      field = mapped_.emplace_back(stored.map()).view();
+      files_.push_back(stored.file());
     }
-  }
+  });
   return options;
 }
 
-void LayoutArguments::declare(Arguments& arguments) {
-  arguments.positional("FILE", "A file with the input; or give --shape", source_);
-  arguments.option("--shape", "N,M,...", "The shape of a dense input, in place of a file", shape_);
-  arguments.option("--input-dtype", "TYPE", "The type of that input; float32 by default", dtype_);
-  declare_read_options(arguments, read_options_);
+void LayoutArguments::declare(CLI::App& app) {
+  app.add_option("FILE", source_, "A file with the input; or give --shape");
+  add_parsed(app, "--shape", shape_, "The shape of a dense input, in place of a file")
+      ->type_name("N,M,...");
+  add_parsed(app, "--input-dtype", dtype_, "The type of that input; float32 by default")
+      ->type_name("TYPE");
+  declare_read_options(app, read_options_);
 }
 
 Tensor LayoutArguments::load() const {
@@ -106,24 +130,20 @@ Tensor LayoutArguments::load() const {
 }
 
 ReduceOptions with_stand_ins(Reduction op, const TensorView& x, ReduceOptions options) {
-  if (op == Reduction::Dot && !options.other) options.other = x;
-  if (op == Reduction::LogProb && !options.ids) {
-    options.ids = TensorView::contiguous(nullptr, DType::Int64, {});
-    options.ids =
-        TensorView::contiguous(nullptr, DType::Int64, infer_results(op, x, options)[0].shape);
-  }
+  const OpInfo& info = op_info(op);
+  const std::span required = std::span(info.parameters).first(info.required);
+  for_each_option(options, [&]<typename Field>(const OptionInfo& option, Field& field) {
+    if constexpr (std::is_same_v<Field, std::optional<TensorView>>) {
+      if (field || std::ranges::count(required, option.name) == 0) return;
+      field = x;
+      if (!option.per_result) return;
+      // A scalar fits results of any shape, so it serves to ask what that shape is.
+      const DType type = option.elements == OptionElements::Integers ? DType::Int64 : x.dtype;
+      field = TensorView::contiguous(nullptr, type, {});
+      field = TensorView::contiguous(nullptr, type, infer_results(op, x, options)[0].shape);
+    }
+  });
   return options;
-}
-
-std::vector<std::string> result_names(Reduction op) {
-  switch (op) {
-    case Reduction::VarMean: return {"var", "mean"};
-    case Reduction::MinMax: return {"min", "max"};
-    case Reduction::MinWithIndex:
-    case Reduction::MaxWithIndex:
-    case Reduction::TopK: return {"values", "indices"};
-    default: return {std::string(to_string(op))};
-  }
 }
 
 }  // namespace treefold::cli

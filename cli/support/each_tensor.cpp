@@ -6,7 +6,6 @@
 #include <mutex>
 #include <numeric>
 
-#include "support/input.hpp"
 #include "support/progress.hpp"
 
 namespace treefold::cli {
@@ -16,6 +15,12 @@ namespace {
 constexpr int max_side_by_side = 16;
 
 }  // namespace
+
+std::int64_t total_bytes(std::span<const io::StoredTensor> tensors) {
+  std::int64_t bytes = 0;
+  for (const io::StoredTensor& tensor : tensors) bytes += tensor.spec().bytes();
+  return bytes;
+}
 
 std::vector<std::optional<Error>> for_each_tensor(std::span<const io::StoredTensor> tensors,
                                                   int threads, const TensorWork& work) {

@@ -3,9 +3,15 @@
 #include <algorithm>
 
 #include "support/console.hpp"
+#include "support/parsed_option.hpp"
+#include "support/text.hpp"
 
 namespace treefold::cli {
 namespace {
+
+// A folder may hold any number of other files. --json lists all that were skipped.
+constexpr std::size_t max_notes_shown = 20;
+constexpr std::size_t max_skipped_shown = 8;
 
 /// The longest part before a colon that exists is the path, so either part may hold colons.
 std::string take_pattern(const std::string& source, io::ReadOptions& options) {
@@ -33,7 +39,10 @@ void add_unmatched(io::Listing& listing, const std::string& path,
 }
 
 void report_listing(const io::Listing& listing, const std::string& source) {
-  for (const std::string& note : listing.notes) report("note: " + note);
+  const std::size_t shown = std::min(listing.notes.size(), max_notes_shown);
+  for (std::size_t i = 0; i < shown; ++i) report("note: " + listing.notes[i]);
+  if (shown < listing.notes.size())
+    report(fmt::format("and {} more notes", listing.notes.size() - shown));
   if (listing.tensors.empty() && listing.problems.empty()) {
     report("note: " + nothing_in(source, listing.unmatched));
   }
@@ -42,11 +51,12 @@ void report_listing(const io::Listing& listing, const std::string& source) {
 
 }  // namespace
 
-void declare_read_options(Arguments& arguments, io::ReadOptions& options) {
-  arguments.option("--match", "GLOB", "Read only tensors whose names match; may be repeated",
-                   options.match);
-  arguments.option("--void-dtype", "TYPE", "The type of .npy arrays that are stored as raw bytes",
-                   options.void_dtype);
+void declare_read_options(CLI::App& app, io::ReadOptions& options) {
+  app.add_option("--match", options.match, "Read only tensors whose names match; may be repeated")
+      ->type_name("GLOB");
+  add_parsed(app, "--void-dtype", options.void_dtype,
+             "The type of .npy arrays that are stored as raw bytes")
+      ->type_name("TYPE");
 }
 
 std::vector<io::Listing> list_inputs(std::span<const std::string> sources,
@@ -79,12 +89,6 @@ io::StoredTensor find_input(const std::string& source, io::ReadOptions options) 
   return io::find_tensor(path, options);
 }
 
-std::int64_t total_bytes(std::span<const io::StoredTensor> tensors) {
-  std::int64_t bytes = 0;
-  for (const io::StoredTensor& tensor : tensors) bytes += tensor.spec().bytes();
-  return bytes;
-}
-
 bool is_about(const Error& error, const io::StoredTensor& tensor) {
   return std::string_view(error.what()).starts_with(tensor.file().native() + ": ");
 }
@@ -102,10 +106,32 @@ void add_problem(std::vector<io::Problem>& problems, const io::StoredTensor& ten
 Json problems_json(const std::vector<io::Problem>& problems) {
   Json list = Json::array();
   for (const auto& [file, tensor, error] : problems) {
-    list.push(
-        Json::object({{"file", file.native()}, {"tensor", tensor}, {"message", error.what()}}));
+    list.push_back(
+        Json{{"file", file.native()}, {"tensor", or_null(tensor)}, {"message", error.what()}});
   }
   return list;
+}
+
+Json skipped_json(const std::vector<io::Skipped>& skipped) {
+  Json list = Json::array();
+  for (const auto& [file, tensor, reason] : skipped) {
+    list.push_back(Json{{"file", file.native()}, {"tensor", or_null(tensor)}, {"reason", reason}});
+  }
+  return list;
+}
+
+std::string gaps_text(const std::vector<io::Problem>& problems,
+                      const std::vector<io::Skipped>& skipped) {
+  std::string text = problems.empty() ? "" : "; " + count_text(std::ssize(problems), "error");
+  std::vector<std::string> names;
+  for (const auto& [file, tensor, reason] : skipped) {
+    if (names.size() < max_skipped_shown)
+      names.push_back(file.string() + (tensor ? ":" + *tensor : ""));
+  }
+  if (!names.empty()) text += "; not read: " + printable(joined(names));
+  if (names.size() < skipped.size())
+    text += fmt::format(" and {} more", skipped.size() - names.size());
+  return text;
 }
 
 }  // namespace treefold::cli

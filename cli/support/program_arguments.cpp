@@ -1,16 +1,20 @@
 #include "support/program_arguments.hpp"
 
 #include "support/console.hpp"
-#include "support/text_file.hpp"
+#include "support/files.hpp"
+#include "support/parsed_option.hpp"
 #include "treefold/tensor_parallel.hpp"
 
 namespace treefold::cli {
 
-void ProgramArguments::declare(Arguments& arguments) {
-  arguments.positional("PROGRAM", "A .fold file, or - for standard input", file_);
-  arguments.option("--split", "N", "First split the program's matmuls over N chips", split_);
-  arguments.option("--order", "chain|tree", "How --split adds the partials (chain)", order_);
-  arguments.flag("--no-fuse", "Give each statement a kernel of its own", fuse_, false);
+void ProgramArguments::declare(CLI::App& app) {
+  app.add_option("PROGRAM", file_, "A .fold file, or - for standard input")->required();
+  add_parsed(app, "--split", split_, "First split the program's matmuls over N chips")
+      ->type_name("N");
+  app.add_option("--order", order_, "How --split adds the partials (chain)")
+      ->type_name("chain|tree");
+  app.add_flag_callback(
+      "--no-fuse", [this] { fuse_ = false; }, "Give each statement a kernel of its own");
 }
 
 Program ProgramArguments::load() const {

@@ -1,9 +1,9 @@
 #pragma once
 
+#include <CLI/CLI.hpp>
 #include <optional>
 #include <string>
 
-#include "support/arguments.hpp"
 #include "treefold/program.hpp"
 
 namespace treefold::cli {
@@ -11,11 +11,12 @@ namespace treefold::cli {
 /// The program of `run` and `plan`, and the options that change its statements or kernels.
 class ProgramArguments {
  public:
-  void declare(Arguments& arguments);
+  void declare(CLI::App& app);
 
   /// Reads, checks and, if asked to, splits the program. Errors start with its file's name.
   Program load() const;
 
+  const std::string& file() const { return file_; }
   bool fuse() const { return fuse_; }
 
  private:

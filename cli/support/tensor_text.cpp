@@ -1,9 +1,11 @@
 #include "support/tensor_text.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 #include <cstring>
-#include <type_traits>
 
+#include "support/console.hpp"
 #include "support/text.hpp"
 #include "treefold/reduce.hpp"
 
@@ -22,94 +24,87 @@ Tensor readable(const TensorView& tensor) {
   return sum(host, {.axes = Axes::none(), .dtype = DType::Float32});
 }
 
-/// Calls `use` with the element of a readable tensor at `address`.
-auto visit_element(DType type, const char* address, const auto& use) {
-  const auto read = [&](auto value) {
-    std::memcpy(&value, address, sizeof value);
-    return use(value);
-  };
-  switch (type) {
-    case DType::Float64: return read(double{});
-    case DType::Float32: return read(float{});
-    case DType::Int8: return read(std::int8_t{});
-    case DType::Int16: return read(std::int16_t{});
-    case DType::Int32: return read(std::int32_t{});
-    case DType::Int64: return read(std::int64_t{});
-    case DType::UInt8: return read(std::uint8_t{});
-    case DType::UInt16: return read(std::uint16_t{});
-    case DType::UInt32: return read(std::uint32_t{});
-    case DType::UInt64: return read(std::uint64_t{});
-    default: return use(*address != 0);
-  }
+template <typename Float>
+std::string number_text(Float value, bool json) {
+  return json && !std::isfinite(value) ? fmt::format("\"{}\"", non_finite_name(value))
+                                       : float_text(value);
 }
 
-Json nested_json(const TensorView& view, int axis, const char* address) {
-  if (axis == view.rank()) {
-    return visit_element(view.dtype, address, [](auto value) { return Json(value); });
-  }
-  Json items = Json::array();
+/// Of the element of a readable tensor at `address`.
+std::string element_text(DType type, const char* address, bool json) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, address, size_of(type));
+  if (type == DType::Float64) return number_text(std::bit_cast<double>(bits), json);
+  if (is_float(type))
+    return number_text(std::bit_cast<float>(static_cast<std::uint32_t>(bits)), json);
+  if (!is_integer(type)) return bits != 0 ? "true" : "false";
+  if (!is_signed_integer(type)) return std::to_string(bits);
+  const int spare_bits = 64 - 8 * size_of(type);  // Shifting up and back extends the sign.
+  return std::to_string(static_cast<std::int64_t>(bits << spare_bits) >> spare_bits);
+}
+
+void print_nested_json(const TensorView& view, int axis, const char* address) {
+  if (axis == view.rank()) return print_text(element_text(view.dtype, address, true));
+  print_text("[");
   for (std::int64_t i = 0; i < view.shape[axis]; ++i) {
-    items.push(nested_json(view, axis + 1, address + i * view.byte_strides[axis]));
+    if (i > 0) print_text(", ");
+    print_nested_json(view, axis + 1, address + i * view.byte_strides[axis]);
   }
-  return items;
+  print_text("]");
 }
 
+/// Walks the tensor twice: in silence to find its widest element, and then to print it.
 class Printer {
  public:
   Printer(const TensorView& view, bool summarise) : view_(view), summarise_(summarise) {}
 
-  std::string text() {
-    write(0, static_cast<const char*>(view_.data));  // The first pass finds the width.
-    text_.clear();
-    line_start_ = 0;
-    write(0, static_cast<const char*>(view_.data));
-    return std::move(text_);
+  void print() {
+    for (const bool silent : {true, false}) {
+      silent_ = silent;
+      column_ = 0;
+      write(0, static_cast<const char*>(view_.data));
+    }
+    print_line();
   }
 
  private:
+  void put(std::string_view text) {
+    if (!silent_) print_text(text);
+    column_ += text.size();
+  }
+
   void write(int axis, const char* address) {
-    if (axis == view_.rank()) return write_element(address);
+    if (axis == view_.rank()) {
+      const std::string element = element_text(view_.dtype, address, false);
+      width_ = std::max(width_, element.size());
+      return put(std::string(width_ - element.size(), ' ') + element);
+    }
     const std::int64_t length = view_.shape[axis];
-    text_ += '[';
+    put("[");
     for (std::int64_t i = 0; i < length; ++i) {
       if (i > 0) separate(axis);
       if (summarise_ && i == edge_items && length > 2 * edge_items) {
-        text_ += "...";
+        put("...");
         i = length - edge_items - 1;
       } else {
         write(axis + 1, address + i * view_.byte_strides[axis]);
       }
     }
-    text_ += ']';
-  }
-
-  void write_element(const char* address) {
-    const std::string element = visit_element(view_.dtype, address, []<typename T>(T value) {
-      if constexpr (std::is_floating_point_v<T>) {
-        return float_text(value);
-      } else {
-        return Json(value).text();
-      }
-    });
-    width_ = std::max(width_, element.size());
-    text_.append(width_ - element.size(), ' ').append(element);
+    put("]");
   }
 
   void separate(int axis) {
     const int inner_axes = view_.rank() - axis - 1;
-    if (inner_axes == 0 && text_.size() - line_start_ + width_ + 3 <= line_width) {
-      text_ += ", ";
-    } else {
-      text_ += inner_axes > 1 ? ",\n\n" : ",\n";
-      line_start_ = text_.size();
-      text_.append(axis + 1, ' ');
-    }
+    if (inner_axes == 0 && column_ + width_ + 3 <= line_width) return put(", ");
+    put(inner_axes > 1 ? ",\n\n" : ",\n");
+    column_ = 0;
+    put(std::string(axis + 1, ' '));
   }
 
   TensorView view_;
   bool summarise_;
-  std::string text_;
-  std::size_t line_start_ = 0;
+  bool silent_ = true;
+  std::size_t column_ = 0;
   std::size_t width_ = 0;
 };
 
@@ -119,19 +114,15 @@ std::string spec_text(const TensorSpec& spec) {
   return std::string(to_string(spec.dtype)) + " " + to_string(spec.shape);
 }
 
-std::string tensor_text(const TensorView& tensor, bool full) {
-  if (tensor.size() == 0) return "[]";
-  return Printer(readable(tensor), !full && tensor.size() > summary_threshold).text();
+void print_tensor(const TensorView& tensor, bool full) {
+  if (tensor.size() == 0) return print_line("[]");
+  Printer(readable(tensor), !full && tensor.size() > summary_threshold).print();
 }
 
-Json spec_json(const TensorSpec& spec) {
-  return Json::object({{"dtype", to_string(spec.dtype)}, {"shape", spec.shape}});
-}
-
-Json elements_json(const TensorView& tensor) {
-  if (tensor.size() == 0) return Json::array();  // Its other axes may be of any length.
+void print_json_elements(const TensorView& tensor) {
+  if (tensor.size() == 0) return print_text("[]");  // Its other axes may be of any length.
   const Tensor host = readable(tensor);
-  return nested_json(host, 0, host.data<const char>());
+  print_nested_json(host, 0, host.data<const char>());
 }
 
 }  // namespace treefold::cli

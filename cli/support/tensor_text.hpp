@@ -1,8 +1,8 @@
+// Elements are printed as they are read, so printing takes no memory for the text.
 #pragma once
 
 #include <string>
 
-#include "support/json.hpp"
 #include "treefold/view.hpp"
 
 namespace treefold::cli {
@@ -10,14 +10,11 @@ namespace treefold::cli {
 /// "float32 [4, 8]".
 std::string spec_text(const TensorSpec& spec);
 
-/// Nested and aligned, as NumPy prints an array. Unless `full` is set, a tensor of over 1000
-/// elements shows only the ends of each axis.
-std::string tensor_text(const TensorView& tensor, bool full = false);
+/// Nested and aligned, as NumPy prints an array, with a line break at the end. Unless `full` is
+/// set, a tensor of over 1000 elements shows only the ends of each axis.
+void print_tensor(const TensorView& tensor, bool full);
 
-/// {"dtype": ..., "shape": [...]}.
-Json spec_json(const TensorSpec& spec);
-
-/// Every element, in nested arrays.
-Json elements_json(const TensorView& tensor);
+/// Every element, as nested JSON arrays.
+void print_json_elements(const TensorView& tensor);
 
 }  // namespace treefold::cli

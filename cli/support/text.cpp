@@ -70,18 +70,19 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string json_string(std::string_view text) {
-  std::string result = "\"";
-  while (!text.empty()) {
-    const auto [bytes, code, valid] = take_character(text);
-    if (!valid || is_control(code)) {
-      result += fmt::format("\\u{:04x}", valid ? std::uint32_t{code} : 0xfffd);
+std::string printable_json_line(std::string_view json) {
+  std::string result;
+  while (!json.empty()) {
+    const Character next = take_character(json);
+    if (next.code == '\n') {
+      if (result.ends_with(',')) result += ' ';
+    } else if (is_control(next.code)) {
+      result += fmt::format("\\u{:04x}", std::uint32_t{next.code});
     } else {
-      if (code == '"' || code == '\\') result += '\\';
-      result += bytes;
+      result += next.bytes;
     }
   }
-  return result + '"';
+  return result;
 }
 
 std::size_t display_width(std::string_view text) {
@@ -99,6 +100,24 @@ std::size_t display_width(std::string_view text) {
 
 std::string float_text(double value) { return shortest(value); }
 std::string float_text(float value) { return shortest(value); }
+
+const char* non_finite_name(double value) {
+  if (std::isnan(value)) return "NaN";
+  return value > 0 ? "Infinity" : "-Infinity";
+}
+
+std::string scalar_text(const Scalar& value) {
+  if (const auto* real = std::get_if<double>(&value)) {
+    return std::isnan(*real) ? "nan" : fmt::format("{:.6g}", *real);
+  }
+  return std::visit([](auto integer) { return std::to_string(integer); }, value);
+}
+
+std::string joined(std::span<const std::string> names) {
+  std::string text;
+  for (const std::string& name : names) text.append(text.empty() ? "" : ", ").append(name);
+  return text;
+}
 
 std::string bytes_text(std::int64_t bytes) {
   constexpr std::array units{"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};

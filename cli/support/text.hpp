@@ -2,8 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
+
+#include "treefold/audit.hpp"
 
 namespace treefold::cli {
 
@@ -11,9 +14,8 @@ namespace treefold::cli {
 /// bytes that are not UTF-8 become escapes such as \x1b and \u202e.
 std::string printable(std::string_view text);
 
-/// A JSON string, quotes included, that is as safe to show. A byte that is not UTF-8 becomes
-/// U+FFFD.
-std::string json_string(std::string_view text);
+/// The same for JSON text, with JSON's escapes. Line breaks between values are removed.
+std::string printable_json_line(std::string_view json);
 
 /// The columns that printable text takes on a terminal.
 std::size_t display_width(std::string_view text);
@@ -21,6 +23,15 @@ std::size_t display_width(std::string_view text);
 /// The shortest digits that read back as the same value, and never look like an integer.
 std::string float_text(double value);
 std::string float_text(float value);
+
+/// What JSON output calls a NaN or an infinity.
+const char* non_finite_name(double value);
+
+/// Six digits of a float, or all of an integer: for tables.
+std::string scalar_text(const Scalar& value);
+
+/// "a, b, c".
+std::string joined(std::span<const std::string> names);
 
 /// "512 B", "1.5 MiB".
 std::string bytes_text(std::int64_t bytes);

@@ -1,55 +1,66 @@
 #include "support/workloads.hpp"
 
-#include <cmath>
-#include <nlohmann/json.hpp>
+#include <algorithm>
 #include <sstream>
 
 #include "support/call_arguments.hpp"
 #include "support/console.hpp"
+#include "support/json_output.hpp"
 #include "support/tensor_text.hpp"
+#include "support/values.hpp"
 #include "treefold/plan.hpp"
+#include "treefold/tables.hpp"
 
 namespace treefold::cli {
 namespace {
 
-Dims read_dims(const nlohmann::json& line, const char* field) {
-  const nlohmann::json& list = line.at(field);
-  const auto is_integer = [](const nlohmann::json& item) { return item.is_number_integer(); };
+Dims read_dims(const Json& line, const char* field) {
+  const Json& list = line.at(field);
+  const auto is_integer = [](const Json& item) { return item.is_number_integer(); };
   if (!list.is_array() || !std::all_of(list.begin(), list.end(), is_integer)) {
     refuse("\"{}\" must be a list of integers", field);
   }
   return Dims(list.get<std::vector<std::int64_t>>());
 }
 
-/// Gives the norm layers dense parameters of the usual shape.
-void add_parameters(const nlohmann::json& line, Workload& workload) {
-  if (workload.op != Reduction::RmsNorm && workload.op != Reduction::LayerNorm) return;
+/// A dense tensor that varies along the reduced axes alone, as the weight of a norm layer does.
+TensorView row_parameter(const Workload& workload) {
   const TensorView& x = workload.input;
-  ReduceOptions& options = workload.options;
-  const ReduceOptions keeping{.axes = options.axes.list().value_or(Dims{-1}), .keepdims = true};
+  ReduceOptions keeping{.axes = workload.options.axes, .keepdims = true};
+  if (!keeping.axes.list() && op_info(workload.op).default_axes == DefaultAxes::Last)
+    keeping.axes = -1;
   Dims shape = infer_results(Reduction::Sum, x, keeping)[0].shape;
   for (int axis = 0; axis < x.rank(); ++axis) shape[axis] = shape[axis] == 1 ? x.shape[axis] : 1;
-  const TensorView along_row = TensorView::contiguous(nullptr, x.dtype, shape);
-  if (line.value("weight", true)) options.weight = along_row;
-  if (line.value("bias", workload.op == Reduction::LayerNorm)) options.bias = along_row;
+  return TensorView::contiguous(nullptr, x.dtype, shape);
 }
 
-/// These are part of the key, so a winner that was tuned without them would never be found.
-void read_options(const nlohmann::json& line, ReduceOptions& options) {
+/// Options are part of a tuning's key, so a winner that was tuned without them is never found.
+void read_call_options(const Json& line, Workload& workload) {
   for (const char* misnamed : {"axis", "dim"}) {
     if (line.contains(misnamed)) refuse(R"("{}" is no field; write "axes": [...])", misnamed);
   }
+  ReduceOptions& options = workload.options;
   if (line.contains("axes") && !line["axes"].is_null()) options.axes = read_dims(line, "axes");
-  if (line.contains("accumulate"))
-    options.accumulate = parse_dtype(line["accumulate"].get<std::string>());
-  if (line.contains("eps")) options.eps = line["eps"].get<double>();
-  options.skip_nan = line.value("skip_nan", options.skip_nan);
-  options.correction = line.value("correction", options.correction);
-  options.ord =
-      line.contains("ord") && line["ord"] == "inf" ? INFINITY : line.value("ord", options.ord);
+
+  for_each_option(options, [&]<typename Field>(const OptionInfo& option, Field& field) {
+    const std::string name(option.name);
+    // A line's "dtype" is that of the input.
+    const Json value = name == "dtype" ? Json() : line.value(name, Json());
+    if constexpr (std::is_same_v<Field, std::optional<TensorView>>) {
+      const bool is_layer_parameter =
+          option.elements == OptionElements::Floats && op_info(workload.op).takes(option);
+      if (is_layer_parameter && (value.is_null() || value.get<bool>()))
+        field = row_parameter(workload);
+    } else if constexpr (std::is_same_v<Field, bool>) {
+      if (!value.is_null()) field = value.get<bool>();
+    } else if (!value.is_null()) {
+      parse_into(value.is_string() ? value.get<std::string>() : value.dump(), field);
+    }
+  });
+  options = with_stand_ins(workload.op, workload.input, options);
 }
 
-Workload parse_workload(const nlohmann::json& line, const ReduceOptions& options) {
+Workload parse_workload(const Json& line, const ReduceOptions& options) {
   if (!line.is_object()) refuse("each line must be one JSON object");
   const bool on_cpu = options.device.value_or(Device{}).kind == DeviceKind::Cpu;
   const char* own_shape = on_cpu ? "cpu_shape" : "gpu_shape";
@@ -58,9 +69,7 @@ Workload parse_workload(const nlohmann::json& line, const ReduceOptions& options
       TensorView::contiguous(nullptr, parse_dtype(line.value("dtype", "float32")),
                              read_dims(line, line.contains(own_shape) ? own_shape : "shape")),
       options};
-  read_options(line, workload.options);
-  workload.options = with_stand_ins(workload.op, workload.input, workload.options);
-  add_parameters(line, workload);
+  read_call_options(line, workload);
   infer_results(workload.op, workload.input, workload.options);
   return workload;
 }
@@ -82,11 +91,13 @@ std::vector<Workload> parse_workloads(const std::string& text, const std::string
     ++number;
     if (line.find_first_not_of(" \t\r") == std::string::npos) continue;
     try {
-      workloads.push_back(parse_workload(nlohmann::json::parse(line), options));
-    } catch (const nlohmann::json::parse_error& error) {
-      refuse("{}, line {}, column {}: bad JSON; each line must be one object", file_name, number,
-             error.byte);
-    } catch (const nlohmann::json::exception& error) {
+      workloads.push_back(parse_workload(Json::parse(line), options));
+    } catch (const Json::parse_error& error) {
+      const std::string_view message =
+          error.what();  // The cause follows the library's own position.
+      refuse("{}, line {}, column {}: each line must be one JSON object in UTF-8: {:.200}",
+             file_name, number, error.byte, message.substr(message.find(": ") + 2));
+    } catch (const Json::exception& error) {
       const std::string_view message = error.what();  // It starts with an id in brackets.
       refuse("{}, line {}: {}", file_name, number, message.substr(message.find(' ') + 1));
     } catch (const Error& error) {

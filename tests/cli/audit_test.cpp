@@ -61,10 +61,69 @@ TEST_F(Audit, ReduceTakesEachTensorOfACheckpoint) {
   EXPECT_TRUE(refuses("reduce sum m -o out.npy", "choose one with --match"));
 }
 
-TEST_F(Audit, AFileWithoutTensorsIsSound) {
+TEST_F(Audit, AFileWithoutTensorsPassesNoGate) {
   write_file(path("m.safetensors"), safetensors_bytes("", ""));
   EXPECT_EQ(json_of("stats m.safetensors")["total"]["tensors"].natural(), 0U);
   EXPECT_TRUE(refuses("reduce sum m.safetensors", "it has no tensor"));
+  save("sound.npy", vector_of(Float32, {1}));
+  EXPECT_TRUE(refuses("stats . --fail-on nan", "m.safetensors: it has no tensor to check"));
+}
+
+TEST_F(Audit, GatesReadSubfoldersAndSayWhatTheyDidNotRead) {
+  for (const std::string model : {"a", "b"}) {
+    checkpoint(model, {{"w", vector_of(Float32, {1})}});
+    checkpoint(model + "/2_Dense", {{"w", vector_of(Float32, {model == "a" ? 1 : NAN})}});
+  }
+  write_file(path("a/model.onnx"), "?");
+  EXPECT_EQ(treefold("stats b --fail-on nan").status, 1);
+  EXPECT_EQ(treefold("diff a b").status, 1);
+  EXPECT_TRUE(output_of("stats a --fail-on nan").ends_with("8 B; not read: a/model.onnx\n"));
+  EXPECT_TRUE(contains(output_of("diff a a"), "equal: 2; not read: a/model.onnx"));
+  for (const char* command : {"stats a", "diff b a --match w"}) {
+    EXPECT_EQ(json_of(command)["skipped"].items(1)[0]["file"].string(), "a/model.onnx");
+  }
+}
+
+TEST_F(Audit, GatesAccountForEveryByteOfAnNpyFile) {
+  const auto array = [](const char* data) { return npy_bytes(npy_dict("'<f2'", "(1,)"), data); };
+  write_file(path("a.npy"), array("11") + array("22"));
+  write_file(path("b.npy"), array("11") + array("22"));
+  EXPECT_EQ(treefold("diff a.npy b.npy").status, 0);
+  for (const std::string& rest : {array("23"), std::string(), std::string("junk")}) {
+    write_file(path("b.npy"), array("11") + rest);
+    EXPECT_EQ(treefold("diff a.npy b.npy").status, 1);
+  }
+  EXPECT_TRUE(refuses("stats b.npy --fail-on nan", "its last 4 bytes are no array"));
+  write_file(path("b.npy"), array("11") + array("\xff\xff"));
+  EXPECT_EQ(treefold("stats b.npy --fail-on nan").status, 1);
+}
+
+TEST_F(Audit, DiffComparesTheElementsOfAnyType) {
+  struct Case {
+    const char* type;
+    const char* shape;
+    std::uint64_t differing;
+    Dims first;
+  };
+  // The two differ in the top bit of byte 9, and in all of byte 10.
+  std::string other(24, '\0');
+  other[9] = '\x80';
+  other[10] = '\xff';
+  for (const auto& [type, shape, differing, first] :
+       {Case{"F8_E8M0", "[24]", 2, {9}}, Case{"F4", "[6,8]", 3, {2, 3}},
+        Case{"F6_E2M3", "[32]", 2, {13}}, Case{"C64", "[3]", 1, {1}},
+        Case{"F3_FUTURE", "[64]", 2, {9}}}) {
+    const std::string header = member("w", type, shape, "[0,24]");
+    write_file(path("a.safetensors"), safetensors_bytes(header, std::string(24, '\0')));
+    write_file(path("b.safetensors"), safetensors_bytes(header, other));
+    EXPECT_EQ(treefold("diff b.safetensors b.safetensors").status, 0) << type;
+    const serial::Field found =
+        json_of("diff a.safetensors b.safetensors", 1)["tensors"].items(1)[0];
+    EXPECT_EQ(found["differing"].natural(), differing) << type;
+    EXPECT_EQ(found["first"].shape(), first) << type;
+    EXPECT_TRUE(found["max_abs"].is<std::monostate>());
+  }
+  EXPECT_TRUE(refuses("stats a.safetensors", "unsupported type F3_FUTURE"));
 }
 
 TEST_F(Audit, StatsReportsTheOtherFilesAfterABadOne) {

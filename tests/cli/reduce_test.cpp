@@ -100,9 +100,24 @@ TEST_F(Reduce, PrintsStrictJson) {
       "\n");
 }
 
-TEST_F(Reduce, MayReplaceItsInput) {
-  output_of("reduce sum x.npy --axis 1 -o x.npy");
-  EXPECT_TRUE(same_bits(vector_of(Float32, {6, 2.5}), io::load(path("x.npy"))));
+TEST_F(Reduce, NoCommandReplacesItsInput) {
+  const std::string before = read_file(path("x.npy"));
+  save("other.npy", vector_of(Float32, {1, 2, 3}));
+  create_hard_link(path("x.npy"), path("y.npy"));
+  write_file(path("p.fold"), "input x: f32[2, 3]\ny = x + 1\noutput y");
+  for (const char* command :
+       {"reduce sum x.npy -o x.npy", "reduce sum .:x -o y.npy",
+        "reduce dot other.npy --other x.npy -o x.npy", "run p.fold -i x=x.npy -o ."}) {
+    EXPECT_TRUE(refuses(command, "which would be lost")) << command;
+  }
+  EXPECT_EQ(read_file(path("x.npy")), before);
+  EXPECT_TRUE(refuses("reduce sum x.npy -o /dev/stdout --json", "which --json prints to"));
+}
+
+TEST_F(Reduce, AFailedRunLeavesNoNewFolder) {
+  write_file(path("p.fold"), "input x: f32[2, 3]\ny = x + 1\noutput y");
+  EXPECT_TRUE(refuses("run p.fold -i x=x.npy -o new/" + std::string(300, 'a'), "too long"));
+  EXPECT_FALSE(exists(path("new")));
 }
 
 TEST_F(Reduce, NamesTheCauseAndLeavesTheOutputAlone) {

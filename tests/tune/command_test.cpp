@@ -56,7 +56,7 @@ TEST_F(TuneCommand, RefusesBadInputBeforeItStoresAnything) {
   }
   EXPECT_TRUE(refuses("tune --import calls", "tuning bundle"));
   EXPECT_TRUE(refuses("tune --import absent", "cannot read absent"));
-  EXPECT_TRUE(refuses("tune --export absent/bundle", "cannot write absent/bundle"));
+  EXPECT_TRUE(refuses("tune --export absent/bundle", "absent/bundle: cannot create it"));
   EXPECT_TRUE(refuses("tune", "give one of"));
   EXPECT_TRUE(refuses("tune sum --shape 4 --clear", "give one of"));
   EXPECT_TRUE(refuses("tune --clear --device cpu", "--device needs an OP"));

@@ -1,4 +1,4 @@
-#include "support/arguments.hpp"
+#include "support/values.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -45,11 +45,15 @@ void parse_into(std::string_view text, Dims& value) {
   }
 }
 
-void parse_into(std::string_view text, TuneMode& value) { value = parse_tune_mode(text); }
-void parse_into(std::string_view text, std::string& value) {
-  if (text.empty()) refuse("the value is empty");
-  value = text;
+void parse_into(std::string_view text, Axes& value) {
+  Dims given;
+  parse_into(text, given);
+  Dims axes = value.list().value_or(Dims{});
+  for (const std::int64_t axis : given) axes.push_back(axis);
+  value = axes;
 }
+
+void parse_into(std::string_view text, TuneMode& value) { value = parse_tune_mode(text); }
 void parse_into(std::string_view text, int& value) { parse_number(text, value, "an integer"); }
 void parse_into(std::string_view text, std::int64_t& value) {
   parse_number(text, value, "an integer");

@@ -1,17 +1,17 @@
-#include "support/text_file.hpp"
+#include "support/files.hpp"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <cstdio>
-#include <filesystem>
-#include <fstream>
 #include <memory>
 #include <system_error>
 
 #include "support/console.hpp"
 #include "support/text.hpp"
+#include "treefold/io.hpp"
 
 namespace treefold::cli {
 namespace {
@@ -39,20 +39,22 @@ std::string read_text(const std::string& path, std::size_t max_bytes) {
   return text;
 }
 
-void write_text(const std::string& path, const std::string& text) {
-  std::error_code error;
-  const std::filesystem::path target = std::filesystem::weakly_canonical(path, error);
-  if (exists(target, error) && !is_regular_file(target, error)) {
-    refuse("cannot write {}: it is not a regular file", path);
+bool is_standard_output(const std::filesystem::path& path) {
+  struct stat file{};
+  struct stat output{};
+  return ::stat(path.c_str(), &file) == 0 && ::fstat(STDOUT_FILENO, &output) == 0 &&
+         file.st_dev == output.st_dev && file.st_ino == output.st_ino && path != "/dev/null";
+}
+
+void check_outputs(std::span<const std::filesystem::path> outputs,
+                   std::span<const std::filesystem::path> inputs, bool json) {
+  for (const std::filesystem::path& output : outputs) {
+    if (output == "-") refuse("'-' is no file to write; for standard output, name /dev/stdout");
+    if (json && is_standard_output(output)) {
+      refuse("{}: it is standard output, which --json prints to", output.native());
+    }
   }
-  const std::string draft = fmt::format("{}.{}.part", target.string(), getpid());
-  std::ofstream file(draft, std::ios::binary);
-  file << text;
-  file.close();
-  if (file && std::rename(draft.c_str(), target.c_str()) == 0) return;
-  const std::string cause = last_error();
-  std::filesystem::remove(draft, error);
-  refuse("cannot write {}: {}", path, cause);
+  io::check_outputs(outputs, inputs);
 }
 
 }  // namespace treefold::cli
