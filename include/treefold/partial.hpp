@@ -18,8 +18,12 @@ namespace treefold {
 /// The unrounded state of a reduction over a range of the outermost reduced axis. Merging the
 /// states of adjacent ranges gives the bits of the whole, wherever the cuts fall.
 ///
-/// A state never changes, and copies share it. It lives on the device that computed it, and on CUDA
-/// its work is queued on the stream that it was made with, which must outlive it.
+/// A state never changes, and copies share it. It lives on the device that computed it.
+///
+/// On CUDA, `finalize`, `to_bytes` and `merge` queue their work on the stream that they are given,
+/// after the work that made the state. Given none, they use the stream that the state was made
+/// with, which must then still exist. A state may be dropped at any time, unless it was made during
+/// a graph capture: that one is the graph's, is ready when the graph has run, and needs its stream.
 class Partial {
  public:
   struct Impl;
@@ -36,16 +40,17 @@ class Partial {
 
   /// The results of `reduce` on the whole tensor. Throws `Mismatch` unless the range starts at 0
   /// and, if `length` is given, has that length.
-  std::vector<Tensor> finalize(std::optional<std::int64_t> length = {}) const;
+  std::vector<Tensor> finalize(std::optional<std::int64_t> length = {},
+                               std::optional<Stream> stream = {}) const;
 
   /// A versioned and checksummed form that is the same from every device.
-  std::vector<std::byte> to_bytes() const;
+  std::vector<std::byte> to_bytes(std::optional<Stream> stream = {}) const;
 
   /// Throws `InvalidFormat` if the bytes are cut, damaged or from a later version.
   static Partial from_bytes(std::span<const std::byte> bytes, Device device = {},
                             Stream stream = {});
 
-  friend Partial merge(std::span<const Partial> states);
+  friend Partial merge(std::span<const Partial> states, std::optional<Stream> stream);
 
  private:
   std::shared_ptr<const Impl> impl_;
@@ -62,7 +67,9 @@ Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
 
 /// Joins states, given in any order, on the device of the first. Throws `Mismatch` if their ranges
 /// leave a gap or overlap, or if they differ in op, type, options or any other axis.
-Partial merge(std::span<const Partial> states);
-inline Partial merge(std::initializer_list<Partial> states) { return merge(std::span(states)); }
+Partial merge(std::span<const Partial> states, std::optional<Stream> stream = {});
+inline Partial merge(std::initializer_list<Partial> states, std::optional<Stream> stream = {}) {
+  return merge(std::span(states), stream);
+}
 
 }  // namespace treefold

@@ -51,6 +51,9 @@ class Executable {
 
 enum class Direction : std::uint8_t { ToDevice, ToHost, OnDevice };
 
+/// Makes a stream wait for some earlier work of any stream. An empty one has nothing to wait for.
+using Fence = std::function<void(Stream)>;
+
 /// A device's memory and queue. Addresses on every device, OpenCL's too, allow pointer arithmetic.
 class Memory {
  public:
@@ -59,6 +62,13 @@ class Memory {
   /// Aligned to at least 64 bytes, and padded to a multiple of `max_alignment`. Taken and freed in
   /// the order of `stream`. Throws `OutOfMemory`.
   virtual std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) = 0;
+
+  /// For memory that is kept between calls, after each time that `stream` is given work on it. The
+  /// allocations will be freed after all such work, and no longer need the stream that they were
+  /// taken on. Returns a fence for that work. A device with one queue need do nothing.
+  virtual Fence detach(std::span<const std::shared_ptr<void>> /*allocations*/, Stream /*stream*/) {
+    return {};
+  }
 
   /// Ordered on `stream`. Host memory is ready to read or reuse on return.
   virtual void copy(void* to, const void* from, std::size_t bytes, Direction direction,

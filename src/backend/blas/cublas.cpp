@@ -145,14 +145,14 @@ class Product final : public backend::Executable {
  private:
   template <typename Scale>
   void run_as(std::span<void* const> operands, void* workspace, Stream stream) const {
-    const cuda::ContextScope scope(context_);
+    const cuda::StreamScope scope(context_, stream);
     const Scale one = 1;
     const Scale zero = 0;
     const auto address = reinterpret_cast<std::intptr_t>(workspace);
     void* const aligned = advance(workspace, round_up(address, workspace_alignment) - address);
     check(api().multiply(handle_, operation_.get(), &one, operands[1], b_.get(), operands[0],
                          a_.get(), &zero, operands[2], c_.get(), operands[2], c_.get(),
-                         &choice_.algorithm, aligned, choice_.workspace_bytes, stream.handle),
+                         &choice_.algorithm, aligned, choice_.workspace_bytes, scope.stream()),
           "multiply");
   }
 

@@ -1,1 +1,2 @@
-target_sources(treefold PRIVATE api.cpp compiler.cpp context.cpp driver.cpp)
+target_sources(treefold PRIVATE api.cpp compiler.cpp context.cpp driver.cpp installations.cpp
+                                memory_pool.cpp)

@@ -29,4 +29,10 @@ void throw_status(Status status, const char* action) {
        "CUDA could not {}: {}", action, describe(api(), status));
 }
 
+OwnedHandle create_event(unsigned flags) {
+  Handle event = nullptr;
+  check(api().create_event(&event, flags), "create an event");
+  return {event, api().destroy_event};
+}
+
 }  // namespace treefold::cuda

@@ -5,6 +5,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 
 #include "core/library.hpp"
 
@@ -14,8 +15,14 @@ using Status = int;
 using Handle = void*;  ///< A context, stream, event, module, function or memory pool.
 using Address = std::uint64_t;
 
+inline Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
+
+/// A handle, with the driver's function that destroys it.
+using OwnedHandle = std::unique_ptr<void, Status (*)(Handle)>;
+
 inline constexpr Status success = 0;
 inline constexpr Status out_of_memory = 2;
+inline constexpr Status implicit_capture = 906;  ///< The legacy stream would join a capture.
 
 enum class DeviceAttribute : int {
   WarpSize = 10,
@@ -30,6 +37,11 @@ enum class DeviceAttribute : int {
 inline constexpr int allow_large_clusters = 14;  ///< A function attribute.
 inline constexpr int release_threshold = 4;      ///< A memory pool attribute.
 inline constexpr int relaxed_capture = 2;        ///< A capture mode.
+inline constexpr unsigned non_blocking = 1;      ///< A stream flag.
+inline constexpr unsigned without_timing = 2;    ///< An event flag.
+
+/// Handles up to this one name the default streams of whichever context is current.
+inline constexpr std::uintptr_t last_default_stream = 2;
 
 struct LaunchAttribute {
   enum Id : int { ClusterSize = 4, OverlapsPrevious = 6 };
@@ -70,6 +82,7 @@ struct Api {
 
   Status (*retain_primary_context)(Handle*, int device) = library["cuDevicePrimaryCtxRetain"];
   Status (*current_context)(Handle*) = library["cuCtxGetCurrent"];
+  Status (*current_device)(int*) = library["cuCtxGetDevice"];
   Status (*push_context)(Handle) = library["cuCtxPushCurrent_v2"];
   Status (*pop_context)(Handle*) = library["cuCtxPopCurrent_v2"];
 
@@ -90,6 +103,13 @@ struct Api {
   Status (*copy_async)(Address to, Address from, std::size_t,
                        Handle stream) = library["cuMemcpyAsync"];
 
+  Status (*create_stream)(Handle*, unsigned flags) = library["cuStreamCreate"];
+  Status (*destroy_stream)(Handle) = library["cuStreamDestroy_v2"];
+  Status (*stream_context)(Handle stream, Handle*) = library["cuStreamGetCtx"];
+  /// Null before CUDA 12.4, which has no green contexts.
+  Status (*stream_green_context)(Handle stream,
+                                 Handle*) = Library::Symbol{library.find("cuStreamGetGreenCtx")};
+  Status (*wait_for_event)(Handle stream, Handle, unsigned flags) = library["cuStreamWaitEvent"];
   Status (*synchronize_stream)(Handle) = library["cuStreamSynchronize"];
   Status (*capture_status)(Handle stream, int*) = library["cuStreamIsCapturing"];
   Status (*exchange_capture_mode)(int*) = library["cuThreadExchangeStreamCaptureMode"];
@@ -110,5 +130,8 @@ const Api& api();
 inline void check(Status status, const char* action) {
   if (status != success) throw_status(status, action);
 }
+
+/// An event of the current context.
+OwnedHandle create_event(unsigned flags);
 
 }  // namespace treefold::cuda

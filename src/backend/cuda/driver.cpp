@@ -1,26 +1,19 @@
-#include <algorithm>
-#include <mutex>
 #include <utility>
 
 #include "backend/cuda/api.hpp"
 #include "backend/cuda/compiler.hpp"
 #include "backend/cuda/context.hpp"
 #include "backend/cuda/cuda.hpp"
+#include "backend/cuda/memory_pool.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
-#include "core/integers.hpp"
-#include "core/memory.hpp"
 #include "core/once_map.hpp"
 
 namespace treefold::cuda {
 namespace {
 
-using OwnedHandle = std::unique_ptr<void, Status (*)(Handle)>;
-
 constexpr int max_parameter_bytes = 4096;
 constexpr int portable_cluster_blocks = 8;
-
-Address address_of(const void* pointer) { return reinterpret_cast<Address>(pointer); }
 
 int device_count() {
   int count = 0;
@@ -66,7 +59,7 @@ DeviceInfo describe(int index) {
     return info;
   }
   try {
-    info.driver += ", " + compiler_version();
+    info.driver += ", " + compiler_version(info.architecture);
   } catch (const Error& error) {
     info.refusal = error.what();
   }
@@ -116,9 +109,10 @@ class CudaKernel final : public gpu::Kernel {
     for (std::size_t i = 0; i < pointers.size(); ++i) arguments[i] = &pointers[i];
     arguments[pointers.size()] = parameters.data();
 
+    const StreamScope scope(context_, stream);
     LaunchConfig config{.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
                         .block = {static_cast<unsigned>(launch.threads), 1, 1},
-                        .stream = stream.handle,
+                        .stream = scope.stream(),
                         .attributes = attributes.data()};
     if (launch.cluster > 1) {
       attributes[config.attribute_count++] = {LaunchAttribute::ClusterSize,
@@ -127,7 +121,6 @@ class CudaKernel final : public gpu::Kernel {
     if (launch.overlaps_previous) {
       attributes[config.attribute_count++] = {LaunchAttribute::OverlapsPrevious, {1}};
     }
-    const ContextScope scope(context_);
     check(api_.launch(&config, function_, const_cast<void**>(arguments.data()), nullptr),
           "launch a kernel");
   }
@@ -143,7 +136,8 @@ class CudaDriver final : public gpu::Driver {
   explicit CudaDriver(DeviceInfo info)
       : info_(std::move(info)),
         capabilities_(capabilities_of(info_)),
-        context_(info_.device.index) {}
+        context_(info_.device.index),
+        pool_(std::make_shared<MemoryPool>(context_, info_)) {}
 
   const DeviceInfo& info() const override { return info_; }
   const gpu::Capabilities& capabilities() const override { return capabilities_; }
@@ -156,30 +150,17 @@ class CudaDriver final : public gpu::Driver {
     });
   }
 
+  bool runs_clusters(Stream stream) const override {
+    return StreamScope(context_, stream).has_whole_device();
+  }
+
   std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) override {
-    const ContextScope scope(context_);
-    std::call_once(pool_created_, [&] { create_pool(); });
-    Address address = 0;
-    Status status = out_of_memory;
-    if (std::cmp_less(bytes, info_.memory_bytes)) {
-      const auto padded = static_cast<std::size_t>(
-          round_up(std::max<std::int64_t>(static_cast<std::int64_t>(bytes), 1), max_alignment));
-      status = pool_ ? api().allocate_async(&address, padded, pool_.get(), stream.handle)
-                     : api().allocate(&address, padded);
-    }
-    if (status != success) {
-      throw_status(status,
-                   fmt::format("allocate {} bytes on {}", bytes, to_string(info_.device)).c_str());
-    }
-    const auto release = [context = context_, stream, pooled = pool_ != nullptr](void* pointer) {
-      // At exit the driver may already be gone, and the memory with it.
-      if (api().push_context(context.handle()) != success) return;
-      pooled ? api().free_async(address_of(pointer), stream.handle)
-             : api().free(address_of(pointer));
-      Handle popped = nullptr;
-      api().pop_context(&popped);
-    };
-    return {advance(nullptr, static_cast<std::int64_t>(address)), release};
+    return pool_->allocate(bytes, stream);
+  }
+
+  backend::Fence detach(std::span<const std::shared_ptr<void>> allocations,
+                        Stream stream) override {
+    return pool_->detach(allocations, stream);
   }
 
   void copy(void* to, const void* from, std::size_t bytes, backend::Direction direction,
@@ -191,32 +172,27 @@ class CudaDriver final : public gpu::Driver {
            "a copy between the host and {} cannot be captured in a CUDA graph; make it beforehand",
            to_string(info_.device));
     }
-    const ContextScope scope(context_);
-    check(api().copy_async(address_of(to), address_of(from), bytes, stream.handle), "copy memory");
+    const StreamScope scope(context_, stream);
+    check(api().copy_async(address_of(to), address_of(from), bytes, scope.stream()), "copy memory");
     if (touches_host) synchronize(stream);
   }
 
   void synchronize(Stream stream) override {
-    const ContextScope scope(context_);
+    const StreamScope scope(context_, stream);
     const RelaxedCapture relaxed;  // Another thread may be capturing another stream.
-    check(api().synchronize_stream(stream.handle), "finish the stream's work");
+    check(api().synchronize_stream(scope.stream()), "finish the stream's work");
   }
 
-  bool is_capturing(Stream stream) override {
-    const ContextScope scope(context_);
-    int status = 0;
-    check(api().capture_status(stream.handle, &status), "tell whether the stream is capturing");
-    return status != 0;
-  }
+  bool is_capturing(Stream stream) override { return StreamScope(context_, stream).is_capturing(); }
 
   double time(const std::function<void()>& work, Stream stream) override {
-    const ContextScope scope(context_);
+    const StreamScope scope(context_, stream);
     const RelaxedCapture relaxed;
-    const OwnedHandle start = create_event();
-    const OwnedHandle end = create_event();
-    check(api().record_event(start.get(), stream.handle), "start a timer");
+    const OwnedHandle start = create_event(0);
+    const OwnedHandle end = create_event(0);
+    check(api().record_event(start.get(), scope.stream()), "start a timer");
     work();
-    check(api().record_event(end.get(), stream.handle), "stop a timer");
+    check(api().record_event(end.get(), scope.stream()), "stop a timer");
     check(api().synchronize_event(end.get()), "finish the timed work");
     float milliseconds = 0;
     check(api().elapsed_milliseconds(&milliseconds, start.get(), end.get()), "read a timer");
@@ -224,32 +200,11 @@ class CudaDriver final : public gpu::Driver {
   }
 
  private:
-  static OwnedHandle create_event() {
-    Handle event = nullptr;
-    check(api().create_event(&event, 0), "create a timer");
-    return {event, api().destroy_event};
-  }
-
-  /// The default pool gives its memory back at every synchronisation, and its settings belong to
-  /// the application. This one keeps enough for workspaces, and leaves the rest to other users.
-  void create_pool() {
-    const int device = device_at(info_.device.index);
-    if (attribute(device, DeviceAttribute::HasMemoryPools) == 0) return;
-    const RelaxedCapture relaxed;
-    const PoolProperties properties{.device = device};
-    Handle pool = nullptr;
-    check(api().create_pool(&pool, &properties), "create a memory pool");
-    pool_.reset(pool);
-    auto kept_bytes = static_cast<std::uint64_t>(info_.memory_bytes / 32);
-    check(api().set_pool_attribute(pool, release_threshold, &kept_bytes), "size the memory pool");
-  }
-
   DeviceInfo info_;
   gpu::Capabilities capabilities_;
   Context context_;
   OnceMap<std::shared_ptr<const gpu::Kernel>> kernels_;
-  std::once_flag pool_created_;
-  OwnedHandle pool_{nullptr, api().destroy_pool};  ///< Null on a device without pools.
+  std::shared_ptr<MemoryPool> pool_;
 };
 
 }  // namespace

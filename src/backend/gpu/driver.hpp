@@ -49,6 +49,9 @@ class Driver : public backend::Memory {
   virtual const DeviceInfo& info() const = 0;
   virtual const Capabilities& capabilities() const = 0;
 
+  /// False if `stream` has only part of the device, which may have no room for a cluster.
+  virtual bool runs_clusters(Stream /*stream*/) const { return true; }
+
   /// Compiles with exact arithmetic: no contraction, subnormals kept, and divide and square root
   /// correctly rounded. Results are cached in memory and on disk. Safe during graph capture.
   virtual std::shared_ptr<const Kernel> compile(const std::string& source,

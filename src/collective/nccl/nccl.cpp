@@ -33,10 +33,10 @@ void check(Status status, const char* action) {
        api().error_string(status));
 }
 
-bool is_idle(Stream stream) {
+bool is_idle(cuda::Handle stream) {
   constexpr cuda::Status not_ready = 600;
   static cuda::Status (*const query)(cuda::Handle) = cuda::api().library["cuStreamQuery"];
-  const cuda::Status status = query(stream.handle);
+  const cuda::Status status = query(stream);
   if (status != not_ready) cuda::check(status, "query a stream");
   return status != not_ready;
 }
@@ -124,17 +124,17 @@ class NcclChannel final : public collective::Channel {
 
  private:
   void move(Pattern pattern, const void* send, void* receive, std::int64_t bytes, Stream stream) {
-    const cuda::ContextScope scope(context_);
+    const cuda::StreamScope scope(context_, stream);
     if (pattern == Pattern::AllGather) {
-      return complete(api().all_gather(send, receive, bytes, uint8, communicator_, stream.handle),
+      return complete(api().all_gather(send, receive, bytes, uint8, communicator_, scope.stream()),
                       "gather");
     }
     // The end of a group reports the errors of the calls within it.
     check(api().group_start(), "start an exchange");
     for (int peer = 0; peer < info().size; ++peer) {
-      api().send(advance(send, peer * bytes), bytes, uint8, peer, communicator_, stream.handle);
+      api().send(advance(send, peer * bytes), bytes, uint8, peer, communicator_, scope.stream());
       api().receive(advance(receive, peer * bytes), bytes, uint8, peer, communicator_,
-                    stream.handle);
+                    scope.stream());
     }
     complete(api().group_end(), "exchange slices");
   }
@@ -153,8 +153,8 @@ class NcclChannel final : public collective::Channel {
   }
 
   void wait(Stream stream) {
-    const cuda::ContextScope scope(context_);
-    for (collective::Backoff backoff(options_); !is_idle(stream); pause(backoff)) {
+    const cuda::StreamScope scope(context_, stream);
+    for (collective::Backoff backoff(options_); !is_idle(scope.stream()); pause(backoff)) {
       if (const Status status = state(); status != in_progress) check(status, "reach a rank");
     }
   }

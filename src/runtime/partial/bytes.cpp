@@ -122,14 +122,14 @@ Partial::Impl parse(std::span<const std::byte> bytes, const runtime::ExecutionOp
 
 }  // namespace
 
-std::vector<std::byte> Partial::to_bytes() const {
-  const PartialFold& fold = impl_->fold;
-  const Stream stream = fold.execution().stream;
+std::vector<std::byte> Partial::to_bytes(std::optional<Stream> stream) const {
+  const PartialFold fold = impl_->on(stream).fold;
+  const Stream queue = fold.execution().stream;
   std::vector<std::byte> bytes;
   write(bytes, Header{.signature = impl_->signature, .offset = offset(), .length = length()});
-  for (const Tensor& state : fold.earlier()) write_tensor(bytes, state, stream);
+  for (const Tensor& state : fold.earlier()) write_tensor(bytes, state, queue);
   for (const PartialFold::Subtree& subtree : fold.subtrees()) {
-    for (const TensorView& field : fold.fields(subtree.block)) write_tensor(bytes, field, stream);
+    for (const TensorView& field : fold.fields(subtree.block)) write_tensor(bytes, field, queue);
   }
   write(bytes, checksum(bytes));
   return bytes;
@@ -137,7 +137,7 @@ std::vector<std::byte> Partial::to_bytes() const {
 
 Partial Partial::from_bytes(std::span<const std::byte> bytes, Device device, Stream stream) {
   try {
-    return Partial(std::make_shared<const Impl>(parse(bytes, {device, stream})));
+    return parse(bytes, {device, stream}).share();
   } catch (const Error& error) {
     const ErrorKind kind = error.kind();
     const bool blames_device = kind == ErrorKind::Unavailable || kind == ErrorKind::OutOfMemory ||

@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "graph/split.hpp"
 #include "numerics/types.hpp"
+#include "runtime/devices.hpp"
 #include "runtime/partial/partial_impl.hpp"
 
 namespace treefold {
@@ -58,17 +59,15 @@ void refuse_log_prob(Reduction op) {
   fail(ErrorKind::InvalidArgument, "partial: log_prob takes two passes; use Group::reduce_sharded");
 }
 
-// Memory is never shared between streams, so a tensor changes stream by way of the host.
-Tensor moved(const Tensor& tensor, const ExecutionOptions& from, const ExecutionOptions& to) {
-  if (from.device == to.device && from.stream == to.stream) return tensor;
-  return copy_to(copy_to(tensor, {}, from.stream), to.device, to.stream);
+Tensor moved(const Tensor& tensor, Device device, Stream stream) {
+  return tensor.device() == device ? tensor : copy_to(tensor, device, stream);
 }
 
 bool have_one_shift(const PartialFold& a, const PartialFold& b) {
   return std::ranges::equal(a.earlier(), b.earlier(), [&](const Tensor& x, const Tensor& y) {
     const std::int64_t bytes = x.view().spec().bytes();
-    return bytes == 0 || std::memcmp(moved(x, a.execution(), {}).data(),
-                                     moved(y, b.execution(), {}).data(), bytes) == 0;
+    return bytes == 0 || std::memcmp(moved(x, {}, a.execution().stream).data(),
+                                     moved(y, {}, b.execution().stream).data(), bytes) == 0;
   });
 }
 
@@ -111,13 +110,36 @@ PartialFold runtime::start_fold(const PartialHeader& signature, const graph::Gra
           std::move(earlier)};
 }
 
+Partial Partial::Impl::share() && {
+  made = detach();
+  return Partial(std::make_shared<const Impl>(std::move(*this)));
+}
+
+Partial::Impl Partial::Impl::on(std::optional<Stream> stream) const {
+  Impl state = *this;
+  if (stream) state.fold.set_stream(*stream);
+  if (made) made(state.fold.execution().stream);
+  return state;
+}
+
+backend::Fence Partial::Impl::detach() const {
+  std::vector<std::shared_ptr<void>> allocations;
+  for (const Tensor& state : fold.earlier()) allocations.push_back(state.owner());
+  for (const PartialFold::Subtree& subtree : fold.subtrees()) {
+    allocations.push_back(subtree.block.owner());
+  }
+  const ExecutionOptions& execution = fold.execution();
+  return runtime::backend_for(execution.device).memory().detach(allocations, execution.stream);
+}
+
 Reduction Partial::op() const { return impl_->signature.op; }
 Device Partial::device() const { return impl_->home; }
 std::int64_t Partial::offset() const { return impl_->offset; }
 std::int64_t Partial::length() const { return impl_->length; }
 
-std::vector<Tensor> Partial::finalize(std::optional<std::int64_t> length) const {
-  const Impl& state = *impl_;
+std::vector<Tensor> Partial::finalize(std::optional<std::int64_t> length,
+                                      std::optional<Stream> stream) const {
+  const Impl state = impl_->on(stream);
   if (state.offset != 0) {
     fail(ErrorKind::Mismatch, "finalize: there is a gap: no piece covers [0, {})", state.offset);
   }
@@ -129,7 +151,9 @@ std::vector<Tensor> Partial::finalize(std::optional<std::int64_t> length) const 
   if (state.fold.subtrees().empty()) {
     return results_of_nothing(state.signature, state.home, state.fold.execution().stream);
   }
-  return results_of(state.signature, state.fold, {}, state.home);
+  std::vector<Tensor> results = results_of(state.signature, state.fold, {}, state.home);
+  state.detach();
+  return results;
 }
 
 Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
@@ -139,19 +163,24 @@ Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
   PartialFold fold = start_fold(checked.signature, checked.call.graph, offset, checked.length,
                                 checked.execution, earlier_states(checked, shift));
   checked.append_to(fold);
-  return Partial(std::make_shared<const Partial::Impl>(
-      Partial::Impl{checked.signature, offset, checked.length, piece.device, std::move(fold)}));
+  return Partial::Impl{checked.signature, offset, checked.length, piece.device, std::move(fold)}
+      .share();
 }
 
-Partial merge(std::span<const Partial> states) {
+Partial merge(std::span<const Partial> states, std::optional<Stream> stream) {
   if (states.empty()) fail(ErrorKind::InvalidArgument, "merge: give at least one partial state");
+  if (!stream) stream = states.front().impl_->fold.execution().stream;
+  std::vector<Partial::Impl> pieces;
+  pieces.reserve(states.size());
   std::vector<const Partial::Impl*> sorted;
-  for (const Partial& state : states) sorted.push_back(state.impl_.get());
+  for (const Partial& state : states) {
+    sorted.push_back(&pieces.emplace_back(state.impl_->on(stream)));
+  }
   std::ranges::sort(sorted, {},
                     [](auto* state) { return std::pair(state->offset, state->length); });
 
-  const Partial::Impl& first = *states.front().impl_;
-  const ExecutionOptions& execution = first.fold.execution();
+  const Partial::Impl& first = pieces.front();
+  const Device device = first.fold.execution().device;
   const Partial::Impl* last = sorted.front();
   PartialFold fold = first.fold.restarted(last->signature.positions(last->offset));
   for (const Partial::Impl* state : std::span(sorted).subspan(1)) {
@@ -161,12 +190,13 @@ Partial merge(std::span<const Partial> states) {
   check_whole(first.signature, last->offset + last->length);
   for (const Partial::Impl* state : sorted) {
     for (const PartialFold::Subtree& subtree : state->fold.subtrees()) {
-      fold.append({subtree.range, moved(subtree.block, state->fold.execution(), execution)});
+      fold.append({subtree.range, moved(subtree.block, device, *stream)});
     }
   }
   const std::int64_t offset = sorted.front()->offset;
-  return Partial(std::make_shared<const Partial::Impl>(Partial::Impl{
-      first.signature, offset, last->offset + last->length - offset, first.home, std::move(fold)}));
+  return Partial::Impl{first.signature, offset, last->offset + last->length - offset, first.home,
+                       std::move(fold)}
+      .share();
 }
 
 }  // namespace treefold

@@ -45,6 +45,9 @@ class PartialFold {
   std::span<const Tensor> earlier() const { return earlier_; }
   std::span<const Subtree> subtrees() const { return subtrees_; }
 
+  /// Later work goes to `stream`. The caller puts it in order with the work so far.
+  void set_stream(Stream stream) { execution_.stream = stream; }
+
   /// The same fold with nothing in it, starting at another position.
   PartialFold restarted(std::int64_t first) const;
 

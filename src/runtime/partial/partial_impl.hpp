@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "runtime/partial/shard.hpp"
 #include "treefold/partial.hpp"
@@ -13,6 +14,16 @@ struct Partial::Impl {
   std::int64_t length;
   Device home;  ///< Where results go: the device of the input.
   runtime::PartialFold fold;
+  backend::Fence made{};  ///< For the work that fills `fold`.
+
+  /// A state for the caller to keep, once all the work that fills it is queued.
+  Partial share() &&;
+
+  /// A copy whose work goes to `stream`, if that is given, after the work that made this state.
+  Impl on(std::optional<Stream> stream) const;
+
+  /// Keeps the memory until the work queued so far has ended, whatever becomes of its stream.
+  backend::Fence detach() const;
 };
 
 namespace runtime {
