@@ -30,8 +30,13 @@ target_link_options(treefold_python PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(treefold_python PROPERTIES OUTPUT_NAME _core
                                                  LIBRARY_OUTPUT_DIRECTORY ${package})
 
+add_custom_command(
+  TARGET treefold_python POST_BUILD
+  COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/generate_stubs.py ${package}
+  COMMENT "Generating the stubs of treefold._core")
+
 file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/treefold
-     treefold/*.py treefold/*.pyi treefold/py.typed)
+     treefold/*.py treefold/py.typed)
 foreach(module IN LISTS modules)
   add_custom_command(
     OUTPUT ${package}/${module}

@@ -1,4 +1,4 @@
-// Python values as Treefold's. Each conversion throws an error that names what it got.
+// The arguments of a reduction. Its keywords are the rows of the tables of options, and `out`.
 #pragma once
 
 #include <string>
@@ -6,62 +6,59 @@
 #include <vector>
 
 #include "array.hpp"
+#include "conversions.hpp"
 #include "treefold/options.hpp"
 
 namespace treefold::python {
 
-/// The UTF-8 of a `str`, for as long as that lives. `name` is what an error calls it.
-std::string_view to_text(std::string_view name, nb::handle value);
-
-/// A name, a dtype of any array library, or `bool`, `int` or `float`.
-DType to_dtype(nb::handle value);
-
-/// A name such as "cuda:1", a `torch.device` or a `DeviceInfo`.
-Device to_device(nb::handle value);
-
-/// A `ReduceStrategy` or its name.
-ReduceStrategy to_strategy(nb::handle value);
-
-/// "off", "cached" or "on".
-TuneMode to_tune_mode(nb::handle value);
-
-/// `None`, an integer or a sequence of integers.
-Axes to_axes(nb::handle value);
-
-Dims to_dims(nb::handle sequence);
-nb::tuple to_tuple(const Dims& dims);
-
-/// "torch.Tensor", for messages.
-std::string name_of_type(nb::handle value);
-
-/// A function of `treefold._libraries`, found on first use. A local static with a guard would not
-/// do: importing may release the GIL to a thread that then waits on the guard.
-class LibraryHelper {
+/// The input and options of a call, with the arrays that they view.
+class CallArguments {
  public:
-  constexpr explicit LibraryHelper(const char* name) : name_(name) {}
+  CallArguments(Reduction op, nb::handle input);
 
-  template <typename Argument>
-  nb::object operator()(const Argument& argument) {
-    if (function_ == nullptr) {
-      function_ = nb::getattr(nb::module_::import_("treefold._libraries"), name_).release().ptr();
-    }
-    return nb::handle(function_)(argument);
-  }
-
- private:
-  const char* name_;
-  PyObject* function_ = nullptr;
-};
-
-/// The arguments of a reduction, with the arrays that they view.
-struct CallArguments {
-  /// `keywords` holds fields of `ReduceOptions` by name; one that is `None` keeps its default.
+  /// For functions that take an op by name. `axis` is `...` if the caller left it out.
   CallArguments(Reduction op, nb::handle input, nb::handle axis, const nb::dict& keywords);
+
+  /// Sets one option. `None` keeps its default, except that for `axis` it means every axis.
+  void set(std::string_view name, nb::handle value);
+
+  /// What the call returns once its work is queued: `out` if it has any, or else `results`.
+  Any finish(std::span<const Tensor> results) const;
 
   Array x;
   ReduceOptions options;        ///< Its stream is that of `x`.
-  std::vector<Array> operands;  ///< Behind `where`, `other`, `ids`, `weight` and `bias`.
+  std::vector<Array> operands;  ///< Behind the options that are tensors.
   std::vector<Array> out;
+
+ private:
+  void set_field(const OptionInfo& option, nb::handle value, Axes& field);
+  void set_field(const OptionInfo& option, nb::handle value, std::optional<TensorView>& field);
+  static void set_field(const OptionInfo& option, nb::handle value, auto& field) {
+    if (!value.is_none()) read_field(option.name, value, field);
+  }
+  void add_output(nb::handle array);
+
+  Reduction op_;
+  int rank_;  ///< Of the input, after it is broadcast with a second factor.
+  bool lists_every_axis_ = false;
 };
+
+/// A keyword as a signature shows it.
+struct Keyword {
+  OptionInfo option;
+  std::string annotation;
+  nb::object default_value;
+  bool is_dtype = false;
+};
+
+/// Those that say how a call or a program runs.
+std::vector<Keyword> execution_keywords();
+
+/// All of a reduction's, `axis` first.
+std::vector<Keyword> reduction_keywords();
+
+/// "keepdims: bool = False, ...", for the `nb::sig` of a function that takes `**keywords`. It
+/// leaves out `axis`, which is positional, and the one named `except`.
+std::string signature_of(const std::vector<Keyword>& keywords, std::string_view except = {});
 
 }  // namespace treefold::python

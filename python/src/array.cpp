@@ -1,10 +1,8 @@
 #include "array.hpp"
 
-#include <nanobind/stl/string_view.h>
-
 #include <string>
+#include <utility>
 
-#include "arguments.hpp"
 #include "dlpack.hpp"
 #include "numpy.hpp"
 #include "treefold/error.hpp"
@@ -12,20 +10,21 @@
 namespace treefold::python {
 namespace {
 
-/// From this size, fresh pages cost about as much as the work, so host results reuse Treefold's.
-constexpr std::int64_t large_result_bytes = std::int64_t{4} << 20;
-
-/// A name that is looked up on every call. It lives as long as the process.
-nb::handle intern(const char* name) { return PyUnicode_InternFromString(name); }
-
+/// The last answer is remembered, since most programs keep to one type of array.
 nb::object library_of(nb::handle object) {
   static constinit LibraryHelper lookup("library_of");
-  return lookup(object.type());
+  static PyObject* last_type = nullptr;
+  static PyObject* last_library = nullptr;
+  if (object.type().ptr() == last_type) return nb::borrow(last_library);
+  nb::object library = lookup(object.type());
+  const nb::object old_type = nb::steal(std::exchange(last_type, object.type().inc_ref().ptr()));
+  const nb::object old_library = nb::steal(std::exchange(last_library, library.inc_ref().ptr()));
+  return library;
 }
 
-void* to_address(nb::handle number) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has only integers for addresses.
-  return reinterpret_cast<void*>(nb::cast<std::uintptr_t>(number));
+nb::object source_of(nb::handle library, nb::handle object, Access access) {
+  static const nb::handle name = intern("source");
+  return in_python([&] { return library.attr(name)(object, access == Access::Write); });
 }
 
 /// Reads a `treefold._libraries.Fields`.
@@ -39,43 +38,54 @@ Source read_fields(nb::handle fields) {
     source.view.device = {DeviceKind::Cuda, index};
   }
   source.stream = {to_address(fields[6])};
+  source.stream_owner = fields[7];
   return source;
 }
 
-/// Reads what `Library.source` gives, a NumPy array apart.
-Source read_source(nb::handle object, Access access) {
-  if (PyTuple_Check(object.ptr())) return read_fields(object);
-  if (PyCapsule_CheckExact(object.ptr())) return read_capsule(object, access);
-  return read_by_exchange_api(object);
-}
-
-/// PyTorch has tensors that are a shape alone.
-void check_has_memory(const TensorView& view, nb::handle object) {
-  if (view.data == nullptr && view.size() != 0) {
-    throw Error(ErrorKind::InvalidType, "this " + name_of_type(object) + " has no memory");
+/// Reads the capsule of an output. What is written to a copy would be lost, and not every producer
+/// admits to making one. But a second copy, made while the first is alive, lies elsewhere.
+Source read_output_capsule(nb::handle capsule, nb::handle library, nb::handle object) {
+  const bool is_marked = is_marked_as_copy(capsule);
+  Source source = read_capsule(capsule, Access::Write);
+  const Source again = read_capsule(source_of(library, object, Access::Write), Access::Write);
+  if (source.view.size() != 0 && (is_marked || again.view.data != source.view.data)) {
+    throw Error(ErrorKind::InvalidArgument,
+                "this " + name_of_type(object) +
+                    " exports a copy of its elements, so it cannot be an output");
   }
+  return source;
 }
 
 }  // namespace
 
-Array::Array(nb::handle object, Access access)
-    : object_(nb::borrow(object)), source_(object_), is_out_(access == Access::Write) {
+Array::Array(nb::handle object, Access access) : object_(nb::borrow(object)), owner_(object_) {
   if (!is_numpy_array(object)) {
-    static const nb::handle source_name = intern("source");
     library_ = library_of(object);
-    source_ = library_.attr(source_name)(object, is_out_);
+    owner_ = source_of(library_, object, access);
   }
-  if (is_numpy_array(source_)) {
+  if (is_numpy_array(owner_)) {
     library_.reset();
-    view_ = read_numpy(source_, access);
+    view_ = read_numpy(owner_, access);
     return;
   }
-  Source source = read_source(source_, access);
+
+  const bool is_capsule = PyCapsule_CheckExact(owner_.ptr());
+  Source source = [&] {
+    if (PyTuple_Check(owner_.ptr())) return read_fields(owner_);
+    if (!is_capsule) return read_by_exchange_api(owner_);
+    return access == Access::Write ? read_output_capsule(owner_, library_, object)
+                                   : read_capsule(owner_, access);
+  }();
   check_has_memory(source.view, object);
-  source_ = std::move(source.owner);
+  owner_ = std::move(source.owner);
   view_ = source.view;
-  stream_ = source.stream;
-  shares_stream_ = source.shares_stream;
+  destination_ = {library_, view_.device, source.stream, std::move(source.stream_owner)};
+  if (!is_capsule) return;
+
+  // A capsule says nothing of its library's stream, nor of what kind of array it came from.
+  destination_.shares_stream = view_.device.kind == DeviceKind::Cpu;
+  destination_.library = in_python([&] { return library_.attr("results_like")(object); });
+  if (destination_.library.is_none()) destination_.library.reset();
 }
 
 Array Array::operand(nb::handle object, Access access) const {
@@ -94,63 +104,20 @@ Array Array::operand(nb::handle object, Access access) const {
   return other;
 }
 
-Array Array::own_memory(const TensorSpec& spec) const {
-  const Tensor tensor = Tensor::empty(spec, view_.device, stream_);
-  Array result = *this;
-  result.awaits_wrapping_ = true;
-  result.tensor_ = tensor.owner();
-  result.view_ = tensor.view();
-  return result;
-}
-
 Array Array::empty(const TensorSpec& spec) const {
-  if (view_.device.kind == DeviceKind::Cpu && spec.bytes() >= large_result_bytes) {
-    return own_memory(spec);
-  }
+  const Tensor tensor = destination_.empty(spec);
   Array result;
-  result.view_ = TensorView::contiguous(nullptr, spec.dtype, spec.shape, view_.device);
-  result.stream_ = stream_;
-  result.library_ = library_;
-  if (!library_.is_valid()) {
-    result.object_ = new_numpy(result.view_);
-    return result;
-  }
-  static const nb::handle allocator_name = intern("allocator");
-  const int device = view_.device.kind == DeviceKind::Cpu ? -1 : view_.device.index;
-  const nb::object allocator =
-      library_.attr(allocator_name)(device, to_tuple(spec.shape), to_string(spec.dtype));
-  if (allocator.is_none()) return own_memory(spec);
-  const auto functions = nb::borrow<nb::tuple>(allocator);
-  result.object_ = functions[0]();
-  result.view_.data = to_address(functions[1](result.object_));
-  check_has_memory(result.view_, result.object_);
+  result.new_memory_ = tensor.owner();
+  result.view_ = tensor.view();
+  result.destination_ = destination_;
   return result;
 }
 
-Array Array::scratch(std::size_t bytes) const {
-  if (bytes == 0) return {};
-  const TensorSpec spec{DType::UInt8, {static_cast<std::int64_t>(bytes)}};
-  return view_.device.kind == DeviceKind::Cpu ? own_memory(spec) : empty(spec);
-}
-
-void Array::release_to_owner() const {
-  if (!shares_stream_) without_gil([&] { synchronize(view_.device, stream_); });
-}
-
-nb::object Array::finish() const {
-  if (awaits_wrapping_) return wrap(Tensor(tensor_, view_));
-  release_to_owner();
-  if (!library_.is_valid()) return is_out_ ? object_ : scalar_if_no_axes(object_);
-  if (is_out_) library_.attr("note_write")(object_);
+Any Array::finish() const {
+  if (!object_.is_valid()) return destination_.wrap(Tensor(new_memory_, view_));
+  destination_.hand_back();
+  if (library_.is_valid()) in_python([&] { return library_.attr("note_write")(object_); });
   return object_;
-}
-
-nb::object Array::wrap(const Tensor& tensor) const {
-  release_to_owner();
-  const nb::capsule owner(new Tensor(tensor),
-                          [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-  if (!library_.is_valid()) return scalar_if_no_axes(wrap_as_numpy(tensor, owner));
-  return library_.attr("adopt")(object_, export_dlpack(tensor, owner), to_string(tensor.dtype()));
 }
 
 }  // namespace treefold::python

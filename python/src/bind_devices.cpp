@@ -4,7 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "arguments.hpp"
+#include "conversions.hpp"
 #include "treefold/version.hpp"
 
 namespace treefold::python {
@@ -74,7 +74,7 @@ void bind_strategy(nb::module_& module) {
 void bind_devices(nb::module_ module) {
   bind_device_info(module);
   bind_strategy(module);
-  module.def("devices", devices, nb::call_guard<nb::gil_scoped_release>(),
+  module.def("devices", devices, nb::call_guard<NoGil>(),
              "Every device found, the CPU first. A missing driver means no devices of that kind.");
   module.def("set_num_threads", set_num_threads, "n"_a,
              "Limits the threads of later CPU calls. 0 restores the default: TREEFOLD_NUM_THREADS, "

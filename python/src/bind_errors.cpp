@@ -42,7 +42,7 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
 }
 
 PyObject* add_exception(nb::module_& module, const char* name, nb::handle bases, const char* doc) {
-  const std::string full_name = std::string("treefold.") + name;
+  const std::string full_name = std::string(PyModule_GetName(module.ptr())) + "." + name;
   PyObject* type = PyErr_NewExceptionWithDoc(full_name.c_str(), doc, bases.ptr(), nullptr);
   if (type == nullptr) nb::raise_python_error();
   module.attr(name) = nb::handle(type);

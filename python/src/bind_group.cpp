@@ -8,7 +8,6 @@
 
 #include "arguments.hpp"
 #include "python_transport.hpp"
-#include "results.hpp"
 #include "treefold/error.hpp"
 #include "treefold/group.hpp"
 
@@ -25,8 +24,9 @@ GroupOptions interruptible(double timeout) {
   const nb::object main_thread = nb::module_::import_("threading").attr("main_thread")();
   const auto check_signals = [main = nb::cast<std::uint64_t>(main_thread.attr("ident"))] {
     if (PyThread_get_thread_ident() != main) return;
-    const nb::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals() != 0) nb::raise_python_error();
+    with_gil([] {
+      if (PyErr_CheckSignals() != 0) nb::raise_python_error();
+    });
   };
   return {.timeout = Seconds(timeout), .on_wait = check_signals};
 }
@@ -152,8 +152,8 @@ nb::object reduce_sharded(Group& group, nb::handle name, nb::handle shard, nb::h
                           const nb::dict& keywords) {
   const Reduction op = parse_reduction(to_text("op", name));
   const CallArguments call(op, shard, axis, keywords);
-  return wrap_results(
-      call.x, without_gil([&] { return group.reduce_sharded(op, call.x.view(), call.options); }));
+  return call.finish(
+      without_gil([&] { return group.reduce_sharded(op, call.x.view(), call.options); }));
 }
 
 std::vector<ir::DeviceIdIr> device_ids(const Group& group) {

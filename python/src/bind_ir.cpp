@@ -19,7 +19,7 @@ using namespace ir;  // NOLINT(google-build-using-namespace)
 using NextId = std::function<std::uint64_t()>;
 
 NewId ids(const NextId& next) {
-  return [&next] { return TensorId{next()}; };
+  return [&next] { return TensorId{in_python(next)}; };
 }
 
 template <typename T>
@@ -166,25 +166,22 @@ void bind_collectives_ir(nb::module_& module) {
       .def_ro("folds", &TpCollective::folds);
 }
 
-nb::object run_op(const Op& op, nb::handle x, const nb::kwargs& keywords) {
+Any run_op(const Op& op, nb::handle input, const nb::kwargs& keywords) {
+  const Array x(input);
+  RunOptions options{.stream = x.stream()};
   for (const auto [key, value] : keywords) {
-    const auto name = nb::cast<std::string>(key);
-    if (name != "strategy" && name != "device" && name != "threads" && name != "tune") {
-      throw Error(ErrorKind::InvalidType,
-                  "run() got an unexpected keyword argument '" + name + "'");
-    }
+    const std::string_view name = to_text("a keyword", key);
+    if (!set_execution_option(options, name, value)) refuse_keyword("run", name);
   }
-  const CallArguments call(Reduction::Sum, x, nb::none(), keywords);
-  const ReduceOptions& given = call.options;
-  const std::vector<Tensor> results = without_gil([&] {
-    return run(op, call.x.view(),
-               {given.strategy, given.device, given.stream, given.threads, given.tune});
-  });
-  if (results.size() == 1) return call.x.wrap(results[0]);
-  return nb::make_tuple(call.x.wrap(results[0]), call.x.wrap(results[1]));
+  return x.destination().wrap(without_gil([&] { return run(op, x.view(), options); }));
 }
 
 void bind_op(nb::module_& module) {
+  const std::string run_signature =
+      "def run(self, x: typing.Any, *, " + signature_of(execution_keywords()) + ") -> typing.Any";
+  const std::string ops_of_signature =
+      "def ops_of(op: str, x: typing.Any, axis: typing.Any = ..., *, " +
+      signature_of(reduction_keywords()) + ") -> list[treefold._core.ir.Op]";
   value_class<Op>(module, "Op", "Any op. It is checked when it is made or read.")
       .def(
           "__init__",
@@ -197,9 +194,9 @@ void bind_op(nb::module_& module) {
       .def_prop_ro("fields", [](const Op& self) { return self.fields(); })
       .def_prop_ro("input", &Op::input)
       .def_prop_ro("outputs", &Op::outputs)
-      .def("run", run_op, "x"_a, "options"_a,
+      .def("run", run_op, "x"_a, "options"_a, nb::sig(run_signature.c_str()),
            "Runs the op on an array of its input's type and shape, and returns its output, or a "
-           "pair of them. It takes the keywords strategy, device, threads and tune.");
+           "pair of them.");
 
   module.def(
       "ops_of",
@@ -208,7 +205,8 @@ void bind_op(nb::module_& module) {
         const CallArguments call(op, x, axis, keywords);
         return ops_of(op, call.x.view(), call.options);
       },
-      "op"_a, "x"_a, "axis"_a = nb::none(), "options"_a,
+      "op"_a, "x"_a, "axis"_a.none() = nb::ellipsis(), "options"_a,
+      nb::sig(ops_of_signature.c_str()),
       "The ops that give the results of a call: two for topk and minmax, otherwise one, and none "
       "if the call has no such form.");
 }

@@ -4,7 +4,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "arguments.hpp"
-#include "results.hpp"
 #include "treefold/partial.hpp"
 
 namespace treefold::python {
@@ -12,14 +11,11 @@ namespace {
 
 using namespace nb::literals;  // NOLINT(google-build-using-namespace)
 
+/// Each use of a state is queued on the stream that is current then, like any other call.
 struct State {
   Partial partial;
-  Array like;  ///< An empty array of the library that results are to be of.
+  Destination destination;
 };
-
-State state_of(const Partial& partial, const Array& array) {
-  return {partial, array.empty({DType::UInt8, {0}})};
-}
 
 State make(nb::handle name, nb::handle piece, nb::handle axis, std::int64_t offset,
            nb::handle shift, const nb::dict& keywords) {
@@ -29,24 +25,28 @@ State make(nb::handle name, nb::handle piece, nb::handle axis, std::int64_t offs
   const auto peak_view = peak ? std::optional(peak->view()) : std::nullopt;
   const Partial state =
       without_gil([&] { return partial(op, call.x.view(), offset, call.options, peak_view); });
-  call.x.release_to_owner();
-  return state_of(state, call.x);
+  call.x.destination().hand_back();
+  return {state, call.x.destination()};
 }
 
 State join(const std::vector<State>& states) {
   std::vector<Partial> partials;
   partials.reserve(states.size());
   for (const State& state : states) partials.push_back(state.partial);
-  const Partial merged = without_gil([&] { return merge(partials); });
-  return {merged, states.front().like};
+  // With no states, `merge` throws.
+  const Destination destination = states.empty() ? Destination{} : states.front().destination.now();
+  return {without_gil([&] { return merge(partials, destination.stream); }), destination};
 }
 
-nb::object finalize(const State& state, std::optional<std::int64_t> length) {
-  return wrap_results(state.like, without_gil([&] { return state.partial.finalize(length); }));
+Any finalize(const State& state, std::optional<std::int64_t> length) {
+  const Destination destination = state.destination.now();
+  return destination.wrap(
+      without_gil([&] { return state.partial.finalize(length, destination.stream); }));
 }
 
 nb::bytes to_bytes(const State& state) {
-  const std::vector<std::byte> bytes = without_gil([&] { return state.partial.to_bytes(); });
+  const Stream stream = state.destination.now().stream;
+  const std::vector<std::byte> bytes = without_gil([&] { return state.partial.to_bytes(stream); });
   return nb::bytes(bytes.data(), bytes.size());
 }
 
@@ -55,9 +55,9 @@ State from_bytes(nb::handle data, nb::handle like) {
   if (!bytes.is_valid()) nb::raise_python_error();
   const std::span view(static_cast<const std::byte*>(bytes.data()), bytes.size());
   const Array model(like.is_none() ? nb::handle(bytes) : like);
-  return state_of(
+  return {
       without_gil([&] { return Partial::from_bytes(view, model.view().device, model.stream()); }),
-      model);
+      model.destination()};
 }
 
 }  // namespace

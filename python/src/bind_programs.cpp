@@ -14,6 +14,10 @@ namespace {
 
 using nb::literals::operator""_a;
 
+using Outputs = nb::typed<nb::dict, nb::str, Any>;
+using Record = nb::typed<nb::dict, nb::str, Any>;
+using Spec = nb::typed<nb::tuple, nb::str, nb::typed<nb::tuple, int, nb::ellipsis>>;
+
 /// The arrays of a run. Outputs take the library, device and stream of the program's first input.
 class Inputs {
  public:
@@ -29,18 +33,10 @@ class Inputs {
   const Array& first() const { return first_; }
   const NamedViews& views() const { return views_; }
 
-  bool are_on(Device device) const {
-    return first_.view().device == device &&
-           std::ranges::all_of(arrays_, [&](const Array& a) { return a.view().device == device; });
-  }
-
-  nb::dict wrap(const Program& program, const NamedTensors& outputs) const {
+  Outputs wrap(const Program& program, const NamedTensors& outputs) const {
     nb::dict arrays;
-    for (const auto& [name, spec] : program.outputs()) {
-      Tensor tensor = outputs.at(name);
-      const Device home = first_.view().device;
-      if (tensor.device() != home) tensor = copy_to(tensor, home, first_.stream());
-      arrays[name.c_str()] = first_.wrap(tensor);
+    for (const NamedSpec& output : program.outputs()) {
+      arrays[output.name.c_str()] = first_.destination().wrap(outputs.at(output.name));
     }
     return arrays;
   }
@@ -73,56 +69,28 @@ class Inputs {
 ProgramOptions to_options(const nb::kwargs& keywords, Stream stream) {
   ProgramOptions options{.stream = stream};
   for (const auto [key, value] : keywords) {
-    const auto name = nb::cast<std::string_view>(key);
-    if (name == "device") {
-      if (!value.is_none()) options.device = to_device(value);
-    } else if (name == "strategy") {
-      if (!value.is_none()) options.strategy = to_strategy(value);
-    } else if (name == "tune") {
-      if (!value.is_none()) options.tune = to_tune_mode(value);
-    } else if (name == "threads") {
-      if (!value.is_none() && !nb::try_cast(value, options.threads)) {
-        throw nb::type_error("`threads` must be an int");
-      }
-    } else if (name == "fuse") {
-      options.fuse = static_cast<bool>(nb::bool_(value));
-    } else {
+    const std::string_view name = to_text("a keyword", key);
+    if (name == "fuse") {
+      read_field(name, value, options.fuse);
+    } else if (!set_execution_option(options, name, value)) {
       throw Error(ErrorKind::InvalidType, "a program's run has no keyword '" + std::string(name) +
-                                              "'; use device, fuse, strategy, threads or tune");
+                                              "'; see its help for those that it has");
     }
   }
   return options;
 }
 
-nb::dict run(const Program& program, nb::handle mapping, const nb::kwargs& keywords) {
+Outputs run(const Program& program, nb::handle mapping, const nb::kwargs& keywords) {
   const Inputs inputs(program, mapping);
-  const Array& first = inputs.first();
-  const ProgramOptions options = to_options(keywords, first.stream());
-  if (!inputs.are_on(options.device.value_or(first.view().device))) {
-    return inputs.wrap(program, without_gil([&] { return program.run(inputs.views(), options); }));
-  }
-
-  // Memory comes from the arrays' library, which can then capture the run in a CUDA graph.
-  const ProgramPlan plan = without_gil([&] { return program.prepare(inputs.views(), options); });
-  std::vector<const void*> sources;
-  for (const NamedSpec& input : program.inputs())
-    sources.push_back(inputs.views().at(input.name).data);
-  std::vector<Array> outputs;
-  std::vector<void*> targets;
-  for (const NamedSpec& output : program.outputs()) {
-    targets.push_back(outputs.emplace_back(first.empty(output.spec)).view().data);
-  }
-  const Array workspace = first.scratch(plan.workspace_bytes());
-  without_gil([&] { plan.run(sources, targets, workspace.view().data, options.stream); });
-  nb::dict arrays;
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    arrays[program.outputs()[i].name.c_str()] = outputs[i].finish();
-  }
-  return arrays;
+  const ProgramOptions options = to_options(keywords, inputs.first().stream());
+  Lender lender(inputs.first().destination());
+  return inputs.wrap(program, without_gil([&] {
+                       return program.run(inputs.views(), options, lender.allocator());
+                     }));
 }
 
-nb::dict on_chips(const Program& program, nb::handle mapping, nb::handle where,
-                  const nb::kwargs& keywords) {
+Outputs on_chips(const Program& program, nb::handle mapping, nb::handle where,
+                 const nb::kwargs& keywords) {
   const Inputs inputs(program, mapping);
   const ProgramOptions options = to_options(keywords, inputs.first().stream());
   std::vector<Device> devices;
@@ -136,8 +104,8 @@ nb::dict on_chips(const Program& program, nb::handle mapping, nb::handle where,
                      }));
 }
 
-nb::dict as_rank(const Program& program, nb::handle mapping, nb::handle wrapper,
-                 const nb::kwargs& keywords) {
+Outputs as_rank(const Program& program, nb::handle mapping, nb::handle wrapper,
+                const nb::kwargs& keywords) {
   Group* group = nullptr;
   if (!nb::try_cast(nb::getattr(wrapper, "_native", wrapper), group) || group == nullptr) {
     throw Error(ErrorKind::InvalidType,
@@ -156,11 +124,11 @@ nb::dict as_rank(const Program& program, nb::handle mapping, nb::handle wrapper,
   }
 }
 
-nb::tuple to_pair(const TensorSpec& spec) {
+Spec to_pair(const TensorSpec& spec) {
   return nb::make_tuple(to_string(spec.dtype), to_tuple(spec.shape));
 }
 
-nb::dict to_dict(std::span<const NamedSpec> tensors) {
+nb::typed<nb::dict, nb::str, Spec> to_dict(std::span<const NamedSpec> tensors) {
   nb::dict specs;
   for (const auto& [name, spec] : tensors) specs[name.c_str()] = to_pair(spec);
   return specs;
@@ -168,11 +136,12 @@ nb::dict to_dict(std::span<const NamedSpec> tensors) {
 
 /// A dict with the given keyword arguments.
 template <typename... Fields>
-nb::object record(Fields&&... fields) {
-  return nb::handle(reinterpret_cast<PyObject*>(&PyDict_Type))(std::forward<Fields>(fields)...);
+Record record(Fields&&... fields) {
+  const nb::handle dict(reinterpret_cast<PyObject*>(&PyDict_Type));
+  return nb::borrow<nb::dict>(dict(std::forward<Fields>(fields)...));
 }
 
-nb::object explain(const Program& program, bool fuse) {
+Record explain(const Program& program, bool fuse) {
   const ProgramExplanation plan = without_gil([&] { return program.explain(fuse); });
   nb::list kernels;
   for (const ProgramKernel& k : plan.kernels) {
@@ -182,7 +151,7 @@ nb::object explain(const Program& program, bool fuse) {
   return record("kernels"_a = kernels, "intermediate_bytes"_a = plan.intermediate_bytes);
 }
 
-nb::object manifest(const Program& program) {
+Record manifest(const Program& program) {
   const Manifest found = manifest_of(program);
   nb::dict chip_of;
   for (const auto& [name, chip] : found.chip_of) chip_of[name.c_str()] = chip;
@@ -200,9 +169,17 @@ nb::object manifest(const Program& program) {
 }
 
 /// Comments that came as bytes need not be UTF-8.
-nb::object text_of(const Program& program) {
+nb::str text_of(const Program& program) {
   const std::string text = to_string(program);
-  return nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace");
+  return nb::str(nb::bytes(text.data(), text.size()).attr("decode")("utf-8", "replace"));
+}
+
+/// The signature of a method that runs a program. `parameters` follow its inputs.
+std::string run_signature(const std::string& name, const std::string& parameters,
+                          std::string_view except = {}) {
+  return "def " + name + "(self, inputs: collections.abc.Mapping[str, typing.Any], " + parameters +
+         "*, fuse: bool = True, " + signature_of(execution_keywords(), except) +
+         ") -> dict[str, typing.Any]";
 }
 
 void bind_program(nb::module_ module) {
@@ -229,12 +206,13 @@ void bind_program(nb::module_ module) {
       .def_prop_ro(
           "outputs", [](const Program& self) { return to_dict(self.outputs()); },
           "The type and shape of each output, by name.")
-      .def("run", run, "inputs"_a, "options"_a,
-           "Runs on one device, and returns the outputs by name.\n\n"
-           "Keywords: device, fuse, strategy, threads and tune.")
+      .def("run", run, "inputs"_a, "options"_a, nb::sig(run_signature("run", "").c_str()),
+           "Runs on one device, and returns the outputs by name.")
       .def("run_on_chips", on_chips, "inputs"_a, "devices"_a = nb::none(), "options"_a,
+           nb::sig(run_signature("run_on_chips", "devices: typing.Any = None, ", "device").c_str()),
            "Runs each chip on a thread of its own. `devices` is one device, or a list by chip.")
       .def("run_as_rank", as_rank, "inputs"_a, "group"_a, "options"_a,
+           nb::sig(run_signature("run_as_rank", "group: typing.Any, ").c_str()),
            "Runs the chip `group.rank`. A slice may be given by its own name instead of the whole.")
       .def("explain", explain, "fuse"_a = true, "The kernels, and the bytes that each moves.")
       .def("ops", &Program::ops,
@@ -250,11 +228,20 @@ void bind_program(nb::module_ module) {
           "chips"_a, "order"_a = "chain", "The program with its matmuls cut over `chips`.");
 }
 
+bool takes_dtype(std::string_view keyword) {
+  bool found = false;
+  const ReduceOptions options;
+  for_each_option(options, [&]<typename Field>(const OptionInfo& option, const Field& /*field*/) {
+    found |= std::is_same_v<Field, std::optional<DType>> && option.program_name == keyword;
+  });
+  return found;
+}
+
 ExprArgument to_argument(nb::handle value, std::string keyword) {
   const auto argument = [&](auto given) {
     return ExprArgument{std::move(given), std::move(keyword)};
   };
-  if (keyword.ends_with("dtype") || keyword == "accumulate") return argument(to_dtype(value));
+  if (takes_dtype(keyword)) return argument(to_dtype(value));
   if (nb::isinstance<Expr>(value)) return argument(nb::cast<Expr>(value));
   if (nb::isinstance<nb::bool_>(value)) return argument(nb::cast<bool>(value));
   if (nb::isinstance<nb::str>(value)) return argument(nb::cast<std::string>(value));

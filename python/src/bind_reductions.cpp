@@ -1,33 +1,92 @@
-// Every reduction goes through `reduce`; treefold/_reductions.py gives them their signatures.
+// Every reduction goes through `run`; treefold/_reductions.py declares their signatures.
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
-#include <array>
-#include <numeric>
+#include <bitset>
 
 #include "arguments.hpp"
+#include "treefold/error.hpp"
 #include "treefold/plan.hpp"
 #include "treefold/reduce.hpp"
+#include "treefold/tables.hpp"
 
 namespace treefold::python {
 namespace {
 
 using nb::literals::operator""_a;
 
-/// No op has more results than this.
-constexpr std::size_t max_results = 2;
+/// Matches the arguments of a call to the parameters of a function, as Python would.
+class Signature {
+ public:
+  /// `positional` names the input, and then as many of `OpInfo::parameters` as may be given by
+  /// position. A function may have its own name for one, as `dot` has `y` for `other`.
+  Signature(std::string_view op, std::vector<std::string> positional)
+      : op_(op_info(parse_reduction(op))), names_(std::move(positional)) {
+    if (std::ssize(names_) <= op_.required || names_.size() > 1 + op_.parameters.size()) {
+      refuse("is declared with other parameters than the table of ops gives it");
+    }
+  }
 
-nb::object finish(const std::vector<Array>& results) {
-  if (results.size() == 1) return results[0].finish();
-  return nb::make_tuple(results[0].finish(), results[1].finish());
-}
+  Reduction op() const { return op_.id; }
 
-void allocate_results(CallArguments& call, std::span<const TensorSpec> specs) {
-  call.out.reserve(specs.size());
-  for (const TensorSpec& spec : specs) call.out.push_back(call.x.empty(spec));
-}
+  nb::handle input(const nb::tuple& arguments, const nb::dict& keywords) const {
+    if (!arguments.empty()) return arguments[0];
+    PyObject* given = PyDict_GetItemString(keywords.ptr(), names_[0].c_str());
+    if (given == nullptr) refuse_missing(0);
+    return given;
+  }
+
+  void set_options(CallArguments& call, const nb::tuple& arguments,
+                   const nb::dict& keywords) const {
+    if (arguments.size() > names_.size()) {
+      refuse("takes at most " + std::to_string(names_.size()) + " positional arguments, but " +
+             std::to_string(arguments.size()) + " were given");
+    }
+    std::bitset<64> given;
+    const auto set = [&](std::size_t position, nb::handle value) {
+      if (given[position]) refuse("got multiple values for argument '" + names_[position] + "'");
+      given[position] = true;
+      if (position == 0) return;
+      if (value.is_none() && std::cmp_less_equal(position, op_.required)) {
+        refuse("needs a value for '" + names_[position] + "', not NoneType");
+      }
+      call.set(op_.parameters[position - 1], value);
+    };
+    for (std::size_t i = 0; i < arguments.size(); ++i) set(i, arguments[i]);
+    for (const auto [key, value] : keywords) {
+      const std::string_view name = to_text("a keyword", key);
+      if (const auto found = std::ranges::find(names_, name); found != names_.end()) {
+        set(found - names_.begin(), value);
+      } else if (!value.is_none() && is_renamed(name)) {
+        refuse_keyword(op_.name, name);
+      } else {
+        call.set(name, value);
+      }
+    }
+    for (int i = 0; i <= op_.required; ++i) {
+      if (!given[i]) refuse_missing(i);
+    }
+  }
+
+ private:
+  /// Whether an option that is not among `names_` is positional all the same.
+  bool is_renamed(std::string_view option) const {
+    const auto positional = std::span(op_.parameters).first(names_.size() - 1);
+    return std::ranges::find(positional, option) != positional.end();
+  }
+
+  [[noreturn]] void refuse(const std::string& complaint) const {
+    throw Error(ErrorKind::InvalidType, std::string(op_.name) + "() " + complaint);
+  }
+  [[noreturn]] void refuse_missing(int position) const {
+    refuse("is missing its argument '" + names_[position] + "'");
+  }
+
+  const OpInfo& op_;
+  std::vector<std::string> names_;
+};
 
 /// Whether a call ends in about the time that it takes to hand the GIL over and get it back.
 bool is_brief(const CallArguments& call) {
@@ -35,57 +94,20 @@ bool is_brief(const CallArguments& call) {
   const auto is_small = [](const Array& array) {
     return array.view().device.kind == DeviceKind::Cpu && array.view().size() <= most_elements;
   };
-  return is_small(call.x) && std::ranges::all_of(call.operands, is_small);
+  return is_small(call.x) && std::ranges::all_of(call.operands, is_small) &&
+         call.options.device.value_or(Device{}) == Device{};
 }
 
-/// Runs a call where its arrays are, with results and workspace from their library.
-void run_directly(Reduction op, CallArguments& call) {
-  const ReduceOptions& options = call.options;
-  const auto outside_python = [brief = is_brief(call)](const auto& work) {
-    return brief ? work() : without_gil(work);
+Any run(const Signature& signature, const nb::tuple& arguments, const nb::dict& keywords) {
+  CallArguments call(signature.op(), signature.input(arguments, keywords));
+  signature.set_options(call, arguments, keywords);
+
+  Lender lender(call.x.destination());
+  const auto work = [&] {
+    return reduce(signature.op(), call.x.view(), call.options, lender.allocator());
   };
-  const Plan plan = outside_python([&] { return prepare(op, call.x.view(), options); });
-  if (call.out.empty()) allocate_results(call, plan.results());
-  const Array workspace = call.x.scratch(plan.workspace_bytes());
-
-  const std::array operands{&options.where, &options.other, &options.ids, &options.weight,
-                            &options.bias};
-  std::array<const void*, 1 + operands.size()> inputs{call.x.view().data};
-  std::size_t input_count = 1;
-  for (const auto* operand : operands) {
-    if (operand->has_value()) inputs[input_count++] = (*operand)->data;
-  }
-  std::array<void*, max_results> results{};
-  for (std::size_t i = 0; i < call.out.size(); ++i) results[i] = call.out[i].view().data;
-  outside_python([&] {
-    plan.run(std::span(inputs).first(input_count), std::span(results).first(call.out.size()),
-             workspace.view().data, options.stream);
-  });
-}
-
-/// Runs a call that needs copies: to and from another device, or of inputs that it overwrites.
-void run_with_copies(Reduction op, CallArguments& call) {
-  if (call.out.empty()) {
-    allocate_results(call, infer_results(op, call.x.view(), call.options));
-    for (const Array& result : call.out) call.options.out.push_back(result.view());
-  }
-  without_gil([&] { reduce(op, call.x.view(), call.options); });
-}
-
-Dims every_axis(const CallArguments& call) {
-  const auto& other = call.options.other;
-  Dims axes = Dims::filled(std::max(call.x.view().rank(), other ? other->rank() : 0), 0);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
-nb::object run(std::string_view name, nb::handle x, nb::handle axis, const nb::dict& keywords) {
-  const Reduction op = parse_reduction(name);
-  CallArguments call(op, x, axis, keywords);
-  // In Python `None` always means every axis, while these ops default to the last.
-  if (axis.is_none() && op >= Reduction::TopK) call.options.axes = every_axis(call);
-  (needs_copies(call.x.view(), call.options) ? run_with_copies : run_directly)(op, call);
-  return finish(call.out);
+  const std::vector<Tensor> results = is_brief(call) ? work() : without_gil(work);
+  return call.finish(results);
 }
 
 Explanation explain(nb::handle name, nb::handle x, nb::handle axis, const nb::dict& keywords) {
@@ -119,7 +141,9 @@ void bind_reductions(nb::module_ module) {
       .def_ro("workspace_bytes", &Explanation::workspace_bytes)
       .def_ro("source", &Explanation::source, "The kernel source, or the CPU's tile program.")
       .def("__repr__", describe);
-  module.def("reduce", run, "op"_a, "x"_a.none(), "axis"_a.none(), "keywords"_a);
+  nb::class_<Signature>(module, "Signature")
+      .def(nb::init<std::string_view, std::vector<std::string>>(), "op"_a, "positional"_a);
+  module.def("run", run);
   module.def("explain", explain, "op"_a.none(), "x"_a.none(), "axis"_a.none(), "keywords"_a);
 }
 

@@ -1,3 +1,4 @@
+// Tuning: `treefold.tuning`.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -34,14 +35,19 @@ void construct(BoundOps* self, std::string_view name, nb::handle x, nb::handle a
       BoundOps{call, without_gil([&] { return ReduceOps(op, call->x.view(), call->options); })};
 }
 
-nb::object run(const BoundCandidate& self) {
-  const CallArguments& call = *self.call;
-  const std::vector<Tensor> results = without_gil(self.candidate.run);
-  if (!self.is_real) return nb::none();
-  const auto result = [&](std::size_t i) {
-    return call.out.empty() ? call.x.wrap(results[i]) : call.out[i].finish();
+Any run(const BoundCandidate& self) {
+  // Candidates run on the stream that their `ReduceOps` was made on. If the caller has since moved
+  // to another, the host puts the two in order.
+  const Destination& made = self.call->x.destination();
+  const Stream current = made.now().stream;
+  const auto wait_if_moved = [&](Stream stream) {
+    if (current != made.stream) without_gil([&] { synchronize(made.device, stream); });
   };
-  return results.size() == 1 ? result(0) : nb::make_tuple(result(0), result(1));
+  wait_if_moved(current);
+  const std::vector<Tensor> results = without_gil(self.candidate.run);
+  Any finished = self.is_real ? self.call->finish(results) : Any(nb::none());
+  wait_if_moved(made.stream);
+  return finished;
 }
 
 std::vector<BoundCandidate> autotunables(const BoundOps& self) {
@@ -107,9 +113,13 @@ void bind_ops(nb::module_ module) {
       .def("__repr__",
            [](const BoundCandidate& self) { return "<Autotunable " + self.candidate.name + ">"; });
 
+  const std::string signature =
+      "def __init__(self, op: str, x: typing.Any, axis: typing.Any = ..., *, " +
+      signature_of(reduction_keywords()) + ") -> None";
   nb::class_<BoundOps>(module, "ReduceOps",
                        "The candidates for one call of the function named `op`.")
-      .def("__init__", construct, "op"_a, "x"_a, "axis"_a.none() = nb::none(), "options"_a)
+      .def("__init__", construct, "op"_a, "x"_a, "axis"_a.none() = nb::ellipsis(), "options"_a,
+           nb::sig(signature.c_str()))
       .def("key", [](const BoundOps& self) { return self.ops.key(); })
       .def("autotunables", autotunables,
            "Every candidate, on scratch arrays. Index 0 is the default.")
@@ -145,7 +155,7 @@ void bind_ops(nb::module_ module) {
 void bind_tuning(nb::module_ module) {
   bind_values(module);
   bind_ops(module);
-  const nb::call_guard<nb::gil_scoped_release> no_gil;
+  const nb::call_guard<NoGil> no_gil;
   module.def("get_mode", [] { return to_string(tune_mode()); }, "'off', 'cached' or 'on'.");
   module.def(
       "set_mode",

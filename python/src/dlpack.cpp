@@ -6,7 +6,6 @@
 #include <array>
 #include <string>
 
-#include "arguments.hpp"
 #include "treefold/error.hpp"
 
 namespace treefold::python {
@@ -26,13 +25,31 @@ struct ExchangeApi {
   int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** out);
 };
 
-dl::dtype to_dlpack(DType type) {
+/// The start of `DLManagedTensorVersioned`.
+struct ManagedTensorHeader {
+  static constexpr std::uint64_t is_copied = 2;  ///< A flag.
+
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  void* manager;
+  void* deleter;
+  std::uint64_t flags;
+};
+
+/// DLPack has a code for each kind of element, and one more for each float that is not IEEE's.
+dl::dtype_code code_of(DType type) {
   using enum dl::dtype_code;
-  constexpr std::array<dl::dtype_code, all_dtypes.size()> codes{
-      Float, Float, Float, Bfloat, Float8_E4M3FN, Float8_E5M2, Int, Int,
-      Int,   Int,   UInt,  UInt,   UInt,          UInt,        Bool};
-  return {static_cast<std::uint8_t>(codes[static_cast<int>(type)]),
-          static_cast<std::uint8_t>(8 * size_of(type)), 1};
+  if (type == DType::BFloat16) return Bfloat;
+  if (type == DType::Float8E4M3FN) return Float8_E4M3FN;
+  if (type == DType::Float8E5M2) return Float8_E5M2;
+  if (is_float(type)) return Float;
+  if (is_integer(type)) return is_signed_integer(type) ? Int : UInt;
+  return Bool;
+}
+
+dl::dtype to_dlpack(DType type) {
+  return {static_cast<std::uint8_t>(code_of(type)), static_cast<std::uint8_t>(8 * size_of(type)),
+          1};
 }
 
 DType from_dlpack(dl::dtype type) {
@@ -75,8 +92,7 @@ Source consume(nb::handle capsule) {
   using Held = decltype(array);
   return {.owner = nb::capsule(new Held(std::move(array)),
                                [](void* held) noexcept { delete static_cast<Held*>(held); }),
-          .view = view,
-          .shares_stream = device.kind == DeviceKind::Cpu};
+          .view = view};
 }
 
 [[noreturn]] void refuse(nb::handle array) {
@@ -90,7 +106,7 @@ Source consume(nb::handle capsule) {
 }  // namespace
 
 Source read_by_exchange_api(nb::handle array) {
-  static const nb::handle name = PyUnicode_InternFromString("__dlpack_c_exchange_api__");
+  static const nb::handle name = intern("__dlpack_c_exchange_api__");
   const nb::object table = array.type().attr(name);
   const auto* api =
       static_cast<const ExchangeApi*>(PyCapsule_GetPointer(table.ptr(), "dlpack_exchange_api"));
@@ -115,6 +131,13 @@ Source read_by_exchange_api(nb::handle array) {
 
 Source read_capsule(nb::handle capsule, Access access) {
   return access == Access::Read ? consume<nb::ro>(capsule) : consume<>(capsule);
+}
+
+bool is_marked_as_copy(nb::handle capsule) {
+  constexpr const char* name = "dltensor_versioned";
+  if (PyCapsule_IsValid(capsule.ptr(), name) == 0) return false;
+  const auto* header = static_cast<ManagedTensorHeader*>(PyCapsule_GetPointer(capsule.ptr(), name));
+  return (header->flags & ManagedTensorHeader::is_copied) != 0;
 }
 
 nb::object export_dlpack(const TensorView& view, nb::handle owner) {

@@ -1,4 +1,5 @@
-// The extension `treefold._core`: one submodule, binding file and stub per topic.
+// The extension `treefold._core`: one submodule and binding file per topic. The build generates
+// their stubs, so what these files say of a type is what editors and mypy see.
 #include <nanobind/nanobind.h>
 
 namespace nb = nanobind;
@@ -7,6 +8,7 @@ namespace treefold::python {
 
 void bind_errors(nb::module_ module);
 void bind_devices(nb::module_ module);
+void bind_tables(nb::module_ module);
 void bind_reductions(nb::module_ module);
 void bind_ir(nb::module_ module);
 void bind_programs(nb::module_ module);
@@ -22,6 +24,7 @@ NB_MODULE(_core, core) {
   nb::set_leak_warnings(false);
   bind_errors(core.def_submodule("errors"));
   bind_devices(core.def_submodule("devices"));
+  bind_tables(core.def_submodule("tables"));
   bind_reductions(core.def_submodule("reductions"));
   bind_ir(core.def_submodule("ir"));
   bind_programs(core.def_submodule("programs"));

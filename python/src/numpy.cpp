@@ -6,7 +6,6 @@
 
 #include <array>
 
-#include "arguments.hpp"
 #include "treefold/error.hpp"
 
 namespace treefold::python {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <utility>
 
+#include "gil.hpp"
 #include "treefold/transport.hpp"
 
 namespace treefold::python {
@@ -20,38 +21,35 @@ class PythonTransport final : public Transport {
         size_(nb::cast<int>(transport_.attr("size"))) {}
 
   ~PythonTransport() override {
-    const nb::gil_scoped_acquire gil;
-    transport_.reset();
+    with_gil([&] { transport_.reset(); });
   }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
 
   void all_gather(std::span<const std::byte> send, std::span<std::byte> receive) override {
-    const nb::gil_scoped_acquire gil;
-    transport_.attr("all_gather")(memory_view(send), memory_view(receive));
+    move("all_gather", send, receive);
   }
 
   void all_to_all(std::span<const std::byte> send, std::span<std::byte> receive) override {
-    const nb::gil_scoped_acquire gil;
-    transport_.attr("all_to_all")(memory_view(send), memory_view(receive));
+    move("all_to_all", send, receive);
   }
 
   void* share_memory(std::size_t bytes) override {
-    const nb::gil_scoped_acquire gil;
-    const auto address = nb::cast<std::uintptr_t>(transport_.attr("share_memory")(bytes));
+    const GilScope gil(/*holds=*/true);
+    const auto address = nb::cast<std::uintptr_t>(call("share_memory", bytes));
     return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
   }
 
   void make_progress() override {
-    const nb::gil_scoped_acquire gil;
-    transport_.attr("make_progress")();
+    const GilScope gil(/*holds=*/true);
+    call("make_progress");
   }
 
   bool is_open() const noexcept override {
-    const nb::gil_scoped_acquire gil;
+    const GilScope gil(/*holds=*/true);
     try {
-      return nb::cast<bool>(transport_.attr("is_open")());
+      return nb::cast<bool>(call("is_open"));
     } catch (nb::python_error& error) {
       error.discard_as_unraisable("using a treefold.Group");
       return false;
@@ -59,15 +57,24 @@ class PythonTransport final : public Transport {
   }
 
   void close() noexcept override {
-    const nb::gil_scoped_acquire gil;
+    const GilScope gil(/*holds=*/true);
     try {
-      transport_.attr("close")();
+      call("close");
     } catch (nb::python_error& error) {
       error.discard_as_unraisable("closing a treefold.Group");
     }
   }
 
  private:
+  nb::object call(const char* method, const auto&... arguments) const {
+    return in_python([&] { return transport_.attr(method)(arguments...); });
+  }
+
+  void move(const char* method, std::span<const std::byte> send, std::span<std::byte> receive) {
+    const GilScope gil(/*holds=*/true);
+    call(method, memory_view(send), memory_view(receive));
+  }
+
   // Even what is only sent is writable, since PyTorch has no tensors that are not.
   static nb::object memory_view(std::span<const std::byte> bytes) {
     char* const data = const_cast<char*>(reinterpret_cast<const char*>(bytes.data()));

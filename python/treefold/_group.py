@@ -4,11 +4,14 @@ import functools
 import importlib
 import numbers
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
+from types import EllipsisType
+from typing import Any, Literal, Self, TypeAlias, TypeVar, Unpack, cast
 
 from treefold import _transports, ir
 from treefold._core import group as native
 from treefold._core.devices import DeviceInfo
+from treefold._declarations import lists_options
+from treefold._reductions import AnyOptions
 from treefold._types import Array, Axis, DeviceLike, DTypeLike
 
 Order: TypeAlias = Literal["tree", "chain"]
@@ -237,13 +240,16 @@ class Group:
         return self._native.all_gather(x, out)
 
     @_collective
-    def reduce_sharded(self, op: str, shard: Array, axis: Axis = None, **options: Any) -> Any:
+    @lists_options
+    def reduce_sharded(
+        self, op: str, shard: Array, axis: Axis | EllipsisType = ..., **options: Unpack[AnyOptions]
+    ) -> Any:
         """The result of `op` on the ranks' shards, joined along the outermost reduced axis.
 
         Shards may have any lengths, and `options` are the op's keywords. Indices, and the `ids` of
         "log_prob", count in the whole tensor; `where`, and the `other` of "dot", are cut like it.
         """
-        return self._native.reduce_sharded(op, shard, axis, options)
+        return self._native.reduce_sharded(op, shard, axis, dict(options))
 
     def abort(self) -> None:
         """Gives up: later calls raise, and so do ranks that wait for this one in shared memory."""

@@ -3,6 +3,7 @@
 No library is imported here until one of its arrays has been passed in.
 """
 
+import contextlib
 import functools
 import importlib
 import math
@@ -11,12 +12,16 @@ import sys
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
+from treefold import _array_likes
 from treefold._types import Array, DTypeLike
 
 Shape: TypeAlias = tuple[int, ...]
 
-# The array, its address, dtype, shape, strides in bytes, CUDA device (-1 for the host) and stream.
-Fields: TypeAlias = tuple[Array, int, DTypeLike, Shape, Shape, int, int]
+# The handle of a CUDA stream, and an object that keeps it alive.
+Stream: TypeAlias = tuple[int, object]
+
+# An array, its address, dtype, shape, strides in bytes, device and `Stream`.
+Fields: TypeAlias = tuple[Array, int, DTypeLike, Shape, Shape, int, int, object]
 
 # One function that makes an array, and one that gives its address.
 Allocator: TypeAlias = tuple[Callable[[], Array], Callable[[Array], int]]
@@ -25,45 +30,33 @@ _DLPACK_CUDA_DEVICES = (2, 13)
 _DLPACK_LEGACY_STREAM = 1
 
 
-class Library:
-    """Lists, scalars, buffers and subclasses of NumPy's array. Their results are NumPy's."""
+class Results:
+    """How to make a library's arrays. A device is a CUDA device's number, or -1 for the host."""
 
-    def __init__(self, kind: type) -> None:
-        self.numpy: Any = importlib.import_module("numpy")
-
-    def source(self, x: Array, write: bool) -> object:
-        """`x` in a form that the extension reads.
-
-        That is a NumPy array, `Fields`, a DLPack capsule, or an object with DLPack's exchange API.
-        """
-        masked = sys.modules.get("numpy.ma")
-        if masked and isinstance(x, masked.MaskedArray):
-            raise TypeError("a mask would be ignored: pass x.data and where=~np.ma.getmaskarray(x)")
-        if isinstance(x, bytes):
-            x = memoryview(x)
-        if write and not isinstance(x, self.numpy.ndarray):
-            try:
-                x = memoryview(x)  # Anything else would be copied, and the result lost.
-            except TypeError:
-                raise TypeError(f"an output must be an array, not {type(x).__name__}") from None
-        array = self.numpy.asarray(x)
-        if array.dtype.kind in "OUS":
-            raise TypeError(
-                f"expected an array of numbers, but got {type(x).__name__} ({array.dtype})"
-            )
-        return array
+    def current_stream(self, device: int) -> Stream:
+        """Where to queue work now, for a call that is given no array."""
+        return 0, None
 
     def allocator(self, device: int, shape: Shape, dtype: str) -> Allocator | None:
-        """What makes dense arrays on a CUDA device, or with -1 on the host.
-
-        None if the library lends no memory to write to.
-        """
+        """What makes dense arrays. None if the library lends no memory to write to."""
         return None
 
-    def adopt(self, like: Array, result: Any, dtype: str) -> Array:
+    def adopt(self, result: Any, dtype: str) -> Array:
         """An array for `result`, a DLPack object in Treefold's memory."""
-        array = self.numpy.from_dlpack(result)
-        return array if array.ndim else array[()]
+        return result
+
+
+class Library:
+    """How to read a library's arrays. This base takes whatever NumPy can convert."""
+
+    def source(self, x: Array, write: bool) -> object:
+        """`x` in a form that the extension reads, which also decides what makes the results.
+
+        A NumPy array: NumPy.
+        `Fields`, or an object with DLPack's exchange API: this library, which is also `Results`.
+        A DLPack capsule: `results_like(x)`.
+        """
+        return _array_likes.as_output(x) if write else _array_likes.as_input(x)
 
     def note_write(self, x: Array) -> None:
         """Called once `x` has been used as an output."""
@@ -73,31 +66,52 @@ class DLPack(Library):
     """Any other library that speaks DLPack. Its stream is unknown, so GPU calls synchronise."""
 
     def source(self, x: Array, write: bool) -> object:
-        on_gpu = x.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
-        stream = _DLPACK_LEGACY_STREAM if on_gpu else None
+        stream = _DLPACK_LEGACY_STREAM if _is_on_gpu(x) else None
         try:
-            return x.__dlpack__(stream=stream, max_version=(1, 1))
+            return x.__dlpack__(stream=stream, max_version=(1, 1), copy=False if write else None)
         except TypeError:  # A producer from before DLPack 1.
             return x.__dlpack__(stream=stream)
+        except BufferError as error:
+            if write:
+                raise ValueError(f"this {type(x).__name__} cannot be an output: {error}") from error
+            raise
 
-    def adopt(self, like: Array, result: Any, dtype: str) -> Array:
-        if hasattr(like, "__array_namespace__"):
-            return like.__array_namespace__().from_dlpack(result)
-        if result.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES:
-            return result
-        return super().adopt(like, result, dtype)
+    def results_like(self, x: Array) -> Results | None:
+        """None stands for NumPy, whose own `from_dlpack` knows neither bfloat16 nor float8."""
+        namespace = x.__array_namespace__() if hasattr(x, "__array_namespace__") else None
+        if namespace is not None and namespace is not sys.modules.get("numpy"):
+            return NamespaceResults(namespace)
+        return Results() if _is_on_gpu(x) else None
 
 
-class Torch(Library):
+def _is_on_gpu(x: Array) -> bool:
+    return x.__dlpack_device__()[0] in _DLPACK_CUDA_DEVICES
+
+
+class NamespaceResults(Results):
+    """Results for a library that follows the array API standard."""
+
+    def __init__(self, namespace: Any) -> None:
+        self.namespace = namespace
+
+    def adopt(self, result: Any, dtype: str) -> Array:
+        return self.namespace.from_dlpack(result)
+
+
+class Torch(Library, Results):
     def __init__(self, kind: type) -> None:
-        self.torch: Any = sys.modules["torch"]
-        self.is_tracing = self.torch._C._is_tracing
-        self.forward_ad = self.torch.autograd.forward_ad
+        torch: Any = sys.modules["torch"]
+        self.torch = torch
+        self.forward_ad = torch.autograd.forward_ad
+        self.is_jit_tracing = torch._C._is_tracing
+        self.count_dispatch_modes = torch._C._len_torch_dispatch_stack
+        self.has_function_mode = torch._C._is_torch_function_mode_enabled
         self.has_exchange_api = hasattr(kind, "__dlpack_c_exchange_api__")
-        if getattr(kind, "__torch_dispatch__", None) is not self.torch.Tensor.__torch_dispatch__:
+        if getattr(kind, "__torch_dispatch__", None) is not torch.Tensor.__torch_dispatch__:
             raise TypeError(f"a {kind.__name__} is not plain memory; pass the tensor that it wraps")
 
     def source(self, x: Array, write: bool) -> object:
+        self._refuse_tracers()
         if (x.requires_grad and self.torch.is_grad_enabled()) or (
             self.forward_ad._current_level >= 0
             and self.forward_ad.unpack_dual(x).tangent is not None
@@ -106,13 +120,35 @@ class Torch(Library):
                 "Treefold computes no gradients, but this tensor requires one: "
                 "pass x.detach(), or call under torch.no_grad()"
             )
-        if self.is_tracing():
-            raise RuntimeError("torch.jit.trace cannot record a Treefold call")
         if x.is_neg():
             if write:
                 raise ValueError("cannot write to a lazily negated tensor")
             x = x.resolve_neg()
+        if x._is_zerotensor():  # Autograd's zeros, which have no memory.
+            if write:
+                raise ValueError("cannot write to one of PyTorch's immutable zero tensors")
+            x = self.torch.zeros((), dtype=x.dtype, device=x.device).expand(x.shape)
+        # The extension refuses a null address, but an offset from null would pass for memory.
+        if x.storage_offset() and not _has_memory(x):
+            raise TypeError(f"this {type(x).__name__} has no memory")
         return x if self.has_exchange_api else self._fields(x)
+
+    def _refuse_tracers(self) -> None:
+        """A tracer would record the allocation of a result, but not the kernel that fills it."""
+        if self.is_jit_tracing():
+            raise RuntimeError("torch.jit.trace cannot record a Treefold call")
+        # Modes that run before the dispatcher are kept apart. They come with a function mode, which
+        # is the quicker thing to ask about.
+        if self.count_dispatch_modes() or (
+            self.has_function_mode()
+            and self.torch._C._dispatch_tls_is_dispatch_key_included(
+                self.torch._C.DispatchKey.PreDispatch
+            )
+        ):
+            raise RuntimeError(
+                "a PyTorch dispatch mode, such as that of make_fx, linearize or export, "
+                "cannot record a Treefold call: make the call outside it"
+            )
 
     def _fields(self, x: Array) -> Fields:
         """For PyTorch before 2.10."""
@@ -120,8 +156,12 @@ class Torch(Library):
         if x.layout is not self.torch.strided or not (x.is_cpu or on_cuda):
             raise TypeError(f"cannot read a tensor of layout {x.layout} on {x.device}")
         strides = tuple(stride * x.element_size() for stride in x.stride())
-        stream = self.torch.cuda.current_stream(x.device).cuda_stream if on_cuda else 0
-        return x, x.data_ptr(), x.dtype, x.shape, strides, x.get_device(), stream
+        device = x.get_device()
+        return x, x.data_ptr(), x.dtype, x.shape, strides, device, *self.current_stream(device)
+
+    def current_stream(self, device: int) -> Stream:
+        self._refuse_tracers()
+        return 0 if device < 0 else self.torch.cuda.current_stream(device).cuda_stream, None
 
     @functools.lru_cache(maxsize=256)  # noqa: B019 - a Library lives as long as the process.
     def allocator(self, device: int, shape: Shape, dtype: str) -> Allocator:
@@ -141,26 +181,36 @@ class Torch(Library):
             torch.Tensor.data_ptr,
         )
 
-    def adopt(self, like: Array, result: Any, dtype: str) -> Array:
-        array = self.torch.from_dlpack(result)
-        # Tensor.record_stream protects only memory from PyTorch's own allocator.
-        return array.clone() if array.is_cuda else array
+    def adopt(self, result: Any, dtype: str) -> Array:
+        return self.torch.from_dlpack(result)
 
     def note_write(self, x: Array) -> None:
         if not x.is_inference():
             self.torch.autograd.graph.increment_version(x)
 
 
-class CuPy(Library):
-    def __init__(self, kind: type) -> None:
+def _has_memory(tensor: Array) -> bool:
+    """False if its storage was freed, as FSDP frees parameters, or is only a stand-in for one."""
+    try:
+        return tensor.untyped_storage().data_ptr() != 0 or tensor.numel() == 0
+    except RuntimeError:
+        return False
+
+
+class CuPy(Library, Results):
+    def __init__(self) -> None:
         self.cupy: Any = sys.modules["cupy"]
         if self.cupy.cuda.runtime.is_hip:
             raise RuntimeError("this CuPy is built for ROCm, and Treefold reads only CUDA memory")
 
     def source(self, x: Array, write: bool) -> Fields:
         device = x.data.device_id
-        stream = self.cupy.cuda.get_current_stream(device).ptr
-        return x, x.data.ptr, x.dtype, x.shape, x.strides, device, stream
+        stream = self.cupy.cuda.get_current_stream(device)
+        return x, x.data.ptr, x.dtype, x.shape, x.strides, device, stream.ptr, stream
+
+    def current_stream(self, device: int) -> Stream:
+        stream = self.cupy.cuda.get_current_stream(device)
+        return stream.ptr, stream
 
     @functools.lru_cache(maxsize=256)  # noqa: B019 - a Library lives as long as the process.
     def allocator(self, device: int, shape: Shape, dtype: str) -> Allocator:
@@ -175,17 +225,10 @@ class CuPy(Library):
 
         return empty, operator.attrgetter("data.ptr")
 
-    def adopt(self, like: Array, result: Any, dtype: str) -> Array:
-        with like.device:
-            return self.cupy.from_dlpack(result).copy()
-
 
 class Jax(DLPack):
     def __init__(self, kind: type) -> None:
-        super().__init__(kind)
         self.jax: Any = sys.modules["jax"]
-        home = self.jax if hasattr(self.jax, "enable_x64") else self.jax.experimental
-        self.enable_x64 = home.enable_x64
         if issubclass(kind, self.jax.core.Tracer):
             raise TypeError(
                 "Treefold needs values, but this array is being traced by jit, vmap or grad: "
@@ -204,22 +247,47 @@ class Jax(DLPack):
             )
         return super().source(x, write)
 
-    def adopt(self, like: Array, result: Any, dtype: str) -> Array:
-        (device,) = like.devices()
+    def results_like(self, x: Array) -> Results:
+        (device,) = x.devices()
+        return JaxResults(device, x.committed)
+
+
+class JaxResults(Results):
+    """As in JAX's own functions, a result is committed to its device only if the input was.
+
+    One that is not can be combined with arrays on other devices.
+    """
+
+    def __init__(self, device: Any, committed: bool) -> None:
+        self.jax: Any = sys.modules["jax"]
+        self.device = device
+        self.committed = committed
+
+    def adopt(self, result: Any, dtype: str) -> Array:
+        # The input was concrete. Inside jit, these steps would otherwise be traced.
+        with self.jax.core.eval_context():
+            array = self._committed(result, dtype)
+        if self.committed:
+            return array
+        # JAX has no function that takes the commitment back without a trip through the host.
+        return type(array)(array.aval, array.sharding, [array], committed=False)
+
+    def _committed(self, result: Any, dtype: str) -> Array:
         narrow = self.jax.dtypes.canonicalize_dtype(dtype)
         if narrow != dtype:
-            return self.jax.device_put(self._narrowed(result, dtype, narrow), device)
+            return self.jax.device_put(self._narrowed(result, dtype, narrow), self.device)
         borrowed = self.jax.dlpack.from_dlpack(result)
-        if device.platform == "cpu":
-            return self.jax.device_put(borrowed, device)
+        if self.device.platform == "cpu":
+            return self.jax.device_put(borrowed, self.device)
         # JAX may release borrowed GPU memory while its own kernels still read it.
-        return self.jax.device_put(borrowed, device, may_alias=False).block_until_ready()
+        return self.jax.device_put(borrowed, self.device, may_alias=False).block_until_ready()
 
     def _narrowed(self, result: Any, dtype: str, narrow: DTypeLike) -> Array:
         """A 64-bit result in the 32 bits that JAX allows, if nothing is lost."""
         if dtype != "float64":
-            with self.enable_x64(True):
-                wide = self.numpy.asarray(self.jax.dlpack.from_dlpack(result))
+            home = self.jax if hasattr(self.jax, "enable_x64") else self.jax.experimental
+            with home.enable_x64(True):
+                wide = self.jax.device_get(self.jax.dlpack.from_dlpack(result))
             narrowed = wide.astype(narrow)
             if (narrowed == wide).all():
                 return narrowed
@@ -235,13 +303,15 @@ def library_of(kind: type) -> Library:
     bases = {(base.__module__.partition(".")[0], base.__name__) for base in kind.__mro__}
     if ("torch", "Tensor") in bases:
         return Torch(kind)
+    if ("torch", "Proxy") in bases:
+        raise RuntimeError("torch.fx cannot record a Treefold call")
     if ("cupy", "ndarray") in bases:
-        return CuPy(kind)
+        return CuPy()
     if bases & {("jax", "Array"), ("jax", "Tracer"), ("jaxlib", "ArrayImpl")}:
         return Jax(kind)
     if hasattr(kind, "__dlpack__") and ("numpy", "ndarray") not in bases:
-        return DLPack(kind)
-    return Library(kind)
+        return DLPack()
+    return Library()
 
 
 @functools.lru_cache(maxsize=64, typed=True)
@@ -256,6 +326,9 @@ def dtype_name(dtype: DTypeLike) -> str:
 def numpy_dtype(name: str) -> DTypeLike:
     """NumPy's dtype of that name. Those that NumPy lacks come from ml_dtypes."""
     numpy = importlib.import_module("numpy")
-    if name.startswith(("bfloat", "float8")):
+    with contextlib.suppress(TypeError):
+        return numpy.dtype(name)
+    try:
         return numpy.dtype(getattr(importlib.import_module("ml_dtypes"), name))
-    return numpy.dtype(name)
+    except ImportError:
+        raise TypeError(f"NumPy has no {name}: install ml_dtypes, or give another dtype") from None

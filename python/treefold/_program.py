@@ -5,9 +5,10 @@ from __future__ import annotations
 import numbers
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from treefold._core.programs import Builder, Program, Value
+from treefold._declarations import OPS, OPTIONS
 from treefold._types import DTypeLike
 
 Operand: TypeAlias = "Expr | float"
@@ -48,6 +49,8 @@ class ProgramBuilder:
 
     def call(self, function: str, *arguments: object, **keywords: object) -> Any:
         """Applies a function by its name in program text. It gives an `Expr`, or a pair of them."""
+        if function in OPS:
+            arguments = _name_from_first_none(function, arguments, keywords)
         if "axis" in keywords and keywords["axis"] is None:  # Every axis, whatever the default.
             ranks = [len(x.shape) for x in (*arguments, *keywords.values()) if isinstance(x, Expr)]
             keywords["axis"] = range(max(ranks, default=0))
@@ -64,11 +67,26 @@ class ProgramBuilder:
         return self._native.build()
 
 
+def _name_from_first_none(
+    op: str, arguments: tuple[object, ...], keywords: dict[str, object]
+) -> tuple[object, ...]:
+    """Moves a None and what follows it to `keywords`, since program text cannot leave a gap."""
+    names = ["x", *(OPTIONS[name].program_name for name in OPS[op].parameters)]
+    gaps = [position for position, value in enumerate(arguments) if value is None]
+    if not gaps or len(arguments) > len(names):
+        return arguments
+    for name, value in zip(names[gaps[0] :], arguments[gaps[0] :], strict=False):
+        if name in keywords:
+            raise TypeError(f"{op}() got multiple values for argument '{name}'")
+        keywords[name] = value
+    return arguments[: gaps[0]]
+
+
 def _plain(value: object, keyword: str = "") -> object:
     """The argument as the extension takes it."""
     if isinstance(value, Expr):
         return value._native
-    is_type = keyword.endswith("dtype") or keyword == "accumulate"
+    is_type = keyword in OPTIONS and OPTIONS[keyword].is_dtype
     if is_type or isinstance(value, bool | str | tuple | list | range):
         return value
     if isinstance(value, numbers.Real):
@@ -157,29 +175,10 @@ class Expr:
     reshape = _method("reshape")
     matmul = _method("matmul")
 
-    sum = _method("sum")
-    prod = _method("prod")
-    mean = _method("mean")
-    min = _method("min")
-    max = _method("max")
-    absmax = _method("absmax")
-    argmin = _method("argmin")
-    argmax = _method("argmax")
-    any = _method("any")
-    all = _method("all")
-    count_nonzero = _method("count_nonzero")
-    var = _method("var")
-    std = _method("std")
-    var_mean = _method("var_mean")
-    minmax = _method("minmax")
-    norm = _method("norm")
-    logsumexp = _method("logsumexp")
-    min_with_index = _method("min_with_index")
-    max_with_index = _method("max_with_index")
-    topk = _method("topk")
-    dot = _method("dot")
-    log_prob = _method("log_prob")
-    softmax = _method("softmax")
-    log_softmax = _method("log_softmax")
-    rms_norm = _method("rms_norm")
-    layer_norm = _method("layer_norm")
+    if TYPE_CHECKING:
+        # The reductions, which are added below.
+        def __getattr__(self, name: str) -> Callable[..., Any]: ...
+
+
+for _op in OPS:
+    setattr(Expr, _op, _method(_op))

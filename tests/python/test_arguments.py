@@ -120,6 +120,25 @@ def test_dtype_and_accumulate(dtype):
     assert_same_bits(treefold.sum(x, accumulate=dtype), np.float32(2**24 + 2))
 
 
+@pytest.mark.parametrize("dtype", ["int32", "uint32", "int64", "uint64"])
+def test_a_wide_integer_dtype_widens_the_accumulator(dtype):
+    x = np.array([2**24, 1], "float32")
+    factors = np.array([4097, 4097], "float32")
+    states = [treefold.partial("sum", x[i : i + 1], offset=i, dtype=dtype) for i in (0, 1)]
+    saved = treefold.merge(states).to_bytes()
+    for total in (
+        treefold.sum(x, dtype=dtype),
+        treefold.sum([2**24, 1], dtype=dtype),
+        treefold.sum(x.astype(ml_dtypes.bfloat16), dtype=dtype),
+        treefold.dot(x, np.ones_like(x), dtype=dtype),
+        treefold.norm(x, ord=1, dtype=dtype),
+        treefold.Partial.from_bytes(saved).finalize(),
+    ):
+        assert (total.dtype, total.item()) == (dtype, 2**24 + 1)
+    assert treefold.prod(factors, dtype=dtype).item() == 4097**2
+    assert treefold.sum(np.full(3, 0.5, "float32"), dtype=dtype) == 1, "only the total is cut"
+
+
 def test_forms_of_axis():
     x = normal(2, 3, 4)
     for axis in [1, 2], range(1, 3), (np.int8(-1), 1):
@@ -136,6 +155,23 @@ def test_none_means_every_axis_where_the_default_is_the_last():
         treefold.topk(x, None)
 
 
+def test_none_means_every_axis_for_an_op_given_by_name():
+    x = normal(3, 4)
+    (group,) = treefold.Group.threads(1)
+    for axis, expected in ((None,), treefold.dot(x, x, None)), ((), treefold.dot(x, x)):
+        assert_same_bits(treefold.partial("dot", x, *axis, other=x).finalize(), expected)
+        assert_same_bits(group.reduce_sharded("dot", x, *axis, other=x), expected)
+        assert_same_bits(treefold.ReduceOps("dot", x, *axis, other=x).fastest(0).run(), expected)
+    assert_same_bits(
+        treefold.partial("dot", x[0], None, other=x).finalize(), treefold.dot(x[0], x, None)
+    )
+    layouts = [treefold.explain("softmax", x, *axis).layout for axis in [(None,), ((0, 1),), ()]]
+    assert layouts[0] == layouts[1] != layouts[2]
+    assert treefold.ir.ops_of("topk", x, k=2)
+    with pytest.raises(treefold.AxisError, match="one axis"):
+        treefold.ir.ops_of("topk", x, None, k=2)
+
+
 def test_out_is_written_and_returned():
     x = normal(4, 6)
     table = np.zeros((2, 8), "float32")
@@ -147,6 +183,44 @@ def test_out_is_written_and_returned():
     assert not table[0, 1::2].any()
     cell = np.zeros((), "float32")
     assert treefold.max(x, out=cell) is cell
+
+
+class CopiesUnlessForbidden(OnlyDLPack):
+    def __dlpack__(self, copy=None, **keywords):
+        return self.wrapped.__dlpack__(copy=copy is not False, **keywords)
+
+
+class CopiesInSecret(OnlyDLPack):
+    def __dlpack__(self, stream=None):
+        return self.wrapped.copy().__dlpack__()
+
+
+class AdmitsToCopying(OnlyDLPack):
+    def __dlpack__(self, copy=None, **keywords):
+        return self.wrapped.__dlpack__(copy=True, **keywords)
+
+
+class CannotShare(OnlyDLPack):
+    def __dlpack__(self, copy=None, **keywords):
+        if copy is False:
+            raise BufferError("only a copy can be exported")
+        return self.wrapped.__dlpack__(copy=True, **keywords)
+
+
+@pytest.mark.parametrize("producer", [OnlyDLPack, CopiesUnlessForbidden])
+def test_a_dlpack_out_is_written(producer):
+    out = producer(np.zeros(2))
+    assert treefold.sum(np.ones((2, 3)), 1, out=out) is out
+    assert out.wrapped.tolist() == [3, 3]
+
+
+@pytest.mark.parametrize("producer", [CopiesInSecret, AdmitsToCopying, CannotShare])
+def test_a_dlpack_out_that_exports_a_copy_is_refused(producer):
+    low, high = np.zeros(2), producer(np.zeros(2))
+    with pytest.raises(ValueError, match="copy"):
+        treefold.minmax(np.ones((2, 3)), 1, out=(low, high))
+    assert not low.any()
+    assert treefold.sum(producer(np.ones(3))) == 3
 
 
 def test_out_may_be_the_input():

@@ -1,5 +1,7 @@
 """JAX arrays, on the CPU and on the GPU if JAX has one."""
 
+import weakref
+
 import numpy as np
 import pytest
 
@@ -73,3 +75,42 @@ def test_a_deleted_array_is_refused():
     x.delete()
     with pytest.raises(RuntimeError, match="deleted"):
         treefold.sum(x)
+
+
+def test_a_result_is_committed_only_if_its_input_is(device):
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], "rows")
+    sharded = jax.device_put(np.ones(4), jax.NamedSharding(mesh, jax.P("rows")))
+    with jax.default_device(device):
+        x = jnp.ones(4)
+    for result in treefold.sum(x), treefold.count_nonzero(x), treefold.partial("sum", x).finalize():
+        assert (result.committed, result.devices()) == (False, {device})
+        assert (sharded / result).tolist() == [0.25] * 4
+    assert treefold.sum(jax.device_put(x, device)).committed
+
+
+def test_a_concrete_array_inside_jit(device):
+    x = jax.device_put(np.arange(4, dtype="float32"), device)
+    state = treefold.partial("sum", x)
+
+    @jax.jit
+    def scaled(factor):
+        total = treefold.sum(x)
+        assert treefold.max(total).item() == 6, "the result is concrete too"
+        return factor * (total + treefold.argmax(x) + state.finalize())
+
+    assert scaled(2.0).item() == 30
+
+
+def test_a_state_lets_go_of_its_piece(device):
+    piece = jax.device_put(np.ones(1024, "float32"), device) + 1
+    address = piece.unsafe_buffer_pointer()
+    state = treefold.partial("sum", piece)
+    doubled = jax.jit(lambda x: x * 2, donate_argnums=0)(piece)
+    assert doubled.unsafe_buffer_pointer() == address
+
+    alive = weakref.ref(doubled)
+    loaded = treefold.Partial.from_bytes(state.to_bytes(), doubled)
+    del doubled
+    assert alive() is None
+    for result in state.finalize(), loaded.finalize():
+        assert (result.item(), result.devices()) == (2048, {device})

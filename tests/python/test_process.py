@@ -77,6 +77,50 @@ def test_the_gil_is_released():
     assert ran_alongside
 
 
+DAEMONS = """
+import sys, threading, time
+import numpy as np
+import treefold
+
+class Slow:
+    def __array__(self, dtype=None, copy=None):
+        time.sleep(1e-3)
+        return np.ones(3)
+
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.1)  # The daemons get their chance to ask for the GIL.
+
+x = np.ones(100_000, "float32")
+program = treefold.Program.parse("input x: f32[100000]\\ny = exp(x)\\noutput y")
+calls = [
+    lambda: treefold.softmax(x),
+    lambda: treefold.sum(Slow()),
+    lambda: treefold.partial("sum", x).finalize(),
+    lambda: program.run({"x": x}),
+    treefold.tuning.records,
+]
+started = threading.Barrier(len(calls) + 1)
+
+def repeat(call):
+    call()
+    started.wait()
+    while True:
+        call()
+
+for call in calls:
+    threading.Thread(target=repeat, args=[call], daemon=True).start()
+started.wait()
+time.sleep(0.02)
+sys.modules["slow_exit"] = SlowExit()
+"""
+
+
+def test_python_exits_while_daemon_threads_are_inside_calls():
+    ended = subprocess.run([sys.executable, "-c", DAEMONS], capture_output=True, timeout=60)
+    assert (ended.returncode, ended.stderr) == (0, b"")
+
+
 def test_calls_from_many_threads():
     inputs = [normal(3 + seed % 5, 40_000, seed=seed) for seed in range(32)]
     with ThreadPoolExecutor(8) as pool:

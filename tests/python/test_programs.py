@@ -80,6 +80,24 @@ def test_an_axis_of_none_is_every_axis():
     assert_same_bits(program.run({"x": x})["y"], treefold.softmax(x, axis=None))
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda of, x: of("sum")(x, None),
+        lambda of, x: of("softmax")(x, None),
+        lambda of, x: of("dot")(x, x, None),
+        lambda of, x: of("dot")(x, x),
+        lambda of, x: of("rms_norm")(x, None, 0.5),
+    ],
+)
+def test_a_positional_none_means_what_it_does_to_the_function(call):
+    builder, x = ProgramBuilder(), normal(4, 5)
+    given = builder.input("x", x.dtype, x.shape)
+    builder.output("y", call(lambda name: getattr(treefold.Expr, name), given))
+    expected = call(lambda name: getattr(treefold, name), x)
+    assert_same_bits(builder.build().run({"x": x})["y"][()], expected)
+
+
 def test_mistakes_name_their_cause():
     with pytest.raises(ValueError, match="line 2, column 9: 'z' is not defined"):
         Program.parse("input x: f32[2]\ny = x + z")

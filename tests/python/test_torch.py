@@ -1,5 +1,6 @@
 """PyTorch tensors on the CPU."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -125,6 +126,74 @@ def test_tracing_and_vmap_are_refused():
         torch.jit.trace(lambda x: treefold.sum(x), torch.ones(2))
     with pytest.raises((TypeError, RuntimeError), match="storage"):
         torch.vmap(treefold.sum)(torch.ones(2, 3))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_tracer_records_a_graph_without_the_call():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    x = torch.ones(2, 3)
+    state = treefold.partial("sum", x, 1)
+    program = treefold.Program.parse("input x: f32[2, 3]\ny = exp(x)\noutput y")
+    calls = [
+        lambda x: treefold.softmax(x),
+        lambda x: treefold.softmax(np.ones((2, 3), "float32"), out=x),
+        lambda x: program.run({"x": x})["y"],
+        lambda x: x.sum(1) + state.finalize(),
+    ]
+    for call in calls:
+        for tracer in make_fx(call), make_fx(call, pre_dispatch=True):
+            with pytest.raises(RuntimeError, match="cannot record"):
+                tracer(x)
+    with pytest.raises(RuntimeError, match="cannot record"):
+        torch.func.linearize(lambda y: y * treefold.sum(x), x)
+    with pytest.raises(RuntimeError, match="cannot record"):
+        torch.fx.symbolic_trace(calls[0])
+
+
+def test_a_default_device_is_no_tracer():
+    x = torch.ones(3)
+    with torch.device("meta"):
+        assert treefold.sum(x).item() == 3
+
+
+def test_autograds_zeros_are_read_as_zeros():
+    x = torch.ones(9, requires_grad=True)
+    (zeros,) = torch.autograd.grad(x.sgn().sum(), x)
+    assert zeros._is_zerotensor()
+    for view in zeros, zeros[5:]:
+        assert treefold.logsumexp(view) == treefold.logsumexp(torch.zeros(view.shape))
+        with pytest.raises(ValueError, match="zero tensors"):
+            treefold.softmax(torch.ones(view.shape), out=view)
+
+
+@pytest.mark.parametrize("start", [0, 5])
+def test_a_tensor_without_memory_is_refused(start):
+    view = torch.ones(9)[start:]
+    view.untyped_storage().resize_(0)
+    with pytest.raises(TypeError, match="no memory"):
+        treefold.sum(view)
+    with pytest.raises(TypeError, match="no memory"):
+        torch.func.functionalize(lambda x: treefold.sum(x[start:]))(torch.ones(9))
+
+
+@pytest.mark.parametrize("length", [3, 3_000_000])
+@pytest.mark.parametrize("namespace", [None, np])
+def test_plain_dlpack_bfloat16_gives_numpys(length, namespace):
+    tensor = torch.ones(length, dtype=torch.bfloat16)
+
+    class Plain:
+        __dlpack__ = tensor.__dlpack__
+        __dlpack_device__ = tensor.__dlpack_device__
+
+        def __array_namespace__(self):
+            return namespace
+
+    if namespace is None:
+        del Plain.__array_namespace__
+    result = treefold.max(Plain(), ())
+    assert (result.dtype, result[-1]) == (ml_dtypes.bfloat16, 1)
+    assert type(treefold.partial("max", Plain()).finalize()) is ml_dtypes.bfloat16
 
 
 def test_a_compiled_function_may_call_treefold():

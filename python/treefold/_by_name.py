@@ -1,0 +1,54 @@
+"""Functions that take a reduction by name, with that reduction's own keywords.
+
+An `axis` that is left out is the reduction's default, and None is every axis. The second factor
+of "dot" is `other`.
+"""
+
+from collections.abc import Iterable
+from types import EllipsisType
+from typing import Unpack
+
+from treefold._core import partial as native_partial
+from treefold._core import reductions
+from treefold._core.partial import Partial
+from treefold._core.reductions import Explanation
+from treefold._declarations import lists_options
+from treefold._reductions import AnyOptions
+from treefold._types import Array, Axis
+
+
+@lists_options
+def explain(
+    op: str, x: Array, axis: Axis | EllipsisType = ..., **options: Unpack[AnyOptions]
+) -> Explanation:
+    """How the function named `op` would run with these arguments. It reads no element.
+
+    `axis` defaults as in that function, and the second factor of "dot" is `other`.
+    """
+    return reductions.explain(op, x, axis, dict(options))
+
+
+@lists_options
+def partial(
+    op: str,
+    piece: Array,
+    axis: Axis | EllipsisType = ...,
+    *,
+    offset: int = 0,
+    shift: Array | None = None,
+    **options: Unpack[AnyOptions],
+) -> Partial:
+    """The state of `piece`, which starts at index `offset` of the outermost reduced axis.
+
+    `op` names a reduction that takes one pass, whose `axis` and keywords apply; `where`, and the
+    `other` of "dot", are cut like the piece. "logsumexp" needs `shift`: the whole tensor's `max`.
+    """
+    return native_partial.partial(op, piece, axis, offset, shift, dict(options))
+
+
+def merge(states: Iterable[Partial]) -> Partial:
+    """Joins the states of adjacent pieces, given in any order.
+
+    A gap, an overlap or a difference in op, type, options or any other axis is a ValueError.
+    """
+    return native_partial.merge(list(states))

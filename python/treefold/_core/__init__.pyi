@@ -1,1 +1,0 @@
-# The compiled extension: one submodule per topic.
