@@ -89,6 +89,11 @@ std::vector<std::string> library_folders() {
     roots.push_back(root);
     for (const fs::path& package : list_folder(root + "nvidia")) folders.push_back(package / "lib");
   }
+  // A conda environment keeps them in lib/, two levels above its site-packages.
+  for (const std::string& root : roots) {
+    std::error_code error;
+    if (fs::exists(root + "../../../conda-meta", error)) folders.push_back(root + "../..");
+  }
   for (const char* variable : {"CONDA_PREFIX", "CUDA_HOME", "CUDA_PATH"}) {
     const std::string prefix = environment_variable(variable);
     if (!prefix.empty()) folders.insert(folders.end(), {prefix + "/lib64", prefix + "/lib"});
