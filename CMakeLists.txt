@@ -7,6 +7,7 @@ option(TREEFOLD_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(TREEFOLD_USE_MPI "Build the MPI component if MPI is installed" ON)
 option(TREEFOLD_BUILD_FUZZERS "Build the libFuzzer programs; needs Clang" OFF)
 option(TREEFOLD_FETCH "Download the dependencies that are not installed" ON)
+option(TREEFOLD_BATCH "Compile the sources of each folder together" OFF)
 option(TREEFOLD_WERROR "Treat warnings as errors" OFF)
 set(TREEFOLD_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 
@@ -29,6 +30,10 @@ if(TREEFOLD_BUILD_BENCHMARKS)
 endif()
 if(TREEFOLD_BUILD_FUZZERS)
   add_subdirectory(fuzz)
+endif()
+
+if(TREEFOLD_BATCH)
+  include(Batches)
 endif()
 
 # A wheel has a layout of its own, which python/ lays down.

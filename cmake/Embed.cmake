@@ -9,6 +9,9 @@ if(CMAKE_SCRIPT_MODE_FILE)
   return()
 endif()
 
+# Makes all such files and compiles nothing, for tools that only read the sources.
+add_custom_target(treefold_embedded)
+
 function(treefold_embed target)
   set(outputs)
   foreach(file IN LISTS ARGN)
@@ -27,5 +30,6 @@ function(treefold_embed target)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
   add_custom_target(treefold_embed_${folder} DEPENDS ${outputs})
   add_dependencies(${target} treefold_embed_${folder})
+  add_dependencies(treefold_embedded treefold_embed_${folder})
   target_include_directories(${target} PRIVATE ${PROJECT_BINARY_DIR}/generated)
 endfunction()

@@ -26,7 +26,12 @@ target_sources(treefold PRIVATE ${kernels} ${engine}
                cpu.cpp platform/host.cpp platform/memory.cpp topk.cpp)
 
 # Each target costs build time, so there are few. The fallback is always Highway's one-lane target.
-set(definitions "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR))"
+set(targets "HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR")
+# Threads share work in the same way on every instruction set, so ThreadSanitizer needs no more.
+if(NOT TREEFOLD_SANITIZE STREQUAL thread)
+  string(PREPEND targets "HWY_AVX3|")
+endif()
+set(definitions "HWY_DISABLED_TARGETS=(~(${targets}))"
                 HWY_BROKEN_EMU128=1 HWY_COMPILE_ALL_ATTAINABLE)
 set_source_files_properties(${kernels} TARGET_DIRECTORY treefold PROPERTIES
   COMPILE_DEFINITIONS "${definitions}"
