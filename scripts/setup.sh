@@ -71,7 +71,6 @@ ocl-icd-libopencl1 | an OpenCL loader            | /sbin/ldconfig -p | grep libO
 pocl-opencl-icd    | PoCL, to run the GPU kernels | has_file '/etc/OpenCL/vendors/pocl*.icd'
 libopenmpi-dev     | MPI                         | has_command mpicxx
 openmpi-bin        | an MPI launcher             | has_command mpiexec
-libopenblas-dev    | OpenBLAS                    | /sbin/ldconfig -p | grep libopenblas >/dev/null
 END
 }
 

@@ -11,7 +11,7 @@ void ProgramArguments::declare(CLI::App& app) {
   app.add_option("PROGRAM", file_, "A .fold file, or - for standard input")->required();
   add_parsed(app, "--split", split_, "First split the program's matmuls over N chips")
       ->type_name("N");
-  app.add_option("--order", order_, "How --split adds the partials (chain)")
+  app.add_option("--order", order_, "How --split adds the partials (tree)")
       ->type_name("chain|tree");
   app.add_flag_callback(
       "--no-fuse", [this] { fuse_ = false; }, "Give each statement a kernel of its own");
@@ -19,7 +19,7 @@ void ProgramArguments::declare(CLI::App& app) {
 
 Program ProgramArguments::load() const {
   if (order_ && !split_) refuse("--order needs --split");
-  const FoldOrder order = parse_fold_order(order_.value_or("chain"));
+  const FoldOrder order = parse_fold_order(order_.value_or("tree"));
   const std::string text = read_text(file_, Program::max_text_bytes);
   try {
     const Program program = Program::parse(text);

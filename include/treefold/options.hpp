@@ -41,8 +41,10 @@ enum class Reduction : std::uint8_t {
   LogSoftmax,
   RmsNorm,
   LayerNorm,
+  Matmul,  ///< Of the input and `other`. It takes no axes.
 };
 
+/// The ops that work along axes of their input, which is all but `Matmul`.
 std::span<const Reduction> all_reductions();
 
 /// The name of the function: "sum", "argmax", "var_mean".
@@ -84,15 +86,16 @@ struct ReduceOptions {
   bool skip_nan = false;
   std::optional<TensorView> where{};  ///< Bool, broadcast to the input. False skips an element.
 
-  double correction = 0;               ///< `Var`, `Std`, `VarMean`: subtracted from the count.
-  double ord = 2;                      ///< `Norm`: 1, 2 or infinity.
-  std::int64_t k = 1;                  ///< `TopK`.
-  bool largest = true;                 ///< `TopK`.
-  std::optional<double> eps{};         ///< `RmsNorm` (1e-6), `LayerNorm` (1e-5).
-  std::optional<TensorView> other{};   ///< `Dot`: the second factor. The two are broadcast.
-  std::optional<TensorView> ids{};     ///< `LogProb`: one integer per result.
-  std::optional<TensorView> weight{};  ///< `RmsNorm`, `LayerNorm`: broadcast to the input.
-  std::optional<TensorView> bias{};    ///< `LayerNorm`: broadcast to the input.
+  double correction = 0;                ///< `Var`, `Std`, `VarMean`: subtracted from the count.
+  double ord = 2;                       ///< `Norm`: 1, 2 or infinity.
+  std::int64_t k = 1;                   ///< `TopK`.
+  bool largest = true;                  ///< `TopK`.
+  std::optional<double> eps{};          ///< `RmsNorm` (1e-6), `LayerNorm` (1e-5).
+  std::optional<TensorView> other{};    ///< `Dot`, `Matmul`: the second factor.
+  std::optional<TensorView> ids{};      ///< `LogProb`: one integer per result.
+  std::optional<TensorView> weight{};   ///< `RmsNorm`, `LayerNorm`: broadcast to the input.
+  std::optional<TensorView> bias{};     ///< `LayerNorm`, `Matmul`: broadcast to the result.
+  std::optional<std::int64_t> block{};  ///< `Matmul`: the terms in one chain. It decides bits.
 
   /// Where to put the results: one view each, of the result's type and shape, with any strides.
   std::vector<TensorView> out{};
@@ -152,7 +155,8 @@ constexpr void zip_options(Visit visit, Options&... options) {
   row({"other", Parameter, "The second factor", AsInput, false, "y"}, options.other...);
   row({"ids", Parameter, "One integer for each row", Integers, true}, options.ids...);
   row({"weight", Parameter, "The scale", Floats}, options.weight...);
-  row({"bias", Parameter, "The shift", Floats}, options.bias...);
+  row({"bias", Parameter, "Added to the result", Floats}, options.bias...);
+  row({"block", Parameter, "The terms in one chain of a matrix product"}, options.block...);
 }
 
 /// Calls `visit(info, field)` for each row of that table.

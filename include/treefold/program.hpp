@@ -33,7 +33,7 @@ struct NamedSpec {
   friend bool operator==(const NamedSpec&, const NamedSpec&) = default;
 };
 
-/// How a program runs. None of it but `device` can change a bit, and that only through `matmul`.
+/// How a program runs. None of it can change a bit.
 struct ProgramOptions {
   std::optional<Device> device{};  ///< Runs there; outputs come back to the first input's device.
   bool fuse = true;                ///< False gives each statement a kernel of its own.

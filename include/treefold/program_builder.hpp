@@ -123,7 +123,6 @@ Expr where(const Expr& condition, const ExprOperand& x, const ExprOperand& y);
 Expr cast(const Expr& x, DType type);
 Expr slice(const Expr& x, int axis, std::int64_t start, std::int64_t length);
 Expr reshape(const Expr& x, const Dims& shape);
-Expr matmul(const Expr& x, const Expr& y);
 
 /// The fields of `ReduceOptions` that say what a reduction computes.
 struct ExprOptions {
@@ -143,6 +142,7 @@ struct ExprOptions {
   std::optional<Expr> ids{};
   std::optional<Expr> weight{};
   std::optional<Expr> bias{};
+  std::optional<std::int64_t> block{};
 };
 
 /// Any reduction, with its one or two results.
@@ -163,5 +163,6 @@ Expr softmax(const Expr& x, const ExprOptions& options = {});
 Expr log_softmax(const Expr& x, const ExprOptions& options = {});
 Expr rms_norm(const Expr& x, const ExprOptions& options = {});
 Expr layer_norm(const Expr& x, const ExprOptions& options = {});
+Expr matmul(const Expr& x, const Expr& y, const ExprOptions& options = {});
 
 }  // namespace treefold

@@ -89,6 +89,10 @@ inline Tensor dot(const TensorView& x, const TensorView& y, ReduceOptions option
   options.other = y;
   return reduce(Reduction::Dot, x, options)[0];
 }
+inline Tensor matmul(const TensorView& a, const TensorView& b, ReduceOptions options = {}) {
+  options.other = b;
+  return reduce(Reduction::Matmul, a, options)[0];
+}
 inline Tensor log_prob(const TensorView& logits, const TensorView& ids,
                        ReduceOptions options = {}) {
   options.ids = ids;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -38,6 +39,9 @@ struct OpInfo {
   /// Whether the option may have another value than its default.
   bool takes(const OptionInfo& option) const;
 };
+
+/// Every op, in the order of their numbers.
+std::span<const Reduction> all_ops();
 
 const OpInfo& op_info(Reduction op);
 

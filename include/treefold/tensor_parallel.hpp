@@ -1,6 +1,6 @@
 // Programs whose statements are placed on chips, run with one device for each chip.
 //
-// The result has the bits of `Program::run` on one device of the same kind.
+// The result has the bits of `Program::run` on any one device.
 #pragma once
 
 #include <cstdint>
@@ -40,9 +40,13 @@ struct Manifest {
 Manifest manifest_of(const Program& program);
 
 /// Writes a program for `chips` from one without any. Each matmul whose result reaches only further
-/// matmuls, through element-wise work, is cut by columns; those are cut by rows, and their partials
-/// added in `order`. Throws if there is no such pair.
-Program split_program(const Program& program, int chips, FoldOrder order = FoldOrder::Chain);
+/// matmuls, through element-wise work, is cut by columns; those are cut by rows, between blocks,
+/// and their unrounded partials are added in `order`. Throws if there is no such pair.
+///
+/// Every split over 1 to 8 chips has the same bits. If the matmuls that are cut by rows name their
+/// `block`, so has any other split, and so has `program`. The order changes no bit, but a chain
+/// shares the work among fewer chips.
+Program split_program(const Program& program, int chips, FoldOrder order = FoldOrder::Tree);
 
 /// What one chip runs. Its slices are inputs, and an `all_reduce` stands for each collective.
 Program chip_program(const Program& program, int chip);

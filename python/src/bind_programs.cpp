@@ -225,7 +225,7 @@ void bind_program(nb::module_ module) {
           [](const Program& self, int chips, std::string_view order) {
             return split_program(self, chips, parse_fold_order(order));
           },
-          "chips"_a, "order"_a = "chain", "The program with its matmuls cut over `chips`.");
+          "chips"_a, "order"_a = "tree", "The program with its matmuls cut over `chips`.");
 }
 
 bool takes_dtype(std::string_view keyword) {

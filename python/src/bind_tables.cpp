@@ -11,7 +11,7 @@ namespace {
 
 std::vector<OpInfo> ops() {
   std::vector<OpInfo> rows;
-  for (const Reduction op : all_reductions()) rows.push_back(op_info(op));
+  for (const Reduction op : all_ops()) rows.push_back(op_info(op));
   return rows;
 }
 

@@ -1,7 +1,7 @@
 """Functions that take a reduction by name, with that reduction's own keywords.
 
 An `axis` that is left out is the reduction's default, and None is every axis. The second factor
-of "dot" is `other`.
+of "dot" and "matmul" is `other`.
 """
 
 from collections.abc import Iterable
@@ -23,7 +23,7 @@ def explain(
 ) -> Explanation:
     """How the function named `op` would run with these arguments. It reads no element.
 
-    `axis` defaults as in that function, and the second factor of "dot" is `other`.
+    `axis` defaults as in that function, and a second factor is `other`.
     """
     return reductions.explain(op, x, axis, dict(options))
 

@@ -173,7 +173,6 @@ class Expr:
     where = _method("where")
     slice = _method("slice")
     reshape = _method("reshape")
-    matmul = _method("matmul")
 
     if TYPE_CHECKING:
         # The reductions, which are added below.

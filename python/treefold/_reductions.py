@@ -15,9 +15,9 @@ from treefold._types import Array, Axis, DeviceLike, DTypeLike, Pair, Strategy, 
 
 __all__ = [
     "AnyOptions", "IndexOptions", "Options", "RunOptions", "absmax", "all", "any", "argmax",
-    "argmin", "count_nonzero", "dot", "layer_norm", "log_prob", "log_softmax", "logsumexp", "max",
-    "max_with_index", "mean", "min", "min_with_index", "minmax", "norm", "prod", "rms_norm",
-    "softmax", "std", "sum", "topk", "var", "var_mean",
+    "argmin", "count_nonzero", "dot", "layer_norm", "log_prob", "log_softmax", "logsumexp",
+    "matmul", "max", "max_with_index", "mean", "min", "min_with_index", "minmax", "norm", "prod",
+    "rms_norm", "softmax", "std", "sum", "topk", "var", "var_mean",
 ]
 
 
@@ -60,6 +60,7 @@ class AnyOptions(IndexOptions, total=False):
     ids: Array
     weight: Array
     bias: Array
+    block: int | None
 
 
 @reduction
@@ -273,6 +274,19 @@ def dot(
     strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
 ) -> Array:
     """The sum of `x * y`, which are broadcast together and must have one type."""
+
+
+@reduction
+def matmul(
+    a: Array, b: Array, *, bias: Array = None, block: int | None = None, dtype: DTypeLike = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Array:
+    """`a @ b + bias`, with the shapes of `numpy.matmul`. The factors must have one type.
+
+    Each `block` terms are one chain of additions, and the tree joins the chains. The default is
+    16384 for 16-bit floats without `accumulate`, and otherwise 512.
+    """
 
 
 @reduction

@@ -12,6 +12,7 @@ namespace treefold::numerics {
 #include "numerics/portable/casts.inc"
 #include "numerics/portable/combiners.inc"
 #include "numerics/portable/exp.inc"
+#include "numerics/portable/group_step.inc"
 #include "numerics/portable/log.inc"
 #include "numerics/portable/tanh.inc"
 #undef TF_FN

@@ -3,6 +3,7 @@ target_sources(treefold PRIVATE
   checks.cpp
   decomposer.cpp
   extrema.cpp
+  matmul.cpp
   norm_layers.cpp
   softmax.cpp
   statistics.cpp

@@ -86,6 +86,7 @@ AxisSet reduced_axes(Reduction op, const Axes& axes, const Dims& shape) {
 }
 
 void bind_inputs(Call& call, const TensorView& x, const ReduceOptions& options) {
+  check_tensor_types(x.dtype, options);
   call.shape = options.other ? broadcast_shapes(x.shape, options.other->shape) : x.shape;
   element_count(call.shape);
   call.reduced = reduced_axes(call.op, options.axes, call.shape);

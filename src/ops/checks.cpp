@@ -62,10 +62,13 @@ void check_options(const OpInfo& op, DType input, const ReduceOptions& options) 
          options.numerics, latest_numerics);
   }
   check_applicable(op, options);
+  if (options.accumulate) check_accumulator(input, *options.accumulate);
+}
+
+void check_tensor_types(DType input, const ReduceOptions& options) {
   for_each_tensor_option(options, [&](const OptionInfo& option, const TensorView& view) {
     check_elements(option, view.dtype, input);
   });
-  if (options.accumulate) check_accumulator(input, *options.accumulate);
 }
 
 void check_index_type(DType type, std::int64_t length, bool may_be_negative) {

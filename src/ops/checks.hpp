@@ -8,9 +8,12 @@
 
 namespace treefold::ops {
 
-/// Throws if `options` sets what the op does not take, lacks a tensor that it needs, or has a type
-/// that does not go with the input's.
+/// Throws if `options` sets what the op does not take, lacks a tensor that it needs, or names an
+/// accumulator that does not go with the input.
 void check_options(const OpInfo& op, DType input, const ReduceOptions& options);
+
+/// Throws unless each tensor has the elements that the table of options asks for.
+void check_tensor_types(DType input, const ReduceOptions& options);
 
 /// Throws unless `type` can hold every index of a row of `length` elements.
 void check_index_type(DType type, std::int64_t length, bool may_be_negative);

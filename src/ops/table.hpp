@@ -17,7 +17,7 @@ struct Call;
 
 /// How to run an op that is no graph of maps and folds, and so has a kind of task of its own.
 struct OwnKernel {
-  /// Checks the shapes, and fills in the call's domain, inputs and results.
+  /// Checks the tensors' types and shapes, and fills in the call's domain, inputs and results.
   void (*check)(Call& call, const TensorView& x, const ReduceOptions& options) = nullptr;
 
   /// `results` are the views to write.
@@ -47,5 +47,6 @@ std::vector<OpRow> extremum_ops();
 std::vector<OpRow> softmax_ops();
 std::vector<OpRow> norm_layer_ops();
 std::vector<OpRow> selection_ops();
+std::vector<OpRow> product_ops();
 
 }  // namespace treefold::ops

@@ -12,6 +12,7 @@ target_sources(treefold PRIVATE
   module.cpp
   parallel/agreement.cpp
   parallel/all_reduce.cpp
+  parallel/block_shares.cpp
   parallel/collectives.cpp
   parallel/lowering.cpp
   parallel/splitter.cpp

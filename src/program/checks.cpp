@@ -191,20 +191,6 @@ TensorSpec infer_reshape(const Module& module, const Statement& statement) {
   return {x.dtype, shape};
 }
 
-TensorSpec infer_matmul(const Module& module, const Statement& statement) {
-  const DType type = operand_type(module, statement);
-  check_takes({.name = "matmul", .opcode = Opcode::Matmul, .takes = Takes::Floats}, type);
-  const Dims& x = spec_of(module, statement, "x").shape;
-  const Dims& y = spec_of(module, statement, "y").shape;
-  if (x.empty() || y.size() != 2 || x.back() != y[0]) {
-    fail(bad_argument, "'matmul' takes shapes [..., k] and [k, n], not {} and {}", to_string(x),
-         to_string(y));
-  }
-  Dims shape = x;
-  shape.back() = y[1];
-  return {type, shape};
-}
-
 TensorSpec infer_all_reduce(const Module& module, const Statement& statement) {
   const TensorSpec& x = spec_of(module, statement, "x");
   check_takes({.name = "all_reduce", .opcode = Opcode::AllReduce, .takes = Takes::Numbers},
@@ -234,7 +220,6 @@ std::vector<TensorSpec> infer(const Module& module, Statement& statement) {
   switch (statement.opcode()) {
     case Opcode::Slice: return {infer_slice(module, statement)};
     case Opcode::Reshape: return {infer_reshape(module, statement)};
-    case Opcode::Matmul: return {infer_matmul(module, statement)};
     case Opcode::AllReduce: return {infer_all_reduce(module, statement)};
     case Opcode::Reduce:
       return infer_results(statement.function->reduction, stand_in(spec_of(module, statement, "x")),

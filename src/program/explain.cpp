@@ -15,7 +15,6 @@ std::string kind_of(const program::Module& module, const program::Step& step) {
   if (std::holds_alternative<program::AllReduceTask>(step.task)) return "all_reduce";
   if (step.statements.empty()) return "copy";
   const program::Statement& first = module.statements[step.statements[0]];
-  if (first.opcode() == program::Opcode::Matmul) return "matmul";
   if (first.is_fold) return "fold";
   return std::string(graph::info_of(std::get<graph::Task>(step.task)).kind);
 }

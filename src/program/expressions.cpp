@@ -31,6 +31,14 @@ ArgumentValue value_of(const Value& value) {
   return value;
 }
 
+std::vector<ExprArgument> with_options(std::vector<ExprArgument> arguments,
+                                       const ExprOptions& options) {
+  ops::for_each_given_option(options, [&](const OptionInfo& option, const auto& field) {
+    arguments.push_back({value_of(field), std::string(option.program_name)});
+  });
+  return arguments;
+}
+
 }  // namespace
 
 Expr operator-(const Expr& x) { return apply("-", {{x}}); }
@@ -59,7 +67,6 @@ Expr minimum(const ExprOperand& x, const ExprOperand& y) { return binary("minimu
 Expr maximum(const ExprOperand& x, const ExprOperand& y) { return binary("maximum", x, y); }
 Expr cast(const Expr& x, DType type) { return apply("cast", {{x}, {type}}); }
 Expr reshape(const Expr& x, const Dims& shape) { return apply("reshape", {{x}, {shape}}); }
-Expr matmul(const Expr& x, const Expr& y) { return apply("matmul", {{x}, {y}}); }
 
 Expr where(const Expr& condition, const ExprOperand& x, const ExprOperand& y) {
   return apply("where", {{condition}, x.argument(), y.argument()});
@@ -70,11 +77,7 @@ Expr slice(const Expr& x, int axis, std::int64_t start, std::int64_t length) {
 }
 
 std::vector<Expr> reduce(Reduction op, const Expr& x, const ExprOptions& options) {
-  std::vector<ExprArgument> arguments{{x}};
-  ops::for_each_given_option(options, [&](const OptionInfo& option, const auto& field) {
-    arguments.push_back({value_of(field), std::string(option.program_name)});
-  });
-  return x.builder().call(to_string(op), arguments);
+  return x.builder().call(to_string(op), with_options({{x}}, options));
 }
 
 Expr sum(const Expr& x, const ExprOptions& options) {
@@ -118,6 +121,9 @@ Expr rms_norm(const Expr& x, const ExprOptions& options) {
 }
 Expr layer_norm(const Expr& x, const ExprOptions& options) {
   return reduce(Reduction::LayerNorm, x, options)[0];
+}
+Expr matmul(const Expr& x, const Expr& y, const ExprOptions& options) {
+  return x.builder().call("matmul", with_options({{x}, {y}}, options))[0];
 }
 
 }  // namespace treefold

@@ -110,10 +110,9 @@ std::vector<Function> make_functions() {
       {"cast", Opcode::Cast, {"x", "dtype"}, 2, Takes::Anything, 0, true},
       {"slice", Opcode::Slice, {"x", "axis", "start", "length"}, 4},
       {"reshape", Opcode::Reshape, {"x", "shape"}, 2},
-      {"matmul", Opcode::Matmul, {"x", "y"}, 2},
       {"all_reduce", Opcode::AllReduce, {"x", "chips", "order", "accumulate"}, 4},
   };
-  for (const Reduction op : all_reductions()) functions.push_back(reduction(op));
+  for (const Reduction op : all_ops()) functions.push_back(reduction(op));
   return functions;
 }
 

@@ -46,7 +46,6 @@ enum class Opcode : std::uint8_t {
   Reduce,
   Slice,
   Reshape,
-  Matmul,
   AllReduce,
 };
 

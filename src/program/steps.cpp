@@ -131,8 +131,6 @@ class Scheduler {
     const ValueId x = *statement.tensor("x");
     if (statement.opcode() == Opcode::Slice) return add_slice(statement, homes_[x]);
     if (statement.opcode() == Opcode::Reshape) return add_reshape(statement.results[0], x);
-    if (statement.opcode() == Opcode::Matmul && has_empty_operand(statement))
-      return add_zeros(index);
 
     Step step{.statements = {index}, .reads = {x}, .writes = statement.results};
     if (statement.opcode() == Opcode::Reduce) {
@@ -145,36 +143,12 @@ class Scheduler {
         view = home.view;
       });
       step.task = ops::make_task(ops::check_call(op, homes_[x].view, options), options);
-    } else if (statement.opcode() == Opcode::Matmul) {
-      const ValueId y = step.reads.emplace_back(*statement.tensor("y"));
-      Dims rows = module_.shape_of(x);
-      rows.back() = 1;
-      const auto& [type, shape] = module_.values[y].spec;
-      step.task = graph::MatmulTask{type, element_count(rows), shape[0], shape[1]};
-      step.operands = {dense(x).address, dense(y).address};
     } else {
       step.task = AllReduceTask{index};
       step.operands = {dense(x).address};
     }
     for (const ValueId result : step.writes) step.operands.push_back(allocate(result).address);
     steps_.push_back(std::move(step));
-  }
-
-  bool has_empty_operand(const Statement& statement) const {
-    return std::ranges::any_of(statement.reads(),
-                               [&](ValueId value) { return homes_[value].view.size() == 0; });
-  }
-
-  void add_zeros(int index) {
-    const ValueId result = module_.statements[index].results[0];
-    const auto& [address, view] = allocate(result);
-    graph::Graph graph;
-    graph.output(graph.constant(view.dtype, 0), graph::Scope::Element);
-    steps_.push_back({graph::make_fold_task(graph, view.shape, {}, {&view, 1}),
-                      {address},
-                      {index},
-                      {},
-                      {result}});
   }
 
   void add_slice(const Statement& statement, const Home& whole) {

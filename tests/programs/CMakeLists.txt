@@ -1,5 +1,5 @@
 treefold_test(programs builder_test.cpp cli_test.cpp elementwise_test.cpp fusion_test.cpp
-                       matmul_test.cpp random_programs.cpp run_test.cpp tensor_parallel_test.cpp
+                       random_programs.cpp run_test.cpp splitter_test.cpp tensor_parallel_test.cpp
                        text_test.cpp)
 target_link_libraries(programs_test PRIVATE test_program)
 target_compile_definitions(programs_test PRIVATE EXAMPLES="${PROJECT_SOURCE_DIR}/examples/programs")

@@ -80,10 +80,11 @@ TEST_F(ProgramCommands, PlanShowsChipsAndCollectives) {
 TEST_F(ProgramCommands, SplitWritesAProgramThatRuns) {
   write("whole.fold",
         "input x: f32[4, 12]\ninput up: f32[12, 10]\ninput down: f32[10, 12]\n"
-        "z = x + matmul(relu(matmul(x, up)), down)\noutput z");
+        "z = x + matmul(relu(matmul(x, up)), down, block=2)\noutput z");
   write("mlp.fold", output_of("plan whole.fold --split 3 --text"));
   output_of(run_mlp_ + " --chip-devices cpu -o .");
-  EXPECT_TRUE(same_bits(mlp_.run(inputs_).at("z"), io::load(path("z.npy"))));
+  const Program whole = Program::parse(output_of("plan whole.fold --text"));
+  EXPECT_TRUE(same_bits(whole.run(inputs_).at("z"), io::load(path("z.npy"))));
 }
 
 }  // namespace

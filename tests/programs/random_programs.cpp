@@ -230,10 +230,4 @@ std::string example(const std::string& name) {
   return read_file(folder / name);
 }
 
-std::vector<Device> matmul_devices() {
-  std::vector<Device> list = test_devices();
-  std::erase_if(list, [](Device device) { return device.kind == DeviceKind::OpenCl; });
-  return list;
-}
-
 }  // namespace treefold::test

@@ -34,7 +34,4 @@ testing::AssertionResult same_outputs(const NamedTensors& expected, const NamedT
 /// The text of a file in examples/programs.
 std::string example(const std::string& name);
 
-/// The devices under test that have a matmul.
-std::vector<Device> matmul_devices();
-
 }  // namespace treefold::test

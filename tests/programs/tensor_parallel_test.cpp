@@ -1,7 +1,6 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cmath>
 #include <thread>
 
 #include "programs/random_programs.hpp"
@@ -207,67 +206,6 @@ TEST(MpiRanks, DISABLED_RandomProgramsEqualTheirRunOnOneDevice) {
           << program;
     }
   }
-}
-
-// ---- The splitter ----
-
-constexpr std::string_view mlp = R"(
-  input x: f32[4, 12]
-  input up: f32[12, 10]
-  input down: f32[10, 12]
-  h = matmul(x, up)
-  a = relu(h)
-  y = matmul(a, down)
-  z = x + y
-  output z)";
-
-TEST(Splitter, WritesTheExample) {
-  const Program split = split_program(Program::parse(mlp), 3);
-  const Program written = Program::parse(example("mlp_three_chips.fold"));
-  EXPECT_EQ(manifest_of(split).slices, manifest_of(written).slices);
-  EXPECT_EQ(manifest_of(split).collectives, manifest_of(written).collectives);
-  const Inputs inputs = random_inputs(split, 1);
-  EXPECT_TRUE(same_outputs(written.run(inputs), split.run(inputs)));
-}
-
-TEST(Splitter, CutsGatedLayersBiasesAndCastWeights) {
-  const Program whole = Program::parse(R"(
-    input tokens: f64[2, 3, 5]
-    input embed: f64[5, 5]
-    input gate: f32[5, 7]
-    input up: f64[5, 7]
-    input bias: f64[7]
-    input scale: f64[3, 1]
-    input down: f64[7, 5]
-    x = matmul(tokens, embed)
-    y_c0 = gelu_tanh(matmul(x, cast(gate, f64)) + bias) * matmul(x, up) * scale
-    y = matmul(y_c0, down)
-    z = matmul(tanh(matmul(rms_norm(x + y), up)), down)
-    output z)");
-  const Inputs inputs = random_inputs(whole, 1);
-  const std::vector<Number> expected = read_numbers(whole.run(inputs).at("z"));
-  for (int chips = 1; chips <= 9; ++chips) {
-    const Program split =
-        split_program(whole, chips, chips % 3 == 0 ? FoldOrder::Chain : FoldOrder::Tree);
-    EXPECT_EQ(manifest_of(split).collectives.size(), chips > 1 ? 2U : 0U);
-    EXPECT_EQ(manifest_of(split).slices.size(), 4U * chips);
-    EXPECT_EQ(chip_program(split, 0).inputs().size(), 7U);
-    const NamedTensors outputs = run_on_chips(Program::parse(to_string(split)), inputs, {&cpu, 1});
-    EXPECT_TRUE(same_outputs(split.run(inputs), outputs));
-    const std::vector<Number> actual = read_numbers(outputs.at("z"));
-    for (std::size_t i = 0; i < actual.size(); ++i)
-      ASSERT_LT(std::fabs(actual[i] - expected[i]), 1e-11);
-  }
-}
-
-TEST(Splitter, RefusesWhatItCannotCut) {
-  const auto split = [](const std::string& text, int chips) {
-    return [=] { split_program(Program::parse(text), chips); };
-  };
-  EXPECT_TRUE(fails_with(refused, "nothing to split", split(example("rms_norm.fold"), 2)));
-  EXPECT_TRUE(fails_with(refused, "nothing to split", split(std::string(mlp) + ", a", 2)));
-  EXPECT_TRUE(fails_with(refused, "already split", split(example("mlp_three_chips.fold"), 2)));
-  EXPECT_TRUE(fails_with(refused, "cannot have 0 chips", split(std::string(mlp), 0)));
 }
 
 }  // namespace

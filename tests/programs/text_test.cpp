@@ -118,7 +118,7 @@ TEST(Text, ReportsEachMistakeAtItsLineAndColumn) {
            {"y = -minmax(x)", InvalidArgument, 6, "'minmax' gives two results"},
            {"y = slice(x, 1, 2, 2)", InvalidArgument, 5, "a slice of length 2 from 2 does not fit"},
            {"y = reshape(x, [4, -1])", InvalidArgument, 5, "shape [2, 3] has 6 elements"},
-           {"y = matmul(x, x)", InvalidArgument, 5, "'matmul' takes shapes"},
+           {"y = matmul(x, x)", InvalidArgument, 5, "matmul: shapes"},
            {"y = reshape(x, [-1, -1])", InvalidArgument, 5, "shape [-1, -1] has several negative"},
            {"y = x ** 2", InvalidFormat, 7, "there is no '**'; write x * x"},
            {"y = x @ x", InvalidFormat, 7, "there is no '@'; write matmul"},

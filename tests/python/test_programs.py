@@ -1,6 +1,5 @@
 """Programs: text, the builder, runs, and chips."""
 
-import os
 import pickle
 import shutil
 import subprocess
@@ -163,23 +162,6 @@ def test_graphviz_takes_the_picture():
     assert "chip 2" in drawn.stdout
 
 
-def test_matmul_without_openblas_says_what_to_install(tmp_path):
-    for name in ("libopenblas.so.0", "libopenblas.so"):
-        (tmp_path / name).write_bytes(b"not a library" * 100)
-    # No NumPy, which may need the real one.
-    script = """if True:
-        import array, treefold
-        x = memoryview(array.array("f", [1])).cast("B").cast("f", (1, 1))
-        treefold.Program.parse("input x: f32[1, 1]\\ny = matmul(x, x)\\noutput y").run({"x": x})"""
-    environment = os.environ | {
-        "LD_LIBRARY_PATH": f"{tmp_path}:{os.environ.get('LD_LIBRARY_PATH', '')}"
-    }
-    result = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=False
-    )
-    assert "install libopenblas-dev" in result.stderr
-
-
 def test_the_gpt2_example_passes_on_weights_of_its_shapes(tmp_path):
     need("torch")
     shapes = {
@@ -200,7 +182,7 @@ def test_the_gpt2_example_passes_on_weights_of_its_shapes(tmp_path):
         "--weights",
         tmp_path / "model.safetensors",
     ]
-    assert len(subprocess.check_output(command, text=True).splitlines()) == 5
+    assert len(subprocess.check_output(command, text=True).splitlines()) == 9
 
 
 def test_a_first_run_can_be_captured_in_a_cuda_graph():

@@ -13,8 +13,8 @@ from support import as_tuple, assert_same_bits, normal
 from treefold._declarations import OPS, OPTIONS
 from treefold._types import Pair
 
-X = normal(3, 5)
-REQUIRED = {"k": 2, "other": X, "ids": np.arange(3)}
+X = normal(5, 5)
+REQUIRED = {"k": 2, "other": X, "ids": np.arange(5)}
 
 
 def parameters_of(function):
@@ -28,7 +28,8 @@ def test_a_signature_agrees_with_the_tables(name):
     _, *parameters = parameters_of(function)
     own, shared = parameters[: len(op.parameters)], parameters[len(op.parameters) :]
 
-    assert [p.name for p in own] == [OPTIONS[key].program_name for key in op.parameters]
+    names = ["y" if p.name == "b" else p.name for p in own]  # matmul calls its factors a and b.
+    assert names == [OPTIONS[key].program_name for key in op.parameters]
     assert [p.default is Parameter.empty for p in own] == [i < op.required for i in range(len(own))]
     taken = {key for key, option in OPTIONS.items() if op.takes(option)}
     assert {p.name for p in shared} == taken - set(op.parameters)
@@ -47,7 +48,8 @@ def test_the_defaults_that_a_signature_shows_are_the_real_ones(name):
     assert len(as_tuple(expected)) == len(op.results)
     assert_same_bits(function(x, *required, **defaults), expected)
 
-    of_others = {key: o.default for key, o in OPTIONS.items() if key not in op.parameters}
+    own = {"axis", *op.parameters}
+    of_others = {key: o.default for key, o in OPTIONS.items() if key not in own}
     assert_same_bits(function(x, *required, **of_others), expected)
 
 
@@ -78,7 +80,7 @@ def test_help_shows_real_keywords(function):
 
 def test_any_argument_may_be_named():
     assert_same_bits(treefold.dot(axis=0, y=X, x=X), treefold.dot(X, X, 0))
-    assert_same_bits(treefold.log_prob(ids=[0, 1, 2], logits=X), treefold.log_prob(X, [0, 1, 2]))
+    assert_same_bits(treefold.log_prob(ids=[0, 1], logits=X[:2]), treefold.log_prob(X[:2], [0, 1]))
 
 
 @pytest.mark.parametrize(

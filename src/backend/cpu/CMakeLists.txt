@@ -1,5 +1,6 @@
 set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
-            kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp)
+            kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp
+            matmul/fma_kernels.cpp matmul/group_kernels.cpp)
 set(engine
   kernels/prefetcher.cpp
   layout/access.cpp
@@ -7,6 +8,10 @@ set(engine
   layout/output_transpose.cpp
   layout/shuffles.cpp
   layout/strided_copy.cpp
+  matmul/conversion.cpp
+  matmul/matmul.cpp
+  matmul/tile.cpp
+  matmul/tiling.cpp
   platform/pool.cpp
   schedule/composite.cpp
   schedule/skewed_columns.cpp

@@ -3,8 +3,8 @@
 #include <atomic>
 #include <charconv>
 
-#include "backend/blas/blas.hpp"
 #include "backend/cpu/layout/output_transpose.hpp"
+#include "backend/cpu/matmul/matmul.hpp"
 #include "backend/cpu/platform/host.hpp"
 #include "backend/cpu/platform/memory.hpp"
 #include "backend/cpu/schedule/split_reduce.hpp"
@@ -57,12 +57,6 @@ std::unique_ptr<backend::Executable> executable_for(const graph::FoldTask& task,
   if (auto split = try_split_reduce(task, config, isa)) return split;
   if (auto buffered = try_buffered_output(task, config, isa)) return buffered;
   return make_executable(task, config, isa);
-}
-
-std::unique_ptr<backend::Executable> executable_for(const graph::MatmulTask& task,
-                                                    const TuningConfig& config,
-                                                    const InstructionSet& /*isa*/) {
-  return blas::compile_openblas(task, config.threads > 0 ? config.threads : thread_limit());
 }
 
 std::unique_ptr<backend::Executable> executable_for(const graph::Task& task,

@@ -2,7 +2,6 @@
 // `compile_task` in a header of its own.
 #include <utility>
 
-#include "backend/blas/blas.hpp"
 #include "backend/gpu/codegen/kernel_source.hpp"
 #include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/fold.hpp"
@@ -17,14 +16,12 @@ namespace {
 std::optional<backend::Schedule> schedule_task(const Driver& /*driver*/,
                                                const graph::MatmulTask& /*task*/,
                                                const backend::TuningConfig& /*config*/) {
-  return backend::Schedule{.description = "cuBLAS"};
+  return std::nullopt;
 }
 
-std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::MatmulTask& task,
+std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::MatmulTask& /*task*/,
                                                   const backend::TuningConfig& /*config*/) {
-  const Device device = driver.info().device;
-  if (device.kind == DeviceKind::Cuda) return blas::compile_cublas(task, device.index);
-  fail(ErrorKind::Unavailable, "matmul runs on the CPU and on CUDA, not on {}", to_string(device));
+  fail(ErrorKind::Unavailable, "{} has no matmul kernel", to_string(driver.info().device));
 }
 
 class Gpu final : public backend::Backend {

@@ -72,12 +72,11 @@ class Lowering {
   /// It adds in the partials' own type, as the statements that it replaces did.
   Statement all_reduce(const Collective& collective) const {
     const ValueId partial = collective.partials[chip_];
-    const std::string type(short_name(source_.values[partial].spec.dtype));
     return {.function = &function_of(Opcode::AllReduce),
             .arguments = {{copies_[partial]},
                           integer_argument("chips", source_.chips),
                           {Word{collective.is_tree ? "tree" : "chain"}, "order"},
-                          {Word{type}, "accumulate"}}};
+                          type_argument("accumulate", source_.values[partial].spec.dtype)}};
   }
 
   const Module& source_;

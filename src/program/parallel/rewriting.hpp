@@ -22,4 +22,8 @@ inline Argument integer_argument(std::string keyword, std::int64_t value) {
   return {Literal{std::to_string(value)}, std::move(keyword)};
 }
 
+inline Argument type_argument(std::string keyword, DType type) {
+  return {Word{std::string(short_name(type))}, std::move(keyword)};
+}
+
 }  // namespace treefold::program

@@ -11,6 +11,7 @@
 #include <string_view>
 
 #include "backend/cpu/kernels/prefetcher.hpp"
+#include "backend/cpu/matmul/kernels.hpp"
 #include "graph/graph.hpp"
 
 namespace treefold::cpu {
@@ -197,6 +198,9 @@ struct InstructionSet {
   /// it flips, any of them.
   FoldKernel (*zero_count)(int size, bool along);
   FilterKernel (*filter)(DType source);
+
+  MatmulKernels (*fma_steps)(DType accumulator);  ///< For integers too.
+  MatmulKernels (*group_steps)(DType source);
 };
 
 /// Those that both this build and this processor have, the best first.

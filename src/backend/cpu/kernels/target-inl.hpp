@@ -52,6 +52,8 @@ FoldKernel find_extremum(DType source, bool with_index, bool along);
 FoldKernel find_bounds(DType source);
 FoldKernel find_zero_count(int size, bool along);
 FilterKernel find_filter(DType source);
+MatmulKernels find_fma_kernels(DType accumulator);
+MatmulKernels find_group_kernels(DType type);
 
 [[noreturn]] inline void no_such_kernel() {
   throw std::logic_error("the graph has an op on a type that it cannot take");

@@ -1,1 +1,0 @@
-target_sources(treefold PRIVATE cublas.cpp openblas.cpp)
