@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import treefold
-from bench import cases, latency, report
+from bench import cases, latency, matmul, report
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import Cuda, Host, Machine
@@ -27,6 +27,7 @@ SUITES = {
     "views": "permuted and sliced views of three and four axes",
     "random": "such views with random lengths, tiny ones too",
     "threads": "the workloads on 1, 2, 4... CPU threads",
+    "matmul": "the products of three models' layers, forward and backward; needs PyTorch",
     "latency": "the first call of a process, and the host's time for a small call",
 }
 PEERS = {"cpu": ["torch", "jax", "numpy"], "cuda": ["torch", "compile", "jax", "cub"]}
@@ -65,6 +66,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--every and --rounds take a positive number, and --shrink one from 1 to 2^20")
     if arguments.suite == "threads" and arguments.device != "cpu":
         parser.error("the threads suite is for --device cpu")
+    if arguments.suite == "matmul" and set(arguments.peers or ()) - {"torch", "numpy"}:
+        parser.error("the peers of the matmul suite are torch and numpy")
     if {"cpu": "cub", "cuda": "numpy"}[arguments.device] in (arguments.peers or ()):
         parser.error("numpy is a peer only on cpu, and cub only on cuda")
     return arguments
@@ -103,6 +106,7 @@ def find_peers(arguments: argparse.Namespace) -> list[Contender]:
     }
     usual = {
         "workloads": PEERS[arguments.device],
+        "matmul": ["torch", "numpy"] if arguments.device == "cpu" else ["torch"],
         "latency": ["numpy" if arguments.device == "cpu" else "torch"],
     }
     peers = []
@@ -176,7 +180,8 @@ def publish(path: Path) -> None:
         f"{report.TITLES[name]} {each}" for name, each in about["versions"].items()
     )
     text = f"`{about['command']}` on {about['hardware']}, with {versions}.\n\n"
-    text += getattr(report, suite)(rows) + report.faults(rows)
+    tables = matmul.tables if suite == "matmul" else getattr(report, suite)
+    text += tables(rows) + report.faults(rows)
     path.with_suffix(".md").write_text(text)
     print(text, flush=True)
     if suite not in ("workloads", "sweep"):
@@ -195,6 +200,8 @@ def run(arguments: argparse.Namespace, path: Path) -> bool:
     contenders = [*our_contenders(arguments), *find_peers(arguments)]
     if arguments.suite == "latency":
         measured = latency.measure(arguments.device, contenders)
+    elif arguments.suite == "matmul":
+        measured = matmul.measure(arguments, [each.name for each in contenders])
     else:
         selected = select_cases(arguments)
         seconds = arguments.seconds or (0.1 if arguments.suite == "workloads" else 0.015)

@@ -1,9 +1,9 @@
-"""Splits the first MLP block of GPT-2 over 1, 2, 3 and 4 chips.
+"""Splits the first MLP block of GPT-2 over 1 to 8 chips.
 
     pip install huggingface_hub safetensors torch
     python examples/gpt2_mlp.py [--device cuda] [--weights model.safetensors]
 
-Each split must match its own run on one device bit for bit, and PyTorch within rounding.
+Every split must have the bits of the whole block on the CPU, and match PyTorch within rounding.
 """
 
 import argparse
@@ -18,7 +18,8 @@ import treefold
 
 TOKENS = 64
 
-# GPT-2 stores its weights as [in, out], which is how `matmul` takes them.
+# GPT-2 stores its weights as [in, out], which is how `matmul` takes them. The second
+# product names its block, so the whole program has the bits of its splits.
 BLOCK = f"""
 input x: f32[{TOKENS}, 768]
 input up: f32[768, 3072]
@@ -26,10 +27,8 @@ input up_bias: f32[3072]
 input down: f32[3072, 768]
 input down_bias: f32[768]
 
-h = matmul(x, up)
-a = gelu_tanh(h + up_bias)
-y = matmul(a, down)
-z = y + down_bias
+a = gelu_tanh(matmul(x, up, up_bias))
+z = matmul(a, down, down_bias, block=384)
 
 output z
 """
@@ -71,22 +70,23 @@ def digest(tensor: torch.Tensor) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Splits GPT-2's first MLP block over chips.")
-    parser.add_argument("--device", default="cpu", help="where every chip runs: cpu or cuda")
+    parser.add_argument(
+        "--device", default="cpu", help="where every chip runs: cpu, cuda or opencl"
+    )
     parser.add_argument("--weights", type=Path, help="a local copy of model.safetensors")
     arguments = parser.parse_args()
 
     inputs = load_inputs(arguments.weights or download())
     expected = with_pytorch(inputs)
     block = treefold.Program.parse(BLOCK)
-    print("chips  on chips      on one device  from PyTorch")
-    passed = True
-    for chips in (1, 2, 3, 4):
-        program = block.split(chips)
-        split = program.run_on_chips(inputs, arguments.device)["z"]
-        single = program.run(inputs, device=arguments.device)["z"]
-        error = float((split - expected).abs().max() / expected.abs().max())
-        print(f"{chips:5}  {digest(split)}  {digest(single)}   {error:.1e}")
-        passed &= digest(split) == digest(single) and error <= TOLERANCE
+    whole = block.run(inputs)["z"]
+    error = float((whole - expected).abs().max() / expected.abs().max())
+    print(f"whole, on cpu     {digest(whole)}  {error:.1e} from PyTorch")
+    passed = error <= TOLERANCE
+    for chips in range(1, 9):
+        split = block.split(chips).run_on_chips(inputs, arguments.device)["z"]
+        print(f"{f'{chips} x {arguments.device}':17} {digest(split)}")
+        passed &= digest(split) == digest(whole)
     return 0 if passed else 1
 
 
