@@ -23,6 +23,11 @@ target_include_directories(treefold_commands PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(treefold_commands PUBLIC treefold fmt::fmt Threads::Threads CLI11::CLI11
                                                nlohmann_json::nlohmann_json)
 
+# Never built. It gives each of those files a compile command, which editors and clang-tidy need.
+get_target_property(command_sources treefold_commands SOURCES)
+add_library(treefold_command_files OBJECT EXCLUDE_FROM_ALL ${command_sources})
+target_link_libraries(treefold_command_files PRIVATE treefold_commands)
+
 add_executable(treefold_cli
   support/console.cpp
   support/each_tensor.cpp

@@ -21,8 +21,9 @@ class NewFolders {
   explicit NewFolders(const std::filesystem::path& folder) {
     std::filesystem::path path;
     for (const std::filesystem::path& part : folder) {
+      path /= part;
       std::error_code error;
-      if (std::filesystem::create_directory(path /= part, error)) created_.push_back(path);
+      if (std::filesystem::create_directory(path, error)) created_.push_back(path);
       if (!error) continue;
       remove();
       refuse("{}: cannot create the folder: {}", path.native(), error.message());
