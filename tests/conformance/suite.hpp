@@ -1,5 +1,5 @@
-// Runs problems on every test device, in every way that the time allows. docs/testing.md lists the
-// environment variables that it reads.
+// Runs problems on every test device, in every way that the time allows. docs/internals/testing.md
+// lists the environment variables that it reads.
 #pragma once
 
 #include <vector>
