@@ -123,7 +123,7 @@ Reduction to_reduction(ReduceOperation op);
 
 struct DeviceIdIr {
   std::uint16_t type_id = 0;
-  std::uint16_t index_id = 0;
+  std::uint32_t index_id = 0;
 
   friend auto operator<=>(const DeviceIdIr&, const DeviceIdIr&) = default;
 };

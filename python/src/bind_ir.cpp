@@ -145,7 +145,7 @@ void bind_collectives_ir(nb::module_& module) {
   using Ids = std::vector<DeviceIdIr>;
   using Names = std::vector<std::string>;
   value_class<DeviceIdIr>(module, "DeviceIdIr", "A device that takes part in an all-reduce.")
-      .def(nb::init<std::uint16_t, std::uint16_t>(), "type_id"_a, "index_id"_a)
+      .def(nb::init<std::uint16_t, std::uint32_t>(), "type_id"_a, "index_id"_a)
       .def_ro("type_id", &DeviceIdIr::type_id)
       .def_ro("index_id", &DeviceIdIr::index_id);
 

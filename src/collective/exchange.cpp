@@ -13,7 +13,7 @@ Group::Impl::Impl(std::unique_ptr<collective::Channel> opened, std::span<const D
     const Device device = devices.empty() ? channel->info().device : devices[rank];
     ranks.push_back(rank);
     device_ids.push_back(
-        {static_cast<std::uint16_t>(device.kind), static_cast<std::uint16_t>(rank)});
+        {static_cast<std::uint16_t>(device.kind), static_cast<std::uint32_t>(rank)});
   }
 }
 

@@ -64,7 +64,7 @@ void expect_form(const T& value, std::string_view json) {
 
 TEST(Forms, OtherTypesAreObjectsOfTheirFields) {
   expect_form(ReduceStrategy{true, false}, R"({"use_planes":true,"shared":false})");
-  expect_form(DeviceIdIr{1, 65535}, R"({"type_id":1,"index_id":65535})");
+  expect_form(DeviceIdIr{1, 70000}, R"({"type_id":1,"index_id":70000})");
   expect_form(ReduceOperation::Max, R"("Max")");
   expect_form(TpCollective{"y", {"a", "b"}, {"y"}},
               R"({"out":"y","partials":["a","b"],"folds":["y"]})");
@@ -155,7 +155,7 @@ TEST(Forms, MistakesAreNamed) {
       {6, R"("value":3)", R"("value":2)", "the id of `out`"},
       {7, R"("index_id":1)", R"("index_id":0)", "twice"},
       {7, R"("type_id":0)", R"("type_id":65536)", "too large"},
-      {7, R"("index_id":1)", R"("index_id":65536)", "too large"},
+      {7, R"("index_id":1)", R"("index_id":4294967296)", "too large"},
       {7, R"({"type_id":0,"index_id":1})", "[0,1,2]", "device_ids[1]: expected 2 items, found 3"},
       {7, R"("Sum")", R"("Xor")", "Xor"}};
   for (const auto& [form, before, after, words] : cases) {
