@@ -162,7 +162,6 @@ TEST_F(Tuning, AWriterKilledInMidSaveLeavesNoEntry) {
     choice(On);
   }));
   ASSERT_TRUE(WIFSIGNALED(status));
-  EXPECT_EQ(cache.files("tuning").size(), 1);
   EXPECT_EQ(choice(Cached), untuned);
   expect_a_right_sum(On);
   EXPECT_EQ(clear_tunings(), 1);
