@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
 #include <vector>
 
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "numerics/types.hpp"
+#include "ops/decomposer.hpp"
+#include "treefold/reduce.hpp"
 
 namespace treefold::collective {
 namespace {
@@ -20,8 +23,8 @@ using graph::Value;
 constexpr int max_terms = 8;
 constexpr std::size_t max_tasks = 1024;
 
-constexpr std::array ops{Reduction::Sum, Reduction::Mean, Reduction::Prod, Reduction::Min,
-                         Reduction::Max};
+constexpr std::array rank_ops{Reduction::Sum, Reduction::Mean, Reduction::Prod, Reduction::Min,
+                              Reduction::Max};
 
 Op step_of(Reduction op) {
   switch (op) {
@@ -76,6 +79,15 @@ Value join(graph::Graph& graph, Value quotients, Value remainders, Value ranks) 
   return graph.map(Op::Add, lowered, opposed(rest, mean));
 }
 
+bool is_all_finite(const TensorView& on_host) {
+  double greatest = 0;
+  absmax(on_host, {.dtype = DType::Float64,
+                   .out = {TensorView::contiguous(&greatest, DType::Float64, {})},
+                   .threads = 1,
+                   .tune = TuneMode::Off});
+  return std::isfinite(greatest);
+}
+
 }  // namespace
 
 Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveOptions& options) {
@@ -83,7 +95,7 @@ Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveO
     fail(ErrorKind::InvalidArgument, "{}: numerics version {} is unknown; this build has 1 to {}",
          caller, options.numerics, latest_numerics);
   }
-  if (std::ranges::find(ops, options.op) == ops.end()) {
+  if (std::ranges::find(rank_ops, options.op) == rank_ops.end()) {
     fail(ErrorKind::InvalidArgument,
          "{}: ranks cannot combine with {}; use sum, mean, prod, min or max, or reduce_sharded",
          caller, to_string(options.op));
@@ -101,7 +113,14 @@ Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveO
   }
   const bool divides_first = options.op == Reduction::Mean && is_integer(type) &&
                              size_of(type) == 8 && options.accumulator == Accumulator::Wide;
-  return {options.op, options.order, type, accumulator_type(type, options), divides_first};
+  const DType accumulator = accumulator_type(type, options);
+  const bool is_default_fold = is_float(type) && options.order == FoldOrder::Tree &&
+                               accumulator == numerics::working_type(accumulator);
+  const bool keeps_range =
+      is_default_fold &&
+      (options.op == Reduction::Prod ||
+       (options.op == Reduction::Mean && ops::can_leave_range(type, accumulator)));
+  return {options.op, options.order, type, accumulator, divides_first, keeps_range};
 }
 
 void RankReducer::reduce(const Arithmetic& arithmetic, std::span<void*> terms, void* out,
@@ -110,6 +129,15 @@ void RankReducer::reduce(const Arithmetic& arithmetic, std::span<void*> terms, v
   const auto pass = [&](Quantity quantity) {
     return Pass{count, arithmetic, static_cast<int>(terms.size()), quantity};
   };
+  if (arithmetic.keeps_range) {
+    // The host can afford to look first whether a plain mean has overflowed.
+    if (arithmetic.op == Reduction::Mean && device_.kind == DeviceKind::Cpu) {
+      std::vector<void*> same_terms(terms.begin(), terms.end());
+      run_passes(pass(Quantity::Whole), same_terms, out, stream);
+      if (is_all_finite(TensorView::contiguous(out, arithmetic.type, {count}))) return;
+    }
+    return reduce_stacked(arithmetic, terms, out, count, stream);
+  }
   if (!arithmetic.divides_first) return run_passes(pass(Quantity::Whole), terms, out, stream);
 
   const Tensor quotients = Tensor::empty({arithmetic.type, {count}}, device_, stream);
@@ -118,6 +146,25 @@ void RankReducer::reduce(const Arithmetic& arithmetic, std::span<void*> terms, v
   run_passes(pass(Quantity::Quotients), terms, quotients.data(), stream);
   run_passes(pass(Quantity::Remainders), same_terms, remainders.data(), stream);
   run(pass(Quantity::Join), std::array{quotients.data(), remainders.data()}, out, stream);
+}
+
+void RankReducer::reduce_stacked(const Arithmetic& arithmetic, std::span<void* const> terms,
+                                 void* out, std::int64_t count, Stream stream) const {
+  const auto block = [&](const void* data) {
+    return TensorView::contiguous(data, arithmetic.type, {1, count}, device_);
+  };
+  const Tensor stacked =
+      Tensor::empty({arithmetic.type, {std::ssize(terms), count}}, device_, stream);
+  for (std::int64_t rank = 0; rank < std::ssize(terms); ++rank)
+    copy(block(terms[rank]), stacked.view().slice(0, rank, 1), stream);
+  treefold::reduce(arithmetic.op, stacked,
+                   {.axes = 0,
+                    .keepdims = true,
+                    .accumulate = arithmetic.accumulator,
+                    .out = {block(out)},
+                    .stream = stream,
+                    .threads = 1,
+                    .tune = TuneMode::Off});
 }
 
 void RankReducer::run_passes(Pass pass, std::span<void*> terms, void* out, Stream stream) {
@@ -147,7 +194,7 @@ void RankReducer::run_passes(Pass pass, std::span<void*> terms, void* out, Strea
 }
 
 graph::Graph RankReducer::graph_of(const Pass& pass) {
-  const auto [op, order, type, accumulator, divides_first] = pass.arithmetic;
+  const auto [op, order, type, accumulator, divides_first, keeps_range] = pass.arithmetic;
   graph::Graph graph;
   // The tensor's own type may be too narrow for the count.
   const auto ranks = [&] {

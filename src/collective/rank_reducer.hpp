@@ -19,6 +19,10 @@ struct Arithmetic {
   DType accumulator = DType::Float32;
   bool divides_first = false;  ///< For a mean whose sum would overflow every integer type.
 
+  /// For a mean or product of floats that must be right although it overflows or underflows on the
+  /// way. The orders and accumulators that mimic other libraries overflow as those do.
+  bool keeps_range = false;
+
   friend auto operator<=>(const Arithmetic&, const Arithmetic&) = default;
 };
 
@@ -55,6 +59,8 @@ class RankReducer {
     friend auto operator<=>(const Pass&, const Pass&) = default;
   };
 
+  void reduce_stacked(const Arithmetic& arithmetic, std::span<void* const> terms, void* out,
+                      std::int64_t count, Stream stream) const;
   void run_passes(Pass pass, std::span<void*> terms, void* out, Stream stream);
   static graph::Graph graph_of(const Pass& pass);
   void run(Pass pass, std::span<void* const> terms, void* out, Stream stream);

@@ -1,5 +1,6 @@
 // Each rank folds its shard to a partial state. All gather the states, and merge them alike.
 #include <algorithm>
+#include <array>
 #include <iterator>
 
 #include "collective/algorithms.hpp"
@@ -11,36 +12,70 @@ namespace {
 
 using runtime::PartialFold;
 
-struct ShardHeader {
-  runtime::PartialHeader signature;
-  std::int64_t length = 0;
-  std::uint64_t ids_digest = 0;
+/// What each rank tells the others first.
+struct ShardSummary {
+  std::int64_t length;
+  std::uint64_t header_digest;
+  std::uint64_t ids_digest;
 };
 
-ShardHeader describe(const runtime::Shard& piece) {
-  if (piece.call.op != Reduction::LogProb) return {piece.signature, piece.length};
-  const TensorView& given = piece.call.inputs.back();
-  const Dims rows = reduced_shape(piece.call.shape, piece.call.reduced, /*keepdims=*/true);
-  const Tensor ids = copy_to(given.broadcast_to(rows), {}, piece.execution.stream);
-  const std::string_view bytes(ids.data<char>(), ids.view().spec().bytes());
-  return {piece.signature, piece.length, stable_hash(bytes)};
+std::uint64_t digest_of(std::span<const std::byte> bytes) {
+  return stable_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
-std::vector<runtime::Field> fields_of(const ShardHeader& shard) {
-  std::vector<runtime::Field> fields = fields_of(shard.signature);
-  fields.push_back({"ids", "digest " + std::to_string(shard.ids_digest)});
-  return fields;
+std::vector<std::byte> bytes_of(const runtime::PartialHeader& header) {
+  std::vector<std::byte> bytes;
+  header.append_to(bytes);
+  return bytes;
 }
 
-void require_one_signature(Exchange& exchange, std::span<const ShardHeader> shards) {
-  const std::vector<runtime::Field> first = fields_of(shards[0]);
+ShardSummary summarize(const runtime::Shard& shard) {
+  ShardSummary summary{shard.length, digest_of(bytes_of(shard.header)), 0};
+  if (shard.call.op != Reduction::LogProb) return summary;
+  const TensorView& given = shard.call.inputs.back();
+  const Dims rows = reduced_shape(shard.call.shape, shard.call.reduced, /*keepdims=*/true);
+  const Tensor ids = copy_to(given.broadcast_to(rows), {}, shard.execution.stream);
+  summary.ids_digest = digest_of(std::span(ids.data<std::byte>(), ids.view().spec().bytes()));
+  return summary;
+}
+
+/// Every rank's header, which only the message about a mismatch needs.
+std::vector<runtime::PartialHeader> gather_headers(Exchange& exchange,
+                                                   const runtime::PartialHeader& own) {
+  using Room = std::array<std::byte, 1024>;
+  const std::vector<std::byte> bytes = bytes_of(own);
+  ensure(bytes.size() <= sizeof(Room), "a header with every option fits");
+  Room room{};
+  std::ranges::copy(bytes, room.begin());
+  std::vector<runtime::PartialHeader> headers;
+  for (const Room& each : gather_records(exchange, room)) {
+    runtime::ByteReader reader(each);
+    headers.push_back(runtime::PartialHeader::read(reader));
+  }
+  return headers;
+}
+
+/// Throws on every rank unless their shards make one tensor that the op can take.
+void check_shards(Exchange& exchange, const runtime::PartialHeader& own,
+                  std::span<const ShardSummary> shards) {
+  const bool agree = std::ranges::all_of(shards, [&](const ShardSummary& shard) {
+    return shard.header_digest == shards[0].header_digest &&
+           shard.ids_digest == shards[0].ids_digest;
+  });
+  const auto headers =
+      agree ? std::vector<runtime::PartialHeader>{} : gather_headers(exchange, own);
+  const auto fields = [&](int rank) {
+    std::vector<runtime::Field> all = fields_of(headers[rank]);
+    all.push_back({"ids", "digest " + std::to_string(shards[rank].ids_digest)});
+    return all;
+  };
   try {
-    for (int rank = 1; rank < exchange.info().size; ++rank) {
-      require_same_as_first("reduce_sharded", first, rank, fields_of(shards[rank]));
+    for (int rank = 1; rank < std::ssize(headers); ++rank) {
+      require_same_as_first("reduce_sharded", fields(0), rank, fields(rank));
     }
     std::int64_t length = 0;
-    for (const ShardHeader& shard : shards) length += shard.length;
-    check_whole(shards[0].signature, length);
+    for (const ShardSummary& shard : shards) length += shard.length;
+    check_whole(own, length);
   } catch (const Error&) {
     exchange.finish();
     throw;
@@ -48,11 +83,12 @@ void require_one_signature(Exchange& exchange, std::span<const ShardHeader> shar
 }
 
 // The positions of the reduced order that each rank holds.
-std::vector<graph::Window> ranges_of(std::span<const ShardHeader> shards) {
+std::vector<graph::Window> ranges_of(const runtime::PartialHeader& header,
+                                     std::span<const ShardSummary> shards) {
   std::vector<graph::Window> ranges;
   std::int64_t first = 0;
-  for (const ShardHeader& shard : shards) {
-    ranges.push_back({first, shard.signature.positions(shard.length)});
+  for (const ShardSummary& shard : shards) {
+    ranges.push_back({first, header.positions(shard.length)});
     first += ranges.back().length;
   }
   return ranges;
@@ -94,10 +130,10 @@ std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const Tenso
   header.type = shard.dtype;
   header.numerics = options.numerics;
   const runtime::Shard piece = runtime::check_shard(op, shard, options);
-  const std::vector<ShardHeader> shards = gather_records(exchange, describe(piece));
-  require_one_signature(exchange, shards);
+  const std::vector<ShardSummary> shards = gather_records(exchange, summarize(piece));
+  check_shards(exchange, piece.header, shards);
 
-  const std::vector<graph::Window> ranges = ranges_of(shards);
+  const std::vector<graph::Window> ranges = ranges_of(piece.header, shards);
   const std::int64_t total = ranges.back().first + ranges.back().length;
   if (total == 0) {
     exchange.finish();
@@ -106,17 +142,22 @@ std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const Tenso
 
   const ops::Call& call = piece.call;
   const PartialFold::Extent extent{ranges[exchange.info().rank].first, total};
-  std::vector<Tensor> earlier;
-  for (int round = 1;; ++round) {
-    PartialFold own(call.graph, call.shape, call.reduced, piece.execution, extent, round, earlier);
-    piece.append_to(own);
-    const PartialFold whole = merge_across(exchange, own, ranges);
-    if (round == call.graph.rounds()) {
-      exchange.finish();
-      return results_of(piece.signature, whole, call.inputs, shard.device);
+  // Every rank finishes the same states, so all or none see an alarm.
+  const auto fold_across_ranks = [&](const graph::Graph& graph) {
+    std::vector<Tensor> earlier;
+    for (int round = 1;; ++round) {
+      PartialFold own(graph, call.shape, call.reduced, piece.execution, extent, round, earlier);
+      piece.append_to(own);
+      const PartialFold whole = merge_across(exchange, own, ranges);
+      if (round == graph.rounds())
+        return results_of(piece.header, whole, call.inputs, shard.device);
+      std::ranges::move(whole.states(), std::back_inserter(earlier));
     }
-    std::ranges::move(whole.states(), std::back_inserter(earlier));
-  }
+  };
+  std::vector<Tensor> results =
+      runtime::run_usual_graph_first(call.graph, exchange.stream(), fold_across_ranks);
+  exchange.finish();
+  return results;
 }
 
 }  // namespace treefold::collective

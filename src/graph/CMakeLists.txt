@@ -4,6 +4,7 @@ target_sources(treefold PRIVATE
   layout.cpp
   matmul_task.cpp
   queries.cpp
+  rare_rows.cpp
   split.cpp
   topk_task.cpp
 )

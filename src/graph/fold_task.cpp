@@ -55,9 +55,7 @@ FoldTask make_task_without_positions(const Graph& graph, const Dims& rows, AxisS
 }  // namespace
 
 std::vector<bool> used_operands(const Graph& graph) {
-  std::vector<Value> roots;
-  for (const Graph::Output& output : graph.outputs()) roots.push_back(output.value);
-  const std::vector<bool> needed = graph.needed_by(roots, true);
+  const std::vector<bool> needed = graph.needed_by(graph.roots(), true);
   std::vector<bool> used;
   for (const Value input : graph.inputs()) used.push_back(needed[input]);
   used.resize(graph.operand_count(), true);

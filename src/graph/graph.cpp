@@ -55,7 +55,7 @@ Value Graph::add(Node node) {
   }
   if (node.op == Op::Fold) {
     node.scope = Scope::Row;
-    ++node.round;
+    node.round = std::max(node.round + 1, earliest_round_);
   }
   nodes_.push_back(node);
   return place->second;
@@ -149,6 +149,14 @@ Value Graph::select(Value condition, Value a, Value b) {
   return cast(add(Op::Select, working_type(type), {condition, widen(a), widen(b)}), type);
 }
 
+Value Graph::select_rarely(Value condition, Value rare, Value usual) {
+  const DType type = nodes_[usual].type;
+  ensure(nodes_[condition].type == DType::Bool && nodes_[condition].scope == Scope::Row &&
+             nodes_[rare].type == type && working_type(type) == type,
+         "a rare select takes a bool per row, and two values of one working type");
+  return add(Op::Select, type, {condition, rare, usual}, 1);
+}
+
 std::vector<Value> Graph::fold(Combiner combiner, std::span<const Value> fields) {
   const int count = numerics::field_count(combiner);
   ensure(std::ssize(fields) == count, "a fold needs one value per field");
@@ -167,25 +175,21 @@ std::vector<Value> Graph::fold(Combiner combiner, std::span<const Value> fields)
 
 Value Graph::fold(Combiner combiner, Value value) { return fold(combiner, {&value, 1})[0]; }
 
+std::vector<Value> Graph::copy_inputs(const Graph& source) {
+  std::vector<Value> copies(source.size(), no_value);
+  for (const Value value : source.inputs())
+    copies[value] = input(source[value].type, source[value].scope);
+  return copies;
+}
+
 Value Graph::import(const Graph& source, Value value, std::vector<Value>& copies) {
-  std::vector<bool> needed(value + 1);
-  needed[value] = true;
-  for (Value v = value; v >= 0; --v) {
-    if (!needed[v] || copies[v] != no_value) continue;
-    for (const Value arg : source[v].args) {
-      if (arg != no_value) needed[arg] = true;
-    }
+  if (copies[value] != no_value) return copies[value];
+  Node node = source[value];
+  ensure(node.op != Op::Input, "an imported graph's input has no replacement");
+  for (Value& arg : node.args) {
+    if (arg != no_value) arg = import(source, arg, copies);
   }
-  for (Value v = 0; v <= value; ++v) {
-    if (!needed[v] || copies[v] != no_value) continue;
-    Node node = source[v];
-    ensure(node.op != Op::Input, "an imported graph's input has no replacement");
-    for (Value& arg : node.args) {
-      if (arg != no_value) arg = copies[arg];
-    }
-    copies[v] = add(node);
-  }
-  return copies[value];
+  return copies[value] = add(node);
 }
 
 }  // namespace treefold::graph

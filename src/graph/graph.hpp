@@ -56,7 +56,7 @@ enum class Op : std::uint8_t {
   Equal,
   Less,
   LessEqual,
-  Select,  ///< args[0] ? args[1] : args[2].
+  Select,  ///< args[0] ? args[1] : args[2]. `immediate` is 1 if `select_rarely` made it.
   /// The tree over a row of states, whose fields are the arguments; `immediate` is the `Combiner`.
   /// Indices must rise with the position. Only a `Field` reads a fold.
   Fold,
@@ -92,6 +92,7 @@ struct Node {
   std::uint64_t immediate;
 
   Combiner combiner() const { return static_cast<Combiner>(immediate); }
+  bool is_rare_select() const { return op == Op::Select && immediate == 1; }
 };
 
 /// The most inputs and outputs that a fused graph should have together.
@@ -122,9 +123,19 @@ class Graph {
   Value map(Op op, Value a, Value b);  ///< The operands must have one type.
   Value select(Value condition, Value a, Value b);
 
+  /// `select`, of working types, with a hint that changes no result: the condition is one per row,
+  /// and is false in nearly all. graph/rare_rows.hpp says what back ends make of that.
+  Value select_rarely(Value condition, Value rare, Value usual);
+
   /// Folds states whose fields have the combiner's types, and returns the result's fields.
   std::vector<Value> fold(Combiner combiner, std::span<const Value> fields);
   Value fold(Combiner combiner, Value value);  ///< For a combiner with one field.
+
+  /// Makes new folds wait until this round, whatever they read. Copies of them do not wait.
+  void postpone_folds_to(int round) { earliest_round_ = round; }
+
+  /// Adds the inputs of another graph, and returns the `copies` that `import` starts from.
+  std::vector<Value> copy_inputs(const Graph& source);
 
   /// Copies `value` and what it needs from another graph. `copies` has a place for each node of
   /// `source`; a node whose place is already filled, as every needed input's must be, is replaced
@@ -138,6 +149,19 @@ class Graph {
     Value value;
     Scope scope;
   };
+
+  /// Tells whoever runs the graph that some row needs more than the graph does for it.
+  struct Alarm {
+    Value condition;  ///< A bool per row.
+    /// On the CPU, the number of an otherwise unread input: a shared uint32 to set to 1.
+    int flag = -1;
+  };
+
+  void set_alarm(Alarm alarm) { alarm_ = alarm; }
+  const std::optional<Alarm>& alarm() const { return alarm_; }
+
+  /// The values that a run must compute: the outputs, and the alarm's condition.
+  std::vector<Value> roots() const;
 
   const Node& operator[](Value value) const { return nodes_[value]; }
   int size() const { return static_cast<int>(nodes_.size()); }
@@ -173,6 +197,8 @@ class Graph {
   std::vector<Node> nodes_;
   std::vector<Value> inputs_;
   std::vector<Output> outputs_;
+  std::optional<Alarm> alarm_;
+  int earliest_round_ = 1;
   std::map<std::tuple<Op, DType, Arguments, std::uint64_t>, Value> known_;
 };
 

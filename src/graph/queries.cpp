@@ -54,21 +54,24 @@ std::vector<bool> Graph::needed_by(std::span<const Value> roots, bool through_fo
   return needed;
 }
 
-Graph Graph::pruned() const {
+std::vector<Value> Graph::roots() const {
   std::vector<Value> roots;
   for (const Output& output : outputs_) roots.push_back(output.value);
-  const std::vector<bool> needed = needed_by(roots, true);
+  if (alarm_) roots.push_back(alarm_->condition);
+  return roots;
+}
+
+Graph Graph::pruned() const {
+  const std::vector<bool> needed = needed_by(roots(), true);
 
   Graph result;
-  std::vector<Value> copies(size(), no_value);
-  for (const Value value : inputs_) {
-    copies[value] = result.input(nodes_[value].type, nodes_[value].scope);
-  }
+  std::vector<Value> copies = result.copy_inputs(*this);
   // In their old order, so that the folds that stay keep theirs.
   for (Value value = 0; value < size(); ++value) {
     if (needed[value]) result.import(*this, value, copies);
   }
   for (const Output& output : outputs_) result.output(copies[output.value], output.scope);
+  if (alarm_) result.set_alarm({copies[alarm_->condition], alarm_->flag});
   return result;
 }
 
@@ -118,6 +121,7 @@ std::string to_string(const Graph& graph) {
     if (node.op == Op::Input) text += fmt::format(" {} per {}", node.immediate, each(node.scope));
     if (node.op == Op::Constant) text += fmt::format(" {:#x}", node.immediate);
     if (node.op == Op::Fold) text += fmt::format(" {}", numerics::to_string(node.combiner()));
+    if (node.is_rare_select()) text += " rarely";
     if (node.op == Op::Field) text += fmt::format(" {} of", node.immediate);
     for (const Value arg : node.args) {
       if (arg != no_value) text += fmt::format(" v{}", arg);
@@ -127,6 +131,7 @@ std::string to_string(const Graph& graph) {
   for (const Graph::Output& output : graph.outputs()) {
     text += fmt::format("output v{} per {}\n", output.value, each(output.scope));
   }
+  if (graph.alarm()) text += fmt::format("alarm if v{}\n", graph.alarm()->condition);
   return text;
 }
 

@@ -58,9 +58,14 @@ class Extractor {
     }
   }
 
+  void copy_output(const Graph::Output& output) { graph_.output(copy(output.value), output.scope); }
+
   void copy_outputs(Scope scope) {
     for (const Graph::Output& output : source_.outputs()) {
-      if (output.scope == scope) graph_.output(copy(output.value), scope);
+      if (output.scope == scope) copy_output(output);
+    }
+    if (const auto& alarm = source_.alarm(); alarm && scope == Scope::Row) {
+      graph_.set_alarm({copy(alarm->condition), alarm->flag});
     }
   }
 
@@ -150,7 +155,15 @@ Graph graph_for_merge_and_finish(const Graph& graph, std::int64_t length) {
   part.take_finished_states(graph.rounds() - 1);
   const std::vector<Value> states = part.merge(graph.rounds());
   part.copy_outputs(Scope::Row);
-  return graph.has_element_output() ? part.finish(states) : part.finish();
+  return keeps_last_states(graph) ? part.finish(states) : part.finish();
+}
+
+Graph graph_after(const Graph& graph, int round, std::span<const Graph::Output> outputs) {
+  Extractor part(graph);
+  part.take_inputs(0, -1);
+  part.take_finished_states(round);
+  for (const Graph::Output& output : outputs) part.copy_output(output);
+  return part.finish();
 }
 
 Graph without_positions(const Graph& graph) {

@@ -31,9 +31,18 @@ Graph graph_for_finish(const Graph& graph, Scope scope, std::int64_t length);
 
 /// `graph_for_merge` of the last round and `graph_for_finish` of row scope as one graph. Inputs:
 /// the graph's own, the finished state lists of the earlier rounds, then the last round's pieces.
-/// Outputs: the graph's outputs of row scope, then, if it has others, the last round's finished
-/// state list.
+/// Outputs: the graph's outputs of row scope, then, if it `keeps_last_states`, the last round's
+/// finished state list.
 Graph graph_for_merge_and_finish(const Graph& graph, std::int64_t length);
+
+/// Whether anything can read the last round's states once the outputs of row scope are written.
+inline bool keeps_last_states(const Graph& graph) {
+  return graph.has_element_output() || graph.alarm();
+}
+
+/// What is left to do for `outputs` after a round, with later rounds counted from 1 again. Inputs:
+/// the graph's own, then the finished state lists up to that round (row scope). It has no alarm.
+Graph graph_after(const Graph& graph, int round, std::span<const Graph::Output> outputs);
 
 /// The graph for rows of no positions: every fold gives its identity. It keeps the outputs of row
 /// scope, and reads no input of element scope.

@@ -13,8 +13,8 @@
 
 namespace treefold::numerics {
 
-/// A combiner works in one working type. Only `Min` and `Max` take `Bool`, and `Moments` takes only
-/// floats.
+/// A combiner works in one working type. Only `Min` and `Max` take `Bool`, and the last two take
+/// only floats.
 enum class Combiner : std::uint8_t {
   Add,
   Mul,
@@ -23,6 +23,8 @@ enum class Combiner : std::uint8_t {
   ArgMin,  ///< The first NaN, else the first of equals. An index of -1 marks an empty state.
   ArgMax,
   Moments,  ///< Chan's update. A count of 0 marks an empty state.
+  /// A product that neither overflows nor underflows: a value, and how often it has been rescaled.
+  ScaledMul,
 };
 
 /// The value of a field in the state that changes nothing.
@@ -60,6 +62,7 @@ inline constexpr std::array least_at{least[0], index};
 inline constexpr std::array greatest_at{greatest[0], index};
 inline constexpr std::array moments{StateField{"mean", Zero}, StateField{"squares", Zero},
                                     StateField{"count", Zero, DType::Int64}};
+inline constexpr std::array scaled_product{product[0], StateField{"scalings", Zero}};
 
 }  // namespace states
 
@@ -72,6 +75,7 @@ inline constexpr auto combiner_table = std::to_array<CombinerInfo>({
     {"argmin", states::least_at, Freedom::Grouping},
     {"argmax", states::greatest_at, Freedom::Grouping},
     {"moments", states::moments, Freedom::None},
+    {"scaled_mul", states::scaled_product, Freedom::None},
 });
 
 constexpr const CombinerInfo& combiner_info(Combiner combiner) {

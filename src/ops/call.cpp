@@ -34,14 +34,12 @@ void refuse_ambiguous_weight(const Call& call, std::string_view name, const Dims
   if (!on_last) {
     fail(ErrorKind::InvalidArgument,
          "`{}` does not fit the input: shape {} does not broadcast to {}; for the reduced axes, "
-         "give "
-         "it the shape {}",
+         "give it the shape {}",
          name, to_string(shape), to_string(call.shape), to_string(*on_reduced));
   }
   fail(ErrorKind::InvalidArgument,
        "`{}` of shape {} is ambiguous for an input of shape {}; give it the shape {} to run along "
-       "the "
-       "reduced axes, or {} to run along the last",
+       "the reduced axes, or {} to run along the last",
        name, to_string(shape), to_string(call.shape), to_string(*on_reduced), to_string(*on_last));
 }
 

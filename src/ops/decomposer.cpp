@@ -48,6 +48,13 @@ Term Decomposer::real_option(std::string_view name, double value) const {
   return x_.with(x_.graph().constant(type, value));
 }
 
+bool can_leave_range(DType input, DType accumulator) {
+  const auto exponent_bits = [](DType type) {
+    return 8 * size_of(type) - 1 - dtype_info(type).fraction_bits;
+  };
+  return is_float(input) && exponent_bits(input) >= exponent_bits(accumulator);
+}
+
 DType Decomposer::own_type() const {
   return numerics::is_float8(input_type_) ? DType::Float32 : input_type_;
 }

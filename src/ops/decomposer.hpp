@@ -13,6 +13,7 @@
 #include <optional>
 #include <string_view>
 
+#include "numerics/range.hpp"
 #include "ops/term.hpp"
 #include "treefold/options.hpp"
 
@@ -26,6 +27,10 @@ struct Sources {
 
 /// The float type in which an op that needs one works.
 DType float_accumulator(DType input, const ReduceOptions& options);
+
+/// Whether sums and squares of elements can overflow or underflow. They cannot in an accumulator
+/// with more exponent bits than the input has.
+bool can_leave_range(DType input, DType accumulator);
 
 class Decomposer {
  public:
@@ -55,6 +60,13 @@ class Decomposer {
 
   /// Converts to the float accumulator.
   Term real(Term value) const { return value.as(float_accumulator(input_type_, options_)); }
+
+  numerics::FloatRange range() const {
+    return numerics::range_of(float_accumulator(input_type_, options_));
+  }
+  bool can_leave_range() const {
+    return ops::can_leave_range(input_type_, float_accumulator(input_type_, options_));
+  }
 
   /// A number option, rounded to the float accumulator. Throws if it does not fit there.
   Term real_option(std::string_view name, double value) const;

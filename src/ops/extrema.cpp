@@ -32,13 +32,13 @@ Term extremum(const Decomposer& op, Combiner combiner) {
   return extremum(op, combiner, op.x(), own_identity(op, combiner), op.own_type());
 }
 
-Terms min(Decomposer& op) { return {extremum(op, Combiner::Min)}; }
-Terms max(Decomposer& op) { return {extremum(op, Combiner::Max)}; }
-Terms minmax(Decomposer& op) { return {min(op)[0], max(op)[0]}; }
+Terms least(Decomposer& op) { return {extremum(op, Combiner::Min)}; }
+Terms greatest(Decomposer& op) { return {extremum(op, Combiner::Max)}; }
+Terms minmax(Decomposer& op) { return {least(op)[0], greatest(op)[0]}; }
 
 Terms absmax(Decomposer& op) {
   const DType input = op.input_type();
-  if (!is_float(input) && !is_signed_integer(input)) return max(op);
+  if (!is_float(input) && !is_signed_integer(input)) return greatest(op);
   Term magnitude = abs(op.x());
   // The magnitude of the lowest integer fits only the unsigned type.
   if (is_integer(input)) magnitude = magnitude.as(numerics::unsigned_type(magnitude.type()));
@@ -82,8 +82,8 @@ std::vector<OpRow> extremum_ops() {
                   .results = {"values", "indices"}};
   };
   return {
-      {{Min, "min"}, min},
-      {{Max, "max"}, max},
+      {{Min, "min"}, least},
+      {{Max, "max"}, greatest},
       {{.id = MinMax, .name = "minmax", .results = {"min", "max"}}, minmax},
       {{AbsMax, "absmax"}, absmax},
       {{ArgMin, "argmin"}, index_alone<Combiner::ArgMin>},

@@ -1,24 +1,101 @@
 // The norm layers of neural networks.
+//
+// Each computes its statistics twice: from the row as it is, and again from the row after a shift
+// and an exact scaling that the first statistics call for. For nearly every row those are 0 and 1,
+// so the second computation is the first, and back ends do it once.
+#include <cmath>
+
 #include "core/fail.hpp"
 #include "ops/table.hpp"
 
 namespace treefold::ops {
 namespace {
 
-Term normalize(const Decomposer& op, Term x, double usual_eps) {
-  const double eps = op.options().eps.value_or(usual_eps);
+using graph::Combiner;
+
+double checked_eps(const Decomposer& op, double usual) {
+  const double eps = op.options().eps.value_or(usual);
   if (!(eps >= 0)) fail(ErrorKind::InvalidArgument, "`eps` must be at least 0, not {}", eps);
-  Term y = x * (1 / sqrt(op.mean(square(x)) + op.real_option("eps", eps)));
-  if (const auto weight = op.tensor("weight")) y = y * op.real(*weight);
-  if (const auto bias = op.tensor("bias")) y = y + op.real(*bias);
-  return op.real_result(y);
+  return eps;
 }
 
-Terms rms_norm(Decomposer& op) { return {normalize(op, op.real(op.x()), 1e-6)}; }
+Terms with_weight_and_bias(const Decomposer& op, Term y) {
+  if (const auto weight = op.tensor("weight")) y = y * op.real(*weight);
+  if (const auto bias = op.tensor("bias")) y = y + op.real(*bias);
+  return {op.real_result(y)};
+}
+
+Terms rms_norm(Decomposer& op) {
+  const double given_eps = checked_eps(op, 1e-6);
+  const Term eps = op.real_option("eps", given_eps);
+  const Term x = op.real(op.x());
+  const Term padded = op.mean(square(x)) + eps;
+  if (!op.can_leave_range()) return with_weight_and_bias(op, x * (1 / sqrt(padded)));
+
+  // Small elements are scaled up before they are normalised, but large ones are scaled down after,
+  // since their small neighbours would otherwise underflow.
+  const auto [least_normal, greatest, step] = op.range();
+  const Term one = x.like(1);
+  const Term up =
+      given_eps < least_normal ? select_rarely(padded < least_normal, x.like(step), one) : one;
+  const Term down = select_rarely(greatest < padded, x.like(1 / step), one);
+  const Term scale = down * up;
+  const Term r = 1 / sqrt(op.mean(square(x * scale)) + eps * scale * scale);
+  return with_weight_and_bias(op, x * up * r * down);
+}
+
+/// What `layer_norm` subtracts from a row, and then multiplies it by.
+struct Correction {
+  Term is_needed;
+  Term shift;
+  Term scale;
+};
+
+/// Three kinds of row need one:
+///
+/// - A *flat* row spreads over only a few units in the last place of its mean, so that the
+///   mean's rounding swamps the deviations. Subtracting its maximum is exact.
+/// - In a *large* row, a sum overflows.
+/// - In a *small* row, the mean is subnormal, or squares underflow and `eps` does not hide it.
+Correction correction_for(const Decomposer& op, Term x, double given_eps) {
+  const auto [least_normal, greatest, step] = op.range();
+  const double unit = std::ldexp(1.0, -dtype_info(x.type()).fraction_bits);
+  const Term sum = op.fold_counted(Combiner::Add, x);
+  const Term mean = op.mean(x);
+  const Term power = op.mean(square(x - mean));
+  const Term padded = power + op.real_option("eps", given_eps);
+
+  // The mean of a constant row is off by at most two units. If the deviations are 0 although the
+  // mean is not tiny, it is exact.
+  const Term is_narrow = sqrt(power) * (op.length().as(x.type()) * (1 / (8 * unit))) < abs(sum);
+  const Term may_be_inexact = (0 < power) | (abs(mean) < numerics::least_safe_magnitude);
+  const Term is_large = !(padded < infinity);
+  const Term is_unpadded = padded < least_normal;
+  Term is_suspect = is_large | (is_narrow & may_be_inexact);
+  if (given_eps < least_normal) is_suspect = is_suspect | is_unpadded;
+
+  const Term highest = fold(Combiner::Max, x);
+  const Term lowest = fold(Combiner::Min, x);
+  const Term is_flat = is_finite(highest) & (highest - lowest <= abs(highest) * (128 * unit));
+  const Term is_small = is_unpadded | (max(abs(highest), abs(lowest)) < 8 * least_normal / unit);
+  // A larger step would make an ordinary `eps` overflow.
+  const Term up = x.like(given_eps < least_normal ? step : 256 / unit);
+  const Term scale = select(is_large, x.like(1 / step), select(is_small, up, x.like(1)));
+  return {is_suspect, select_rarely(is_suspect, select(is_flat, highest, x.like(0)), x.like(0)),
+          select_rarely(is_suspect, scale, x.like(1))};
+}
 
 Terms layer_norm(Decomposer& op) {
+  const double given_eps = checked_eps(op, 1e-5);
   const Term x = op.real(op.x());
-  return {normalize(op, x - op.mean(x), 1e-5)};
+  const auto [is_needed, shift, scale] = correction_for(op, x, given_eps);
+  const Term corrected = (x - shift) * scale;
+  const Term centered = corrected - op.mean(corrected);
+  const Term padded = op.mean(square(centered)) + op.real_option("eps", given_eps) * scale * scale;
+  // Only a constant row can have nothing under the root, and that must give 0, not 0 / 0.
+  const Term root = sqrt(padded);
+  const Term r = 1 / select_rarely(is_needed, select(equal(padded, 0), x.like(1), root), root);
+  return with_weight_and_bias(op, centered * r);
 }
 
 }  // namespace

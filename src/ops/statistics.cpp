@@ -1,4 +1,9 @@
 // Means, variances and norms.
+//
+// A sum of elements or of their squares can overflow, or underflow, although the result fits. Such
+// a row takes its result from a second fold, of elements that are scaled by a fixed power of two.
+// Scaling is exact and commutes with rounding, so that fold is the first one with the exponent
+// moved. The scales do not depend on the data, so one pass is still enough for a partial state.
 #include <cmath>
 
 #include "core/fail.hpp"
@@ -9,37 +14,106 @@ namespace {
 
 using graph::Combiner;
 
-Terms mean(Decomposer& op) { return {op.real_result(op.mean(op.real(op.x())))}; }
+using numerics::sum_step;
 
-Term variance(const Decomposer& op) {
+Terms mean(Decomposer& op) {
+  const Term x = op.real(op.x());
+  const Term sum = op.fold_counted(Combiner::Add, x);
+  const Term usual = sum / op.count(x.type());
+  if (!op.can_leave_range()) return {op.real_result(usual)};
+
+  // Rounding can lift the mean of the greatest values above them.
+  const Term scaled = op.mean(x * (1 / sum_step));
+  const Term limit = x.like(op.range().greatest / sum_step);
+  const Term within = select(is_finite(scaled), max(min(scaled, limit), limit * -1), scaled);
+  return {op.real_result(select_rarely(!is_finite(sum), within * sum_step, usual))};
+}
+
+/// A row of zeros has a sum of squares that looks as if it had underflowed, and needs no care.
+Term has_nonzero(const Decomposer& op) {
+  return op.fold_counted(Combiner::Max, op.x().as(DType::Bool));
+}
+
+struct Variance {
+  Term value;
+  Term mean;
+  Term is_defined;  ///< There are enough elements.
+};
+
+/// Of the elements times `scale`.
+Variance variance(const Decomposer& op, double scale = 1) {
   const double correction = op.options().correction;
   if (!std::isfinite(correction)) {
     fail(ErrorKind::InvalidArgument, "`correction` must be finite, not {}", correction);
   }
-  const Term x = op.real(op.x());
+  const Term x = scale == 1 ? op.real(op.x()) : op.real(op.x()) * scale;
   const Term one = op.length().like(1);
   const Terms moments = fold(Combiner::Moments, {op.unless_skipped(x, x.like(0)), x.like(0),
                                                  op.mask().value_or(one).as(DType::Int64)});
   const Term n = (op.mask() ? moments[2] : op.length()).as(x.type());
   const Term divisor = n - op.real_option("correction", correction);
-  const Term quotient = moments[1] / select((0 < divisor) & (0 < n), divisor, x.like(nan));
+  const Term is_defined = (0 < divisor) & (0 < n);
+  const Term quotient = moments[1] / select(is_defined, divisor, x.like(nan));
   // A lone infinity has no deviation to spoil the squares, but it always spoils the mean. The
   // mean less itself is then NaN, and otherwise +0, which changes no bit.
-  return quotient - (moments[0] - moments[0]);
+  return {quotient - (moments[0] - moments[0]), moments[0], is_defined};
 }
 
-Terms var(Decomposer& op) { return {op.real_result(variance(op))}; }
-Terms stddev(Decomposer& op) { return {op.real_result(sqrt(variance(op)))}; }
-Terms var_mean(Decomposer& op) { return {var(op)[0], mean(op)[0]}; }
+Term has_overflowed(const Variance& variance) {
+  return variance.is_defined & !is_finite(variance.value);
+}
+
+/// Squares that underflow cost a variance less than one unit in its last place, so only overflow
+/// needs care.
+Terms var(Decomposer& op) {
+  const Variance usual = variance(op);
+  if (!op.can_leave_range()) return {op.real_result(usual.value)};
+  const double step = op.range().step;
+  const Term of_large = variance(op, 1 / step).value * step * step;
+  return {op.real_result(select_rarely(has_overflowed(usual), of_large, usual.value))};
+}
+
+Terms stddev(Decomposer& op) {
+  const Variance usual = variance(op);
+  if (!op.can_leave_range()) return {op.real_result(sqrt(usual.value))};
+  const double step = op.range().step;
+  const Term of_large = sqrt(variance(op, 1 / step).value) * step;
+  const Term of_small = sqrt(variance(op, step).value) * (1 / step);
+  const Term is_large = has_overflowed(usual);
+  const Term is_small = (usual.value < op.range().least_normal) & has_nonzero(op) &
+                        (abs(usual.mean) < numerics::least_safe_magnitude);
+  return {op.real_result(
+      select_rarely(is_large | is_small, select(is_large, of_large, of_small), sqrt(usual.value)))};
+}
+
+Terms var_mean(Decomposer& op) {
+  // The unscaled folds come first in every partial state.
+  variance(op);
+  op.mean(op.real(op.x()));
+  return {var(op)[0], mean(op)[0]};
+}
+
+Term euclidean_norm(const Decomposer& op, Term x) {
+  const Term sum = op.sum(square(x));
+  if (!op.can_leave_range()) return sqrt(sum);
+  const double step = op.range().step;
+  const Term of_large = sqrt(op.sum(square(x * (1 / step)))) * step;
+  const Term of_small = sqrt(op.sum(square(x * step))) * (1 / step);
+  const Term is_large = equal(sum, infinity);
+  // Each square that underflows is off by up to half the least subnormal. All of them together cost
+  // less than one rounding, unless the mean square is subnormal too.
+  const Term is_small =
+      (sum < op.length().as(x.type()) * op.range().least_normal) & has_nonzero(op);
+  return select_rarely(is_large | is_small, select(is_large, of_large, of_small), sqrt(sum));
+}
 
 Terms norm(Decomposer& op) {
   const double order = op.options().ord;
   const Term x = op.real(op.x());
   if (order == 1) return {op.real_result(op.sum(abs(x)))};
-  if (order == 2) return {op.real_result(sqrt(op.sum(square(x))))};
-  if (order == infinity) {
+  if (order == 2) return {op.real_result(euclidean_norm(op, x))};
+  if (order == infinity)
     return {op.real_result(op.if_none_counted(op.fold_counted(Combiner::Max, abs(x)), 0))};
-  }
   fail(ErrorKind::InvalidArgument, "order {} is not offered; use 1, 2 or inf", order);
 }
 

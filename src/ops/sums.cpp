@@ -25,8 +25,31 @@ Term total(const Decomposer& op, Term value) {
 
 Terms sum(Decomposer& op) { return {total(op, op.sum(summand(op, op.x())))}; }
 
+/// The tree of products, as if exponents had no bounds until the end.
+Term float_product(const Decomposer& op, Term x) {
+  const double step = op.range().step;
+  const Term plain = op.fold_counted(Combiner::Mul, x);
+  const Terms state = fold(Combiner::ScaledMul, {op.unless_skipped(x, x.like(1)), x.like(0)});
+
+  // One scaling is two steps. Beyond two scalings, the result is 0 or infinite anyway.
+  const Term scalings = state[1];
+  const Term first =
+      select(0 < scalings, x.like(step), select(scalings < 0, x.like(1 / step), x.like(1)));
+  const Term second = select(1 < abs(scalings), first, x.like(1));
+  const Term nearly = state[0] * first * second * second;
+  const Term product = nearly * first;
+
+  // A subnormal result has now been rounded twice. The plain tree rounds it once, and so is better
+  // unless it went wrong on the way, which shows as a difference of more than one unit.
+  const Term is_subnormal =
+      (abs(product) <= x.like(op.range().least_normal)) & (0 < abs(nearly * (first * 2)));
+  const Term unit = x.with(x.graph().constant_bits(x.type(), 1));
+  return select_rarely(is_subnormal, select(abs(plain - product) <= unit, plain, product), product);
+}
+
 Terms prod(Decomposer& op) {
-  return {total(op, op.fold_counted(Combiner::Mul, summand(op, op.x())))};
+  const Term x = summand(op, op.x());
+  return {total(op, is_float(x.type()) ? float_product(op, x) : op.fold_counted(Combiner::Mul, x))};
 }
 
 Terms dot(Decomposer& op) {

@@ -58,10 +58,17 @@ inline Term abs(Term x) { return x.map(graph::Op::Abs); }
 inline Term sqrt(Term x) { return x.map(graph::Op::Sqrt); }
 inline Term log(Term x) { return x.map(graph::Op::Log); }
 inline Term square(Term x) { return x * x; }
+inline Term min(Term a, Term b) { return a.map(graph::Op::Min, b); }
+inline Term max(Term a, Term b) { return a.map(graph::Op::Max, b); }
 inline Term is_finite(Term x) { return abs(x) < infinity; }
 
 inline Term select(Term condition, Term a, Term b) {
   return a.with(a.graph().select(condition.value(), a.value(), b.value()));
+}
+
+/// `select`, for a condition that is false in nearly every row.
+inline Term select_rarely(Term condition, Term rare, Term usual) {
+  return rare.with(rare.graph().select_rarely(condition.value(), rare.value(), usual.value()));
 }
 
 /// Folds the states whose fields are `leaf` along the row, and gives the fields of the result.

@@ -2,9 +2,12 @@ target_sources(treefold PRIVATE
   check.cpp
   devices.cpp
   partial/bytes.cpp
+  partial/header.cpp
   partial/partial.cpp
   partial/partial_fold.cpp
   partial/shard.cpp
+  partial/state_graph.cpp
+  partial/version1.cpp
   plan.cpp
   plan_cache.cpp
   prepared_task.cpp

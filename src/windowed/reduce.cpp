@@ -83,25 +83,30 @@ class Reducer {
     best.write(region.outputs[0], region.outputs[1]);
   }
 
-  /// A fold that needs the result of another takes one more round through the windows.
   void fold_windows(const Region& region) const {
-    const int rounds = call_.graph.rounds();
+    bool is_first_reading = true;
+    const auto fold = [&](const graph::Graph& graph) {
+      return fold_windows(region, graph, std::exchange(is_first_reading, false));
+    };
+    const std::vector<Tensor> results = runtime::run_usual_graph_first(call_.graph, {}, fold);
+    for (std::size_t i = 0; i < results.size(); ++i) copy(results[i], region.outputs[i]);
+  }
+
+  /// A fold that needs the result of another takes one more round through the windows.
+  std::vector<Tensor> fold_windows(const Region& region, const graph::Graph& graph,
+                                   bool reports) const {
     const runtime::PartialFold::Extent extent{.total =
                                                   reduced_length(region.shape, region.reduced)};
     std::vector<Tensor> states;
-    for (int round = 1; round <= rounds; ++round) {
-      runtime::PartialFold fold(call_.graph, region.shape, region.reduced, execution_, extent,
-                                round, states);
+    for (int round = 1;; ++round) {
+      runtime::PartialFold fold(graph, region.shape, region.reduced, execution_, extent, round,
+                                states);
       windowed::for_each_window(region, windows_.bytes, [&](const Region& window) {
         fold.append(window.shape, window.inputs);
-        report(window, rounds);
+        if (reports) report(window, graph.rounds());
       });
-      if (round < rounds) {
-        std::ranges::move(fold.states(), std::back_inserter(states));
-      } else {
-        const std::vector<Tensor> results = fold.finish(region.inputs);
-        for (std::size_t i = 0; i < results.size(); ++i) copy(results[i], region.outputs[i]);
-      }
+      if (round == graph.rounds()) return fold.finish(region.inputs);
+      std::ranges::move(fold.states(), std::back_inserter(states));
     }
   }
 

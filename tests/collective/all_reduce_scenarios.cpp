@@ -43,7 +43,8 @@ void equals_the_local_reduction(Group& group) {
   for (const DType type : {Float32, Float64, Float16, BFloat16}) {
     if (has_gpu(group) && type != BFloat16) continue;
     for (const Reduction op : {Sum, Mean, Prod, Min, Max}) {
-      for (const Values values : {telling_values(op), Values::Special, Values::Tiny}) {
+      for (const Values values :
+           {telling_values(op), Values::Special, Values::Tiny, Values::Huge}) {
         const Tensor stacked = random_tensor({type, {group.size(), 131}}, 1, values);
         for (const Algorithm algorithm : algorithms) {
           const CollectiveOptions options{.op = op, .algorithm = algorithm};

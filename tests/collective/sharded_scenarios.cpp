@@ -83,6 +83,27 @@ void takes_empty_shards(Group& group) {
   EXPECT_EQ(sharded(group, Sum, BFloat16, {{256, 1}, {-256}}), 1);
 }
 
+// Only the last rank's shard shows that the row needs scaling.
+void holds_near_the_limits_of_floats(Group& group) {
+  const auto with_last = [&](Reduction op, Number first, Number last) {
+    std::vector<std::vector<Number>> shards(group.size());
+    shards.front().push_back(first);
+    shards.back().push_back(last);
+    return sharded(group, op, Float32, shards);
+  };
+  EXPECT_EQ(with_last(Norm, 0, 0x1p-100), 0x1p-100);
+  EXPECT_EQ(with_last(Norm, 1, 0x1p100), 0x1p100);
+  EXPECT_EQ(with_last(Mean, 0x1p127, 0x1p127), 0x1p127);
+  EXPECT_EQ(with_last(Std, 0, 0x1p100), 0x1p99);
+}
+
+void refuses_indices_that_outgrow_their_type(Group& group) {
+  if (group.size() == 1) return;
+  const Tensor shard = place(random_tensor({Float32, {100}}, 1), group.device());
+  EXPECT_TRUE(fails_with(ErrorKind::InvalidType, "int8",
+                         [&] { group.reduce_sharded(ArgMax, shard, {.dtype = Int8}); }));
+}
+
 void refuses_other_cuts(Group& group) {
   const bool is_odd = group.rank() == 1;
   const Tensor x = poisoned({Float32, {2, is_odd ? 4 : 3}}, group.device());
@@ -107,6 +128,8 @@ void check_reduce_sharded(Group& group) {
   takes_a_sharded_vocabulary(group);
   if (!has_gpu(group) && group.size() <= 3) takes_warm_and_cold_caches(group);
   takes_empty_shards(group);
+  holds_near_the_limits_of_floats(group);
+  refuses_indices_that_outgrow_their_type(group);
   refuses_other_cuts(group);
 }
 

@@ -152,7 +152,7 @@ TEST(DryRun, NvrtcCompilesASpreadOfTasks) {
 TEST(DryRun, ModestColumnsTakeOneLaunch) {
   const Device device = DryDriver::install([](const std::string&, const std::string&) {});
   const auto launches = [&](const Dims& shape) {
-    const Case recipe{Reduction::Var, DType::Float32, shape, {.axes = 0}};
+    const Case recipe{Reduction::Var, DType::Float16, shape, {.axes = 0}};
     return prepare_without_data(recipe, device).explain().launches;
   };
   EXPECT_EQ(launches({200, 5000}), 1);

@@ -1,5 +1,5 @@
-// Pins the bits of numerics version 1. Users store such hashes, so golden_v1.txt never changes:
-// other bits need a new numerics version.
+// Pins the bits of results. Users store such hashes, so a line of golden_v1.txt changes only where
+// it held a wrong result, and the changelog then says for which inputs.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 

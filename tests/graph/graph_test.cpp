@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "graph/rare_rows.hpp"
 #include "graph/split.hpp"
 #include "ops/call.hpp"
 #include "reference/reference.hpp"
@@ -57,12 +58,15 @@ TEST(Graph, PruningKeepsEveryInput) {
   EXPECT_EQ(graph::used_operands(pruned), (std::vector{false, true, true}));
 }
 
-TEST(Recipes, TakeTheFewestPasses) {
+TEST(Decompositions, TakeTheFewestPassesOnUsualRows) {
+  const auto usual_graph_of = [](Reduction op) {
+    return graph::usual_graph(graph_of(op)).value_or(graph_of(op));
+  };
   for (const Reduction op : {Sum, Var, VarMean, MinMax, MaxWithIndex, RmsNorm})
-    EXPECT_EQ(graph_of(op).rounds(), 1) << to_string(op);
+    EXPECT_EQ(usual_graph_of(op).rounds(), 1) << to_string(op);
   for (const Reduction op : {LogSumExp, Softmax, LayerNorm})
-    EXPECT_EQ(graph_of(op).rounds(), 2) << to_string(op);
-  EXPECT_EQ(graph::state_types(graph_of(Var), 1), (std::vector{Float32, Float32, Int64}));
+    EXPECT_EQ(usual_graph_of(op).rounds(), 2) << to_string(op);
+  EXPECT_EQ(graph::state_types(usual_graph_of(Var), 1), (std::vector{Float32, Float32, Int64}));
   EXPECT_EQ(graph::state_types(graph_of(Sum, {.accumulate = Float64}), 1), std::vector{Float64});
 }
 

@@ -33,19 +33,20 @@ testing::AssertionResult is_refused(const Bytes& bytes, std::string_view words) 
 }
 
 TEST(PartialBytes, AreAsDocumented) {
-  Bytes expected(184 + 2 * 4 + 8);
+  Bytes expected(56 + 2 * 2 * 4 + 8);
   put(expected, 0, std::array{'T', 'F', 'P', 'S'});
-  put<std::uint32_t>(expected, 4, 1);
-  put(expected, 8, std::array<std::uint8_t, 8>{2, 3, 255, 255, 255, 0, 0, 0});
-  put(expected, 16, std::array<std::uint16_t, 2>{1, 1});
-  put<std::int32_t>(expected, 20, 1);
-  put(expected, 24, std::array{0.0, 2.0});
-  put<std::int64_t>(expected, 40, 1);
-  put(expected, 168, std::array<std::int64_t, 2>{3, 3});
-  put(expected, 184, std::array{1.0F, 257.0F});
+  put<std::uint32_t>(expected, 4, 2);
+  put(expected, 8, std::array<std::uint8_t, 5>{2, 3, 1, 0, 1});
+  put<std::int64_t>(expected, 13, 1);
+  put(expected, 21, std::array<char, 7>{1, 5, 'd', 't', 'y', 'p', 'e'});
+  put<std::uint64_t>(expected, 28, 1);
+  put(expected, 36, std::array<std::int64_t, 2>{3, 3});
+  put(expected, 52, std::array<std::uint8_t, 4>{2, 0, 1, 1});
+  put(expected, 56, std::array{1.0F, 0x1p-64F, 257.0F, 257 * 0x1p-64F});
 
   const Tensor piece = vector_of(DType::BFloat16, {1, 256, 1});
-  EXPECT_EQ(partial(Reduction::Mean, piece, 3).to_bytes(), with_right_checksum(expected));
+  EXPECT_EQ(partial(Reduction::Mean, piece, 3, {.dtype = DType::Float32}).to_bytes(),
+            with_right_checksum(expected));
 }
 
 TEST(PartialBytes, CarryEveryKindOfState) {
@@ -78,8 +79,8 @@ TEST(PartialBytes, AreRefusedWhenCutOrDamaged) {
     EXPECT_TRUE(is_refused(damaged, "partial state")) << place;
   }
   Bytes later = bytes;
-  put<std::uint32_t>(later, 4, 2);
-  EXPECT_TRUE(is_refused(later, "format version 2"));
+  put<std::uint32_t>(later, 4, 3);
+  EXPECT_TRUE(is_refused(later, "format version 3"));
 
   Bytes longer = bytes;
   longer.resize(bytes.size() + 3);
@@ -88,7 +89,7 @@ TEST(PartialBytes, AreRefusedWhenCutOrDamaged) {
 
 TEST(PartialBytes, AreCheckedBeyondTheChecksum) {
   const Bytes bytes = sample();
-  for (std::size_t place = 8; place < 184; ++place) {
+  for (std::size_t place = 8; place < 64; ++place) {
     for (const int value : {0, 1, 21, 22, 0x40, 0x7f, 0xff}) {
       Bytes forged = bytes;
       forged[place] = static_cast<std::byte>(value);

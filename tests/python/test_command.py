@@ -1,5 +1,6 @@
 """The `treefold` command against the libraries whose files it reads and writes."""
 
+import contextlib
 import json
 import os
 import pty
@@ -46,6 +47,14 @@ def test_archives_with_a_large_member(tmp_path, save):
     found = report("reduce", "sum", tmp_path / "m.npz", status=2)
     assert np.float32(found["tensors"][0]["results"][0]["data"]) == treefold.sum(large)
     assert {error["tensor"] for error in found["errors"]} == {"text", "pickled"}
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1e200, 4e307])
+def test_stats_hold_near_the_limits_of_float64(tmp_path, unit):
+    np.save(tmp_path / "x.npy", np.array([3, 4]) * (unit / 2))
+    (found,) = report("stats", tmp_path / "x.npy")["tensors"]
+    figures = [found[name] / unit for name in ("mean", "std", "norm")]
+    assert figures == pytest.approx([1.75, 0.25, 2.5], rel=1e-15)
 
 
 def test_stats_agree_with_pytorch(tmp_path):
@@ -169,7 +178,10 @@ def test_only_a_terminal_gets_a_progress_bar(tmp_path):
     environment = os.environ | {"TERM": "xterm"}
     subprocess.run(command, stdout=subprocess.DEVNULL, stderr=terminal, env=environment, check=True)
     os.close(terminal)
-    shown = os.read(screen, 4096)
+    shown = b""
+    with contextlib.suppress(OSError):  # How a closed terminal reports its end.
+        while True:
+            shown += os.read(screen, 4096)
     os.close(screen)
     assert b"#] 100% x" in shown
     assert shown.endswith(b"\r\x1b[K")

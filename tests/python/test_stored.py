@@ -54,9 +54,10 @@ def state_of(sample, start, stop):
 def test_partial_states():
     for sample in samples("partial_states.jsonl"):
         data = base64.b64decode(sample.pop("bytes"))
-        assert state_of(sample, 3, 11).to_bytes() == data, sample
-        whole = treefold.merge([state_of(sample, 0, 3), treefold.Partial.from_bytes(data)])
-        assert digest(whole.finalize(11)) == sample["result"], sample
+        stored = treefold.Partial.from_bytes(data)
+        for state in (stored, treefold.Partial.from_bytes(stored.to_bytes())):
+            whole = treefold.merge([state_of(sample, 0, 3), state])
+            assert digest(whole.finalize(11)) == sample["result"], sample
 
 
 def test_ops_and_their_parts():

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
+#include <limits>
 #include <numeric>
 #include <stdexcept>
 
@@ -122,21 +123,26 @@ class Formulas {
   RowResults reduce(Reduction op) const {
     switch (op) {
       case Sum: return one(sum(x_));
-      case Prod: return one(x_.empty() ? 1 : tree(masked(x_, 1), std::multiplies<T>()));
+      case Prod: return one(x_.empty() ? 1 : product());
       case Dot: return one(sum(products(x_, Terms(row_.other.begin(), row_.other.end()))));
-      case Mean: return one(mean(x_));
-      case Var: return one(variance());
-      case Std: return one(std::sqrt(variance()));
-      case VarMean: return two(variance(), mean(x_));
+      case Mean: return one(mean_in_range());
+      case Var: return one(variance_in_range());
+      case Std: return one(deviation());
+      case VarMean: return two(variance_in_range(), mean_in_range());
       case Norm: return one(norm());
-      case RmsNorm: return each(normalized(x_, options_.eps.value_or(1e-6)));
-      case LayerNorm: return each(normalized(minus(x_, mean(x_)), options_.eps.value_or(1e-5)));
+      case RmsNorm: return each(weighted(rms_norm()));
+      case LayerNorm: return each(weighted(layer_norm()));
       default: return softmax_family(op);
     }
   }
 
  private:
   using Terms = std::vector<T>;
+
+  static constexpr T least = std::numeric_limits<T>::min();
+  static constexpr T greatest = std::numeric_limits<T>::max();
+  static constexpr T unit = std::numeric_limits<T>::epsilon();
+  static constexpr T step = static_cast<T>(sizeof(T) == 4 ? 0x1p96 : 0x1p600);
 
   struct Moments {
     std::int64_t count;
@@ -148,6 +154,11 @@ class Formulas {
 
   static Terms minus(Terms terms, T amount) {
     for (T& term : terms) term -= amount;
+    return terms;
+  }
+
+  static Terms times(Terms terms, T factor) {
+    for (T& term : terms) term *= factor;
     return terms;
   }
 
@@ -168,7 +179,7 @@ class Formulas {
   T mean(const Terms& terms) const { return sum(terms) / static_cast<T>(count(row_)); }
 
   T norm() const {
-    if (options_.ord == 2) return std::sqrt(sum(products(x_, x_)));
+    if (options_.ord == 2) return euclidean_norm();
     if (options_.ord != 1) return count(row_) == 0 ? 0 : extremum(row_, true, true);
     Terms magnitudes = x_;
     for (T& term : magnitudes) term = std::abs(term);
@@ -185,19 +196,111 @@ class Formulas {
             std::fma(delta * weight, delta, left.squares + right.squares)};
   }
 
-  T variance() const {
+  Moments moments(const Terms& terms) const {
+    std::vector<Moments> leaves;
+    for (std::size_t i = 0; i < x_.size(); ++i) leaves.push_back({row_.counted[i], terms[i], 0});
+    return tree(leaves, chan);
+  }
+
+  T variance(const Terms& terms) const {
     const T divisor = static_cast<T>(count(row_)) - static_cast<T>(options_.correction);
     if (count(row_) == 0 || divisor <= 0) return nan;
-    std::vector<Moments> leaves;
-    for (std::size_t i = 0; i < x_.size(); ++i) leaves.push_back({row_.counted[i], x_[i], 0});
-    const Moments whole = tree(leaves, chan);
+    const Moments whole = moments(terms);
     return std::isfinite(whole.mean) ? whole.squares / divisor : nan;
   }
 
-  Terms normalized(Terms terms, double eps) const {
-    const T scale = 1 / std::sqrt(mean(products(terms, terms)) + static_cast<T>(eps));
+  // ---- Rows that leave the range on the way ----
+
+  T magnitude() const { return count(row_) == 0 ? 0 : extremum(row_, true, true); }
+  T mean_square(const Terms& terms) const { return mean(products(terms, terms)); }
+
+  /// Unlike the library, this keeps every exponent apart from its fraction.
+  T product() const {
+    using Split = std::pair<T, std::int64_t>;
+    const auto split = [](T value, std::int64_t exponent) {
+      int more = 0;
+      const T fraction = std::isfinite(value) ? std::frexp(value, &more) : value;
+      return Split(fraction, exponent + more);
+    };
+    std::vector<Split> leaves;
+    for (const T term : masked(x_, 1)) leaves.push_back(split(term, 0));
+    const auto [fraction, exponent] = tree(leaves, [&](const Split& a, const Split& b) {
+      return split(a.first * b.first, a.second + b.second);
+    });
+    const auto scaled = [&, fraction = fraction, exponent = exponent](int extra) {
+      return std::ldexp(fraction,
+                        static_cast<int>(std::clamp<std::int64_t>(exponent + extra, -9999, 9999)));
+    };
+    const T unbounded = scaled(0);
+    const T plain = tree(masked(x_, 1), std::multiplies<T>());
+    const bool plain_stands = std::abs(unbounded) <= least && scaled(1) != 0 &&
+                              std::abs(plain - unbounded) <= std::numeric_limits<T>::denorm_min();
+    return plain_stands ? plain : unbounded;
+  }
+
+  T mean_in_range() const {
+    if (std::isfinite(sum(x_))) return mean(x_);
+    const T scaled = mean(times(x_, 0x1p-64F));
+    return std::isfinite(scaled) ? std::clamp<T>(scaled * 0x1p64F, -greatest, greatest) : scaled;
+  }
+
+  T variance_in_range() const {
+    const T usual = variance(x_);
+    return std::isfinite(usual) ? usual : variance(times(x_, 1 / step)) * step * step;
+  }
+
+  T deviation() const {
+    const T usual = variance(x_);
+    if (!std::isfinite(usual)) return std::sqrt(variance(times(x_, 1 / step))) * step;
+    if (usual < least && std::abs(moments(x_).mean) < 0x1p-20)
+      return std::sqrt(variance(times(x_, step))) / step;
+    return std::sqrt(usual);
+  }
+
+  T euclidean_norm() const {
+    const auto squares = [&](T scale) { return sum(products(times(x_, scale), times(x_, scale))); };
+    const T usual = squares(1);
+    const T scale = usual > greatest                            ? 1 / step
+                    : usual < static_cast<T>(x_.size()) * least ? step
+                                                                : 1;
+    return std::sqrt(squares(scale)) / scale;
+  }
+
+  Terms rms_norm() const {
+    const auto eps = static_cast<T>(options_.eps.value_or(1e-6));
+    const T padded = mean_square(x_) + eps;
+    const T scale = padded > greatest ? 1 / step : padded < least ? step : 1;
+    const T r = 1 / std::sqrt(mean_square(times(x_, scale)) + eps * scale * scale);
+    return scale < 1 ? times(times(x_, r), scale) : times(times(x_, scale), r);
+  }
+
+  Terms layer_norm() const {
+    if (x_.empty()) return {};
+    const auto eps = static_cast<T>(options_.eps.value_or(1e-5));
+    const T power = mean_square(minus(x_, mean(x_)));
+    const bool is_large = !std::isfinite(power + eps);
+    const bool is_narrow =
+        std::sqrt(power) * (static_cast<T>(x_.size()) / (8 * unit)) < std::abs(sum(x_)) &&
+        (power > 0 || std::abs(mean(x_)) < 0x1p-20);
+    T shift = 0;
+    T scale = 1;
+    if (is_large || is_narrow || power + eps < least) {
+      const auto highest = static_cast<T>(extremum(row_, true));
+      const auto lowest = static_cast<T>(extremum(row_, false));
+      if (std::isfinite(highest) && highest - lowest <= std::abs(highest) * (128 * unit))
+        shift = highest;
+      if (power + eps < least || magnitude() < 8 * least / unit)
+        scale = eps < least ? step : 256 / unit;
+      if (is_large) scale = 1 / step;
+    }
+    const Terms corrected = times(minus(x_, shift), scale);
+    const Terms centered = minus(corrected, mean(corrected));
+    const T padded = mean_square(centered) + eps * scale * scale;
+    return times(centered, padded == 0 ? 1 : 1 / std::sqrt(padded));
+  }
+
+  Terms weighted(Terms terms) const {
     for (std::size_t i = 0; i < terms.size(); ++i) {
-      terms[i] *= scale;
       if (!row_.weight.empty()) terms[i] *= static_cast<T>(row_.weight[i]);
       if (!row_.bias.empty()) terms[i] += static_cast<T>(row_.bias[i]);
     }

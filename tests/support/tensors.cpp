@@ -29,6 +29,9 @@ class Generator {
       case Values::Full: return below(rarity_) == 0 ? signed_value(0) : mixed() | 1;
       case Values::Special: return below(rarity_) == 0 ? special() : mixed();
       case Values::Tiny: return tiny();
+      case Values::Huge: return huge();
+      case Values::Spiky: return below(rarity_) == 0 ? huge() : mixed();
+      case Values::Flat: return encode(type_, 1.7) + (below(rarity_) == 0 ? 1 : 0);
     }
     return 0;
   }
@@ -61,6 +64,11 @@ class Generator {
   std::uint64_t tiny() {
     const std::uint64_t least_normals = any_bits() >> (width() == 64 ? 11 : width() / 4 + 3);
     return least_normals | any_sign();
+  }
+
+  std::uint64_t huge() {
+    return (encode(type_, INFINITY) - 1 - below(3ULL << dtype_info(type_).fraction_bits)) |
+           any_sign();
   }
 
   std::uint64_t special() {

@@ -29,6 +29,9 @@ enum class Values : std::uint8_t {
   Full,      ///< Like `Mixed`, with no zeros but rare ones.
   Special,   ///< Like `Mixed`, with rare NaNs, infinities, zeros, subnormals and limits.
   Tiny,      ///< Subnormals and the least normal values.
+  Huge,      ///< Floats from an eighth of the greatest up to it.
+  Spiky,     ///< Like `Mixed`, with rare huge values.
+  Flat,      ///< 1.7, with a rare value just beside it.
 };
 
 /// The values that best show a mistake in `op`.

@@ -14,6 +14,7 @@ set(engine
   matmul/tiling.cpp
   platform/pool.cpp
   schedule/composite.cpp
+  schedule/retry.cpp
   schedule/skewed_columns.cpp
   schedule/split_points.cpp
   schedule/split_reduce.cpp

@@ -7,6 +7,7 @@
 #include "backend/cpu/matmul/matmul.hpp"
 #include "backend/cpu/platform/host.hpp"
 #include "backend/cpu/platform/memory.hpp"
+#include "backend/cpu/schedule/retry.hpp"
 #include "backend/cpu/schedule/split_reduce.hpp"
 #include "backend/cpu/tile/executable.hpp"
 #include "backend/cpu/topk.hpp"
@@ -54,9 +55,11 @@ std::vector<TuningConfig> list_configs() {
 std::unique_ptr<backend::Executable> executable_for(const graph::FoldTask& task,
                                                     const TuningConfig& config,
                                                     const InstructionSet& isa) {
-  if (auto split = try_split_reduce(task, config, isa)) return split;
-  if (auto buffered = try_buffered_output(task, config, isa)) return buffered;
-  return make_executable(task, config, isa);
+  return with_retry(task, [&](const graph::FoldTask& variant) {
+    if (auto split = try_split_reduce(variant, config, isa)) return split;
+    if (auto buffered = try_buffered_output(variant, config, isa)) return buffered;
+    return make_executable(variant, config, isa);
+  });
 }
 
 std::unique_ptr<backend::Executable> executable_for(const graph::Task& task,

@@ -54,6 +54,7 @@ class Reduce final : public backend::Executable {
         step.operands.emplace_back(used[i] ? spec.pointers[i] : unused,
                                    spec.task.layout.operands[i].offset);
       }
+      if (spec.flag != FlagUse::None) step.operands.emplace_back(workspace_pointer, 0);
       check_limits(step, driver);
     }
     const auto kernels = compile_all(driver, prelude_, sources_, std::string(kernel_entry));
@@ -89,6 +90,7 @@ class Reduce final : public backend::Executable {
 
  private:
   static constexpr int unused = -1;
+  static constexpr int workspace_pointer = max_kernel_operands;  ///< Like any past the caller's.
 
   struct Step {
     Launch launch;
@@ -159,7 +161,7 @@ Launches launches_for(const Driver& driver, const graph::FoldTask& task,
   Capabilities capabilities = driver.capabilities();
   if (!allows_clusters) capabilities.max_cluster_blocks = 1;
   const Target target{driver.info(), capabilities};
-  return plan_launches(task, choose_schedule(task, config, target), target);
+  return plan_launches(task, config, target);
 }
 
 void check_float64(const graph::Graph& graph, const DeviceInfo& device) {

@@ -27,17 +27,38 @@
     return tf_fma_##T(delta * (left_count * share), delta, left_squares + right_squares);    \
   }
 
+// A product whose exponent has no bounds. The state (value, scalings) stands for
+// value * step^(2 * scalings), where `step` is a large power of two. If the product of two values
+// leaves the normal range, both are first multiplied by `step` or by its inverse, which is exact.
+// So each product is rounded once, to the full precision.
+//
+// Multiplying by 0 or 1 never rescales, so that the identity (1, 0) leaves any state as it is.
+#define TF_SCALED_MUL(T, least, greatest, step, inverse)                     \
+  TF_FN T tf_scaled_mul_scalings_##T(T a, T b) {                             \
+    const T size = tf_abs_##T(a * b);                                        \
+    const T scalings = size > greatest ? (T)1 : size <= least ? (T) - 1 : 0; \
+    return (a == 0) | (b == 0) | (a == 1) | (b == 1) ? (T)0 : scalings;      \
+  }                                                                          \
+  TF_FN T tf_scaled_mul_##T(T a, T b, T scalings) {                          \
+    const T factor = scalings > 0 ? inverse : scalings < 0 ? step : (T)1;    \
+    const T scaled = (a * factor) * (b * factor);                            \
+    return scaled == scaled ? scaled : a * b; /* If one is infinite. */      \
+  }
+
 TF_ARG_EXTREMA(f32)
 TF_ARG_EXTREMA(i32)
 TF_ARG_EXTREMA(u32)
 TF_ARG_EXTREMA(i64)
 TF_ARG_EXTREMA(u64)
 TF_MOMENTS(f32)
+TF_SCALED_MUL(f32, 0x1p-126F, 0x1.fffffep127F, 0x1p96F, 0x1p-96F)
 
 #if TF_HAS_F64
 TF_ARG_EXTREMA(f64)
 TF_MOMENTS(f64)
+TF_SCALED_MUL(f64, 0x1p-1022, 0x1.fffffffffffffp1023, 0x1p600, 0x1p-600)
 #endif
 
 #undef TF_ARG_EXTREMA
 #undef TF_MOMENTS
+#undef TF_SCALED_MUL

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <optional>
 
+#include "graph/rare_rows.hpp"
 #include "ops/call.hpp"
 #include "program/checks.hpp"
 
@@ -79,9 +80,11 @@ class Survey {
                         reduce_options(module_, statement));
     const int index = add_space(statement, call.shape, call.reduced);
     const Space& space = found_.spaces[index];
+    // Work for rare rows stays out of the way, and so does not count.
+    const graph::Graph usual = graph::usual_graph(call.graph).value_or(call.graph);
     return {index,
             ops::keeps_shape(op) ? space.everywhere() : space.rows(),
-            {call.graph.size(), static_cast<int>(call.graph.folds().size()), call.graph.rounds()}};
+            {usual.size(), static_cast<int>(usual.folds().size()), usual.rounds()}};
   }
 
   /// The axis map of a map's result in the space of one of its operands, if it has one.

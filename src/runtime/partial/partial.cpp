@@ -7,6 +7,7 @@
 #include "numerics/types.hpp"
 #include "runtime/devices.hpp"
 #include "runtime/partial/partial_impl.hpp"
+#include "runtime/partial/state_graph.hpp"
 
 namespace treefold {
 namespace {
@@ -41,7 +42,7 @@ Tensor state_of_shift(const runtime::Shard& piece, const TensorView& shift) {
 
 std::vector<Tensor> earlier_states(const runtime::Shard& piece,
                                    const std::optional<TensorView>& shift) {
-  const Reduction op = piece.signature.op;
+  const Reduction op = piece.header.op();
   if (op == Reduction::LogSumExp) {
     if (shift) return {state_of_shift(piece, *shift)};
     fail(ErrorKind::InvalidArgument,
@@ -76,8 +77,10 @@ std::string name_of(const Partial::Impl& state) {
 }
 
 void require_adjacent(const Partial::Impl& left, const Partial::Impl& right) {
-  runtime::require_same("merge: the pieces", name_of(left), fields_of(left.signature),
-                        name_of(right), fields_of(right.signature));
+  if (left.header != right.header) {
+    runtime::require_same("merge: the pieces", name_of(left), fields_of(left.header),
+                          name_of(right), fields_of(right.header));
+  }
   if (!have_one_shift(left.fold, right.fold)) {
     fail(ErrorKind::Mismatch, "merge: {} and {} disagree on shift", name_of(left), name_of(right));
   }
@@ -92,20 +95,20 @@ void require_adjacent(const Partial::Impl& left, const Partial::Impl& right) {
 
 }  // namespace
 
-PartialFold runtime::start_fold(const PartialHeader& signature, const graph::Graph& graph,
+PartialFold runtime::start_fold(const PartialHeader& header, const graph::Graph& graph,
                                 std::int64_t offset, std::int64_t length,
                                 const ExecutionOptions& execution, std::vector<Tensor> earlier) {
   const std::int64_t limit =
-      std::numeric_limits<std::int64_t>::max() / std::max<std::int64_t>(signature.positions(1), 1);
+      std::numeric_limits<std::int64_t>::max() / std::max<std::int64_t>(header.positions(1), 1);
   if (offset < 0 || length < 0 || offset > limit - length) {
     fail(ErrorKind::InvalidArgument, "partial: offset {} is out of range for a length of {}",
          offset, length);
   }
   return {graph,
-          signature.shape(1),
-          signature.reduced(),
+          header.shape(1),
+          header.reduced(),
           execution,
-          {.first = signature.positions(offset)},
+          {.first = header.positions(offset)},
           graph.rounds(),
           std::move(earlier)};
 }
@@ -132,7 +135,7 @@ backend::Fence Partial::Impl::detach() const {
   return runtime::backend_for(execution.device).memory().detach(allocations, execution.stream);
 }
 
-Reduction Partial::op() const { return impl_->signature.op; }
+Reduction Partial::op() const { return impl_->header.op(); }
 Device Partial::device() const { return impl_->home; }
 std::int64_t Partial::offset() const { return impl_->offset; }
 std::int64_t Partial::length() const { return impl_->length; }
@@ -147,11 +150,11 @@ std::vector<Tensor> Partial::finalize(std::optional<std::int64_t> length,
     fail(ErrorKind::Mismatch, "finalize: length is {}, but the pieces cover [0, {})", *length,
          state.length);
   }
-  check_whole(state.signature, state.length);
+  check_whole(state.header, state.length);
   if (state.fold.subtrees().empty()) {
-    return results_of_nothing(state.signature, state.home, state.fold.execution().stream);
+    return results_of_nothing(state.header, state.home, state.fold.execution().stream);
   }
-  std::vector<Tensor> results = results_of(state.signature, state.fold, {}, state.home);
+  std::vector<Tensor> results = results_of(state.header, state.fold, {}, state.home);
   state.detach();
   return results;
 }
@@ -160,10 +163,10 @@ Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
                 const ReduceOptions& options, const std::optional<TensorView>& shift) {
   refuse_log_prob(op);
   const runtime::Shard checked = runtime::check_shard(op, piece, options);
-  PartialFold fold = start_fold(checked.signature, checked.call.graph, offset, checked.length,
+  PartialFold fold = start_fold(checked.header, state_graph(checked.header), offset, checked.length,
                                 checked.execution, earlier_states(checked, shift));
   checked.append_to(fold);
-  return Partial::Impl{checked.signature, offset, checked.length, piece.device, std::move(fold)}
+  return Partial::Impl{checked.header, offset, checked.length, piece.device, std::move(fold)}
       .share();
 }
 
@@ -182,19 +185,19 @@ Partial merge(std::span<const Partial> states, std::optional<Stream> stream) {
   const Partial::Impl& first = pieces.front();
   const Device device = first.fold.execution().device;
   const Partial::Impl* last = sorted.front();
-  PartialFold fold = first.fold.restarted(last->signature.positions(last->offset));
+  PartialFold fold = first.fold.restarted(last->header.positions(last->offset));
   for (const Partial::Impl* state : std::span(sorted).subspan(1)) {
     require_adjacent(*last, *state);
     if (state->length > 0) last = state;
   }
-  check_whole(first.signature, last->offset + last->length);
+  check_whole(first.header, last->offset + last->length);
   for (const Partial::Impl* state : sorted) {
     for (const PartialFold::Subtree& subtree : state->fold.subtrees()) {
       fold.append({subtree.range, moved(subtree.block, device, *stream)});
     }
   }
   const std::int64_t offset = sorted.front()->offset;
-  return Partial::Impl{first.signature, offset, last->offset + last->length - offset, first.home,
+  return Partial::Impl{first.header, offset, last->offset + last->length - offset, first.home,
                        std::move(fold)}
       .share();
 }

@@ -7,6 +7,7 @@
 #include "core/fail.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
+#include "graph/rare_rows.hpp"
 #include "graph/split.hpp"
 
 namespace treefold::runtime {
@@ -182,6 +183,19 @@ Tensor PartialFold::combine(const Tensor& left, const Tensor& right) {
   std::ranges::transform(operands, pointers.begin(), &TensorView::data);
   combine_->run(pointers, execution_.stream);
   return parent;
+}
+
+std::vector<Tensor> run_usual_graph_first(
+    const graph::Graph& full, Stream stream,
+    const std::function<std::vector<Tensor>(const graph::Graph&)>& run) {
+  const std::optional<graph::Graph> usual = graph::usual_graph(full);
+  if (!usual) return run(full);
+  std::vector<Tensor> results = run(*usual);
+  const Tensor alarms = copy_to(results.back(), Device{}, stream);
+  const std::span<const char> rows(alarms.data<char>(), alarms.view().size());
+  if (std::ranges::count(rows, 0) < std::ssize(rows)) return run(full);
+  results.pop_back();
+  return results;
 }
 
 }  // namespace treefold::runtime

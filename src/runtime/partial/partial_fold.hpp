@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -41,6 +42,7 @@ class PartialFold {
               const ExecutionOptions& execution)
       : PartialFold(graph, shape, reduced, execution, Extent{}) {}
 
+  const graph::Graph& graph() const { return *graph_; }
   const ExecutionOptions& execution() const { return execution_; }
   std::span<const Tensor> earlier() const { return earlier_; }
   std::span<const Subtree> subtrees() const { return subtrees_; }
@@ -97,5 +99,12 @@ class PartialFold {
   std::vector<Subtree> subtrees_;
   std::optional<PreparedTask> combine_;
 };
+
+/// Gives the results of `full` by way of its usual graph, unless that raises its alarm; see
+/// graph/rare_rows.hpp. `run` folds the data with the graph that it is given, and returns the
+/// outputs.
+std::vector<Tensor> run_usual_graph_first(
+    const graph::Graph& full, Stream stream,
+    const std::function<std::vector<Tensor>(const graph::Graph&)>& run);
 
 }  // namespace treefold::runtime

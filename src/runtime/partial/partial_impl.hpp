@@ -9,7 +9,7 @@
 namespace treefold {
 
 struct Partial::Impl {
-  runtime::PartialHeader signature;
+  runtime::PartialHeader header;
   std::int64_t offset;
   std::int64_t length;
   Device home;  ///< Where results go: the device of the input.
@@ -30,8 +30,8 @@ namespace runtime {
 
 /// A fold of the graph's last round that starts at `offset`. Throws if no piece can have that
 /// offset and length.
-PartialFold start_fold(const PartialHeader& signature, const graph::Graph& graph,
-                       std::int64_t offset, std::int64_t length, const ExecutionOptions& execution,
+PartialFold start_fold(const PartialHeader& header, const graph::Graph& graph, std::int64_t offset,
+                       std::int64_t length, const ExecutionOptions& execution,
                        std::vector<Tensor> earlier);
 
 }  // namespace runtime

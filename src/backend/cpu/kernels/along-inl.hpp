@@ -50,6 +50,7 @@ class Along {
   using N = typename L::N;
   static constexpr i64 lanes = N::lanes;
   static constexpr i64 size = L::size;
+  static constexpr i64 loaded_at_once = L::has_twins ? 2 : 1;  ///< Leaves in each lane of a load.
 
   /// Folds each `count` neighbours of `count` * `lanes` elements.
   template <i64 count>
@@ -59,10 +60,26 @@ class Along {
     } else if constexpr (count == 2 && L::has_twins) {
       const auto [even, odd] = L::load_twins(data);
       return N::combine(even, odd, 1);
+    } else if constexpr (N::folds_in_halves && count == lanes * loaded_at_once) {
+      constexpr i64 half = count / 2;
+      const N first = half_subtrees<half>(data);
+      return N::join_halves(first, half_subtrees<half>(data + half * lanes * size), half);
     } else {
       constexpr i64 half = count / 2;
       const N first = subtrees<half>(data);
       return N::pair_up(first, subtrees<half>(data + half * lanes * size), half);
+    }
+  }
+
+  /// The same subtrees, but those from the lower halves of the vectors come first.
+  template <i64 count>
+  static HWY_INLINE N half_subtrees(const std::byte* data) {
+    if constexpr (count == loaded_at_once) {
+      return subtrees<count>(data);
+    } else {
+      constexpr i64 half = count / 2;
+      const N first = half_subtrees<half>(data);
+      return N::pair_up_in_halves(first, half_subtrees<half>(data + half * lanes * size), half);
     }
   }
 

@@ -27,7 +27,7 @@ void add_if_supported(std::vector<InstructionSet>& sets) {
   sets.push_back({name, static_cast<int>(4 * lanes_of<Tag<f32>>), find_map, find_convert,
                   find_swap_bytes, run_chain, find_copy, find_shuffle, write_sequence, find_fold,
                   find_tree, find_integer_sum, find_extremum, find_bounds, find_zero_count,
-                  find_filter, find_fma_kernels, find_group_kernels});
+                  find_any, find_filter, find_fma_kernels, find_group_kernels});
 }
 
 }  // namespace treefold::cpu::HWY_NAMESPACE

@@ -159,6 +159,7 @@ struct FoldKernel {
 
 /// What the leaves of a tree are, for a source of `x`. The states of `Moments` hold no count, since
 /// nothing is skipped.
+/// `Product` is `Combiner::ScaledMul`.
 enum class Tree : std::uint8_t { Sum, SumOfSquares, Product, Moments };
 
 /// Writes the offsets and keys of the elements whose key is at least `threshold`; returns how many.
@@ -197,6 +198,8 @@ struct InstructionSet {
   /// How many elements of `size` bytes have none of the ranking's `keep` bits, or, if
   /// it flips, any of them.
   FoldKernel (*zero_count)(int size, bool along);
+  /// Whether an element of `size` bytes has any of the ranking's `keep` bits.
+  FoldKernel (*any)(int size, bool along);
   FilterKernel (*filter)(DType source);
 
   MatmulKernels (*fma_steps)(DType accumulator);  ///< For integers too.

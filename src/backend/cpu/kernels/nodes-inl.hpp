@@ -7,33 +7,34 @@
 #endif
 
 #include "backend/cpu/kernels/target-inl.hpp"
+#include "numerics/range.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
 
-/// One subtree in each lane. `T` is the accumulator, and only moments use `squares`.
+/// One subtree in each lane. `T` is the accumulator.
 template <Tree tree, typename T>
 struct Nodes {
   using D = Tag<T>;
   using V = hn::Vec<D>;
   static constexpr i64 lanes = lanes_of<D>;
   static constexpr bool moments = tree == Tree::Moments;
+  static constexpr bool has_extra = tree != Tree::Sum;
 
   V value;
-  V squares;
+  V extra;  ///< The squared deviations of moments, or the scalings of a product.
 
   static HWY_INLINE Nodes read(const States& states, i64 row) {
-    return {load(D(), states[0], row), moments ? load(D(), states[1], row) : hn::Zero(D())};
+    return {load(D(), states[0], row), has_extra ? load(D(), states[1], row) : hn::Zero(D())};
   }
 
   HWY_INLINE void write(const States& states, i64 row) const {
     store(states[0], row, value);
-    if constexpr (moments) store(states[1], row, squares);
+    if constexpr (has_extra) store(states[1], row, extra);
   }
 
   static HWY_INLINE Nodes choose(hn::Mask<D> mask, Nodes yes, Nodes no) {
-    return {hn::IfThenElse(mask, yes.value, no.value),
-            hn::IfThenElse(mask, yes.squares, no.squares)};
+    return {hn::IfThenElse(mask, yes.value, no.value), hn::IfThenElse(mask, yes.extra, no.extra)};
   }
 
   static HWY_INLINE T share_of(i64 left_count, i64 right_count) {
@@ -49,6 +50,36 @@ struct Nodes {
   static HWY_INLINE Nodes pair_up(Nodes first, Nodes second, T count) {
     return combine(evens(first, second), odds(first, second), count);
   }
+
+  /// On AVX2, moving lanes between the halves of a vector takes an instruction of its own. These
+  /// two fold `lanes` vectors with only one such move: `pair_up_in_halves` pairs up the lower
+  /// halves of its arguments, and their upper halves, and `join_halves` ends by combining each
+  /// lower with its upper.
+  static constexpr bool folds_in_halves = HWY_TARGET == HWY_AVX2;
+
+#if HWY_TARGET == HWY_AVX2
+  static HWY_INLINE Nodes pair_up_in_halves(Nodes first, Nodes second, T count) {
+    const auto pick = [](V a, V b, bool odd) HWY_ATTR {
+      if constexpr (sizeof(T) == 8) {
+        return odd ? hn::InterleaveUpper(D(), a, b) : hn::InterleaveLower(D(), a, b);
+      } else {
+        return V{odd ? _mm256_shuffle_ps(a.raw, b.raw, 0xdd)
+                     : _mm256_shuffle_ps(a.raw, b.raw, 0x88)};
+      }
+    };
+    return combine({pick(first.value, second.value, false), pick(first.extra, second.extra, false)},
+                   {pick(first.value, second.value, true), pick(first.extra, second.extra, true)},
+                   count);
+  }
+
+  static HWY_INLINE Nodes join_halves(Nodes first, Nodes second, T count) {
+    return combine({hn::ConcatLowerLower(D(), second.value, first.value),
+                    hn::ConcatLowerLower(D(), second.extra, first.extra)},
+                   {hn::ConcatUpperUpper(D(), second.value, first.value),
+                    hn::ConcatUpperUpper(D(), second.extra, first.extra)},
+                   count);
+  }
+#endif
 
   static void merge(const States& left_states, const States& right_states,
                     const SubtreePair& pair) {
@@ -104,17 +135,41 @@ struct Nodes {
   }
 
  private:
-  /// The vector form of `tf_add`, `tf_mul`, or `tf_moments_mean` and `tf_moments_squares`. `weight`
-  /// is the left count times `share`.
+  /// The vector form of `tf_add`, `tf_scaled_mul`, or `tf_moments_mean` and `tf_moments_squares`.
+  /// `weight` is the left count times `share`.
   static HWY_INLINE Nodes combine(Nodes a, Nodes b, V weight, V share) {
     if constexpr (moments) {
       const V delta = hn::Sub(b.value, a.value);
       return {fused(delta, share, a.value),
-              fused(hn::Mul(delta, weight), delta, hn::Add(a.squares, b.squares))};
+              fused(hn::Mul(delta, weight), delta, hn::Add(a.extra, b.extra))};
     }
-    return {tree == Tree::Product ? hn::Mul(a.value, b.value) : hn::Add(a.value, b.value),
-            hn::Zero(D())};
+    if constexpr (tree == Tree::Product) {
+      const Nodes plain{hn::Mul(a.value, b.value), hn::Add(a.extra, b.extra)};
+      const V size = hn::Abs(plain.value);
+      const auto is_large = hn::Gt(size, constant(range.greatest));
+      const auto is_small = hn::Le(size, constant(range.least_normal));
+      if (HWY_LIKELY(hn::AllFalse(D(), hn::Or(is_large, is_small)))) return plain;
+
+      const auto is_exempt = [](V x) HWY_ATTR {
+        return hn::Or(hn::Eq(x, constant(0)), hn::Eq(x, constant(1)));
+      };
+      const auto exempt = hn::Or(is_exempt(a.value), is_exempt(b.value));
+      const auto down = hn::AndNot(exempt, is_large);
+      const auto up = hn::AndNot(exempt, is_small);
+      const V more = hn::IfThenElse(down, constant(1), hn::IfThenElseZero(up, constant(-1)));
+      const V factor = hn::IfThenElse(down, constant(1 / range.step),
+                                      hn::IfThenElse(up, constant(range.step), constant(1)));
+      const V scaled = hn::Mul(hn::Mul(a.value, factor), hn::Mul(b.value, factor));
+      return {hn::IfThenElse(hn::Eq(scaled, scaled), scaled, plain.value),
+              hn::Add(plain.extra, more)};
+    }
+    return {hn::Add(a.value, b.value), hn::Zero(D())};
   }
+
+  static constexpr numerics::FloatRange range =
+      numerics::range_of(sizeof(T) == 8 ? DType::Float64 : DType::Float32);
+
+  static HWY_INLINE V constant(double value) { return hn::Set(D(), static_cast<T>(value)); }
 
 #if HWY_TARGET == HWY_SCALAR
   /// Highway's `MulAdd` rounds twice here.
@@ -127,11 +182,11 @@ struct Nodes {
   static HWY_INLINE V fused(V a, V b, V c) { return hn::MulAdd(a, b, c); }
   static HWY_INLINE Nodes evens(Nodes first, Nodes second) {
     return {hn::ConcatEven(D(), second.value, first.value),
-            hn::ConcatEven(D(), second.squares, first.squares)};
+            hn::ConcatEven(D(), second.extra, first.extra)};
   }
   static HWY_INLINE Nodes odds(Nodes first, Nodes second) {
     return {hn::ConcatOdd(D(), second.value, first.value),
-            hn::ConcatOdd(D(), second.squares, first.squares)};
+            hn::ConcatOdd(D(), second.extra, first.extra)};
   }
 #endif
 };
@@ -153,8 +208,7 @@ struct Twins {
   HWY_INLINE void write(const States& states, i64 row) const {
     const auto field = [&](int index) { return reinterpret_cast<f32*>(states[index]) + row; };
     hn::StoreInterleaved2(even.value, odd.value, Tag<f32>(), field(0));
-    if constexpr (N::moments)
-      hn::StoreInterleaved2(even.squares, odd.squares, Tag<f32>(), field(1));
+    if constexpr (N::has_extra) hn::StoreInterleaved2(even.extra, odd.extra, Tag<f32>(), field(1));
   }
 };
 

@@ -66,7 +66,7 @@ class Skewed {
     const auto is_late = hn::RebindMask(D(), hn::TestBit(phases, bit));
     N left = N::choose(is_late, before, first);
     N right = N::choose(is_late, first, second);
-    if (level == 0) left.squares = right.squares = hn::Zero(D());
+    if (level == 0) left.extra = right.extra = hn::Zero(D());
     return N::combine(left, right, static_cast<T>(1 << level));
   }
 

@@ -67,6 +67,25 @@ struct Moments {
   }
 };
 
+template <typename T, auto scalings_of, auto value_of>
+struct ScaledProduct {
+  struct State {
+    T value;
+    T scalings;
+  };
+  static HWY_INLINE State read(const States& from, i64 i) {
+    return {get<T>(from[0], i), get<T>(from[1], i)};
+  }
+  static HWY_INLINE void write(const States& to, i64 i, State state) {
+    put(to[0], i, state.value);
+    put(to[1], i, state.scalings);
+  }
+  static HWY_INLINE State combine(State a, State b) {
+    const T more = scalings_of(a.value, b.value);
+    return {value_of(a.value, b.value, more), (a.scalings + b.scalings) + more};
+  }
+};
+
 // ---- Trees of them, a level at a time ----
 
 template <typename C>
@@ -252,6 +271,57 @@ void count_across(const States& states, const FoldArgs& args, Prefetcher& prefet
   }
 }
 
+// ---- Whether any element is not zero. These stop reading as soon as they know. ----
+
+template <typename T>
+void any_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
+  const Tag<T> d;
+  constexpr i64 lanes = lanes_of<Tag<T>>;
+  constexpr i64 step = 16 * lanes;
+  const auto keep = static_cast<T>(args.ranking.keep);
+  const auto is_zero = [&](auto bits) HWY_ATTR {
+    return hn::Eq(hn::And(bits, hn::Set(d, keep)), hn::Zero(d));
+  };
+  const auto [lines, width] = args.extent;
+  for (i64 line = 0; line < lines; ++line) {
+    const std::byte* data = args.in[0].data + line * args.in[0].line;
+    bool found = (get<T>(data) & keep) != 0;
+    i64 done = 0;
+    for (; !found && done + step <= width; done += step) {
+      prefetcher.pace(step);
+      auto bits = hn::Zero(d);
+      TREEFOLD_UNROLL
+      for (i64 i = 0; i < step; i += lanes) bits = hn::Or(bits, load(d, data, done + i));
+      found = !hn::AllTrue(d, is_zero(bits));
+    }
+    for (; !found && done < width; done += lanes) {
+      const auto in_line = hn::FirstN(d, std::min(lanes, width - done));
+      found = !hn::AllTrue(d, is_zero(hn::IfThenElseZero(in_line, load(d, data, done))));
+    }
+    put(out[0], line, found);
+  }
+}
+
+template <typename T>
+void any_across(const States& states, const FoldArgs& args, Prefetcher& /*prefetcher*/) {
+  const auto [lines, width] = args.extent;
+  const TileView in = args.in[0];
+  std::byte* const out = states[0];
+  const auto keep = static_cast<T>(args.ranking.keep);
+  for (i64 start = 0; start < width; start += packet) {
+    std::array<T, packet> bits{};
+    const auto take = [&](i64 line) HWY_ATTR {
+      for (i64 i = 0; i < packet; ++i)
+        bits[i] |= get<T>(in.data + line * in.line, start + i) & keep;
+    };
+    take(0);
+    if (std::count(bits.begin(), bits.end(), T{0}) > 0) {
+      for (i64 line = 1; line < lines; ++line) take(line);
+    }
+    for (i64 i = 0; i < packet; ++i) put(out, start + i, bits[i] != 0);
+  }
+}
+
 template <typename T, auto least, auto greatest>
 FoldKernel find_indexed(Combiner combiner, bool along) {
   return combiner == Combiner::ArgMin ? Levels<Indexed<T, least>>::kernel(along)
@@ -264,6 +334,15 @@ FoldKernel find_fold(Combiner combiner, DType type, bool along) {
   const bool wide = size_of(type) == 8;
   if (combiner == Combiner::Add && type != DType::Bool && !wide) {
     return Levels<Single<u32, tf_add_u32>>::kernel(along);
+  }
+  if (combiner == Combiner::ScaledMul) {
+    using Of32 = ScaledProduct<f32, tf_scaled_mul_scalings_f32, tf_scaled_mul_f32>;
+    using Of64 = ScaledProduct<f64, tf_scaled_mul_scalings_f64, tf_scaled_mul_f64>;
+    return wide ? Levels<Of64>::kernel(along) : Levels<Of32>::kernel(along);
+  }
+  if (combiner == Combiner::Mul && is_float(type)) {
+    return wide ? Levels<Single<f64, tf_mul_f64>>::kernel(along)
+                : Levels<Single<f32, tf_mul_f32>>::kernel(along);
   }
   if (combiner == Combiner::Mul) {
     return wide ? Levels<Single<u64, tf_mul_u64>>::kernel(along)
@@ -293,6 +372,13 @@ FoldKernel find_zero_count(int size, bool along) {
     constexpr auto merge = Levels<Single<u64, tf_add_u64>>::merge;
     if (along) return {count_along<T>, merge, FoldRanges::Any, 1 << 20, 64};
     return {count_across<T>, merge, FoldRanges::Any, 128};
+  });
+}
+
+FoldKernel find_any(int size, bool along) {
+  return with_size(size, [&]<typename T>(T) -> FoldKernel {
+    return {along ? any_along<T> : any_across<T>, Levels<Single<bool, tf_max_pred>>::merge,
+            FoldRanges::Any, 1 << 20};
   });
 }
 

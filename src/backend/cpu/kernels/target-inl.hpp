@@ -51,6 +51,7 @@ FoldKernel find_integer_sum(DType source, bool along);
 FoldKernel find_extremum(DType source, bool with_index, bool along);
 FoldKernel find_bounds(DType source);
 FoldKernel find_zero_count(int size, bool along);
+FoldKernel find_any(int size, bool along);
 FilterKernel find_filter(DType source);
 MatmulKernels find_fma_kernels(DType accumulator);
 MatmulKernels find_group_kernels(DType type);

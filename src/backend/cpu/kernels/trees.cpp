@@ -24,7 +24,7 @@ FoldKernel kernel(bool along) {
           .merge = N::merge,
           .ranges = FoldRanges::Subtrees,
           .max_length = 1 << 20,
-          .overhead = (N::moments ? 160 : 80) / L::size,
+          .overhead = (N::has_extra ? 160 : 80) / L::size,
           .max_ragged = Along<L>::unrolled * N::lanes,
           .fold_skewed = Skewed<L>::fold};
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backend/cpu/schedule/policy.hpp"
+#include "backend/workspace.hpp"
 #include "core/integers.hpp"
 #include "core/memory.hpp"
 
@@ -12,8 +13,6 @@ namespace treefold::cpu {
 namespace {
 
 using backend::Executable;
-
-constexpr WorkspacePolicy policy{};
 
 backend::Schedule prefixed(std::string_view prefix, const Executable& executable) {
   backend::Schedule schedule = executable.schedule();
@@ -98,11 +97,14 @@ class Sliced final : public Executable {
 }  // namespace
 
 std::int64_t workspace_budget(const graph::FoldTask& task) {
+  constexpr WorkspacePolicy policy{};
   // A mask or a second input does not raise the limit, which is a share of the main one.
   const graph::Layout& layout = task.layout;
-  const std::int64_t main_share = layout.rows * layout.length / policy.input_divisor *
-                                  size_of(task.graph.operand_type(layout.main));
-  return std::min(graph::bytes_moved(task) / policy.traffic_divisor, main_share) + policy.floor;
+  const std::int64_t elements = std::min(layout.rows * layout.length, std::int64_t{1} << 56);
+  const std::int64_t limit =
+      backend::workspace_limit(elements * size_of(task.graph.operand_type(layout.main)));
+  return std::min(graph::bytes_moved(task) / policy.traffic_divisor + policy.floor,
+                  limit - policy.reserve);
 }
 
 Arrays::Arrays(std::span<const DType> types, std::int64_t count) {

@@ -47,12 +47,13 @@ struct ResourcePolicy {
   std::int64_t max_scratch_bytes = 1 * mib;
 };
 
-/// schedule/composite.cpp: the arrays between two executables. With the workspace of the
-/// executables themselves, they must stay under the documented 2% of the input plus 1 MiB.
+/// schedule/composite.cpp: the arrays between two executables.
 struct WorkspacePolicy {
-  int traffic_divisor = 64;  ///< Of all the bytes that the task moves.
-  int input_divisor = 52;    ///< Of those of the main input.
+  /// They take at most this part of the bytes that the task moves, plus the floor.
+  int traffic_divisor = 64;
   std::int64_t floor = 640 * kib;
+  /// What they leave of `backend::workspace_limit` to the executables themselves.
+  std::int64_t reserve = 320 * kib;
 };
 
 /// schedule/tile_shape.cpp.

@@ -99,9 +99,11 @@ Graph merge_graph(const Graph& graph, std::int64_t length, std::int64_t subtree)
     copy = is_stored ? rest.input(type) : count;
     if (graph[graph[fold].args[index]].op == Op::Position) copy = rest.map(Op::Add, copy, start);
   }
-  for (const Graph::Output& output : part.outputs()) {
+  for (const Graph::Output& output : part.outputs().first(graph.outputs().size())) {
     rest.output(rest.import(part, output.value, copies));
   }
+  if (const auto& alarm = part.alarm())
+    rest.set_alarm({rest.import(part, alarm->condition, copies), alarm->flag});
   return rest.pruned();
 }
 

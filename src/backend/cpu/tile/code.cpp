@@ -105,8 +105,9 @@ double cost_of(const Step& step, std::int64_t positions, const TileCode& code) {
                                                                                    : costs.link;
     }
   } else if (step.action == Action::Fold) {
-    const std::vector<DType>& fields = code.stacks[step.index].fold.fields;
-    cost = size_of(fields[0]) * static_cast<int>(fields.size()) + 1;
+    const FoldChoice& fold = code.stacks[step.index].fold;
+    cost =
+        1 + (fold.stops_early ? 0 : size_of(fold.fields[0]) * static_cast<int>(fold.fields.size()));
   } else if (step.action != Action::BindOutput) {
     cost = cpu::cost_of(step.op == graph::Op::Input ? graph::Op::Cast : step.op,
                         code.slots[step.out].type);
@@ -141,6 +142,7 @@ std::string to_string(const Step& step, const TileCode& code) {
     case Action::Store:
       return fmt::format("store{} in output {}", args, step.index - code.input_count);
     case Action::Broadcast: return define("broadcast");
+    case Action::Alarm: return "alarm if" + args;
     case Action::Position: return define("position");
     case Action::Fold:
       return fmt::format("fold{} to its {}", args, code.stacks[step.index].fold.name);

@@ -51,6 +51,7 @@ struct Step {
     Broadcast,   ///< Makes each row's value of `in[0]` a line of `out`.
     Position,    ///< Numbers the positions.
     Fold,        ///< Adds the tile to fold `index`.
+    Alarm,       ///< Sets the flag that is input `index` if `in[0]` is true in any row.
   };
 
   Action action;

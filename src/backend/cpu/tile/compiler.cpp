@@ -66,6 +66,10 @@ class Compiler {
     for (const auto& output : graph_.outputs()) outputs.push_back(output.value);
     add_pass(outputs);
     for (int i = 0; i < std::ssize(outputs); ++i) store(i);
+    if (const auto& alarm = graph_.alarm()) {
+      add_steps({alarm->condition});
+      emit(Scope::Row, {Action::Alarm, Op::Max, 0, {slot_of_[alarm->condition]}, alarm->flag});
+    }
 
     join_chains(code_);
     lay_out_scratch(code_);
@@ -297,6 +301,11 @@ class Compiler {
 
   void add_pass(const std::vector<Value>& roots) {
     code_.passes.emplace_back();
+    add_steps(roots);
+  }
+
+  /// Makes the last pass compute `roots`.
+  void add_steps(const std::vector<Value>& roots) {
     std::vector<bool> needed(graph_.size());
     for (const Value root : roots) needed[root] = true;
     for (Value value = graph_.size() - 1; value >= 0; --value) {

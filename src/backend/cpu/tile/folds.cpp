@@ -64,6 +64,24 @@ std::optional<FoldChoice> choose_count(const Graph& graph, const Node& fold,
       {.keep = is_float(type) ? magnitude_bits(type) : -1, .flip = counts_zeros ? 0 : 1}};
 }
 
+/// A kernel that stops early, if `fold` asks whether any of some floats is not zero.
+std::optional<FoldChoice> choose_any(const Graph& graph, const Node& fold,
+                                     const InstructionSet& isa, bool along) {
+  const Node& leaf = graph[fold.args[0]];
+  if (fold.combiner() != Combiner::Max || fold.type != DType::Bool || leaf.op != Op::Cast)
+    return std::nullopt;
+  const Value source = before_widening(graph, leaf.args[0]);
+  const DType type = graph[source].type;
+  // Beside other folds it finds its tile in the cache. Alone, it would have to prefetch.
+  if (!is_float(type) || graph.folds().size() == 1) return std::nullopt;
+  return FoldChoice{.name = "any nonzero",
+                    .kernel = isa.any(size_of(type), along),
+                    .sources = {source},
+                    .fields = {DType::Bool},
+                    .ranking = {.keep = magnitude_bits(type)},
+                    .stops_early = true};
+}
+
 }  // namespace
 
 bool counts_every_position(const Graph& graph, Value fold) {
@@ -130,11 +148,13 @@ FoldChoice choose_fold(const graph::FoldTask& task, Value fold, const Instructio
       }
 
       break;
-    case Combiner::Mul:
-      if (is_float(node.type)) return tree("product", Tree::Product, args[0]);
+    case Combiner::Mul: break;
+    case Combiner::ScaledMul:
+      if (is_constant(graph[args[1]], 0)) return tree("product", Tree::Product, args[0]);
       break;
     case Combiner::Min:
     case Combiner::Max:
+      if (const auto any = choose_any(graph, node, isa, along)) return *any;
       if (opposite_extremum(graph, fold, along) != graph::no_value) {
         const Value source = before_widening(graph, args[0]);
         const DType type = graph[source].type;

@@ -18,6 +18,7 @@ struct FoldChoice {
   /// count.
   std::vector<DType> fields;
   Ranking ranking{};
+  bool stops_early = false;  ///< It usually reads next to nothing.
 };
 
 /// Its sources do not depend on `along`.

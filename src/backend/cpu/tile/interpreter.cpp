@@ -3,6 +3,7 @@
 #include <hwy/cache_control.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -221,6 +222,7 @@ inline void Interpreter::execute(const Step& step, const Tile& tile) {
       return code_.isa->copy(size)(out.data, views_[a].data, {packet, size, 0},
                                    {rows_.count, out.line, size}, prefetcher_);
     }
+    case Action::Alarm: return raise_alarm(step);
     case Action::Position:
       if (tile.along) {
         return code_.isa->sequence(out.data, tile.positions.count, tile.positions.first, 1);
@@ -229,6 +231,16 @@ inline void Interpreter::execute(const Step& step, const Tile& tile) {
         code_.isa->sequence(out.data + line * out.line, packet, tile.positions.first + line, 0);
       }
   }
+}
+
+void Interpreter::raise_alarm(const Step& step) const {
+  const TileView& conditions = views_[step.in[0]];
+  const std::int64_t count = conditions.repeats ? 1 : rows_.count;
+  // All are 0 if the first is, and each equals the next.
+  const std::byte* data = conditions.data;
+  if (data[0] == std::byte{0} && std::memcmp(data, data + 1, count - 1) == 0) return;
+  std::atomic_ref(*reinterpret_cast<std::uint32_t*>(base(step.index)))
+      .store(1, std::memory_order_relaxed);
 }
 
 void Interpreter::load(const Step& step, Tile tile) {

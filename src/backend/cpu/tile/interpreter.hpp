@@ -54,6 +54,7 @@ class Interpreter {
   void run_tiles(const Pass& pass, Range positions);
   void run(const std::vector<Step>& steps, const Tile& tile);
   void execute(const Step& step, const Tile& tile);
+  void raise_alarm(const Step& step) const;
   void load(const Step& step, Tile tile);
   void bind_output(const Step& step, const Tile& tile);
   void prefetch(int operand, const Tile& tile);

@@ -29,8 +29,8 @@ bool fits_index(const Graph& graph, Value value) {
 }
 
 bool is_index_field(const Graph& graph, const Node& fold, int field) {
-  const int last = numerics::field_count(fold.combiner()) - 1;
-  return field > 0 && field == last && fits_index(graph, fold.args[field]);
+  const bool is_int64 = numerics::combiner_info(fold.combiner()).fields[field].type == DType::Int64;
+  return is_int64 && fits_index(graph, fold.args[field]);
 }
 
 std::string_view field_type(const Graph& graph, const Node& fold, int field) {
@@ -65,6 +65,13 @@ constexpr std::string_view arg_pattern = R"(    {{
     }}
 )";
 
+constexpr std::string_view scaled_mul_pattern = R"(    {{
+      const {0} more = tf_scaled_mul_scalings_{0}(a.{2}, b.{2});
+      a.{2} = tf_scaled_mul_{0}(a.{2}, b.{2}, more);
+      a.{3} = (a.{3} + b.{3}) + more;
+    }}
+)";
+
 // Rows that share a count have one opening and one closing between them.
 constexpr std::string_view moments_opening = R"(    if (!{5} && a.{4} == 0) {{
       a.{2} = b.{2}, a.{3} = b.{3};
@@ -90,7 +97,9 @@ std::string combine_fold(const Graph& graph, Value fold, int width) {
                           is_never_empty(graph, node));
     };
     if (combiner != Combiner::Moments) {
-      write(numerics::is_arg(combiner) ? arg_pattern : plain_pattern);
+      write(numerics::is_arg(combiner)        ? arg_pattern
+            : combiner == Combiner::ScaledMul ? scaled_mul_pattern
+                                              : plain_pattern);
       continue;
     }
     const bool shares_count = is_shared(graph, node, 2);

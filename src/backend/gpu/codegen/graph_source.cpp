@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "backend/gpu/codegen/fold_source.hpp"
@@ -26,6 +27,7 @@ class GraphWriter {
       : spec_(spec),
         graph_(spec.task.graph),
         inputs_(static_cast<int>(graph_.inputs().size())),
+        last_usual_pass_(spec.usual_rounds() + 1),
         used_(graph::used_operands(graph_)) {
     for (int pass = 1; pass <= graph_.rounds() + 1; ++pass) needed_.push_back(needed_in(pass));
   }
@@ -42,6 +44,7 @@ class GraphWriter {
       text_ += fold_words_source(spec_);
       write_finish_round();
     }
+    if (graph_.alarm()) write_has_alarm();
     write_store_rows();
     if (graph_.has_element_output()) write_emit_pack();
     return std::move(text_);
@@ -66,7 +69,16 @@ class GraphWriter {
   std::vector<int> outputs(Scope scope) const {
     return operands(inputs_, graph_.operand_count(), scope);
   }
-  Value output_value(int operand) const { return graph_.outputs()[operand - inputs_].value; }
+
+  /// The passes that store results: the usual one, and after it the one of a retry.
+  std::vector<int> storing_passes() const {
+    if (!spec_.retry) return {last_usual_pass_};
+    return {last_usual_pass_, graph_.rounds() + 1};
+  }
+  Value output_value(int operand, int pass) const {
+    const int output = operand - inputs_;
+    return pass > last_usual_pass_ ? spec_.retry->outputs[output] : graph_.outputs()[output].value;
+  }
   Access access(int operand) const { return access_of(spec_.task, operand, spec_.schedule); }
   std::string_view type(Value value) const { return numerics::portable_name(graph_[value].type); }
 
@@ -76,15 +88,16 @@ class GraphWriter {
     for (const Value fold : graph_.folds()) {
       if (graph_[fold].round == pass) roots.push_back(fold);
     }
-    if (pass > graph_.rounds()) {
-      for (const int operand : outputs(Scope::Element)) roots.push_back(output_value(operand));
+    if (std::ranges::count(storing_passes(), pass) > 0) {
+      for (const int operand : outputs(Scope::Element))
+        roots.push_back(output_value(operand, pass));
     }
     return graph_.needed_by(roots, false);
   }
 
-  /// The first pass after `after` that evaluates a node, or 0 if none does.
+  /// The first usual pass after `after` that evaluates a node, or 0 if none does.
   int first_pass(Value value, int after = 0) const {
-    for (int pass = after + 1; pass <= graph_.rounds() + 1; ++pass) {
+    for (int pass = after + 1; pass <= last_usual_pass_; ++pass) {
       if (needed_[pass - 1][value]) return pass;
     }
     return 0;
@@ -126,8 +139,7 @@ class GraphWriter {
   }
 
   /// The bits that an output stores. A narrowing cast has already made its NaN canonical.
-  std::string stored_bits(int operand) const {
-    const Value value = output_value(operand);
+  std::string stored_bits(Value value) const {
     const Node& node = graph_[value];
     const bool is_settled =
         !is_float(node.type) || (node.op == Op::Cast && size_of(node.type) == 2);
@@ -141,9 +153,17 @@ class GraphWriter {
            (node.op != Op::Input || used_[node.immediate]);
   }
 
+  /// When a row value is computed. Arithmetic that only a retry needs waits for that.
+  int round_of(Value value) const {
+    const Node& node = graph_[value];
+    const bool waits = spec_.retry && value >= spec_.retry->usual_nodes && node.op != Op::Field &&
+                       node.args[0] != graph::no_value;
+    return waits ? std::max(node.round, last_usual_pass_) : node.round;
+  }
+
   void write_row_values(int round) {
     for (Value value = 0; value < graph_.size(); ++value) {
-      if (is_row_value(value) && graph_[value].round == round) {
+      if (is_row_value(value) && round_of(value) == round) {
         line("    {} = {};", name(value), expression(value));
       }
     }
@@ -153,7 +173,7 @@ class GraphWriter {
     for (Value value = 0; value < graph_.size(); ++value) {
       if (!needed_[pass - 1][value] || graph_[value].scope != Scope::Element) continue;
       std::string text = expression(value);
-      if (is_kept(value)) {
+      if (is_kept(value) && pass <= last_usual_pass_) {
         text = fmt::format("pack->v{}[row][v]{}", value,
                            pass == first_pass(value) ? " = " + text : "");
       }
@@ -199,7 +219,7 @@ class GraphWriter {
   }
 
   /// With one step, a chunk stays in registers through all passes. It then loads each input in the
-  /// first pass that needs it, or all at once if it has few loads.
+  /// first pass that needs it, or all at once if it has few loads. Each pass of a retry loads anew.
   void write_load_pack() {
     line(
         "TF_FN void load_pack(const Thread* t, int pass, Pack* pack, Index first, int count, bool "
@@ -208,9 +228,9 @@ class GraphWriter {
       const int first =
           spec_.schedule.loads > policy.few_loads ? first_pass(graph_.inputs()[i]) : 1;
       line(
-          "  if (!TF_ONE_STEP || pass == {0}) load(t, access_{1}(t->p), pack->in{1}, first, count, "
-          "wanted);",
-          first, i);
+          "  if (!TF_ONE_STEP || pass == {0} || pass > {2}) load(t, access_{1}(t->p), pack->in{1}, "
+          "first, count, wanted);",
+          first, i, last_usual_pass_);
       // Makes the second pass widen narrow elements again. Otherwise the compiler would keep those
       // of the first pass, which fill the registers.
       if (first == 1 && access(i).size < 4) {
@@ -260,44 +280,56 @@ class GraphWriter {
     line("}}");
   }
 
-  /// Opens a loop over a pack's elements, in which `write_values` defines what the outputs need.
-  template <typename WriteValues>
-  void write_outputs(Scope scope, std::string_view where, WriteValues write_values) {
+  void write_has_alarm() {
+    line("TF_FN bool has_alarm(const Row* rows) {{\n  bool any = false;");
+    line("  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) any |= rows[row].v{};",
+         graph_.alarm()->condition);
+    line("  return any;\n}}");
+  }
+
+  /// A loop that puts together a pack of each output of `scope`, and then their stores.
+  void write_outputs(Scope scope, std::string_view where) {
     const std::vector<int> written = outputs(scope);
     if (written.empty()) return;
     for (const int i : written) line("  u32 out{}[{}];", i, access(i).words());
     line("  TF_UNROLL for (int e = 0; e < TF_WIDTH * {}; ++e) {{", access(written[0]).depth);
     line("    const int row = row_of(access_{}(0), e);\n    const Row* r = &rows[row];",
          written[0]);
-    write_values(written[0]);
-    for (const int i : written) {
-      line("    put_element(access_{0}(0), out{0}, e, {1});", i, stored_bits(i));
+    if (scope == Scope::Element) {
+      line("    const int v = position_of(access_{}(0), e);\n    const Index position = first + v;",
+           written[0]);
+    }
+    for (const int pass : storing_passes()) {
+      line("    if (pass == {}) {{", pass);
+      if (scope == Scope::Element) write_element_values(pass);
+      for (const int i : written) {
+        line("    put_element(access_{0}(0), out{0}, e, {1});", i,
+             stored_bits(output_value(i, pass)));
+      }
+      line("    }}");
     }
     line("  }}");
     for (const int i : written) line("  store(t, access_{0}(t->p), out{0}, {1});", i, where);
   }
 
   void write_store_rows() {
-    line("TF_FN void store_rows(const Thread* t, const Row* rows) {{");
-    write_outputs(Scope::Row, "0, 1", [](int) {});
+    line("TF_FN void store_rows(const Thread* t, int pass, const Row* rows) {{");
+    write_outputs(Scope::Row, "0, 1");
     line("}}");
   }
 
   void write_emit_pack() {
     line(
-        "TF_FN void emit_pack(const Thread* t, const Row* rows, Pack* pack, Index first, int "
-        "count) {{");
-    write_outputs(Scope::Element, "first, count", [&](int operand) {
-      line("    const int v = position_of(access_{}(0), e);\n    const Index position = first + v;",
-           operand);
-      write_element_values(graph_.rounds() + 1);
-    });
+        "TF_FN void emit_pack(const Thread* t, int pass, const Row* rows, Pack* pack, Index first, "
+        "int count) {{");
+    write_outputs(Scope::Element, "first, count");
     line("}}");
   }
 
   const LaunchSpec& spec_;
   const graph::Graph& graph_;
   int inputs_;
+  int last_usual_pass_;
   std::vector<bool> used_;
   std::vector<std::vector<bool>> needed_;  ///< By each pass.
   std::string text_;

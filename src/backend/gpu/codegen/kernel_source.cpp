@@ -112,7 +112,12 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"INPUTS", std::ssize(graph.inputs())},
       {"OPERANDS", graph.operand_count()},
       {"ROUNDS", graph.rounds()},
-      {"PASSES", graph.passes()},
+      {"USUAL_ROUNDS", spec.usual_rounds()},
+      {"PASSES", spec.usual_rounds() + (graph.has_element_output() ? 1 : 0)},
+      {"RETRIES", spec.retry.has_value()},
+      {"CLEARS_FLAG", spec.flag == FlagUse::Clears},
+      {"SETS_FLAG", spec.flag == FlagUse::Sets},
+      {"TESTS_FLAG", spec.flag == FlagUse::Tests},
       {"EMITS", graph.has_element_output()},
       {"FOLLOWS", spec.follows},
       {"LEADS", spec.leads}};
@@ -144,6 +149,7 @@ std::string operand_macros(const LaunchSpec& spec) {
     parameters += fmt::format("{}TF_POINTER_PARAMETER(operand{})", i > 0 ? ", " : "", i);
     pointers += fmt::format("{}TF_POINTER(operand{})", i > 0 ? ", " : "", i);
   }
+  if (spec.flag != FlagUse::None) parameters += ", TF_POINTER_PARAMETER(flag)";
   return fmt::format(R"(#define TF_POINTER_PARAMETERS {0}
 #define TF_POINTERS {1}
 #define TF_MAIN_ACCESS access_{2}

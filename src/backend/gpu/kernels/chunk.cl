@@ -149,15 +149,15 @@ TF_FN State fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c) {
 #endif
 
 #if TF_EMITS
-TF_FN void emit_chunk(const Thread* t, const Row* rows, Chunk* c) {
-  load_chunk(t, TF_ROUNDS + 1, c);
+TF_FN void emit_chunk(const Thread* t, int pass, const Row* rows, Chunk* c) {
+  load_chunk(t, pass, c);
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
     // A lane without a pack helps to store its neighbours', and an emulated shuffle is a barrier.
     const bool helps =
         TF_REALIGNS && (TF_EMULATES_PLANES || pack_number(c, u) - t->lane < whole_packs(t));
     if (helps || is_whole(t, c, u))
-      emit_pack(t, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH);
+      emit_pack(t, pass, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH);
   }
-  if (has_tail(t, c)) emit_pack(t, rows, &c->tail, tail_position(t), TF_TAIL);
+  if (has_tail(t, c)) emit_pack(t, pass, rows, &c->tail, tail_position(t), TF_TAIL);
 }
 #endif

@@ -36,6 +36,10 @@ TF_FN u32 tf_shuffle_xor(u32 x, int mask, u32* scratch) { return __shfl_xor_sync
 // Whether a condition holds in every lane of the plane. A dialect may always answer no.
 TF_FN bool tf_in_all_lanes(bool condition) { return __all_sync(~0U, condition); }
 
+// Whether a condition holds anywhere in the block, or in the plane. OpenCL has neither.
+TF_FN bool tf_in_any_thread(bool condition) { return __syncthreads_or(condition); }
+TF_FN bool tf_in_any_lane(bool condition) { return __any_sync(~0U, condition); }
+
 TF_FN u32 tf_mul_hi(u32 a, u32 b) { return __umulhi(a, b); }
 // These shift by `bits` modulo 32.
 TF_FN u32 tf_funnel_left(u32 low, u32 high, u32 bits) { return __funnelshift_l(low, high, bits); }

@@ -13,6 +13,30 @@ TF_FN void run_round(const Thread* t, int round, Row* rows, Chunk* c, TF_LOCAL S
 }
 #endif
 
+TF_FN void store_results(const Thread* t, int pass, const Row* rows, Chunk* c) {
+  if (!t->has_rows && !TF_REALIGNS) return;  // Shuffles need every lane, so those repeat stores.
+  // Without folds, all the pieces of a row have the same row values.
+  const bool is_first =
+      t->lane == 0 && t->worker == 0 && t->rank == 0 && (TF_ROUNDS > 0 || t->piece == 0);
+  if (is_first) store_rows(t, pass, rows);
+#if TF_EMITS
+  emit_steps(t, pass, rows, c);
+#endif
+}
+
+#if TF_RETRIES
+// Threads that meet at a barrier or a shuffle must retry together, even if their rows differ.
+TF_FN bool must_retry(const Row* rows) {
+#if TF_GROUPS_PER_BLOCK > 1 && TF_JOINS
+  return tf_in_any_thread(has_alarm(rows));
+#elif TF_GROUPS_PER_BLOCK > 1 && TF_LANES > 1
+  return tf_in_any_lane(has_alarm(rows));
+#else
+  return has_alarm(rows);
+#endif
+}
+#endif
+
 TF_KERNEL_SHARING(TF_THREADS, TF_RESIDENT_BLOCKS)
 treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   TF_GLOBAL char* const operands[TF_OPERANDS] = {TF_POINTERS};
@@ -33,6 +57,12 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
 #endif
   if (TF_FOLLOWS) tf_await_previous_kernel();
   if (TF_LEADS) tf_admit_next_kernel();
+#define TF_FLAG (*(volatile TF_GLOBAL u32*)TF_POINTER(flag))
+#if TF_CLEARS_FLAG
+  if (tf_block() == 0 && tf_thread() == 0) TF_FLAG = 0;
+#elif TF_TESTS_FLAG
+  if (TF_FLAG == 0) return;
+#endif
 #if TF_STAGING_VECTORS > 0
   TF_SHARED uint4 staging[TF_STAGING_VECTORS];
   t.staging = staging;
@@ -44,16 +74,26 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   Chunk chunk;
 #if TF_ROUNDS > 0
   // A loop over the rounds would take half as long again to compile.
-#define TF_ROUND(round) run_round(&t, round, rows, &chunk, TF_SHARED_STATES);
+#define TF_ROUND(round) \
+  if (round <= TF_USUAL_ROUNDS) run_round(&t, round, rows, &chunk, TF_SHARED_STATES);
   TF_EACH_ROUND(TF_ROUND)
 #endif
 
-  if (!t.has_rows && !TF_REALIGNS) return;  // Shuffles need every lane, so those repeat stores.
-  // Without folds, all the pieces of a row have the same row values.
-  const bool is_first =
-      t.lane == 0 && t.worker == 0 && t.rank == 0 && (TF_ROUNDS > 0 || t.piece == 0);
-  if (is_first) store_rows(&t, rows);
-#if TF_EMITS
-  emit_steps(&t, rows, &chunk);
+#if TF_RETRIES
+  if (must_retry(rows)) {
+    // Hiding that these loads repeat the first ones frees the registers that those filled.
+    t.first_pack += (i32)tf_opaque(0);
+    Chunk again;
+    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row)
+        finish_round(TF_USUAL_ROUNDS + 1, &rows[row], row, 0);
+#define TF_RETRY(round) \
+  if (round > TF_USUAL_ROUNDS + 1) run_round(&t, round, rows, &again, TF_SHARED_STATES);
+    TF_EACH_ROUND(TF_RETRY)
+    store_results(&t, TF_ROUNDS + 1, rows, &again);
+    return;
+  }
+#elif TF_SETS_FLAG
+  if (t.lane == 0 && t.worker == 0 && t.rank == 0 && has_alarm(rows)) TF_FLAG = 1;
 #endif
+  store_results(&t, TF_USUAL_ROUNDS + 1, rows, &chunk);
 }

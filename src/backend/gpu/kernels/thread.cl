@@ -2,7 +2,11 @@
 // groups, packs, chunks, workers and pieces. Its knobs arrive as macros of the same names, such as
 // TF_WIDTH and TF_LANES. codegen/kernel_source.cpp also defines these:
 //
-//   TF_ROUNDS, TF_PASSES  the passes over a row that fold, and all of them
+//   TF_ROUNDS             the passes over a row that fold
+//   TF_USUAL_ROUNDS       those that every row takes; the rest are for a retry
+//   TF_PASSES             the usual rounds, and one more if elements are stored
+//   TF_RETRIES            rows that raise the alarm are redone in this launch
+//   TF_..._FLAG           what the launch does with the alarm's flag; see `FlagUse`
 //   TF_EMITS              an output has a value for each position
 //   TF_ONE_STEP           a worker has one chunk, which stays in registers between passes
 //   TF_SPLIT              rows have several pieces

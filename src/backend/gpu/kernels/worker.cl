@@ -57,10 +57,10 @@ TF_FN State fold_steps(const Thread* t, int round, const Row* rows, Chunk* c) {
 
 #if TF_EMITS
 // Goes backwards, since the worker's last chunks are the likeliest to be in a cache still.
-TF_FN void emit_steps(const Thread* t, const Row* rows, Chunk* c) {
+TF_FN void emit_steps(const Thread* t, int pass, const Row* rows, Chunk* c) {
   TF_NO_UNROLL for (Index step = t->steps - 1; step >= 0; --step) {
     seek(t, c, step);
-    emit_chunk(t, rows, c);
+    emit_chunk(t, pass, rows, c);
   }
 }
 #endif

@@ -2,11 +2,29 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "backend/gpu/schedule/schedule.hpp"
 
 namespace treefold::gpu {
+
+/// What a launch does with the flag at the start of the workspace, through which a task with split
+/// rows tells its last launches whether any row raised the alarm.
+enum class FlagUse : std::uint8_t {
+  None,
+  Clears,
+  Sets,   ///< If the graph's alarm is raised.
+  Tests,  ///< The launch does nothing unless the flag is set.
+};
+
+/// What threads do after an alarm in a launch that has whole rows. Its graph is then one from
+/// `graph::with_retry`, whose further rounds start two after the usual ones.
+struct Retry {
+  int usual_rounds;
+  int usual_nodes;
+  std::vector<graph::Value> outputs;
+};
 
 /// One launch of the reduction kernel.
 struct LaunchSpec {
@@ -20,6 +38,11 @@ struct LaunchSpec {
   std::vector<std::int64_t> piece_strides;
   bool follows = false;  ///< It overlaps the launch before it.
   bool leads = false;    ///< The launch after it overlaps it.
+  FlagUse flag = FlagUse::None;
+  std::optional<Retry> retry{};
+
+  /// The rounds that every row takes. The pass after them stores its results.
+  int usual_rounds() const { return retry ? retry->usual_rounds : task.graph.rounds(); }
 
   /// Whether any count or position needs more than 31 bits.
   bool needs_wide_indices() const {

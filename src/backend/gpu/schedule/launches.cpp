@@ -3,7 +3,10 @@
 #include <utility>
 
 #include "backend/gpu/schedule/policy.hpp"
+#include "backend/gpu/schedule/traits.hpp"
+#include "backend/workspace.hpp"
 #include "core/memory.hpp"
+#include "graph/rare_rows.hpp"
 #include "graph/split.hpp"
 
 namespace treefold::gpu {
@@ -26,25 +29,33 @@ Bindings operator+(Bindings a, const Bindings& b) {
   return a;
 }
 
+/// Adds the launches of one task to a list.
 class Planner {
  public:
-  Planner(const graph::FoldTask& task, const Target& target) : task_(task), target_(target) {}
+  /// `operands` are the task's, and `workspace` is the number of the workspace's pointer.
+  Planner(const graph::FoldTask& task, Bindings operands, int workspace, const Target& target,
+          Launches& launches)
+      : task_(task),
+        operands_(std::move(operands)),
+        workspace_(workspace),
+        target_(target),
+        launches_(launches) {}
 
-  Launches plan(const Schedule& schedule) {
+  /// Returns the task's inputs, followed by the finished states that it leaves in the workspace.
+  Bindings plan(const Schedule& schedule) {
     const graph::Graph& graph = task_.graph;
-    const int inputs = static_cast<int>(graph.inputs().size());
+    Bindings known(operands_.begin(), operands_.begin() + std::ssize(graph.inputs()));
     if (schedule.pieces == 1 || graph.rounds() == 0) {
-      over_positions(graph, callers(0, graph.operand_count()), schedule);
-      return std::move(launches_);
+      over_positions(graph, operands_, schedule);
+      return known;
     }
 
-    Bindings known = callers(0, inputs);
     for (int round = 1; round <= graph.rounds(); ++round) {
       const Bindings pieces = reserve(round, schedule.pieces, merges_across(schedule));
       over_positions(graph::graph_for_piece(graph, round), known + pieces, schedule);
       const bool is_last = round == graph.rounds();
       const Bindings states =
-          is_last && !graph.has_element_output() ? Bindings{} : reserve(round, 1, true);
+          is_last && !keeps_last_states(graph) ? Bindings{} : reserve(round, 1, true);
       if (is_last) {
         over_pieces(graph::graph_for_merge_and_finish(graph, -1),
                     known + pieces + outputs(Scope::Row) + states, static_cast<int>(known.size()),
@@ -58,7 +69,7 @@ class Planner {
       over_positions(graph::graph_for_finish(graph, Scope::Element, -1),
                      known + outputs(Scope::Element), schedule);
     }
-    return std::move(launches_);
+    return known;
   }
 
  private:
@@ -68,17 +79,11 @@ class Planner {
            task_.layout.kept.back() >= policy.rows_per_piece * split.pieces;
   }
 
-  Bindings callers(int begin, int end) const {
-    Bindings bindings;
-    for (int i = begin; i < end; ++i) bindings.push_back({i, task_.layout.operands[i]});
-    return bindings;
-  }
-
   Bindings outputs(Scope scope) const {
-    Bindings bindings =
-        callers(static_cast<int>(task_.graph.inputs().size()), task_.graph.operand_count());
-    std::erase_if(bindings,
-                  [&](const Binding& b) { return task_.graph.operand_scope(b.pointer) != scope; });
+    Bindings bindings;
+    for (auto i = static_cast<int>(task_.graph.inputs().size()); i < std::ssize(operands_); ++i) {
+      if (task_.graph.operand_scope(i) == scope) bindings.push_back(operands_[i]);
+    }
     return bindings;
   }
 
@@ -94,7 +99,7 @@ class Planner {
           .kept_strides = TensorView::contiguous(nullptr, type, layout.kept).byte_strides,
           .reduced_strides = Dims::filled(layout.reduced.size(), 0)};
       for (std::int64_t& stride : operand.kept_strides) stride *= rows_first ? 1 : pieces;
-      bindings.push_back({task_.graph.operand_count(), operand,
+      bindings.push_back({workspace_, operand,
                           pieces == 1  ? 0
                           : rows_first ? layout.rows * size
                                        : size});
@@ -146,15 +151,102 @@ class Planner {
   }
 
   const graph::FoldTask& task_;
+  Bindings operands_;
+  int workspace_;
   const Target& target_;
-  Launches launches_;
+  Launches& launches_;
 };
+
+Bindings callers_operands(const graph::FoldTask& task) {
+  Bindings bindings;
+  for (int i = 0; i < task.graph.operand_count(); ++i)
+    bindings.push_back({i, task.layout.operands[i]});
+  return bindings;
+}
+
+Launches plan_plainly(const graph::FoldTask& task, const Schedule& schedule, const Target& target) {
+  Launches launches;
+  Planner(task, callers_operands(task), task.graph.operand_count(), target, launches)
+      .plan(schedule);
+  return launches;
+}
+
+/// One launch, whose threads go on to the full graph's further rounds if they see an alarm. Nothing
+/// if the device cannot do that.
+std::optional<Launches> plan_retry_in_kernel(const graph::FoldTask& usual, const graph::Graph& full,
+                                             const Schedule& schedule, const Target& target) {
+  // PoCL miscompiles barriers that only some blocks reach, and OpenCL's shuffles may be barriers.
+  const bool is_alone = schedule.lanes * schedule.workers == 1;
+  if (target.capabilities.dialect != Dialect::Cuda && !is_alone) return std::nullopt;
+
+  const int rounds = usual.graph.rounds();
+  auto [both, outputs] = with_retry(usual.graph, full, rounds + 2, /*one_by_one=*/true);
+  const graph::FoldTask task{std::move(both), usual.layout};
+  if (!TaskTraits(task, backend::TuningConfig{}, target, false).fits_shared_memory(schedule))
+    return std::nullopt;
+  Launches launches = plan_plainly(task, schedule, target);
+  launches.specs[0].retry = {rounds, usual.graph.size(), std::move(outputs)};
+  return launches;
+}
+
+/// The usual graph's launches, and then more for the full graph, which end at once unless the flag
+/// is set.
+Launches plan_retry_in_launches(const graph::FoldTask& usual, const graph::Graph& full,
+                                const Schedule& schedule, const backend::TuningConfig& config,
+                                const Target& target) {
+  Launches launches{.workspace_bytes = max_alignment};
+  const int workspace = full.operand_count();
+  const Bindings callers = callers_operands(usual);
+  const Bindings known = Planner(usual, callers, workspace, target, launches).plan(schedule);
+  const std::size_t usual_launches = launches.specs.size();
+
+  const Bindings operands =
+      known + Bindings(callers.end() - std::ssize(full.outputs()), callers.end());
+  graph::FoldTask rest{retry_graph(usual.graph, full), usual.layout};
+  rest.layout.operands.clear();
+  for (const Binding& binding : operands) rest.layout.operands.push_back(binding.operand);
+  if (const auto inputs = std::ssize(full.inputs()); rest.layout.main >= inputs) {
+    rest.layout.main += static_cast<int>(std::ssize(known) - inputs);
+  }
+  const backend::TuningConfig few_blocks{.strategy = config.strategy,
+                                         .oversubscribe = policy.retry_blocks_per_unit};
+  Planner(rest, operands, workspace, target, launches)
+      .plan(choose_schedule(rest, few_blocks, target));
+
+  for (std::size_t i = 0; i < launches.specs.size(); ++i) {
+    LaunchSpec& spec = launches.specs[i];
+    if (i == 0) spec.flag = FlagUse::Clears;
+    if (spec.task.graph.alarm()) spec.flag = FlagUse::Sets;
+    if (i >= usual_launches) spec.flag = FlagUse::Tests;
+  }
+  return launches;
+}
+
+/// Whether the full graph is one pass of so little arithmetic that it keeps up with memory.
+bool is_light(const graph::Graph& full) {
+  if (const char* forced = std::getenv("TF_LIGHT")) return forced[0] == '1';  // EXPERIMENT
+  return full.passes() == 1 && std::ranges::none_of(full.folds(), [&](graph::Value fold) {
+           return full[fold].combiner() == graph::Combiner::Moments;
+         });
+}
 
 }  // namespace
 
-Launches plan_launches(const graph::FoldTask& task, const Schedule& schedule,
+Launches plan_launches(const graph::FoldTask& task, const backend::TuningConfig& config,
                        const Target& target) {
-  return Planner(task, target).plan(schedule);
+  if (const std::optional<graph::FoldTask> usual = graph::usual_task(task)) {
+    const Schedule schedule = choose_schedule(*usual, config, target);
+    if (schedule.pieces == 1) {
+      if (auto launches = plan_retry_in_kernel(*usual, task.graph, schedule, target))
+        return *launches;
+    } else if (!is_light(task.graph)) {
+      Launches launches = plan_retry_in_launches(*usual, task.graph, schedule, config, target);
+      const std::int64_t limit =
+          backend::workspace_limit(TaskTraits(task, config, target, true).bytes);
+      if (std::cmp_less_equal(launches.workspace_bytes, limit)) return launches;
+    }
+  }
+  return plan_plainly(task, choose_schedule(task, config, target), target);
 }
 
 }  // namespace treefold::gpu

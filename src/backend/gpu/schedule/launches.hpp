@@ -1,5 +1,9 @@
 // Turns a task into launches. One is enough unless rows are split; then each round of folds takes
 // one launch over the pieces and one that merges their states, and element outputs take one more.
+//
+// A task with rare rows (graph/rare_rows.hpp) is scheduled for its usual graph. After an alarm, a
+// kernel that has whole rows redoes them itself. Split rows take further launches for that, or,
+// where those would cost more than its arithmetic, just run the full graph.
 #pragma once
 
 #include <cstddef>
@@ -15,6 +19,7 @@ struct Launches {
   std::size_t workspace_bytes = 0;
 };
 
-Launches plan_launches(const graph::FoldTask& task, const Schedule& schedule, const Target& target);
+Launches plan_launches(const graph::FoldTask& task, const backend::TuningConfig& config,
+                       const Target& target);
 
 }  // namespace treefold::gpu

@@ -21,10 +21,6 @@ struct CommonPolicy {
   int least_block_threads = 32;      ///< A smaller block would leave part of a plane idle.
   int max_merged_pieces = 1 << 15;   ///< One cluster merges that many in a microsecond or two.
   int short_line = 8;                ///< A pack may take in several lines that are shorter.
-  /// The workspace may take the input's size over this divisor, plus the floor. That stays under
-  /// the documented 2% plus 1 MiB once its arrays are padded.
-  int workspace_divisor = 52;
-  std::int64_t workspace_floor = 960 * kib;
 };
 
 /// choose.cpp: which mapping a layout gets.
@@ -302,6 +298,8 @@ struct GroupTilePolicy {
 
 /// launches.cpp.
 struct LaunchPolicy {
+  /// Launches that nearly always end at once should be one wave of blocks.
+  int retry_blocks_per_unit = 4;
   /// With so many neighbouring rows for each piece, the states are laid out and merged as columns.
   int rows_per_piece = 64;
 };

@@ -6,6 +6,7 @@
 #include "backend/gpu/codegen/fold_source.hpp"
 #include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/staging.hpp"
+#include "backend/workspace.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -97,8 +98,7 @@ bool TaskTraits::fits_shared_memory(const Schedule& s) const {
 std::int64_t TaskTraits::max_pieces() const {
   if (!may_split) return 1;
   if (task.graph.rounds() == 0) return std::numeric_limits<std::int64_t>::max();
-  const std::int64_t states =
-      (bytes / policy.workspace_divisor + policy.workspace_floor) / layout.rows / state_bytes;
+  const std::int64_t states = backend::workspace_limit(bytes) / layout.rows / state_bytes;
   return std::max<std::int64_t>(states - 1, 1);  // One state of each row is the merged one.
 }
 

@@ -1,0 +1,81 @@
+// What all pieces of one reduction have in common, and must agree on.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/axes.hpp"
+#include "runtime/partial/byte_stream.hpp"
+#include "treefold/options.hpp"
+
+namespace treefold::runtime {
+
+class PartialHeader {
+ public:
+  /// `shape` is that of any piece. Of `options` it keeps what `for_each_option` lists, and of a
+  /// tensor there only the type. Throws if no axis is reduced.
+  PartialHeader(Reduction op, DType type, const Dims& shape, const ReduceOptions& options);
+
+  /// Throws `InvalidFormat` if the bytes name no op, type or option of this build. Whether these go
+  /// together is for `ops::check_call` to say.
+  static PartialHeader read(ByteReader& reader);
+  void append_to(std::vector<std::byte>& bytes) const;
+
+  Reduction op() const { return op_; }
+  DType type() const { return type_; }
+  AxisSet reduced() const { return reduced_; }
+
+  /// The outermost reduced axis, along which the pieces are cut.
+  int cut_axis() const;
+
+  /// The shape of `length` indices of the cut axis, and the positions that they hold.
+  Dims shape(std::int64_t length) const;
+  std::int64_t positions(std::int64_t length) const;
+
+  /// Each tensor among them is `shape_only`, and has no axes.
+  ReduceOptions options(Device device = {}) const;
+
+  friend bool operator==(const PartialHeader&, const PartialHeader&) = default;
+
+ private:
+  struct Option {
+    std::string_view name;
+    std::uint64_t bits;
+
+    friend bool operator==(const Option&, const Option&) = default;
+  };
+
+  Reduction op_;
+  DType type_;
+  AxisSet reduced_;
+  Dims shape_;                   ///< With a length of 1 along the cut axis.
+  std::vector<Option> options_;  ///< Those that differ from their defaults, apart from the axes.
+};
+
+/// A view to check a call with. Nothing may read it.
+TensorView shape_only(DType type, const Dims& shape, Device device = {});
+
+/// The op or type that a stored number stands for. Throws `InvalidFormat` if there is none.
+Reduction stored_op(std::uint64_t id);
+DType stored_type(std::uint64_t id);
+
+/// The axes of a stored set, in which bit i stands for axis i.
+Dims axes_of(AxisSet axes);
+
+/// A name and a value that two parties must agree on.
+struct Field {
+  std::string_view name;
+  std::string value;
+};
+
+std::vector<Field> fields_of(const PartialHeader& header);
+
+/// Throws `Mismatch` at the first field that differs, as in
+/// "`parties` disagree on op: `a_name` has sum, `b_name` has max".
+void require_same(std::string_view parties, std::string_view a_name, const std::vector<Field>& a,
+                  std::string_view b_name, const std::vector<Field>& b);
+
+}  // namespace treefold::runtime
