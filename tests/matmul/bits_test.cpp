@@ -124,6 +124,15 @@ TEST(MatmulBits, BlocksJoinByTheTree) {
   }
 }
 
+TEST(MatmulBits, FewTerms) {
+  for (const DType type : {Float32, Float16}) {
+    for (const std::int64_t k : {1, 2, 15}) {
+      expect_reference_bits(random_tensor({type, {27, k}}, 1, Values::Special),
+                            random_tensor({type, {k, 37}}, 2, Values::Special), {}, On::Cpu);
+    }
+  }
+}
+
 TEST(MatmulBits, DefaultBlocks) {
   for (const auto& [type, k] : {std::pair{Float32, 3100}, {Float64, 1025}, {Float16, 33000}}) {
     expect_reference_bits(spread({type, {2, k}}, 1, -3, 0), spread({type, {k, 3}}, 2, -3, 0),

@@ -84,6 +84,23 @@ void multiply_panel(const Product& product, Rows to, Rows a, const std::byte* b,
   sums.save(to);
 }
 
+/// An outer product has nothing to keep in registers, so it goes along whole rows.
+template <typename T>
+void multiply_outer(const Product product) {
+  const Tag<T> d;
+  constexpr i64 lanes = lanes_of<Tag<T>>;
+  for (i64 row = 0; row < product.rows; ++row) {
+    const auto factor = hn::Set(d, get<T>(product.a.row(row)));
+    for (i64 panel = 0; panel < product.panels; ++panel) {
+      const std::byte* b = product.b.data + panel * product.panel_stride;
+      for (const i64 i : {i64{0}, lanes}) {
+        store(product.sums.row(row), 2 * panel * lanes + i,
+              step(factor, load(d, b, i), hn::Zero(d)));
+      }
+    }
+  }
+}
+
 template <typename T, std::size_t... less_one>
 constexpr auto panel_kernels(std::index_sequence<less_one...> /*rows*/) {
   return std::array{multiply_panel<T, less_one + 1>...};
@@ -93,6 +110,7 @@ template <typename T, i64 most_rows>
 void multiply(const Product& product, Prefetcher& prefetcher) {
   static constexpr auto kernels = panel_kernels<T>(std::make_index_sequence<most_rows>());
   constexpr i64 panel_bytes = 2 * lanes_of<Tag<T>> * bytes_of<T>;
+  if (product.depth == 1 && !product.resumes) return multiply_outer<T>(product);
   for (i64 panel = 0; panel < product.panels; ++panel) {
     for (i64 row = 0; row < product.rows; row += most_rows) {
       kernels[std::min(most_rows, product.rows - row) - 1](
@@ -208,7 +226,7 @@ void finish(std::byte* to, const std::byte* sums, const std::byte* bias, i64 cou
     if (bias != nullptr) sum += get<T>(bias, i);
     if constexpr (!std::is_integral_v<T>) {
       sum = std::abs(sum) <= static_cast<T>(vanishing) ? T{0} : sum;
-      sum = sum == sum ? sum : std::numeric_limits<T>::quiet_NaN();
+      sum = std::isnan(sum) ? std::numeric_limits<T>::quiet_NaN() : sum;
     }
     put(to, i, sum);
   }

@@ -22,22 +22,24 @@ using Floats = Tag<f32>;
 using Integers = Tag<i32>;
 constexpr i64 lanes = lanes_of<Floats>;
 constexpr i64 group = TF_GROUP_SIZE;
+constexpr i64 rows_together = 8;
 
 /// One group of one row of a, and of one panel of b.
 struct Group {
   const std::byte* a;
   Rows b;
   i64 exponents;
+  i64 count;  ///< The terms that are missing from a short group are zeros.
 };
 
 HWY_NOINLINE void portable_step(std::byte* sums, const Group& terms, i32 least) {
-  std::array<f32, group> a;
-  std::array<f32, group> b;
-  std::memcpy(a.data(), terms.a, sizeof a);
+  std::array<f32, group> a{};
+  std::array<f32, group> b{};
+  std::memcpy(a.data(), terms.a, terms.count * sizeof(f32));
   for (i64 column = 0; column < 2 * lanes; ++column) {
     const f32 sum = get<f32>(sums, column);
     if (std::isnan(sum)) continue;
-    for (i64 k = 0; k < group; ++k) b[k] = get<f32>(terms.b.row(k), column);
+    for (i64 k = 0; k < terms.count; ++k) b[k] = get<f32>(terms.b.row(k), column);
     put(sums, column, tf_group_step(sum, a.data(), b.data(), least));
   }
 }
@@ -80,8 +82,8 @@ void find_exponents(std::byte* to, const std::byte* from, i64 count, bool of_pan
 /// The greatest exponent of a product, for the columns of each vector.
 HWY_INLINE std::array<hn::Vec<Integers>, 2> greatest_exponents(const Group& terms) {
   auto top = hn::Set(Shorts(), 2 * zero_exponent);
-  TREEFOLD_UNROLL
-  for (i64 k = 0; k < group; ++k) {
+#pragma GCC unroll 16
+  for (i64 k = 0; k < terms.count; ++k) {
     const auto of_a = hn::BitCast(Shorts(), splat(get<i32>(terms.a + terms.exponents, k)));
     top = hn::Max(top, hn::Add(of_a, load(Shorts(), terms.b.row(k) + terms.exponents)));
   }
@@ -147,8 +149,8 @@ HWY_INLINE bool vector_step(std::byte* sums, const Group& terms) {
   const auto tops = greatest_exponents(terms);
   Step left(load(d, sums), tops[0]);
   Step right(load(d, sums, lanes), tops[1]);
-  TREEFOLD_UNROLL
-  for (i64 k = 0; k < group; ++k) {
+#pragma GCC unroll 16
+  for (i64 k = 0; k < terms.count; ++k) {
     const auto factor = hn::Set(d, get<f32>(terms.a, k));
     left.add(hn::Mul(factor, load(d, terms.b.row(k))));
     right.add(hn::Mul(factor, load(d, terms.b.row(k), lanes)));
@@ -168,28 +170,33 @@ void find_exponents(std::byte* /*to*/, const std::byte* /*from*/, i64 /*count*/,
 bool vector_step(std::byte* /*sums*/, const Group& /*terms*/) { return false; }
 #endif
 
-/// One step depends on the last of its chain, so the innermost loop is over rows, which overlap.
+/// One step depends on the last of its chain, so the steps that overlap are those of several rows.
+HWY_INLINE void step_rows(Rows sums, Rows a, i64 rows, Rows b, i64 exponents, i64 count,
+                          i32 least) {
+  for (i64 row = 0; row < rows; ++row) {
+    if (vector_step(sums.row(row), {a.row(row), b, exponents, count})) continue;
+    portable_step(sums.row(row), {a.row(row), b, exponents, count}, least);
+  }
+}
+
 void multiply(const Product& product, Prefetcher& prefetcher, i32 least) {
   constexpr i64 panel_bytes = 2 * lanes * bytes_of<f32>;
-  constexpr i64 rows_together = 8;
-  const Rows a = product.a;
-  const i64 exponents = product.exponents;
+  const i64 whole = product.depth / group * group;
   for (i64 panel = 0; panel < product.panels; ++panel) {
-    const Rows sums{product.sums.data + panel * panel_bytes, product.sums.stride};
     const Rows b{product.b.data + panel * product.panel_stride, panel_bytes};
-    for (i64 row = 0; row < product.rows && !product.resumes; ++row) {
-      std::memset(sums.row(row), 0, panel_bytes);
-    }
     for (i64 first = 0; first < product.rows; first += rows_together) {
-      const i64 end = std::min(product.rows, first + rows_together);
-      for (i64 k = 0; k < product.depth; k += group) {
-        prefetcher.pace((end - first) * group);
-        for (i64 row = first; row < end; ++row) {
-          const std::byte* factors = a.row(row) + k * bytes_of<f32>;
-          if (vector_step(sums.row(row), {factors, {b.row(k), b.stride}, exponents})) continue;
-          portable_step(sums.row(row), {factors, {b.row(k), b.stride}, exponents}, least);
-        }
+      const i64 rows = std::min(rows_together, product.rows - first);
+      const Rows sums{product.sums.row(first) + panel * panel_bytes, product.sums.stride};
+      for (i64 i = 0; i < 2 * rows && !product.resumes; ++i) {
+        store(sums.row(i / 2), i % 2 * lanes, hn::Zero(Floats()));
       }
+      const auto step = [&](i64 k, i64 count) HWY_ATTR __attribute__((always_inline)) {
+        prefetcher.pace(rows * count);
+        step_rows(sums, {product.a.row(first) + k * bytes_of<f32>, product.a.stride}, rows,
+                  {b.row(k), b.stride}, product.exponents, count, least);
+      };
+      for (i64 k = 0; k < whole; k += group) step(k, group);
+      if (whole < product.depth) step(whole, product.depth - whole);
     }
   }
 }
@@ -197,7 +204,7 @@ void multiply(const Product& product, Prefetcher& prefetcher, i32 least) {
 template <i32 least>
 MatmulKernels kernels_for() {
   MatmulKernels kernels = find_fma_kernels(DType::Float32);
-  kernels.rows = 1;
+  kernels.rows = rows_together;
   kernels.multiply = [](const Product& product, Prefetcher& prefetcher) {
     multiply(product, prefetcher, least);
   };

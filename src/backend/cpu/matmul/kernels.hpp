@@ -27,7 +27,7 @@ struct Product {
   std::int64_t panel_stride;  ///< Bytes between the panels of b.
   std::int64_t rows;
   std::int64_t panels;
-  std::int64_t depth;  ///< A whole number of groups, for the group step.
+  std::int64_t depth;  ///< Only at the end of a chain may it cut a group short.
   bool resumes;        ///< Otherwise the chains start here, and `sums` is not read.
   /// For the group step: the bytes from an element of a or b to what `find_exponents` wrote for it.
   std::int64_t exponents = 0;
@@ -35,7 +35,7 @@ struct Product {
 
 struct MatmulKernels {
   std::int64_t panel_width;  ///< In elements.
-  std::int64_t rows;         ///< That `multiply` keeps in registers.
+  std::int64_t rows;         ///< That `multiply` works on together.
 
   /// It paces the prefetcher by rows times depth for each panel.
   void (*multiply)(const Product& product, Prefetcher& prefetcher);

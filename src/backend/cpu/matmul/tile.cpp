@@ -72,7 +72,7 @@ TileMultiplier::TileMultiplier(const MatmulSetup& setup)
   const std::int64_t band_bytes = bytes(tiling.band * band_pitch_);
   const std::int64_t panels_bytes = bytes(panels * panel_pitch_);
   const std::int64_t row_bytes = bytes(sums_pitch_);
-  const std::int64_t unconverted_bytes = std::max({band_bytes, panels_bytes, 2 * row_bytes});
+  const std::int64_t unconverted_bytes = std::max({band_bytes, panels_bytes, row_bytes});
   if (kernels_.find_exponents != nullptr) exponents_ = band_bytes + panels_bytes;
 
   band_ = thread_scratch(band_bytes + panels_bytes + exponents_ + unconverted_bytes + row_bytes +
@@ -108,7 +108,7 @@ void TileMultiplier::add_slice(std::int64_t chain, Range terms) {
     const Product product{.sums = sums_of(std::popcount(static_cast<std::uint64_t>(chain)), band),
                           .a = {band_, band_pitch_ * size_},
                           .rows = band.count,
-                          .depth = padded(terms.count),
+                          .depth = terms.count,
                           .resumes = terms.first != chain * task_.block,
                           .exponents = exponents_};
     const std::int64_t streamed = stream(product, terms);
@@ -177,7 +177,6 @@ void TileMultiplier::pack_band(Range rows, Range terms) {
   const MatmulSetup::Mover& mover = setup_.a;
   const std::int64_t count = rows.count * band_pitch_;
   std::byte* const to = mover.conversion.is_needed() ? unconverted_ : band_;
-  if (padded(terms.count) != terms.count) std::memset(to, 0, count * mover.size);
   copy(mover, to, element(matrices_.a, task_.a, rows.first, terms.first),
        {terms.count, mover.size, task_.a.column_stride},
        {rows.count, band_pitch_ * mover.size, task_.a.row_stride});
@@ -197,8 +196,8 @@ void TileMultiplier::pack_panels(std::byte* packed, Range panels, Range terms) {
       element(matrices_.b, b, terms.first, columns_.first + panels.first * width);
   std::byte* const to = mover.conversion.is_needed() ? unconverted_ : packed;
 
-  const std::int64_t clean = padded(terms.count) == terms.count ? full : 0;
-  std::memset(to + clean * pitch, 0, (panels.count - clean) * pitch);
+  // Whatever lay beside the last columns might be slow to compute with.
+  std::memset(to + full * pitch, 0, (panels.count - full) * pitch);
   // Several panels are packed together only if b is denser along n, and then row by row.
   const std::int64_t by_rows = full > 1 ? full : 0;
   for (std::int64_t k = 0; by_rows > 0 && k < terms.count; ++k) {
@@ -254,10 +253,6 @@ void TileMultiplier::write_band(Range band) {
 Rows TileMultiplier::sums_of(int level, Range band) const {
   const std::int64_t row = level * sums_rows_ + (sums_rows_ > setup_.tiling.band ? band.first : 0);
   return {sums_ + row * sums_pitch_ * size_, sums_pitch_ * size_};
-}
-
-std::int64_t TileMultiplier::padded(std::int64_t depth) const {
-  return task_.step == graph::MatmulStep::Group ? round_up(depth, graph::group_size) : depth;
 }
 
 }  // namespace treefold::cpu

@@ -51,12 +51,11 @@ class TileMultiplier {
   std::int64_t stream(Product product, Range terms);
   void multiply_panels(Product product, Range terms, Range panels, bool packs);
   void pack_band(Range rows, Range terms);
-  void pack_panels(std::byte* to, Range panels, Range terms);
+  void pack_panels(std::byte* packed, Range panels, Range terms);
   void prefetch_panel(std::int64_t panel, Range terms, std::int64_t work);
   void join_subtrees(std::int64_t chain, Range band);
   void write_band(Range band);
   Rows sums_of(int level, Range band) const;
-  std::int64_t padded(std::int64_t depth) const;
 
   const MatmulSetup& setup_;
   const graph::MatmulTask& task_;

@@ -25,6 +25,7 @@ constexpr std::int64_t team_sums_bytes = 48 * mib;
 /// `StreamRows` passes over its sums again and again, so they must stay in the second-level cache.
 constexpr std::int64_t streamed_sums_bytes = 128 * kib;
 constexpr std::int64_t most_rows_in_place = 24;
+constexpr std::int64_t most_terms_for_thin_bands = 16;
 /// With this many tiles for each thread, an uneven share hardly matters.
 constexpr std::int64_t plenty_of_tiles = 8;
 
@@ -106,10 +107,12 @@ MatmulTiling choose_tiling(const MatmulTask& task, const backend::TuningConfig& 
   choose_tile(tiling, task, kernels, bytes / size,
               std::int64_t{config.oversubscribe} * tiling.threads);
 
-  // A short slice leaves the cache to the band's sums.
+  // With few terms the time goes to the sums, which a thin band keeps in the first-level cache.
   const std::int64_t band_bytes = config.loads > 0 ? config.loads * kib : default_band_bytes;
   const std::int64_t row_bytes = size * std::max<std::int64_t>(tiling.slice, 256);
-  const std::int64_t bands = ceil_div(tiling.rows * row_bytes, band_bytes);
+  const std::int64_t bands = task.k <= most_terms_for_thin_bands
+                                 ? tiling.rows
+                                 : ceil_div(tiling.rows * row_bytes, band_bytes);
   tiling.band = std::min(tiling.rows, round_up(ceil_div(tiling.rows, bands), kernels.rows));
   return tiling;
 }
