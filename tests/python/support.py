@@ -2,6 +2,8 @@
 
 import importlib
 import os
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,10 @@ import treefold
 
 FLOATS = ["float64", "float32", "float16"]
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+
+# The command that belongs to the package: in a wheel, or in a build folder. None if not built.
+PACKAGE = Path(treefold.__file__).parent
+COMMAND = shutil.which("treefold", path=f"{PACKAGE / 'bin'}:{PACKAGE.parents[1] / 'bin'}")
 
 
 def need(module):

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import pty
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -12,10 +11,8 @@ import numpy as np
 import pytest
 
 import treefold
-from support import FLOATS, INTEGERS, assert_same_bits, need, normal
+from support import COMMAND, FLOATS, INTEGERS, assert_same_bits, need, normal
 
-PACKAGE = Path(treefold.__file__).parent
-COMMAND = shutil.which("treefold", path=f"{PACKAGE / 'bin'}:{PACKAGE.parents[1] / 'bin'}")
 pytestmark = pytest.mark.skipif(COMMAND is None, reason="the command is not built")
 
 
