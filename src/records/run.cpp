@@ -13,12 +13,11 @@
 namespace treefold::ir {
 namespace {
 
-using graph::Value;
-
 /// The mean of integers, truncated toward zero, and exact even where their sum overflows.
-Value integer_mean(graph::Graph& graph, Value x, std::int64_t length) {
+graph::Value integer_mean(graph::Graph& graph, graph::Value x, std::int64_t length) {
   using graph::Combiner;
   using graph::Op;
+  using graph::Value;
   const DType input = graph[x].type;
   const DType wide = is_signed_integer(input) ? DType::Int64 : DType::UInt64;
   const Value sum = graph.fold(Combiner::Add, graph.cast(x, wide));
@@ -160,12 +159,12 @@ std::vector<Op> ops_of(Reduction op, const TensorView& x, const ReduceOptions& o
     return {Op(*kind, ReduceDimWithIndicesOpIr{input, axis, out(0, true), out(1, true)})};
   }
 
-  const bool whole = call.reduced == every_axis(x.rank()) && !(axis >= 0 && options.axes.list());
+  const bool is_whole = call.reduced == every_axis(x.rank()) && !(axis >= 0 && options.axes.list());
   std::vector<Op> ops;
   for (std::size_t result = 0; result < call.results.size(); ++result) {
     const Reduction part =
         op == Reduction::MinMax ? std::array{Reduction::Min, Reduction::Max}[result] : op;
-    if (const auto kind = find_kind(part, OpKind::Sum); kind && whole) {
+    if (const auto kind = find_kind(part, OpKind::Sum); kind && is_whole) {
       ops.emplace_back(*kind, ReduceOpIr{input, out(result, false)});
     } else if (const auto along = find_kind(part, OpKind::SumDim); along && axis >= 0) {
       ops.emplace_back(op == Reduction::TopK && result == 1 ? OpKind::ArgTopK : *along,

@@ -12,8 +12,6 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr Number infinity = std::numeric_limits<Number>::infinity();
-
 /// A float format of at most 16 bits. Magnitudes are the bits without the sign.
 struct NarrowFormat {
   int fraction_bits;
@@ -41,7 +39,7 @@ Number decode_narrow(DType type, std::uint64_t bits) {
   const int field = std::max(static_cast<int>(magnitude >> format.fraction_bits), 1);
   const auto units = static_cast<double>(magnitude - ((field - 1) << format.fraction_bits));
   const Number value = magnitude > format.greatest
-                           ? infinity
+                           ? std::numeric_limits<Number>::infinity()
                            : std::ldexp(units, field - format.bias - format.fraction_bits);
   return bits == magnitude ? value : -value;
 }

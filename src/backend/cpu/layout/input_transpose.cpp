@@ -10,9 +10,7 @@
 namespace treefold::cpu {
 namespace {
 
-constexpr InputTransposePolicy policy{};
-
-constexpr std::int64_t widest_run = policy.band_bytes / packet;
+constexpr std::int64_t widest_run = panel_policy.band_bytes / packet;
 
 /// The reduced axis, other than the last, that tiles would have to cross to follow memory.
 std::optional<int> axis_to_cross(const graph::FoldTask& task) {
@@ -27,15 +25,15 @@ std::optional<int> axis_to_cross(const graph::FoldTask& task) {
   }
   if (layout.kind != graph::LayoutClass::Transposed) {
     const std::int64_t span = contiguous_bytes(task, 0);
-    if (span >= cache_line || contiguous_bytes(task, dense + 1) < policy.min_gain * span) {
+    if (span >= cache_line || contiguous_bytes(task, dense + 1) < panel_policy.min_gain * span) {
       return std::nullopt;
     }
   }
   // One tile may hold enough slabs to use whole cache lines.
-  const std::int64_t slabs =
-      std::min(layout.reduced[dense], ceil_div(policy.plain_run_bytes, std::abs(strides[dense])));
-  return slabs * layout.positions_after(dense) > policy.plain_tile ? std::optional(dense)
-                                                                   : std::nullopt;
+  const std::int64_t slabs = std::min(
+      layout.reduced[dense], ceil_div(panel_policy.plain_run_bytes, std::abs(strides[dense])));
+  return slabs * layout.positions_after(dense) > panel_policy.plain_tile ? std::optional(dense)
+                                                                         : std::nullopt;
 }
 
 }  // namespace
@@ -76,21 +74,23 @@ std::optional<InputTranspose> InputTranspose::plan(const graph::FoldTask& task,
   result.slabs_ = layout.length / slabs.length;
   result.all_slabs_ = slabs.rows;
   const std::int64_t usual =
-      slabs.length < policy.short_slab
-          ? buffer_bytes / policy.pieces_per_buffer / size_of(type)
-          : std::min(slabs.length / policy.pieces_per_slab,
-                     buffer_bytes / policy.panels_per_buffer / (run * stride));
-  result.piece_ = std::max(
-      shortest_piece, std::clamp(floor_pow2(std::min(usual, layout.length / policy.min_row_pieces)),
-                                 policy.min_piece, policy.max_piece));
+      slabs.length < panel_policy.short_slab
+          ? buffer_bytes / panel_policy.pieces_per_buffer / size_of(type)
+          : std::min(slabs.length / panel_policy.pieces_per_slab,
+                     buffer_bytes / panel_policy.panels_per_buffer / (run * stride));
+  result.piece_ =
+      std::max(shortest_piece,
+               std::clamp(floor_pow2(std::min(usual, layout.length / panel_policy.min_row_pieces)),
+                          panel_policy.min_piece, panel_policy.max_piece));
   if (result.piece_ >= layout.length) return std::nullopt;
   result.overhang_ = result.piece_ - std::gcd(result.slab_, result.piece_);
-  result.part_columns_ = result.is_packed() ? result.slab_ : policy.pieces_per_part * result.piece_;
+  result.part_columns_ =
+      result.is_packed() ? result.slab_ : panel_policy.pieces_per_part * result.piece_;
   const std::int64_t fitting = floor_pow2(buffer_bytes / result.line_bytes());
   const std::int64_t widest = result.is_packed() ? fitting : widest_run / size_of(type);
-  result.group_ = std::min(
-      result.slabs_,
-      std::max(ceil_div(cache_line, stride), std::min({fitting, widest, policy.max_panel_slabs})));
+  result.group_ =
+      std::min(result.slabs_, std::max(ceil_div(cache_line, stride),
+                                       std::min({fitting, widest, panel_policy.max_panel_slabs})));
   // Short slabs of a short axis stay together, or a part would be too small.
   if (!result.is_packed() && run < result.group_) result.group_ = run;
   return result;
@@ -104,14 +104,15 @@ std::int64_t InputTranspose::line_bytes() const {
 }
 
 std::int64_t InputTranspose::buffer_bytes() const {
-  return policy.band_bytes + (group_ + 1) * line_bytes() + (overhang_ + packet) * access_.size();
+  return panel_policy.band_bytes + (group_ + 1) * line_bytes() +
+         (overhang_ + packet) * access_.size();
 }
 
 void InputTranspose::for_each_piece(std::byte* base, std::int64_t row, std::int64_t part,
                                     std::byte* buffer, const Visit& visit) const {
   const std::int64_t size = access_.size();
   const std::int64_t line = line_bytes();
-  std::byte* const panel = buffer + policy.band_bytes;
+  std::byte* const panel = buffer + panel_policy.band_bytes;
   const std::int64_t parts_per_slab = ceil_div(slab_, part_columns_);
   const std::int64_t first_slab = part / parts_per_slab * group_;
   const std::int64_t count = std::min(group_, slabs_ - first_slab);
@@ -166,12 +167,12 @@ void InputTranspose::transpose(std::byte* base, Range slabs, Range columns,
     const Range some{slabs.first + done, std::min(height, slabs.count - done)};
     const TileView bounce{bounce_buffer, round_up(some.count, packet) * size, false};
     const bool collides = access_.has_dense_lines(false) &&
-                          access_.reduced().last().stride % policy.colliding_stride == 0;
+                          access_.reduced().last().stride % panel_policy.colliding_stride == 0;
     const std::int64_t stride = access_.kept().last().stride;
-    const bool alternates = stride > size && stride <= policy.max_picked_stride * size;
+    const bool alternates = stride > size && stride <= panel_policy.max_picked_stride * size;
     const bool bounces = (collides || alternates) && some.count * size >= cache_line;
     const std::int64_t step =
-        floor_pow2(policy.band_bytes / (bounces ? bounce.line : some.count * size / 2 + 1));
+        floor_pow2(panel_policy.band_bytes / (bounces ? bounce.line : some.count * size / 2 + 1));
     for (std::int64_t first = columns.first; first < columns.end(); first += step) {
       const Range positions{first, std::min(step, columns.end() - first)};
       std::byte* target = to + done * line_bytes() + (first - columns.first) * size;

@@ -22,8 +22,6 @@
 namespace treefold::cpu {
 namespace {
 
-constexpr OutputTransposePolicy policy{};
-
 std::int64_t magnitude(std::int64_t stride) { return std::abs(stride); }
 
 /// The kept axes of a layout or an operand, and then the reduced ones.
@@ -71,9 +69,9 @@ std::optional<Dims> shape_macro_tile(const graph::Layout& layout, std::int64_t r
   for (int step = 0; step < 32; ++step) {
     Dims macro_tile = Dims::filled(layout.kept.size(), 1);
     lengthen(macro_tile, layout.kept, layout.operands[layout.main].kept_strides,
-             policy.min_run_bytes * ratio << (step / 2));
+             output_policy.min_run_bytes * ratio << (step / 2));
     lengthen(macro_tile, layout.kept, layout.operands.back().kept_strides,
-             policy.min_run_bytes << ((step + 1) / 2));
+             output_policy.min_run_bytes << ((step + 1) / 2));
     if (element_count(macro_tile) > rows) break;
     largest = macro_tile;
   }
@@ -245,12 +243,13 @@ bool has_scattered_results(const graph::FoldTask& task, const InstructionSet& is
   }
   const Access result(layout, last, graph.operand_type(last), isa);
   const bool has_long_rows =
-      result.has_dense_lines(true) && layout.length * result.size() >= policy.long_run_bytes;
-  const bool has_long_runs = result.has_dense_lines(false) &&
-                             result.kept().last().length * result.size() >= policy.long_run_bytes;
+      result.has_dense_lines(true) && layout.length * result.size() >= output_policy.long_run_bytes;
+  const bool has_long_runs =
+      result.has_dense_lines(false) &&
+      result.kept().last().length * result.size() >= output_policy.long_run_bytes;
   const std::int64_t stores = result.footprint() / result.size();
-  return !has_long_rows && !has_long_runs && stores >= policy.min_stores &&
-         stores * policy.bytes_per_store > graph::bytes_moved(task);
+  return !has_long_rows && !has_long_runs && stores >= output_policy.min_stores &&
+         stores * output_policy.bytes_per_store > graph::bytes_moved(task);
 }
 
 std::unique_ptr<backend::Executable> try_macro_tiles(const graph::FoldTask& task,
@@ -262,13 +261,13 @@ std::unique_ptr<backend::Executable> try_macro_tiles(const graph::FoldTask& task
   const bool is_buffered = !graph.has_element_output() || layout.length <= packet ||
                            layout.kind != graph::LayoutClass::Columns;
   const std::int64_t buffer_bytes =
-      std::clamp(graph::bytes_moved(task) / policy.buffer_divisor / threads,
-                 policy.min_buffer_bytes, policy.max_buffer_bytes);
+      std::clamp(graph::bytes_moved(task) / output_policy.buffer_divisor / threads,
+                 output_policy.min_buffer_bytes, output_policy.max_buffer_bytes);
   const std::int64_t rows =
-      is_buffered ? buffer_bytes / result_bytes_per_row(task) : policy.unbuffered_rows;
-  const std::optional<Dims> shape =
-      shape_macro_tile(layout, std::min(rows, layout.rows / (2 * threads - 1)),
-                       is_buffered ? policy.input_run_ratio : policy.unbuffered_input_run_ratio);
+      is_buffered ? buffer_bytes / result_bytes_per_row(task) : output_policy.unbuffered_rows;
+  const std::optional<Dims> shape = shape_macro_tile(
+      layout, std::min(rows, layout.rows / (2 * threads - 1)),
+      is_buffered ? output_policy.input_run_ratio : output_policy.unbuffered_input_run_ratio);
   if (!shape) return nullptr;
   return std::make_unique<MacroTileExecutable>(task, *shape, is_buffered, threads, config, isa);
 }

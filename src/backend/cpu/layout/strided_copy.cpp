@@ -12,8 +12,6 @@
 namespace treefold::cpu {
 namespace {
 
-constexpr CopyPolicy policy{};
-
 constexpr CopyAxis no_axis{1, 0, 0};
 
 std::int64_t source_stride(const CopyAxis& axis) { return std::abs(axis.from); }
@@ -66,13 +64,13 @@ std::span<CopyAxis> arranged(std::span<CopyAxis> axes) {
   const std::span<CopyAxis> others = axes.subspan(1);
   auto second = std::ranges::min_element(others, {}, source_stride);
   if (source_stride(*second) >= source_stride(axes[0]) ||
-      second->count * axes[0].count < policy.min_matrix) {
+      second->count * axes[0].count < copy_policy.min_matrix) {
     second = std::ranges::max_element(others, {}, &CopyAxis::count);
   }
   // Short lines are fastest in the order of the destination, where their stores share cache lines.
   const bool has_lines = axes[0].from == axes[0].to && axes[0].count * axes[0].to <= cache_line;
   if (has_lines && others[0].to == axes[0].count * axes[0].to &&
-      others[0].count >= policy.min_short_lines) {
+      others[0].count >= copy_policy.min_short_lines) {
     second = others.begin();
   }
   std::rotate(others.begin(), second, second + 1);
@@ -82,20 +80,21 @@ std::span<CopyAxis> arranged(std::span<CopyAxis> axes) {
 /// The elements that each move of a shuffle must copy to beat the matrix kernel, if it can.
 std::optional<std::int64_t> elements_to_beat(CopyAxis a, CopyAxis b, std::int64_t size) {
   const std::int64_t bytes = a.count * size;
-  if (a.to != size) return policy.elements_per_move;
+  if (a.to != size) return copy_policy.elements_per_move;
   if (a.from == size) {
-    return bytes <= policy.short_line_bytes ? std::optional(policy.lines_per_move * a.count)
-                                            : std::nullopt;
+    return bytes <= copy_policy.short_line_bytes
+               ? std::optional(copy_policy.lines_per_move * a.count)
+               : std::nullopt;
   }
   const bool is_transposed =
-      b.from == size && (bytes >= policy.transposed_line_bytes ||
-                         (b.to == bytes && b.count >= policy.transposed_lines));
-  if (is_transposed && a.count * b.count <= policy.small_matrix) {
-    return 2 * policy.elements_per_move;
+      b.from == size && (bytes >= copy_policy.transposed_line_bytes ||
+                         (b.to == bytes && b.count >= copy_policy.transposed_lines));
+  if (is_transposed && a.count * b.count <= copy_policy.small_matrix) {
+    return 2 * copy_policy.elements_per_move;
   }
   const bool is_picked =
-      source_stride(a) <= policy.max_picked_stride * size && bytes >= Shuffle::vector_bytes;
-  return is_transposed || is_picked ? std::nullopt : std::optional(policy.elements_per_move);
+      source_stride(a) <= copy_policy.max_picked_stride * size && bytes >= Shuffle::vector_bytes;
+  return is_transposed || is_picked ? std::nullopt : std::optional(copy_policy.elements_per_move);
 }
 
 /// Copies by *cells*: as much of the source's densest axes as lies within a shuffle's window.
@@ -114,7 +113,7 @@ bool copy_cells(const Copier& copier, std::byte* to, const std::byte* from,
     }
     elements *= count;
   }
-  if (elements < policy.min_shuffled) return false;
+  if (elements < copy_policy.min_shuffled) return false;
   sort(axes, source_stride);
 
   std::size_t last = 0;
@@ -185,7 +184,7 @@ void strided_copy_to_uncached(CopyKernel copy, std::byte* to, const std::byte* f
   for_each_matrix(
       to, from, arranged(axes), [&](std::byte* target, auto* source, CopyAxis a, CopyAxis b) {
         const std::int64_t height =
-            round_up(ceil_div(policy.band_bytes, a.count * size), cache_line / size);
+            round_up(ceil_div(copy_policy.band_bytes, a.count * size), cache_line / size);
         for (std::int64_t first = 0, count = 0; first < b.count; first += count) {
           count = b.count - first < 2 * height ? b.count - first : height;
           std::array<CopyAxis, 2> reversed{{{a.count, 0, a.to}, {count, 0, b.to}}};
@@ -214,7 +213,7 @@ bool strided_prefetch(const std::byte* from, std::span<CopyAxis> axes, std::int6
   std::int64_t segments = 1;
   for (const CopyAxis& axis : axes) segments *= axis.count;
   const auto suits = [&](const CopyAxis& axis) {
-    return axis.count >= policy.min_streams && segments <= policy.max_queued * axis.count;
+    return axis.count >= copy_policy.min_streams && segments <= copy_policy.max_queued * axis.count;
   };
   if (axes.size() > 1) {
     std::swap(axes[0], suits(axes.back()) ? axes.back()

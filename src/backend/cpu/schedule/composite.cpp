@@ -97,14 +97,14 @@ class Sliced final : public Executable {
 }  // namespace
 
 std::int64_t workspace_budget(const graph::FoldTask& task) {
-  constexpr WorkspacePolicy policy{};
   // A mask or a second input does not raise the limit, which is a share of the main one.
   const graph::Layout& layout = task.layout;
   const std::int64_t elements = std::min(layout.rows * layout.length, std::int64_t{1} << 56);
   const std::int64_t limit =
       backend::workspace_limit(elements * size_of(task.graph.operand_type(layout.main)));
-  return std::min(graph::bytes_moved(task) / policy.traffic_divisor + policy.floor,
-                  limit - policy.reserve);
+  return std::min(
+      graph::bytes_moved(task) / workspace_policy.traffic_divisor + workspace_policy.floor,
+      limit - workspace_policy.reserve);
 }
 
 Arrays::Arrays(std::span<const DType> types, std::int64_t count) {

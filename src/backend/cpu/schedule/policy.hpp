@@ -28,6 +28,7 @@ struct StreamPolicy {
   int min_row_bytes = 512;
   int min_packed_row_bytes = 32;
 };
+inline constexpr StreamPolicy stream_policy{};
 
 /// schedule/traits.cpp: threads and memory.
 struct ResourcePolicy {
@@ -46,6 +47,7 @@ struct ResourcePolicy {
   std::int64_t scratch_floor = 768 * kib;
   std::int64_t max_scratch_bytes = 1 * mib;
 };
+inline constexpr ResourcePolicy resource_policy{};
 
 /// schedule/composite.cpp: the arrays between two executables.
 struct WorkspacePolicy {
@@ -55,6 +57,7 @@ struct WorkspacePolicy {
   /// What they leave of `backend::workspace_limit` to the executables themselves.
   std::int64_t reserve = 320 * kib;
 };
+inline constexpr WorkspacePolicy workspace_policy{};
 
 /// schedule/tile_shape.cpp.
 struct TilePolicy {
@@ -140,6 +143,7 @@ struct TilePolicy {
   int min_followed_lines = 8;
   int max_followed_lines = 24;
 };
+inline constexpr TilePolicy tile_policy{};
 
 /// schedule/tiling.cpp.
 struct TilingPolicy {
@@ -159,6 +163,7 @@ struct TilingPolicy {
   std::int64_t min_panel_bytes = 32 * kib;
   std::int64_t max_panel_bytes = 600 * kib;
 };
+inline constexpr TilingPolicy tiling_policy{};
 
 /// schedule/split_points.cpp.
 struct LocalityPolicy {
@@ -169,6 +174,7 @@ struct LocalityPolicy {
   int max_transposed_slab = 320;
   int min_gain = 2;  ///< A split must make runs this many times as long.
 };
+inline constexpr LocalityPolicy locality_policy{};
 
 /// schedule/split_reduce.cpp.
 struct SplitReducePolicy {
@@ -184,6 +190,7 @@ struct SplitReducePolicy {
   int min_streamed_subtree = 64;
   int outer_budget_divisor = 8;  ///< Of two nested splits, the outer gets this part of the budget.
 };
+inline constexpr SplitReducePolicy split_policy{};
 
 /// schedule/skewed_columns.cpp.
 struct SkewedColumnsPolicy {
@@ -211,6 +218,7 @@ struct SkewedColumnsPolicy {
   int min_part_subtrees = 8;
   int bytes_per_cycle = 4;  ///< What one core folds, which sets the number of threads.
 };
+inline constexpr SkewedColumnsPolicy skew_policy{};
 
 /// layout/input_transpose.cpp.
 struct InputTransposePolicy {
@@ -236,6 +244,7 @@ struct InputTransposePolicy {
   std::int64_t colliding_stride = 8 * cache_line;
   int max_picked_stride = 4;
 };
+inline constexpr InputTransposePolicy panel_policy{};
 
 /// layout/output_transpose.cpp.
 struct OutputTransposePolicy {
@@ -254,6 +263,7 @@ struct OutputTransposePolicy {
   int input_run_ratio = 16;  ///< A macro-tile's runs of input are so much longer than of results.
   int unbuffered_input_run_ratio = 4;
 };
+inline constexpr OutputTransposePolicy output_policy{};
 
 /// layout/strided_copy.cpp.
 struct CopyPolicy {
@@ -279,6 +289,7 @@ struct CopyPolicy {
   int min_streams = 8;
   int max_queued = 16;
 };
+inline constexpr CopyPolicy copy_policy{};
 
 /// The files of tile/.
 struct TileCodePolicy {
@@ -296,6 +307,7 @@ struct TileCodePolicy {
   int excess_divisor = 16;
   std::int64_t max_cleared_rows = 2 * packet;  ///< Up to here, unused lanes are much of a block.
 };
+inline constexpr TileCodePolicy code_policy{};
 
 /// Roughly the cycles that a step takes on a packet of 4-byte elements.
 struct CostPolicy {
@@ -308,5 +320,6 @@ struct CostPolicy {
   int link = 2;        ///< Of a chain, which keeps its value in registers.
   int slow_link = 16;  ///< An exponential or a division.
 };
+inline constexpr CostPolicy cost_policy{};
 
 }  // namespace treefold::cpu

@@ -18,8 +18,6 @@
 namespace treefold::cpu {
 namespace {
 
-constexpr SkewedColumnsPolicy policy{};
-
 constexpr std::int64_t group = SkewedLines::count;
 
 /// The main input with each slab as a row, in the order of their lanes.
@@ -51,7 +49,7 @@ std::vector<int> last_axes(const graph::Layout& layout, int size) {
   std::vector<int> axes;
   for (int axis = dense + 1; axis + 1 < strides.size(); ++axis) {
     if (strides[axis] == run &&
-        run <= (is_kept ? policy.short_kept_bytes : policy.short_reduced_bytes)) {
+        run <= (is_kept ? skew_policy.short_kept_bytes : skew_policy.short_reduced_bytes)) {
       axes.push_back(axis);
     }
   }
@@ -68,8 +66,8 @@ struct FoldScratch {
     States states() { return {bytes[0].data(), bytes[1].data()}; }
   };
 
-  Fields<policy.max_lanes> done;
-  Fields<(policy.max_lanes + packet) * 2 * ceil_log2(policy.max_subtree)> carries;
+  Fields<skew_policy.max_lanes> done;
+  Fields<(skew_policy.max_lanes + packet) * 2 * ceil_log2(skew_policy.max_subtree)> carries;
 };
 
 struct Geometry {
@@ -123,7 +121,7 @@ class Walk {
     const std::int64_t overhang = subtree - std::gcd(geometry_.slab, subtree);
     const std::int64_t end = round_up(columns_.end() + overhang, subtree);
     const std::int64_t ahead =
-        round_up(policy.prefetch_bytes / (lanes_.count * geometry_.slabs.size()), group);
+        round_up(skew_policy.prefetch_bytes / (lanes_.count * geometry_.slabs.size()), group);
     for (std::int64_t first = columns_.first; first < end; first += ahead) {
       const std::int64_t next = std::min(first + ahead, end);
       prefetcher_.clear();
@@ -231,7 +229,7 @@ class Walk {
     const std::int64_t column = geometry_.slab - (position - first);
     if (column < columns_.first || column >= columns_.end()) return;
     const std::int64_t count = std::min(geometry_.subtree, geometry_.length - first);
-    std::array<std::byte, (policy.max_subtree + packet) * 8> leaves{};
+    std::array<std::byte, (skew_policy.max_subtree + packet) * 8> leaves{};
     geometry_.rows.gather(base_, {{row, 1}, {first, count}, true}, {leaves.data()}, prefetcher_);
     for (std::size_t i = 0; i < scratch_.size(); ++i) {
       fold_ragged(geometry_.folds[i].kernel, scratch_[i].done.states(), leaves.data(), count);
@@ -260,9 +258,9 @@ class Walk {
   Range lanes_;
   Range columns_;
   std::span<FoldScratch> scratch_;
-  std::array<std::int32_t, policy.max_lanes> phases_;
+  std::array<std::int32_t, skew_policy.max_lanes> phases_;
   /// In the arrays, of the subtree that has each slab's first column.
-  std::array<std::int64_t, policy.max_lanes> first_subtrees_;
+  std::array<std::int64_t, skew_policy.max_lanes> first_subtrees_;
   Run run_;
   SkewedLines group_{
       .width = lanes_.count, .phases = phases_.data(), .levels = ceil_log2(geometry_.subtree)};
@@ -273,16 +271,17 @@ class SkewedExecutable final : public backend::Executable {
  public:
   SkewedExecutable(Geometry geometry, std::int64_t slabs, int threads)
       : geometry_(std::move(geometry)), threads_(threads) {
-    const std::int64_t line_bytes =
-        geometry_.slab < policy.short_slab ? policy.short_line_bytes : policy.line_bytes;
-    blocks_per_run_ =
-        ceil_div(geometry_.run, std::min(policy.max_lanes, line_bytes / geometry_.slabs.size()));
+    const std::int64_t line_bytes = geometry_.slab < skew_policy.short_slab
+                                        ? skew_policy.short_line_bytes
+                                        : skew_policy.line_bytes;
+    blocks_per_run_ = ceil_div(
+        geometry_.run, std::min(skew_policy.max_lanes, line_bytes / geometry_.slabs.size()));
     blocks_ = slabs / geometry_.run * blocks_per_run_;
     const std::int64_t parts =
-        threads == 1 ? 1 : ceil_div(policy.parts_per_thread * threads, blocks_);
-    part_columns_ = round_up(
-        std::max(ceil_div(geometry_.slab, parts), policy.min_part_subtrees * geometry_.subtree),
-        geometry_.subtree);
+        threads == 1 ? 1 : ceil_div(skew_policy.parts_per_thread * threads, blocks_);
+    part_columns_ = round_up(std::max(ceil_div(geometry_.slab, parts),
+                                      skew_policy.min_part_subtrees * geometry_.subtree),
+                             geometry_.subtree);
   }
 
   backend::Schedule schedule() const override {
@@ -343,16 +342,17 @@ std::optional<SkewedColumns> choose_skewed_columns(const graph::FoldTask& task,
     const graph::Operand& operand = slabs.layout.operands[0];
     const FlatAxes::Axis run = FlatAxes(slabs.layout.kept, operand.kept_strides).last();
     const bool lie_side_by_side = run.stride == size &&
-                                  run.length >= std::max(policy.min_lanes, 2 * slabs.step) &&
+                                  run.length >= std::max(skew_policy.min_lanes, 2 * slabs.step) &&
                                   std::ranges::min(operand.reduced_strides) >= slabs.step * size;
     const std::int64_t slab = slabs.layout.length;
-    const std::int64_t subtree = std::max(
-        ceil_pow2(shortest),
-        std::clamp(floor_pow2(slab / policy.subtrees_per_slab), packet, policy.max_subtree));
-    if (lie_side_by_side && subtree <= policy.max_subtree &&
-        (slabs.step > 1 ? policy.min_shared_half_subtrees : policy.min_half_subtrees) * subtree <=
+    const std::int64_t subtree =
+        std::max(ceil_pow2(shortest), std::clamp(floor_pow2(slab / skew_policy.subtrees_per_slab),
+                                                 packet, skew_policy.max_subtree));
+    if (lie_side_by_side && subtree <= skew_policy.max_subtree &&
+        (slabs.step > 1 ? skew_policy.min_shared_half_subtrees : skew_policy.min_half_subtrees) *
+                subtree <=
             2 * slab &&
-        layout.reduced[last] * slab >= policy.min_subtrees_per_axis * subtree) {
+        layout.reduced[last] * slab >= skew_policy.min_subtrees_per_axis * subtree) {
       return SkewedColumns{last, subtree};
     }
   }
@@ -379,7 +379,7 @@ std::unique_ptr<backend::Executable> compile_skewed_columns(const graph::FoldTas
     geometry.folds.push_back(choose_fold(task, fold, isa, true));
   }
   const int threads = useful_threads(
-      config, static_cast<double>(graph::bytes_moved(task)) / policy.bytes_per_cycle);
+      config, static_cast<double>(graph::bytes_moved(task)) / skew_policy.bytes_per_cycle);
   return std::make_unique<SkewedExecutable>(std::move(geometry), slabs.layout.rows, threads);
 }
 

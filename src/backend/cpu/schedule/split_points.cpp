@@ -11,9 +11,6 @@
 namespace treefold::cpu {
 namespace {
 
-constexpr LocalityPolicy policy{};
-constexpr StreamPolicy stream{};
-
 /// The longest subtree that each axis allows, from the last axis on. Unless the folds are
 /// associative, its length along the axis is the largest power of two that divides the axis, and it
 /// reaches into an earlier axis only if it has all of this one.
@@ -56,7 +53,7 @@ std::int64_t contiguous_bytes(const graph::FoldTask& task, int first, std::int64
   // Grow a run from the densest axis outwards, as far as a tile has room and no large gap comes.
   std::int64_t run = size_of(graph.operand_type(layout.main));
   std::int64_t rows = 1;
-  std::int64_t gap = policy.harmless_gap_bytes;
+  std::int64_t gap = locality_policy.harmless_gap_bytes;
   for (const Axis& axis : axes) {
     if (axis.stride == 0 || axis.length == 1) continue;
     if (run >= long_run_bytes || axis.stride > run + gap) break;
@@ -71,7 +68,8 @@ std::int64_t contiguous_bytes(const graph::FoldTask& task, int first, std::int64
 std::int64_t contiguous_bytes_when_transposing(graph::FoldTask task) {
   graph::Layout& layout = task.layout;
   // Each tile must take a good part of a cache line from the densest axis.
-  if (layout.positions_after(layout.densest_reduced_axis()) > policy.max_transposed_slab) return 0;
+  if (layout.positions_after(layout.densest_reduced_axis()) > locality_policy.max_transposed_slab)
+    return 0;
   layout.kept = Dims::filled(layout.kept.size(), 1);  // They have one row.
   return contiguous_bytes(
       task, 0, transposed_prefetch_bytes / size_of(task.graph.operand_type(layout.main)));
@@ -81,7 +79,7 @@ std::optional<SplitPoint> split_for_locality(const graph::FoldTask& task, std::i
   const graph::Layout& layout = task.layout;
   const bool is_transposed = layout.kind == graph::LayoutClass::Transposed;
   const int dense = layout.densest_reduced_axis();
-  std::int64_t longest = is_transposed ? 0 : policy.min_gain * contiguous_bytes(task, 0);
+  std::int64_t longest = is_transposed ? 0 : locality_policy.min_gain * contiguous_bytes(task, 0);
   std::optional<SplitPoint> best;
   for (const SplitPoint& point : split_points_of(task)) {
     if (point.axis <= (is_transposed ? dense : 0)) break;
@@ -99,9 +97,9 @@ std::optional<SplitPoint> split_for_one_stream(const graph::FoldTask& task, std:
   const std::int64_t size = size_of(task.graph.operand_type(layout.main));
   const std::int64_t line = layout.reduced.back() * size;
   const bool take_turns = main.reduced_strides.back() == size && main.kept_strides.back() == line &&
-                          layout.kept.back() * line >= stream.adjacent_bytes;
+                          layout.kept.back() * line >= stream_policy.adjacent_bytes;
   if (!prefers_one_stream() || !take_turns || line < long_run_bytes ||
-      line >= stream.lone_run_bytes) {
+      line >= stream_policy.lone_run_bytes) {
     return {};
   }
   const SplitPoint point = split_points_of(task).front();

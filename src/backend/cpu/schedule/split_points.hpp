@@ -20,7 +20,7 @@ struct SplitPoint {
 /// The bytes of the main input that a tile can take from one place, if the reduced axes from
 /// `first` on keep their order. It is at most `long_run_bytes`.
 std::int64_t contiguous_bytes(const graph::FoldTask& task, int first,
-                              std::int64_t tile_elements = LocalityPolicy{}.tile_elements);
+                              std::int64_t tile_elements = locality_policy.tile_elements);
 
 /// The same for the tiles that are prefetched together where they are transposed on loading.
 std::int64_t contiguous_bytes_when_transposing(graph::FoldTask task);

@@ -22,8 +22,6 @@ using graph::Graph;
 using graph::Op;
 using graph::Value;
 
-constexpr SplitReducePolicy policy{};
-
 /// Whether positions serve only as the indices of arg-extrema, which can be offset afterwards.
 bool has_movable_positions(const Graph& graph) {
   const auto is_position = [&](Value value) {
@@ -203,18 +201,18 @@ class SplitReducer {
     for (const DType field : stored_types(graph)) state_bytes += size_of(field);
     // Subtrees must be long enough to be worth a merge, and to keep their states within the budget.
     const bool is_scattered = layout.kind == graph::LayoutClass::Transposed ||
-                              contiguous_bytes(task, 0) < policy.scattered_run_bytes;
-    const int cost = is_scattered ? policy.scattered_merge_cost : policy.merge_cost;
+                              contiguous_bytes(task, 0) < split_policy.scattered_run_bytes;
+    const int cost = is_scattered ? split_policy.scattered_merge_cost : split_policy.merge_cost;
     const std::int64_t worthwhile =
         std::clamp<std::int64_t>(cost * state_bytes / size_of(graph.operand_type(layout.main)),
-                                 policy.min_subtree, policy.max_state_ratio * cost);
+                                 split_policy.min_subtree, split_policy.max_state_ratio * cost);
     const std::int64_t affordable = ceil_div(layout.rows * layout.length * state_bytes, budget);
 
     const std::int64_t shortest = std::max(worthwhile, affordable);
     std::optional<SplitPoint> direct = split_for_locality(task, shortest);
     if (!direct) {
-      direct =
-          split_for_one_stream(task, std::max<std::int64_t>(shortest, policy.min_streamed_subtree));
+      direct = split_for_one_stream(
+          task, std::max<std::int64_t>(shortest, split_policy.min_streamed_subtree));
     }
     if (direct) {
       return split_at(task, *direct, [&](const graph::FoldTask& first) {
@@ -227,9 +225,9 @@ class SplitReducer {
       // Where there are too few rows to slice, long subtrees take their place.
       const SplitPoint outer = longest_split(task, layout.length / (2 * parts));
       const auto again = [&](const graph::FoldTask& first) {
-        return compile(first, budget - budget / policy.outer_budget_divisor);
+        return compile(first, budget - budget / split_policy.outer_budget_divisor);
       };
-      if (auto nested = outer.subtree >= policy.outer_budget_divisor * affordable
+      if (auto nested = outer.subtree >= split_policy.outer_budget_divisor * affordable
                             ? split_at(task, outer, again)
                             : nullptr) {
         return nested;
@@ -309,7 +307,7 @@ std::unique_ptr<Executable> try_split_reduce(const graph::FoldTask& task,
     return nullptr;
   }
   if (layout.kind != graph::LayoutClass::Transposed &&
-      graph::bytes_moved(task) < policy.min_task_bytes) {
+      graph::bytes_moved(task) < split_policy.min_task_bytes) {
     return nullptr;
   }
   return SplitReducer(config, isa).compile(task, workspace_budget(task));

@@ -16,13 +16,11 @@ namespace {
 
 using graph::LayoutClass;
 
-constexpr TilePolicy policy{};
-constexpr StreamPolicy stream{};
-
 /// The lines of this stride that a tile may have. Those that are a large power of two apart share
 /// their cache sets, which must hold this tile and the next.
 std::int64_t most_lines(std::int64_t stride) {
-  return policy.cache_ways * (policy.cache_way_bytes / std::gcd(stride, policy.cache_way_bytes));
+  return tile_policy.cache_ways *
+         (tile_policy.cache_way_bytes / std::gcd(stride, tile_policy.cache_way_bytes));
 }
 
 class Shaper {
@@ -46,7 +44,7 @@ class Shaper {
   TileShape one_block() && {
     shape_.rows = shape_.period = traits_.rows;
     shape_.positions = std::min(
-        traits_.length, std::max<std::int64_t>(policy.min_one_block_lines,
+        traits_.length, std::max<std::int64_t>(tile_policy.min_one_block_lines,
                                                floor_pow2(tile_elements(false) / traits_.rows)));
     return shape_;
   }
@@ -58,12 +56,12 @@ class Shaper {
   bool has_narrow_runs() const {
     const bool in_place =
         traits_.folds_inputs && main_.has_dense_lines(false) && main_.reduced().axes().size() == 1;
-    if (!in_place) return run_of_rows_.length < policy.narrow_run;
+    if (!in_place) return run_of_rows_.length < tile_policy.narrow_run;
     const bool are_packed = main_.reduced().last().stride == run_of_rows_.length * main_.size();
-    return run_of_rows_.length <
-           std::clamp((are_packed ? policy.narrow_packed_bytes : policy.narrow_in_place_bytes) /
-                          main_.size(),
-                      policy.min_narrow_run, policy.max_narrow_run);
+    return run_of_rows_.length < std::clamp((are_packed ? tile_policy.narrow_packed_bytes
+                                                        : tile_policy.narrow_in_place_bytes) /
+                                                main_.size(),
+                                            tile_policy.min_narrow_run, tile_policy.max_narrow_run);
   }
 
   /// Whether rows are whole subtrees that lie end to end, and are folded there.
@@ -71,20 +69,20 @@ class Shaper {
     return traits_.folds_inputs && traits_.folds_packed_rows && main_.has_dense_lines(true) &&
            traits_.length == floor_pow2(main_.reduced().last().length) &&
            run_of_rows_.stride == traits_.length * main_.size() &&
-           run_of_rows_.length >= policy.min_packed_rows;
+           run_of_rows_.length >= tile_policy.min_packed_rows;
   }
 
   /// Whether rows take turns in memory: a few elements of one row, a few of the next, and so on,
   /// with the first row going on only after all the others.
   bool has_interleaved_rows() const {
     const auto [rows, stride] = run_of_rows_;
-    if (rows < policy.min_interleaved_rows || stride <= 0) return false;
+    if (rows < tile_policy.min_interleaved_rows || stride <= 0) return false;
     if (kind_ == LayoutClass::Transposed) {
-      return stride <= policy.max_interleaved_elements * main_.size() &&
+      return stride <= tile_policy.max_interleaved_elements * main_.size() &&
              main_.reduced().last().stride >= rows * stride;
     }
     return kind_ == LayoutClass::Rows && traits_.folds_inputs && main_.has_dense_lines(true) &&
-           stride <= policy.max_interleaved_bytes && main_.reduced().last().length < packet &&
+           stride <= tile_policy.max_interleaved_bytes && main_.reduced().last().length < packet &&
            std::abs(main_.reduced().before_last().stride) >= rows * stride;
   }
 
@@ -95,8 +93,8 @@ class Shaper {
     if (is_columns()) {
       // With a short last axis, neighbours in memory are in the next runs, not in longer lines.
       const bool has_runs = main_.kept().axes().size() > 1;
-      return has_narrow_runs() &&
-             (has_runs ? main_.reduced().last().length : traits_.length) >= policy.min_narrow_line;
+      return has_narrow_runs() && (has_runs ? main_.reduced().last().length : traits_.length) >=
+                                      tile_policy.min_narrow_line;
     }
     if (has_packed_rows()) return true;
     if (has_interleaved_rows()) return false;
@@ -106,32 +104,33 @@ class Shaper {
       // Rows that are folded where they lie need no padding to a packet.
       const bool are_in_place =
           traits_.folds_inputs && traits_.folds_packed_rows && main_.reduced().axes().size() == 1;
-      shortest = std::max(are_in_place ? policy.min_in_place_row : packet, traits_.line_overhead);
+      shortest =
+          std::max(are_in_place ? tile_policy.min_in_place_row : packet, traits_.line_overhead);
     }
     // Results for every position would have to be transposed back, but padding is work too.
     if (graph_.has_element_output()) {
-      shortest =
-          traits_.length % packet == 0 ? packet : std::max(policy.min_padded_row, shortest / 2);
+      shortest = traits_.length % packet == 0 ? packet
+                                              : std::max(tile_policy.min_padded_row, shortest / 2);
     }
-    return traits_.length >= std::min(shortest, policy.max_aspect * traits_.rows);
+    return traits_.length >= std::min(shortest, tile_policy.max_aspect * traits_.rows);
   }
 
   std::int64_t tile_elements(bool in_place) const {
     const bool is_reread = !traits_.folds_inputs || (shape_.along && graph_.folds().size() > 2);
-    const std::int64_t copied_kib =
-        shape_.along && !is_columns() ? policy.copied_rows_kib : policy.copied_columns_kib;
-    std::int64_t tile_kib = is_reread  ? policy.reread_kib
-                            : in_place ? policy.in_place_kib
+    const std::int64_t copied_kib = shape_.along && !is_columns() ? tile_policy.copied_rows_kib
+                                                                  : tile_policy.copied_columns_kib;
+    std::int64_t tile_kib = is_reread  ? tile_policy.reread_kib
+                            : in_place ? tile_policy.in_place_kib
                                        : copied_kib;
     if (traits_.has_several_passes && shape_.along && in_place) {
       tile_kib =
-          std::clamp<std::int64_t>(traits_.scratch_allowance() / kib / policy.tiles_in_scratch,
-                                   tile_kib, policy.in_place_kib);
+          std::clamp<std::int64_t>(traits_.scratch_allowance() / kib / tile_policy.tiles_in_scratch,
+                                   tile_kib, tile_policy.in_place_kib);
     }
     if (shape_.is_streamed) {
-      tile_kib =
-          std::clamp<std::int64_t>(traits_.bytes / traits_.threads / (policy.streamed_tiles * kib),
-                                   tile_kib, policy.max_streamed_kib);
+      tile_kib = std::clamp<std::int64_t>(
+          traits_.bytes / traits_.threads / (tile_policy.streamed_tiles * kib), tile_kib,
+          tile_policy.max_streamed_kib);
     }
     if (config_.loads > 0) tile_kib = config_.loads;
     return floor_pow2(tile_kib * kib / (traits_.folds_inputs ? main_.size() : traits_.widest));
@@ -142,21 +141,22 @@ class Shaper {
   std::int64_t prefetch_tiles() const {
     if (!traits_.folds_inputs || !shape_.along) return 1;
     std::int64_t bytes =
-        kind_ == LayoutClass::Transposed ? transposed_prefetch_bytes : policy.prefetch_bytes;
+        kind_ == LayoutClass::Transposed ? transposed_prefetch_bytes : tile_policy.prefetch_bytes;
     // Where rows go back and forth in memory, more of them make longer runs of it.
     const auto run = [&](std::int64_t room) {
       return contiguous_bytes(task_, 0, room / main_.size());
     };
-    if (run(bytes) < policy.short_run_bytes && run(policy.scattered_prefetch_bytes) > run(bytes)) {
-      bytes = policy.scattered_prefetch_bytes;
+    if (run(bytes) < tile_policy.short_run_bytes &&
+        run(tile_policy.scattered_prefetch_bytes) > run(bytes)) {
+      bytes = tile_policy.scattered_prefetch_bytes;
     }
     const std::int64_t tile = shape_.rows * shape_.positions * main_.size();
     return std::clamp<std::int64_t>(floor_pow2(std::max(bytes / tile, 1L)), 1,
-                                    bytes / policy.min_prefetched_tile_bytes);
+                                    bytes / tile_policy.min_prefetched_tile_bytes);
   }
 
   bool is_run_worth_a_tile(std::int64_t positions) const {
-    return run_of_rows_.length * positions * main_.size() >= policy.min_in_place_bytes;
+    return run_of_rows_.length * positions * main_.size() >= tile_policy.min_in_place_bytes;
   }
 
   /// Blocks are narrow enough that, with the pieces of their rows, each thread has several.
@@ -167,7 +167,7 @@ class Shaper {
     const std::int64_t narrowest = page_bytes / std::max(std::abs(run_of_rows_.stride), 1L);
     return traits_.threads == 1
                ? share
-               : std::min(share, std::max({share / policy.blocks_per_thread, narrowest, 1L}));
+               : std::min(share, std::max({share / tile_policy.blocks_per_thread, narrowest, 1L}));
   }
 
   /// Blocks of at most `most` rows, as equal as multiples of `unit` can be. Those that are read in
@@ -207,7 +207,7 @@ class Shaper {
     const auto [length, stride] = run_of_rows_;
     if (!traits_.has_several_passes && stride != 0) {
       rows = std::max(
-          rows, std::min({length, page_bytes / std::abs(stride), elements / policy.min_line}));
+          rows, std::min({length, page_bytes / std::abs(stride), elements / tile_policy.min_line}));
     }
     return std::min(rows, elements / packet);
   }
@@ -218,13 +218,13 @@ class Shaper {
     const std::int64_t run = main_.reduced().last().length;
     if (!main_.has_dense_lines(true)) return 0;
     if (run == traits_.length) return ceil_pow2(run);
-    const std::int64_t part = std::max(run & -run, floor_pow2(run / policy.tiles_per_run));
+    const std::int64_t part = std::max(run & -run, floor_pow2(run / tile_policy.tiles_per_run));
     const std::int64_t bytes = part * main_.size();
-    if (bytes >= policy.whole_tile_bytes) return part;
+    if (bytes >= tile_policy.whole_tile_bytes) return part;
     if (traits_.has_several_passes || part < std::max(packet, traits_.tile_overhead / 2)) return 0;
     const bool is_close = part == run && std::abs(run_of_rows_.stride) <= 2 * bytes;
-    const bool is_long = bytes >= policy.long_part_bytes &&
-                         most_lines(run_of_rows_.stride) * bytes >= policy.min_part_tile_bytes;
+    const bool is_long = bytes >= tile_policy.long_part_bytes &&
+                         most_lines(run_of_rows_.stride) * bytes >= tile_policy.min_part_tile_bytes;
     return (is_close || is_long) && is_run_worth_a_tile(part) ? part : 0;
   }
 
@@ -234,11 +234,12 @@ class Shaper {
       return false;
     }
     const std::int64_t run = main_.reduced().last().length * main_.size();
-    if (main_.reduced().axes().size() > 1) return run >= stream.lone_run_bytes;
+    if (main_.reduced().axes().size() > 1) return run >= stream_policy.lone_run_bytes;
     const bool are_adjacent =
-        run_of_rows_.stride == run && run_of_rows_.length * run >= stream.adjacent_bytes;
-    if (!are_adjacent || traits_.folds_rows_in_parts) return run >= stream.lone_run_bytes;
-    return run >= (has_packed_rows() ? stream.min_packed_row_bytes : stream.min_row_bytes);
+        run_of_rows_.stride == run && run_of_rows_.length * run >= stream_policy.adjacent_bytes;
+    if (!are_adjacent || traits_.folds_rows_in_parts) return run >= stream_policy.lone_run_bytes;
+    return run >=
+           (has_packed_rows() ? stream_policy.min_packed_row_bytes : stream_policy.min_row_bytes);
   }
 
   void shape_along() {
@@ -258,8 +259,8 @@ class Shaper {
             ? ceil_div(traits_.rows, traits_.threads)
             : std::min(rows_for_each_thread(), most_lines(run_of_rows_.stride));
     const std::int64_t rows =
-        std::max(together, std::min({elements / line, shared, policy.max_rows}));
-    if (is_columns() && is_whole && rows >= policy.many_runs * run_of_rows_.length) {
+        std::max(together, std::min({elements / line, shared, tile_policy.max_rows}));
+    if (is_columns() && is_whole && rows >= tile_policy.many_runs * run_of_rows_.length) {
       return set_blocks_of_runs(rows);
     }
     const std::int64_t unit = rows < 2 * packet ? 1 : packet;
@@ -284,7 +285,7 @@ class Shaper {
     if (main_.kept().axes().size() == 1) return true;
     const bool is_long = do_lines_follow_runs() ? !has_narrow_runs()
                                                 : run_of_rows_.length * run_of_rows_.stride >=
-                                                      policy.own_block_run_bytes;
+                                                      tile_policy.own_block_run_bytes;
     return is_long && is_run_worth_a_tile(traits_.length);
   }
 
@@ -293,34 +294,36 @@ class Shaper {
     const std::int64_t run = run_of_rows_.length;
     return is_columns() && traits_.folds_main_alone && main_.has_dense_lines(false) &&
            !do_lines_follow_runs() && run >= packet &&
-           run * main_.size() >= policy.min_folded_run_bytes &&
+           run * main_.size() >= tile_policy.min_folded_run_bytes &&
            run * main_.kept().before_last().length * main_.size() >= long_run_bytes &&
            (main_.reduced().axes().size() == 1 ||
-            main_.reduced().last().length >= 4 * policy.lines);
+            main_.reduced().last().length >= 4 * tile_policy.lines);
   }
 
   /// A short row is held whole, so that it is transposed once and later passes find it there.
   std::int64_t fewest_lines(bool within_runs) const {
     if (has_interleaved_rows()) {
-      const std::int64_t runs = ceil_pow2(policy.interleaved_runs * main_.reduced().last().length);
-      return kind_ == LayoutClass::Rows ? runs : policy.lines;
+      const std::int64_t runs =
+          ceil_pow2(tile_policy.interleaved_runs * main_.reduced().last().length);
+      return kind_ == LayoutClass::Rows ? runs : tile_policy.lines;
     }
     if (!is_columns() || (!within_runs && do_lines_follow_runs())) {
-      return traits_.length <= policy.max_whole_row ? traits_.length : policy.transposed_lines;
+      return traits_.length <= tile_policy.max_whole_row ? traits_.length
+                                                         : tile_policy.transposed_lines;
     }
-    if (traits_.length <= (graph_.rounds() > 1 ? packet : policy.max_whole_columns)) {
+    if (traits_.length <= (graph_.rounds() > 1 ? packet : tile_policy.max_whole_columns)) {
       return traits_.length;
     }
-    return std::min(traits_.folds_inputs ? policy.lines : policy.lines / 2,
+    return std::min(traits_.folds_inputs ? tile_policy.lines : tile_policy.lines / 2,
                     most_lines(main_.reduced().last().stride));
   }
 
   /// Few lines leave most of the work to the steps for each row, whose values should stay in the
   /// first-level cache.
   std::int64_t most_columns(std::int64_t elements, std::int64_t lines) const {
-    std::int64_t widest = lines < policy.few_lines ? policy.max_columns_of_few_lines
-                          : traits_.folds_inputs   ? policy.max_columns
-                                                   : policy.max_mapped_columns;
+    std::int64_t widest = lines < tile_policy.few_lines ? tile_policy.max_columns_of_few_lines
+                          : traits_.folds_inputs        ? tile_policy.max_columns
+                                                        : tile_policy.max_mapped_columns;
     // Each tile waits for the stores of the last, so a map with few values takes longer ones.
     if (kind_ == LayoutClass::Elementwise) {
       const std::int64_t values = graph_.size() - std::ssize(graph_.inputs());
@@ -333,7 +336,7 @@ class Shaper {
   /// copied side by side in one strided copy.
   bool has_many_runs(std::int64_t width) const {
     const std::int64_t run = run_of_rows_.length;
-    return policy.many_copied_runs * run <= width &&
+    return tile_policy.many_copied_runs * run <= width &&
            run * main_.kept().before_last().length >= 2 * width;
   }
 
@@ -341,10 +344,10 @@ class Shaper {
   /// least half of the memory that they cover.
   bool has_long_lines() const {
     const std::int64_t pitch = main_.kept().before_last().stride;
-    return shape_.rows * main_.size() >= policy.min_followed_line_bytes &&
+    return shape_.rows * main_.size() >= tile_policy.min_followed_line_bytes &&
            (shape_.run == 0 || pitch <= 2 * shape_.run * main_.size()) &&
-           shape_.positions >= policy.min_followed_lines &&
-           shape_.positions <= policy.max_followed_lines;
+           shape_.positions >= tile_policy.min_followed_lines &&
+           shape_.positions <= tile_policy.max_followed_lines;
   }
 
   void shape_across() {
@@ -358,10 +361,11 @@ class Shaper {
     std::int64_t width =
         most_columns(follows_runs && traits_.folds_inputs ? 2 * elements : elements, lines);
     const std::int64_t run = run_of_rows_.length;
-    if (within_runs && lines >= policy.few_lines && run > width && run <= 2 * (width + packet)) {
+    if (within_runs && lines >= tile_policy.few_lines && run > width &&
+        run <= 2 * (width + packet)) {
       width = run;
       // The lines are now longer, so take fewer.
-      if (lines == policy.lines && lines < traits_.length) lines /= 2;
+      if (lines == tile_policy.lines && lines < traits_.length) lines /= 2;
     }
     // A few columns too many are not worth halving every line.
     const std::int64_t shared = rows_for_each_thread();
@@ -412,7 +416,7 @@ TileShape shape_one_block(const graph::FoldTask& task, const backend::TuningConf
 std::int64_t neighbouring_rows(const Access& access) {
   const auto [length, stride] = access.kept().last();
   if (stride == 0) return 1;
-  return std::min({length, packet, ceil_div(policy.neighbour_bytes, std::abs(stride))});
+  return std::min({length, packet, ceil_div(tile_policy.neighbour_bytes, std::abs(stride))});
 }
 
 }  // namespace treefold::cpu

@@ -11,8 +11,6 @@ namespace {
 
 using graph::LayoutClass;
 
-constexpr TilingPolicy policy{};
-
 class Planner {
  public:
   Planner(const graph::FoldTask& task, const backend::TuningConfig& config,
@@ -42,7 +40,7 @@ class Planner {
   TileShape& shape() { return tiling_; }
 
   std::int64_t batches_per_thread() const {
-    return config_.oversubscribe > 0 ? config_.oversubscribe : policy.batches_per_thread;
+    return config_.oversubscribe > 0 ? config_.oversubscribe : tiling_policy.batches_per_thread;
   }
 
   bool transposes_input() {
@@ -50,14 +48,14 @@ class Planner {
     if (layout_.main >= std::ssize(task_.graph.inputs())) return false;
     if (config_.strategy && !config_.strategy->shared) return false;
     if (traits_.folds_inputs && layout_.kind == LayoutClass::Transposed &&
-        contiguous_bytes_when_transposing(task_) >= policy.tolerable_run_bytes) {
+        contiguous_bytes_when_transposing(task_) >= tiling_policy.tolerable_run_bytes) {
       return false;
     }
     const std::int64_t share =
-        std::max(traits_.main.footprint() / traits_.threads, policy.min_panel_bytes);
+        std::max(traits_.main.footprint() / traits_.threads, tiling_policy.min_panel_bytes);
     tiling_.input_transpose = InputTranspose::plan(
         task_, isa_, traits_.shortest_piece(true),
-        std::min({traits_.scratch_allowance(), policy.max_panel_bytes, share}));
+        std::min({traits_.scratch_allowance(), tiling_policy.max_panel_bytes, share}));
     if (!tiling_.input_transpose) return false;
     tiling_.piece = tiling_.input_transpose->piece();
     tiling_.pieces = ceil_div(layout_.length, tiling_.piece);
@@ -71,7 +69,8 @@ class Planner {
     // Split rows leave the cache between passes, so graphs with several avoid it for longer.
     const bool too_few =
         threads > 1 &&
-        tiling_.blocks < (traits_.has_several_passes ? 1 : policy.min_blocks_per_thread) * threads;
+        tiling_.blocks <
+            (traits_.has_several_passes ? 1 : tiling_policy.min_blocks_per_thread) * threads;
     tiling_.piece = layout_.length;
     if (config_.strategy ? !config_.strategy->shared : !too_few) return;
 
@@ -92,19 +91,19 @@ class Planner {
         std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.parts());
     tiling_.threads = static_cast<int>(threads);
     const std::int64_t small = layout_.kind == LayoutClass::Elementwise
-                                   ? policy.min_prefetched_map_bytes
-                                   : policy.min_prefetched_bytes;
+                                   ? tiling_policy.min_prefetched_map_bytes
+                                   : tiling_policy.min_prefetched_bytes;
     tiling_.prefetches = traits_.bytes > small && !tiling_.input_transpose && !tiling_.is_streamed;
     tiling_.stays_in_cache =
         tiling_.pieces == 1 &&
-        tiling_.rows * layout_.length <= policy.cached_block_bytes / traits_.main.size();
+        tiling_.rows * layout_.length <= tiling_policy.cached_block_bytes / traits_.main.size();
     if (tiling_.pieces == 1) tiling_.spare_bytes = traits_.scratch_allowance();
     // What a batch starts with is not prefetched: a tile, or a block if it has several passes.
     const std::int64_t tiles =
         traits_.has_several_passes ? 1 : ceil_div(layout_.length, tiling_.positions);
     const std::int64_t most =
-        std::min(tiling_.blocks * std::min<std::int64_t>(tiles, policy.min_batch_tiles) /
-                     policy.min_batch_tiles,
+        std::min(tiling_.blocks * std::min<std::int64_t>(tiles, tiling_policy.min_batch_tiles) /
+                     tiling_policy.min_batch_tiles,
                  threads * batches_per_thread());
     tiling_.batches = threads == 1 ? 1 : std::max(most, threads);
   }

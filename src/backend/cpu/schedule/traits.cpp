@@ -13,8 +13,6 @@
 namespace treefold::cpu {
 namespace {
 
-constexpr ResourcePolicy policy{};
-
 Access access_to(const graph::FoldTask& task, int operand, const InstructionSet& isa) {
   return {task.layout, operand, task.graph.operand_type(operand), isa};
 }
@@ -33,7 +31,7 @@ TaskTraits::TaskTraits(const graph::FoldTask& task, const backend::TuningConfig&
       folds_main_alone(folds_inputs &&
                        task.graph.operand_scope(task.layout.main) != graph::Scope::Row),
       bytes(graph::bytes_moved(task)) {
-  double cycles = static_cast<double>(bytes) / policy.bytes_per_cycle;
+  double cycles = static_cast<double>(bytes) / resource_policy.bytes_per_cycle;
   for (graph::Value value = 0; value < task.graph.size(); ++value) {
     const graph::Node& node = task.graph[value];
     const bool is_fold = node.op == graph::Op::Fold;
@@ -42,12 +40,14 @@ TaskTraits::TaskTraits(const graph::FoldTask& task, const backend::TuningConfig&
     // Whole states have only general kernels, which take several cycles for each.
     const bool merges = is_fold && choose_fold(task, value, isa, true).sources.size() > 1;
     cycles += static_cast<double>(count) *
-              (merges ? policy.merge_cycles * packet : cost_of(node.op, node.type)) / packet;
+              (merges ? resource_policy.merge_cycles * packet : cost_of(node.op, node.type)) /
+              packet;
     if (node.scope == graph::Scope::Element) widest = std::max(widest, size_of(node.type));
     if (is_fold) add_fold(task, value, isa);
   }
-  threads = useful_threads(
-      config, is_forced_to_share ? std::max(cycles, 2 * policy.cycles_per_thread) : cycles);
+  threads = useful_threads(config, is_forced_to_share
+                                       ? std::max(cycles, 2 * resource_policy.cycles_per_thread)
+                                       : cycles);
 }
 
 void TaskTraits::add_fold(const graph::FoldTask& task, graph::Value fold,
@@ -71,20 +71,24 @@ void TaskTraits::add_fold(const graph::FoldTask& task, graph::Value fold,
 }
 
 std::int64_t TaskTraits::shortest_piece(bool along) const {
-  const std::int64_t by_share = ceil_div(policy.input_per_state_byte * state_bytes, main.size());
+  const std::int64_t by_share =
+      ceil_div(resource_policy.input_per_state_byte * state_bytes, main.size());
   if (!is_forced_to_share) return ceil_pow2(by_share);
-  const std::int64_t affordable = policy.forced_workspace_bytes / std::max(1L, state_bytes * rows);
+  const std::int64_t affordable =
+      resource_policy.forced_workspace_bytes / std::max(1L, state_bytes * rows);
   const std::int64_t by_size = ceil_div(length, std::max(1L, affordable));
   return ceil_pow2(std::max(std::min(by_share, by_size), along ? packet : 1));
 }
 
 std::int64_t TaskTraits::scratch_allowance() const {
-  return std::min(policy.max_scratch_bytes,
-                  (main.footprint() / policy.scratch_divisor + policy.scratch_floor) / threads);
+  return std::min(
+      resource_policy.max_scratch_bytes,
+      (main.footprint() / resource_policy.scratch_divisor + resource_policy.scratch_floor) /
+          threads);
 }
 
 int useful_threads(const backend::TuningConfig& config, double cycles) {
-  const double useful = cycles / policy.cycles_per_thread;
+  const double useful = cycles / resource_policy.cycles_per_thread;
   if (useful < 2) return 1;
   const int limit = std::min(config.threads > 0 ? config.threads : thread_limit(), max_threads);
   return static_cast<int>(std::min<double>(useful, limit));

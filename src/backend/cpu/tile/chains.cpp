@@ -19,8 +19,6 @@ namespace {
 using graph::Op;
 using Form = Link::Form;
 
-constexpr TileCodePolicy policy{};
-
 std::optional<Form> form_of(DType type) {
   if (type == DType::Float32) return Form::Float32;
   if (type == DType::Float16) return Form::Float16;
@@ -76,8 +74,8 @@ class Chainer {
     const bool along = code_.tiling.along && slots_[step.in[0]].storage == Slot::Storage::Tile;
     const std::int64_t width = along ? code_.tiling.positions : code_.tiling.rows;
     return output.has_dense_lines(along) && width % packet == 0 &&
-           output.footprint() >= policy.min_streamed_bytes &&
-           output.footprint() + code_.operands[code_.main].footprint() >= policy.cache_bytes;
+           output.footprint() >= code_policy.min_streamed_bytes &&
+           output.footprint() + code_.operands[code_.main].footprint() >= code_policy.cache_bytes;
   }
 
   /// Whether a chain does the work of another step too. One that does not is faster as a plain map.

@@ -16,9 +16,6 @@ namespace {
 using Storage = Slot::Storage;
 using Action = Step::Action;
 
-constexpr TileCodePolicy policy{};
-constexpr CostPolicy costs{};
-
 std::int64_t take_scratch(TileCode& code, std::int64_t bytes) {
   const std::int64_t offset = code.scratch_bytes;
   code.scratch_bytes += round_up(bytes, cache_line);
@@ -90,7 +87,7 @@ void lay_out_buffers(TileCode& code) {
 }
 
 /// Cycles for each row of a tile that has `positions`.
-double cost_of(const Step& step, std::int64_t positions, const TileCode& code) {
+double step_cost(const Step& step, std::int64_t positions, const TileCode& code) {
   int cost = 0;
   if (step.action == Action::Load || step.action == Action::Store) {
     const bool along = code.tiling.along && positions > 1;
@@ -98,19 +95,20 @@ double cost_of(const Step& step, std::int64_t positions, const TileCode& code) {
     const std::int64_t run = (along ? access.reduced() : access.kept()).last().length;
     const bool copies =
         code.tiling.run == 0 && run < (along ? code.tiling.positions : code.tiling.rows);
-    cost = !access.has_dense_lines(along) ? costs.strided_copy : copies ? access.size() : 0;
+    cost = !access.has_dense_lines(along) ? cost_policy.strided_copy : copies ? access.size() : 0;
   } else if (step.action == Action::Chain) {
     for (const Link& link : step.links) {
-      cost += link.action == Link::Action::Exp || link.action == Link::Action::Div ? costs.slow_link
-                                                                                   : costs.link;
+      cost += link.action == Link::Action::Exp || link.action == Link::Action::Div
+                  ? cost_policy.slow_link
+                  : cost_policy.link;
     }
   } else if (step.action == Action::Fold) {
     const FoldChoice& fold = code.stacks[step.index].fold;
     cost =
         1 + (fold.stops_early ? 0 : size_of(fold.fields[0]) * static_cast<int>(fold.fields.size()));
   } else if (step.action != Action::BindOutput) {
-    cost = cpu::cost_of(step.op == graph::Op::Input ? graph::Op::Cast : step.op,
-                        code.slots[step.out].type);
+    cost =
+        cost_of(step.op == graph::Op::Input ? graph::Op::Cast : step.op, code.slots[step.out].type);
   }
   return static_cast<double>(cost * positions) / packet;
 }
@@ -179,9 +177,9 @@ void lay_out_scratch(TileCode& code) {
 
 void share_prefetching(TileCode& code) {
   const std::int64_t positions = code.tiling.positions;
-  const std::int64_t large = code.operands[code.main].footprint() / policy.prefetched_divisor;
+  const std::int64_t large = code.operands[code.main].footprint() / code_policy.prefetched_divisor;
   const auto cost = [&](const Step& step, std::int64_t count) {
-    return cost_of(step, count, code);
+    return step_cost(step, count, code);
   };
   const auto note = [&](std::vector<int>& streams, const Step& step) {
     if (step.action != Action::Load && step.action != Action::Store) return;

@@ -27,8 +27,6 @@ using graph::Value;
 using Storage = Slot::Storage;
 using Action = Step::Action;
 
-constexpr TileCodePolicy policy{};
-
 class Compiler {
  public:
   Compiler(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa)
@@ -109,7 +107,7 @@ class Compiler {
       return add({Storage::Tile, type, 0, lines * line + packet * size_of(type), line});
     }
     // Lines that are a large power of two apart would compete for a few cache sets.
-    if (!one_line && lines > 1 && line % policy.colliding_stride == 0) line += cache_line;
+    if (!one_line && lines > 1 && line % code_policy.colliding_stride == 0) line += cache_line;
     return add({.storage = scope == Scope::Row ? Storage::Rows : Storage::Tile,
                 .type = type,
                 .bytes = one_line ? line : lines * line,
@@ -248,7 +246,7 @@ class Compiler {
       in[i] = read(node.args[i], node.scope);
       if (graph_[node.args[i]].scope == Scope::Element) effort_[value] += effort_[node.args[i]];
     }
-    effort_[value] = std::min(effort_[value], policy.worth_keeping);
+    effort_[value] = std::min(effort_[value], code_policy.worth_keeping);
     const DType from = graph_[node.args[node.op == Op::Select ? 1 : 0]].type;
     if (node.op == Op::Div && is_float(from)) {
       if (const int factor = exact_reciprocal(in[1]); factor != 0) {
@@ -292,7 +290,7 @@ class Compiler {
     if (index == 0) return false;
     if (index < 0 || slot(index).storage != Storage::Tile || code_.is_one_tile()) return true;
     const std::int64_t bytes = slot(index).bytes * ceil_div(layout_.length, tiling_.positions);
-    if (effort_[value] < policy.worth_keeping || bytes > spare_bytes_) return false;
+    if (effort_[value] < code_policy.worth_keeping || bytes > spare_bytes_) return false;
     spare_bytes_ -= bytes;
     slot(index).storage = Storage::Kept;
     code_.kept_slots.push_back(index);

@@ -13,8 +13,6 @@
 namespace treefold::cpu {
 namespace {
 
-constexpr TileCodePolicy policy{};
-
 class TileExecutable final : public backend::Executable {
  public:
   TileExecutable(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa)
@@ -71,7 +69,7 @@ class TileExecutable final : public backend::Executable {
   /// Those that the work on so many states can keep busy.
   int threads_for(std::int64_t states) const {
     return static_cast<int>(
-        std::min<std::int64_t>(tiling_.threads, 1 + states / policy.states_per_thread));
+        std::min<std::int64_t>(tiling_.threads, 1 + states / code_policy.states_per_thread));
   }
 
   std::int64_t rows_;

@@ -15,8 +15,6 @@ using graph::Node;
 using graph::Op;
 using graph::Value;
 
-constexpr CostPolicy policy{};
-
 /// The narrow value that `value` widens, or else `value` itself.
 Value before_widening(const Graph& graph, Value value) {
   if (graph[value].op != Op::Cast) return value;
@@ -188,13 +186,13 @@ int cost_of(Op op, DType type) {
     case Op::Length:
     case Op::Field: return 0;
     case Op::Exp:
-    case Op::ExpNonPositive: return policy.exp * vectors * vectors;
+    case Op::ExpNonPositive: return cost_policy.exp * vectors * vectors;
     case Op::Div:
-    case Op::Sqrt: return policy.divide * vectors;
+    case Op::Sqrt: return cost_policy.divide * vectors;
     case Op::Log:
-    case Op::Tanh: return policy.log * vectors * vectors;
-    case Op::Fold: return policy.fold * vectors;
-    default: return policy.simple * vectors;
+    case Op::Tanh: return cost_policy.log * vectors * vectors;
+    case Op::Fold: return cost_policy.fold * vectors;
+    default: return cost_policy.simple * vectors;
   }
 }
 

@@ -11,13 +11,6 @@
 #include "backend/cpu/schedule/policy.hpp"
 
 namespace treefold::cpu {
-namespace {
-
-constexpr TileCodePolicy policy{};
-
-}  // namespace
-
-using Action = Step::Action;
 
 Interpreter::Interpreter(const TileCode& code, std::span<void* const> operands, void* workspace)
     : code_(code),
@@ -31,7 +24,7 @@ Interpreter::Interpreter(const TileCode& code, std::span<void* const> operands, 
   for (int slot = 0; slot < std::ssize(code.slots); ++slot) views_[slot] = home(slot);
   // Folds along lines leave a packet's other lanes alone, and stale ones could be slow subnormals.
   // That matters only where they are a large part of a block.
-  if (tiling_.along && tiling_.rows <= policy.max_cleared_rows) {
+  if (tiling_.along && tiling_.rows <= code_policy.max_cleared_rows) {
     std::memset(scratch_ + code.stack_area.first, 0, code.stack_area.count);
   }
 }
@@ -202,28 +195,28 @@ inline void Interpreter::execute(const Step& step, const Tile& tile) {
   TileView& out = views_[step.out];
   const auto& [a, b, c] = step.in;
   switch (step.action) {
-    case Action::Load: return load(step, tile);
-    case Action::Fold: return fold(step, tile);
-    case Action::Map:
-    case Action::Chain: {
+    case Step::Action::Load: return load(step, tile);
+    case Step::Action::Fold: return fold(step, tile);
+    case Step::Action::Map:
+    case Step::Action::Chain: {
       const auto [lines, width] = tile.extent();
       const Extent extent{out.line == 0 ? 1 : lines, width};
-      if (step.action == Action::Chain) {
+      if (step.action == Step::Action::Chain) {
         return code_.isa->chain(step.links, views_, extent, prefetcher_);
       }
       return step.kernel(out, views_[a], views_[b], views_[c], extent, prefetcher_);
     }
-    case Action::BindOutput: return bind_output(step, tile);
-    case Action::Store:
+    case Step::Action::BindOutput: return bind_output(step, tile);
+    case Step::Action::Store:
       if (views_[a].data != home(a).data || !stores(a)) return;
       return code_.operands[step.index].store(base(step.index), tile, views_[a], prefetcher_);
-    case Action::Broadcast: {
+    case Step::Action::Broadcast: {
       const int size = size_of(code_.slots[a].type);
       return code_.isa->copy(size)(out.data, views_[a].data, {packet, size, 0},
                                    {rows_.count, out.line, size}, prefetcher_);
     }
-    case Action::Alarm: return raise_alarm(step);
-    case Action::Position:
+    case Step::Action::Alarm: return raise_alarm(step);
+    case Step::Action::Position:
       if (tile.along) {
         return code_.isa->sequence(out.data, tile.positions.count, tile.positions.first, 1);
       }
@@ -288,7 +281,7 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
     // If a line is a little over a power of two long, its excess is cheaper to fold alone than to
     // carry up through every level of the kernel's tree.
     const bool has_excess =
-        tile.along && count - floor_pow2(count) <= count / policy.excess_divisor;
+        tile.along && count - floor_pow2(count) <= count / code_policy.excess_divisor;
     if (kernel.ranges == FoldRanges::Subtrees && (count > kernel.max_ragged || has_excess)) {
       count = floor_pow2(count);
     }

@@ -19,8 +19,6 @@ using graph::Op;
 using graph::Scope;
 using graph::Value;
 
-constexpr CodegenPolicy policy{};
-
 class GraphWriter {
  public:
   explicit GraphWriter(const LaunchSpec& spec)
@@ -190,7 +188,7 @@ class GraphWriter {
     const auto is_constant = [&](const Dims& strides, int count) {
       const std::int64_t stride = strides.back();
       return stride == 0 || stride == a.size || stride == std::int64_t{count} * a.size ||
-             (is_narrow && std::abs(stride) < policy.max_constant_stride * a.size);
+             (is_narrow && std::abs(stride) < codegen_policy.max_constant_stride * a.size);
     };
     const auto step = [&](const Dims& strides, std::string_view axes, int count) {
       if (is_constant(strides, count)) return std::to_string(strides.back());
@@ -226,7 +224,7 @@ class GraphWriter {
         "wanted) {{");
     for (const int i : inputs(Scope::Element)) {
       const int first =
-          spec_.schedule.loads > policy.few_loads ? first_pass(graph_.inputs()[i]) : 1;
+          spec_.schedule.loads > codegen_policy.few_loads ? first_pass(graph_.inputs()[i]) : 1;
       line(
           "  if (!TF_ONE_STEP || pass == {0} || pass > {2}) load(t, access_{1}(t->p), pack->in{1}, "
           "first, count, wanted);",

@@ -14,8 +14,6 @@
 namespace treefold::gpu {
 namespace {
 
-constexpr CodegenPolicy policy{};
-
 // Each file uses those before it.
 // clang-format off
 constexpr std::string_view addressing =
@@ -105,7 +103,7 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"FIXED_LENGTH", one_chunk && s.lanes == 1 ? layout.length : 0},
       {"EVEN", layout.length == s.pieces * s.piece_positions()},
       {"TESTS_FULLNESS", layout.length >= s.chunk_positions() &&
-                             layout.rows * layout.length >= policy.min_two_path_elements},
+                             layout.rows * layout.length >= codegen_policy.min_two_path_elements},
       {"TAIL", layout.length % s.depth},
       {"KEPT_RANK", layout.kept.size()},
       {"REDUCED_RANK", layout.reduced.size()},

@@ -12,18 +12,16 @@ namespace {
 
 using graph::LayoutClass;
 
-constexpr MappingPolicy policy{};
-
 /// Whether a few interleaved rows should share each pack.
 bool is_narrow(const TaskTraits& traits) {
   const bool has_lines = traits.layout.kept.size() == 1 || traits.layout.reduced.size() == 1 ||
-                         traits.layout.reduced.back() >= policy.min_narrow_line;
+                         traits.layout.reduced.back() >= mapping_policy.min_narrow_line;
   return traits.is_interleaved() && has_lines && traits.plane > 1 &&
          traits.layout.kept.back() <= (traits.is_heavy && traits.size > 2
-                                           ? policy.max_heavy_narrow_rows
-                                           : policy.max_narrow_rows) &&
-         traits.position_step < policy.near_bytes &&
-         traits.layout.length >= policy.min_narrow_length;
+                                           ? mapping_policy.max_heavy_narrow_rows
+                                           : mapping_policy.max_narrow_rows) &&
+         traits.position_step < mapping_policy.near_bytes &&
+         traits.layout.length >= mapping_policy.min_narrow_length;
 }
 
 /// Whether the next row is nearer in memory than the next slab of this one.
@@ -33,9 +31,9 @@ bool reads_across(const TaskTraits& traits) {
   const bool has_short_slabs =
       layout.reduced.size() > 1 &&
       (layout.kind == LayoutClass::Transposed ||
-       layout.reduced.back() * std::abs(traits.position_step) < policy.near_bytes);
-  return has_short_slabs && traits.row_step != 0 && traits.row_step <= policy.near_bytes &&
-         layout.kept.back() >= policy.min_column_rows;
+       layout.reduced.back() * std::abs(traits.position_step) < mapping_policy.near_bytes);
+  return has_short_slabs && traits.row_step != 0 && traits.row_step <= mapping_policy.near_bytes &&
+         layout.kept.back() >= mapping_policy.min_column_rows;
 }
 
 Schedule choose_mapping(const TaskTraits& traits) {

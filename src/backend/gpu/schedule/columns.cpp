@@ -14,45 +14,46 @@
 namespace treefold::gpu {
 namespace {
 
-constexpr ColumnsPolicy policy{};
-
 /// A vector of rows where they are aligned; otherwise as few as make a load worth its while.
 int choose_width(const TaskTraits& traits, Schedule s) {
   const graph::Layout& layout = traits.layout;
   const int bytes = s.depth * traits.size;
   if (traits.row_step != bytes) return 1;
   // With few groups, joining their many workers would take longer than the loads.
-  if (traits.is_heavy && layout.kept.back() * traits.size <= policy.narrow_heavy_bytes) return 1;
+  if (traits.is_heavy && layout.kept.back() * traits.size <= columns_policy.narrow_heavy_bytes)
+    return 1;
   // A thread with less than a sector to itself in each line would leave the rest for its next load.
   if (layout.kept.back() * traits.size <= vector_bytes && layout.kept.size() > 1 && s.depth == 1) {
     return pow2_within({word_bytes / traits.size, layout.kept.back() & -layout.kept.back()});
   }
   const int most =
       pow2_within({vector_bytes / bytes, traits.max_width / 2, layout.kept.back(),
-                   layout.length > policy.short_row ? vector_bytes : traits.max_stored});
+                   layout.length > columns_policy.short_row ? vector_bytes : traits.max_stored});
   s.width = most;
   while (s.width > 1 && access_of(traits.task, layout.main, s).alignment < s.width * bytes) {
     s.width /= 2;
   }
-  if (layout.kept.back() < policy.min_shifted_columns ||
-      (traits.is_heavy && layout.length > policy.tiny_row)) {
+  if (layout.kept.back() < columns_policy.min_shifted_columns ||
+      (traits.is_heavy && layout.length > columns_policy.tiny_row)) {
     return s.width;
   }
-  const int least_bytes = layout.length < policy.tiny_row ? vector_bytes
-                          : s.width * bytes < word_bytes  ? 2 * word_bytes
-                                                          : word_bytes;
+  const int least_bytes = layout.length < columns_policy.tiny_row ? vector_bytes
+                          : s.width * bytes < word_bytes          ? 2 * word_bytes
+                                                                  : word_bytes;
   return std::max(s.width, pow2_within({least_bytes / bytes, most}));
 }
 
-int choose_loads(const TaskTraits& traits, const Schedule& s) {
+int column_loads(const TaskTraits& traits, const Schedule& s) {
   const int pack_bytes = s.width * s.depth * traits.size;
-  const bool needs_more = traits.is_heavy && s.width > 2 && traits.bytes >= policy.heavy_task_bytes;
-  const int bytes_in_flight = needs_more ? policy.heavy_bytes_in_flight : policy.bytes_in_flight;
+  const bool needs_more =
+      traits.is_heavy && s.width > 2 && traits.bytes >= columns_policy.heavy_task_bytes;
+  const int bytes_in_flight =
+      needs_more ? columns_policy.heavy_bytes_in_flight : columns_policy.bytes_in_flight;
   const bool is_streaming = traits.passes == 1 && !traits.is_small;
-  const int usual = is_streaming
-                        ? std::clamp(bytes_in_flight / pack_bytes, policy.loads,
-                                     needs_more ? policy.max_heavy_loads : policy.max_loads)
-                        : policy.loads;
+  const int usual = is_streaming ? std::clamp(bytes_in_flight / pack_bytes, columns_policy.loads,
+                                              needs_more ? columns_policy.max_heavy_loads
+                                                         : columns_policy.max_loads)
+                                 : columns_policy.loads;
   return pow2_within({traits.config.loads > 0 ? traits.config.loads : usual,
                       ceil_pow2(ceil_div(traits.layout.length, s.depth))});
 }
@@ -71,14 +72,15 @@ void deepen(const TaskTraits& traits, Schedule& s) {
 
 /// The threads that keep one compute unit's share of memory busy.
 int busy_threads(const TaskTraits& traits, const Schedule& s, bool is_large) {
-  if (traits.is_heavy && !is_large && traits.bytes >= policy.modest_task_bytes) {
-    return s.width > 1 || traits.bytes < policy.medium_task_bytes
-               ? policy.heavy_busy_threads
-               : policy.heavy_narrow_busy_threads;
+  if (traits.is_heavy && !is_large && traits.bytes >= columns_policy.modest_task_bytes) {
+    return s.width > 1 || traits.bytes < columns_policy.medium_task_bytes
+               ? columns_policy.heavy_busy_threads
+               : columns_policy.heavy_narrow_busy_threads;
   }
-  return traits.is_heavy || s.width * s.chunk_positions() * traits.size < policy.deep_chunk_bytes
-             ? policy.busy_threads
-             : policy.deep_busy_threads;
+  return traits.is_heavy ||
+                 s.width * s.chunk_positions() * traits.size < columns_policy.deep_chunk_bytes
+             ? columns_policy.busy_threads
+             : columns_policy.deep_busy_threads;
 }
 
 /// Divides a block among workers and groups, so that there are about `enough` threads in all.
@@ -87,55 +89,57 @@ void choose_block(const TaskTraits& traits, Schedule& s, int load_bytes, std::in
   const std::int64_t groups = s.groups(traits.layout);
   // Small blocks spread a task of few waves more evenly over the compute units.
   const bool is_uneven = traits.is_heavy && traits.passes == 1 &&
-                         traits.bytes >= policy.medium_task_bytes &&
-                         (!is_large || traits.size <= 2) && groups > policy.many_groups;
-  const int threads = traits.block_threads(is_uneven ? policy.small_block_threads : policy.threads);
-  s.workers = pow2_within(
-      {threads, ceil_pow2(traits.chunks(s)),
-       traits.passes > 1
-           ? threads
-           : ceil_pow2(ceil_div(enough * (is_large ? policy.large_task_waves : 1), groups))});
+                         traits.bytes >= columns_policy.medium_task_bytes &&
+                         (!is_large || traits.size <= 2) && groups > columns_policy.many_groups;
+  const int threads =
+      traits.block_threads(is_uneven ? columns_policy.small_block_threads : columns_policy.threads);
+  s.workers =
+      pow2_within({threads, ceil_pow2(traits.chunks(s)),
+                   traits.passes > 1
+                       ? threads
+                       : ceil_pow2(ceil_div(
+                             enough * (is_large ? columns_policy.large_task_waves : 1), groups))});
   s.workers = traits.may_share ? std::max(s.workers, traits.must_share ? 2 : 1) : 1;
 
   // A block's groups together read at least a cache line, and two where that needs no more pieces.
   const bool stays_whole =
       groups * std::min(s.workers, threads / std::max(cache_line_bytes / load_bytes,
-                                                      policy.min_side_by_side)) >=
+                                                      columns_policy.min_side_by_side)) >=
       enough;
   const std::int64_t side_by_side = pow2_within(
       {traits.config.lanes > 0
            ? traits.config.lanes
            : std::max((stays_whole ? cache_line_bytes : 2 * cache_line_bytes) / load_bytes,
-                      policy.min_side_by_side),
+                      columns_policy.min_side_by_side),
        threads / 2, max_lanes});
   const std::int64_t least_groups = groups < 2 * side_by_side ? groups : side_by_side;
   s.workers = pow2_within({s.workers, std::max<std::int64_t>(threads / least_groups, 1)});
   s.groups_per_block = static_cast<int>(least_groups == groups ? groups : threads / s.workers);
   // Of a few blocks side by side, none should be nearly empty.
-  if (groups < policy.few_blocks * s.groups_per_block) {
+  if (groups < columns_policy.few_blocks * s.groups_per_block) {
     s.groups_per_block = even_share(groups, s.groups_per_block);
   }
 }
 
 /// A task of a few MiB ends sooner in one launch, if blocks one sector wide fill half the device.
 std::optional<Schedule> in_one_launch(const TaskTraits& traits) {
-  const int groups_per_block = policy.one_launch_groups;
+  const int groups_per_block = columns_policy.one_launch_groups;
   const graph::Layout& layout = traits.layout;
   const int width = std::max(word_bytes / traits.size, 1);
   if (traits.config != backend::TuningConfig{} || traits.task.graph.rounds() == 0 ||
-      traits.passes > 1 || traits.is_small || traits.bytes > policy.one_launch_bytes ||
+      traits.passes > 1 || traits.is_small || traits.bytes > columns_policy.one_launch_bytes ||
       traits.row_step != traits.size || layout.reduced.size() > 1 ||
-      layout.length < policy.min_one_launch_length ||
-      layout.length > policy.max_one_launch_length ||
+      layout.length < columns_policy.min_one_launch_length ||
+      layout.length > columns_policy.max_one_launch_length ||
       layout.kept.back() < groups_per_block * width ||
       2 * layout.rows < traits.units * groups_per_block * width) {
     return {};
   }
   Schedule s{.mapping = Mapping::Columns,
              .width = std::min(width, traits.max_width),
-             .depth = policy.one_launch_depth,
+             .depth = columns_policy.one_launch_depth,
              .groups_per_block = groups_per_block};
-  s.workers = traits.block_threads(policy.one_launch_threads) / groups_per_block;
+  s.workers = traits.block_threads(columns_policy.one_launch_threads) / groups_per_block;
   s.steps = ceil_pow2(ceil_div(traits.chunks(s), s.workers));
   s.workers = static_cast<int>(ceil_div(traits.chunks(s), s.steps));
   return traits.fits_shared_memory(s) ? std::optional(s) : std::nullopt;
@@ -144,11 +148,12 @@ std::optional<Schedule> in_one_launch(const TaskTraits& traits) {
 /// In a modest task, a second launch for a few pieces costs more than larger, narrower blocks that
 /// take whole rows.
 void join_few_pieces(const TaskTraits& traits, Schedule& s, int load_bytes) {
-  const std::int64_t most = std::min<std::int64_t>(
-      policy.joined_bytes / std::max<std::int64_t>(traits.bytes, 1), policy.max_joined_pieces);
+  const std::int64_t most =
+      std::min<std::int64_t>(columns_policy.joined_bytes / std::max<std::int64_t>(traits.bytes, 1),
+                             columns_policy.max_joined_pieces);
   if (s.pieces == 1 || s.pieces > most) return;
   if (traits.config != backend::TuningConfig{} || traits.passes > 1 ||
-      traits.state_bytes > policy.max_state_bytes) {
+      traits.state_bytes > columns_policy.max_state_bytes) {
     return;
   }
   Schedule whole = s;
@@ -158,7 +163,7 @@ void join_few_pieces(const TaskTraits& traits, Schedule& s, int load_bytes) {
     whole.groups_per_block /= 2;
   }
   whole.workers =
-      pow2_within({traits.block_threads(policy.one_launch_threads) / whole.groups_per_block,
+      pow2_within({traits.block_threads(columns_policy.one_launch_threads) / whole.groups_per_block,
                    ceil_pow2(traits.chunks(s))});
   traits.set_steps_and_pieces(whole, 1, 1);
   if (whole.group_blocks(traits.layout) >= traits.units / 2) s = whole;
@@ -174,41 +179,44 @@ Schedule schedule_columns(const TaskTraits& traits) {
     s.depth = traits.depth_up_to(vector_bytes / traits.size);
   }
   s.width = choose_width(traits, s);
-  s.loads = choose_loads(traits, s);
+  s.loads = column_loads(traits, s);
   while (traits.must_share && s.loads > 1 && traits.chunks(s) < 2) s.loads /= 2;
   const int load_bytes = s.width * s.depth * traits.size;
   if (traits.passes == 1 && s.depth == 1 && !traits.is_small) deepen(traits, s);
 
   // Pieces cost writes, and joins cost instructions, so a modest task has only as many threads as
   // keep memory busy. A large one has several waves of them, so that the last matters little.
-  const bool is_large = traits.bytes >= policy.large_task_bytes && traits.passes == 1;
+  const bool is_large = traits.bytes >= columns_policy.large_task_bytes && traits.passes == 1;
   const std::int64_t enough = std::int64_t{traits.units} * busy_threads(traits, s, is_large);
   choose_block(traits, s, load_bytes, enough, is_large);
 
   const bool is_quick = traits.is_small && traits.chunks(s) <= 2 * s.workers;
   // Where a plane spans several workers, they touch the fewest cache lines if each takes one step.
-  const bool is_narrow =
-      s.width == 1 && layout.rows * traits.size <= policy.narrow_bytes && traits.passes == 1;
+  const bool is_narrow = s.width == 1 && layout.rows * traits.size <= columns_policy.narrow_bytes &&
+                         traits.passes == 1;
   const std::int64_t one_wave = enough / s.threads();
   Schedule waves = s;
-  traits.set_steps_and_pieces(waves, policy.large_blocks_per_unit * traits.units,
-                              ceil_div(policy.positions_per_state_byte * traits.state_bytes,
+  traits.set_steps_and_pieces(waves, columns_policy.large_blocks_per_unit * traits.units,
+                              ceil_div(columns_policy.positions_per_state_byte * traits.state_bytes,
                                        s.chunk_positions() * s.workers));
   traits.set_steps_and_pieces(s,
                               is_quick    ? 1
                               : is_narrow ? std::numeric_limits<std::int64_t>::max()
                                           : one_wave,
                               1);
-  if (is_large && !is_narrow && waves.blocks(layout) >= policy.min_waves * one_wave) s = waves;
+  if (is_large && !is_narrow && waves.blocks(layout) >= columns_policy.min_waves * one_wave)
+    s = waves;
   join_few_pieces(traits, s, load_bytes);
   traits.trim_groups(s);
   // Left alone, the compiler takes a few registers too many for the blocks of one wave.
-  if (traits.is_heavy && traits.passes == 1 && s.width > 1 && s.steps > policy.few_steps &&
-      traits.size <= 4 && traits.state_bytes <= policy.max_state_bytes) {
-    const bool is_lean = traits.task.graph.is_associative() && s.depth <= policy.lean_depth &&
-                         s.threads() % policy.small_block_threads == 0;
-    s.resident_blocks = std::clamp((is_lean ? policy.lean_resident : policy.resident) / s.threads(),
-                                   1, policy.max_resident_blocks);
+  if (traits.is_heavy && traits.passes == 1 && s.width > 1 && s.steps > columns_policy.few_steps &&
+      traits.size <= 4 && traits.state_bytes <= columns_policy.max_state_bytes) {
+    const bool is_lean = traits.task.graph.is_associative() &&
+                         s.depth <= columns_policy.lean_depth &&
+                         s.threads() % columns_policy.small_block_threads == 0;
+    s.resident_blocks =
+        std::clamp((is_lean ? columns_policy.lean_resident : columns_policy.resident) / s.threads(),
+                   1, columns_policy.max_resident_blocks);
   }
   return s;
 }

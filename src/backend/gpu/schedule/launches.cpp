@@ -14,8 +14,6 @@ namespace {
 
 using graph::Scope;
 
-constexpr LaunchPolicy policy{};
-
 /// An operand of a launch: part of one of the caller's, or of the workspace.
 struct Binding {
   int pointer = 0;
@@ -76,7 +74,7 @@ class Planner {
   /// Whether the states of neighbouring rows, rather than of one row's pieces, lie side by side.
   bool merges_across(const Schedule& split) const {
     return split.mapping == Mapping::Columns &&
-           task_.layout.kept.back() >= policy.rows_per_piece * split.pieces;
+           task_.layout.kept.back() >= launch_policy.rows_per_piece * split.pieces;
   }
 
   Bindings outputs(Scope scope) const {
@@ -120,7 +118,7 @@ class Planner {
     if (target_.capabilities.overlaps_launches) {
       // A small task also overlaps its neighbours on the stream. A large one does not: blocks that
       // start early crowd onto the compute units that were free first.
-      spec.follows = spec.leads = graph::bytes_moved(task_) <= CommonPolicy{}.small_task_bytes;
+      spec.follows = spec.leads = graph::bytes_moved(task_) <= common_policy.small_task_bytes;
       if (!launches_.specs.empty()) launches_.specs.back().leads = spec.follows = true;
     }
     return launches_.specs.emplace_back(std::move(spec));
@@ -209,7 +207,7 @@ Launches plan_retry_in_launches(const graph::FoldTask& usual, const graph::Graph
     rest.layout.main += static_cast<int>(std::ssize(known) - inputs);
   }
   const backend::TuningConfig few_blocks{.strategy = config.strategy,
-                                         .oversubscribe = policy.retry_blocks_per_unit};
+                                         .oversubscribe = launch_policy.retry_blocks_per_unit};
   Planner(rest, operands, workspace, target, launches)
       .plan(choose_schedule(rest, few_blocks, target));
 

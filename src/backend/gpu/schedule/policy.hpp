@@ -22,6 +22,7 @@ struct CommonPolicy {
   int max_merged_pieces = 1 << 15;   ///< One cluster merges that many in a microsecond or two.
   int short_line = 8;                ///< A pack may take in several lines that are shorter.
 };
+inline constexpr CommonPolicy common_policy{};
 
 /// choose.cpp: which mapping a layout gets.
 struct MappingPolicy {
@@ -34,6 +35,7 @@ struct MappingPolicy {
   int near_bytes = 64;      ///< Neighbouring threads that read this close together share sectors.
   int min_column_rows = 8;  ///< Neighbouring rows that make `Columns` worth choosing.
 };
+inline constexpr MappingPolicy mapping_policy{};
 
 /// rows.cpp: `Rows` and `NarrowColumns`.
 struct RowsPolicy {
@@ -126,6 +128,7 @@ struct RowsPolicy {
   int few_loads = 4;
   int max_resident_blocks = 16;
 };
+inline constexpr RowsPolicy rows_policy{};
 
 /// columns.cpp: `Columns`.
 struct ColumnsPolicy {
@@ -192,6 +195,7 @@ struct ColumnsPolicy {
   int lean_depth = 8;
   int max_resident_blocks = 8;
 };
+inline constexpr ColumnsPolicy columns_policy{};
 
 /// short_rows.cpp: `ShortRows` and `StagedRows`.
 struct ShortRowsPolicy {
@@ -206,6 +210,7 @@ struct ShortRowsPolicy {
   int large_pack_threads = 64;
   int large_pack_bytes = 256;
 };
+inline constexpr ShortRowsPolicy short_rows_policy{};
 
 /// transposed.cpp: reading slabs where they lie.
 struct TransposedPolicy {
@@ -241,12 +246,14 @@ struct TransposedPolicy {
   int cached_step = 24;
   std::int64_t cached_bytes = 64 * kib;
 };
+inline constexpr TransposedPolicy transposed_policy{};
 
 /// slabs.cpp: which axis neighbouring threads read along.
 struct SlabPolicy {
   int long_axis = 8;      ///< The densest axis leads if it is this long.
   int long_partner = 32;  ///< Otherwise a later one that shares its sectors does, if this long.
 };
+inline constexpr SlabPolicy slab_policy{};
 
 /// gathered.cpp: `Gathered` and `Skewed`.
 struct GatheredPolicy {
@@ -276,6 +283,7 @@ struct GatheredPolicy {
   int max_capped_state_bytes = 16;  ///< With larger states, registers are not capped.
   int max_resident_blocks = 16;
 };
+inline constexpr GatheredPolicy gather_policy{};
 
 /// staging.cpp and schedule.cpp: how a block's threads gather its copy.
 struct StagingPolicy {
@@ -287,6 +295,7 @@ struct StagingPolicy {
   int short_line = 16;
   int short_skewed_line = 8;
 };
+inline constexpr StagingPolicy staging_policy{};
 
 /// output_transpose.cpp: tiles of groups.
 struct GroupTilePolicy {
@@ -295,6 +304,7 @@ struct GroupTilePolicy {
   int max_narrow_height = 16;
   int store_weight = 17;  ///< Times the square root of the stores per load, it is the best height.
 };
+inline constexpr GroupTilePolicy group_tile_policy{};
 
 /// launches.cpp.
 struct LaunchPolicy {
@@ -303,6 +313,7 @@ struct LaunchPolicy {
   /// With so many neighbouring rows for each piece, the states are laid out and merged as columns.
   int rows_per_piece = 64;
 };
+inline constexpr LaunchPolicy launch_policy{};
 
 /// The files of codegen/.
 struct CodegenPolicy {
@@ -315,5 +326,6 @@ struct CodegenPolicy {
   /// the first pass.
   int few_loads = 2;
 };
+inline constexpr CodegenPolicy codegen_policy{};
 
 }  // namespace treefold::gpu

@@ -13,8 +13,6 @@
 namespace treefold::gpu {
 namespace {
 
-constexpr RowsPolicy policy{};
-
 std::int64_t packs(const TaskTraits& traits, const Schedule& s) {
   return ceil_div(traits.layout.length, s.depth);
 }
@@ -24,47 +22,50 @@ std::int64_t packs(const TaskTraits& traits, const Schedule& s) {
 /// sectors.
 int transposed_depth(const TaskTraits& traits) {
   const std::int64_t line = traits.layout.reduced.back();
-  if (traits.has_short_lines()) return policy.deep_transposed_depth;
+  if (traits.has_short_lines()) return rows_policy.deep_transposed_depth;
   if (traits.size > 2 ||
-      (line > policy.long_line && std::abs(traits.position_step) >= policy.wide_step)) {
+      (line > rows_policy.long_line && std::abs(traits.position_step) >= rows_policy.wide_step)) {
     return 0;
   }
-  return line <= policy.short_line ? policy.deep_transposed_depth : policy.shallow_transposed_depth;
+  return line <= rows_policy.short_line ? rows_policy.deep_transposed_depth
+                                        : rows_policy.shallow_transposed_depth;
 }
 
 int choose_depth(const TaskTraits& traits, int width) {
   const bool is_dense =
       std::abs(traits.position_step) == width * traits.size || traits.position_step == 0;
   const int vector =
-      is_dense ? vector_bytes / alignment_of(width * traits.size) : policy.strided_depth;
+      is_dense ? vector_bytes / alignment_of(width * traits.size) : rows_policy.strided_depth;
   // A small task runs each instruction once, from a cold cache, so the least code is the fastest.
-  const bool is_tiny =
-      traits.is_heavy && traits.plane > 1 &&
-      traits.layout.rows * traits.layout.length <= policy.tiny_elements_per_unit * traits.units;
+  const bool is_tiny = traits.is_heavy && traits.plane > 1 &&
+                       traits.layout.rows * traits.layout.length <=
+                           rows_policy.tiny_elements_per_unit * traits.units;
   const int wanted =
-      is_tiny ? pow2_within({vector, ceil_pow2(traits.layout.length) / policy.tiny_row_threads})
-              : vector;
+      is_tiny
+          ? pow2_within({vector, ceil_pow2(traits.layout.length) / rows_policy.tiny_row_threads})
+          : vector;
   const int depth = traits.depth_up_to(wanted);
   // Packs that straddle the end of an odd axis are read by the element, but still share shuffles.
   const bool streams = traits.passes == 1 && !traits.is_small;
   if (traits.layout.kind == graph::LayoutClass::Transposed && streams) {
     if (const int deeper = transposed_depth(traits)) return traits.straddling_depth_up_to(deeper);
   }
-  const int straddling =
-      pow2_within({std::max(wanted, policy.min_straddling_depth), policy.max_straddling_depth,
-                   traits.layout.length, traits.layout.reduced.back()});
-  return width == 1 && depth < std::min(wanted, policy.min_straddling_depth) && straddling > depth
+  const int straddling = pow2_within({std::max(wanted, rows_policy.min_straddling_depth),
+                                      rows_policy.max_straddling_depth, traits.layout.length,
+                                      traits.layout.reduced.back()});
+  return width == 1 && depth < std::min(wanted, rows_policy.min_straddling_depth) &&
+                 straddling > depth
              ? straddling
              : depth;
 }
 
 /// Whether a row that is held in registers between passes takes a cluster of many blocks.
 bool is_long_row(const TaskTraits& traits) {
-  return traits.layout.length > policy.long_row && traits.passes > 1;
+  return traits.layout.length > rows_policy.long_row && traits.passes > 1;
 }
 
 /// About 128 bytes a thread, as far as registers and the amount of work allow.
-int choose_loads(const TaskTraits& traits, const Schedule& s) {
+int row_loads(const TaskTraits& traits, const Schedule& s) {
   if (traits.config.loads > 0) return pow2_within({traits.config.loads});
 
   const int elements = s.width * s.depth;
@@ -74,24 +75,26 @@ int choose_loads(const TaskTraits& traits, const Schedule& s) {
     words += 2;  // Shifting takes words on both sides.
   }
   if (s.straddles(traits.layout)) words += s.depth / 2;  // Two addresses, and a choice of them.
-  const bool holds_more = is_long_row(traits) && (access.alignment >= word_bytes ||
-                                                  traits.layout.length > policy.long_unaligned_row);
-  const int most_elements = !traits.task.graph.has_element_output() ? policy.elements
-                            : holds_more                            ? policy.long_row_elements
-                                                                    : policy.emitted_elements;
+  const bool holds_more =
+      is_long_row(traits) &&
+      (access.alignment >= word_bytes || traits.layout.length > rows_policy.long_unaligned_row);
+  const int most_elements = !traits.task.graph.has_element_output() ? rows_policy.elements
+                            : holds_more                            ? rows_policy.long_row_elements
+                                                                    : rows_policy.emitted_elements;
   int loads = pow2_within(
-      {elements * traits.size <= word_bytes ? policy.small_pack_loads : policy.loads,
-       (s.width > 1 || words > policy.large_pack_words || is_long_row(traits) ? policy.more_words
-                                                                              : policy.words) /
+      {elements * traits.size <= word_bytes ? rows_policy.small_pack_loads : rows_policy.loads,
+       (s.width > 1 || words > rows_policy.large_pack_words || is_long_row(traits)
+            ? rows_policy.more_words
+            : rows_policy.words) /
            words,
        most_elements / elements});
 
   const std::int64_t all_packs = traits.bytes / (elements * traits.size);
   const int threads_per_unit =
-      traits.is_heavy ? policy.heavy_threads_per_unit : policy.threads_per_unit;
+      traits.is_heavy ? rows_policy.heavy_threads_per_unit : rows_policy.threads_per_unit;
   const int most_threads = traits.may_split && traits.passes == 1 && traits.is_heavy
-                               ? policy.split_row_threads
-                               : policy.row_threads;
+                               ? rows_policy.split_row_threads
+                               : rows_policy.row_threads;
   while (loads > 1 && all_packs / loads < threads_per_unit * traits.units &&
          packs(traits, s) / (loads / 2) <= most_threads) {
     loads /= 2;
@@ -107,14 +110,14 @@ void choose_lanes(const TaskTraits& traits, Schedule& s) {
     // In a row just over a power of two long, nearly half the loads fall past its end and are
     // skipped, so there may be twice as many.
     const bool is_sparse =
-        span >= policy.many_packs && 4 * packs(traits, s) <= 3 * span && traits.passes == 1;
-    if (is_sparse && span <= policy.loads * most && traits.config.loads == 0) {
-      s.loads = std::min(2 * s.loads, policy.loads);
+        span >= rows_policy.many_packs && 4 * packs(traits, s) <= 3 * span && traits.passes == 1;
+    if (is_sparse && span <= rows_policy.loads * most && traits.config.loads == 0) {
+      s.loads = std::min(2 * s.loads, rows_policy.loads);
     }
-    const std::int64_t usual =
-        std::max(span / std::min(s.loads, is_sparse ? policy.loads : policy.short_row_loads),
-                 std::min<std::int64_t>(
-                     span, span >= policy.many_packs ? policy.more_lanes : policy.few_lanes));
+    const std::int64_t usual = std::max(
+        span / std::min(s.loads, is_sparse ? rows_policy.loads : rows_policy.short_row_loads),
+        std::min<std::int64_t>(
+            span, span >= rows_policy.many_packs ? rows_policy.more_lanes : rows_policy.few_lanes));
     s.lanes =
         std::max(pow2_within({traits.config.lanes > 0 ? traits.config.lanes : usual, most}), 2);
     if (packs(traits, s) > s.lanes * std::min(s.loads, s.lanes) || traits.must_share) {
@@ -131,48 +134,49 @@ void choose_lanes(const TaskTraits& traits, Schedule& s) {
 /// takes the row alone, in several shorter chunks. Returns whether it does.
 bool take_in_steps(const TaskTraits& traits, Schedule& s) {
   const bool is_free = traits.config.loads == 0 && traits.config.lanes == 0 && !traits.must_share;
-  const bool is_ragged = traits.layout.length % s.chunk_positions() != 0 &&
-                         s.lanes * s.loads >= (traits.size <= 2 ? policy.narrow_ragged_chunk_packs
-                                                                : policy.ragged_chunk_packs) &&
-                         traits.chunks(s) <= (traits.size <= 2 ? policy.narrow_ragged_chunks : 1);
+  const bool is_ragged =
+      traits.layout.length % s.chunk_positions() != 0 &&
+      s.lanes * s.loads >= (traits.size <= 2 ? rows_policy.narrow_ragged_chunk_packs
+                                             : rows_policy.ragged_chunk_packs) &&
+      traits.chunks(s) <= (traits.size <= 2 ? rows_policy.narrow_ragged_chunks : 1);
   const bool is_sparse = 3 * traits.layout.length <= 2 * traits.chunks(s) * s.chunk_positions();
   const bool is_costly = s.width > 1 ? traits.size == 2 && (traits.is_heavy || is_sparse)
                                      : traits.is_heavy && traits.size <= 4;
   const bool has_many =
-      s.groups(traits.layout) >=
-      (s.width > 1 ? policy.wide_stepped_groups_per_unit : policy.stepped_groups_per_unit) *
-          traits.units;
+      s.groups(traits.layout) >= (s.width > 1 ? rows_policy.wide_stepped_groups_per_unit
+                                              : rows_policy.stepped_groups_per_unit) *
+                                     traits.units;
   if (!is_free || !is_ragged || !is_costly || !has_many || traits.passes > 1 ||
       s.straddles(traits.layout)) {
     return false;
   }
-  if (traits.size <= 2) s.loads = policy.stepped_loads;
+  if (traits.size <= 2) s.loads = rows_policy.stepped_loads;
   s.lanes = static_cast<int>(std::clamp<std::int64_t>(
-      ceil_pow2(packs(traits, s)) /
-          (s.width > 1 ? policy.wide_stepped_packs_per_lane : policy.stepped_packs_per_lane),
-      policy.min_stepped_lanes, s.lanes));
+      ceil_pow2(packs(traits, s)) / (s.width > 1 ? rows_policy.wide_stepped_packs_per_lane
+                                                 : rows_policy.stepped_packs_per_lane),
+      rows_policy.min_stepped_lanes, s.lanes));
   s.steps = ceil_pow2(traits.chunks(s));
   return true;
 }
 
 int usual_threads(const TaskTraits& traits, const Schedule& s) {
-  if (!traits.may_split) return policy.unsplit_threads;
+  if (!traits.may_split) return rows_policy.unsplit_threads;
   if (s.straddles(traits.layout) && traits.passes == 1 && !traits.is_small) {
-    return policy.small_block_threads;
+    return rows_policy.small_block_threads;
   }
-  const bool has_few_pieces = traits.layout.length * traits.size <= policy.many_pieces_bytes;
+  const bool has_few_pieces = traits.layout.length * traits.size <= rows_policy.many_pieces_bytes;
   return traits.is_heavy && traits.passes == 1 && !traits.is_small && has_few_pieces
-             ? policy.small_block_threads
-             : policy.threads;
+             ? rows_policy.small_block_threads
+             : rows_policy.threads;
 }
 
 /// Gives each worker of one block or cluster a single chunk, if that covers the row, pays and fits.
 /// The row then stays in registers between passes, and a small task needs no second launch.
 bool hold_on_chip(const TaskTraits& traits, Schedule& s) {
   const bool is_quick = traits.is_small &&
-                        (!traits.may_split ||
-                         traits.layout.length * traits.size <=
-                             (traits.is_heavy ? policy.heavy_on_chip_bytes : policy.on_chip_bytes));
+                        (!traits.may_split || traits.layout.length * traits.size <=
+                                                  (traits.is_heavy ? rows_policy.heavy_on_chip_bytes
+                                                                   : rows_policy.on_chip_bytes));
   if (traits.task.graph.rounds() == 0 || (traits.passes == 1 && !is_quick)) return false;
   const int max_cluster =
       s.lanes >= traits.limits.max_cluster_blocks ? traits.limits.max_cluster_blocks : 1;
@@ -204,11 +208,12 @@ void add_workers(const TaskTraits& traits, Schedule& s) {
     return;
   }
   while (s.steps > 1 &&
-         s.groups(traits.layout) * s.threads() < policy.full_unit_threads * traits.units) {
+         s.groups(traits.layout) * s.threads() < rows_policy.full_unit_threads * traits.units) {
     Schedule larger = s;
     larger.steps /= 2;
     larger.workers = static_cast<int>(ceil_div(traits.chunks(s), larger.steps));
-    if (larger.threads() > traits.limits.max_block_threads * policy.grown_block_sixteenths / 16 ||
+    if (larger.threads() >
+            traits.limits.max_block_threads * rows_policy.grown_block_sixteenths / 16 ||
         !traits.fits_shared_memory(larger)) {
       return;
     }
@@ -220,23 +225,25 @@ void add_workers(const TaskTraits& traits, Schedule& s) {
 int resident_threads(const TaskTraits& traits, const Schedule& s) {
   const int operands = traits.task.graph.operand_count();
   const bool has_weights = operands > 2;
-  if (operands > policy.max_capped_operands || traits.state_bytes > policy.max_capped_state_bytes) {
+  if (operands > rows_policy.max_capped_operands ||
+      traits.state_bytes > rows_policy.max_capped_state_bytes) {
     return 0;
   }
-  if (traits.size > 4 || traits.state_bytes > policy.narrow_state_bytes) {
-    return has_weights ? 0 : policy.wide_state_resident;
+  if (traits.size > 4 || traits.state_bytes > rows_policy.narrow_state_bytes) {
+    return has_weights ? 0 : rows_policy.wide_state_resident;
   }
   if (traits.task.graph.has_element_output() &&
-      s.loads * s.depth * s.width > policy.emitted_elements) {
-    return has_weights ? policy.very_crowded_resident : policy.crowded_resident;
+      s.loads * s.depth * s.width > rows_policy.emitted_elements) {
+    return has_weights ? rows_policy.very_crowded_resident : rows_policy.crowded_resident;
   }
-  if (!has_weights) return policy.resident;
+  if (!has_weights) return rows_policy.resident;
   if (traits.size == 4) {
-    return s.loads > policy.few_loads ? policy.very_crowded_resident : policy.crowded_resident;
+    return s.loads > rows_policy.few_loads ? rows_policy.very_crowded_resident
+                                           : rows_policy.crowded_resident;
   }
   const bool is_odd = access_of(traits.task, traits.layout.main, s).alignment < 8 ||
                       traits.layout.length % s.depth != 0;
-  return is_odd || operands > 3 ? policy.crowded_resident : policy.resident;
+  return is_odd || operands > 3 ? rows_policy.crowded_resident : rows_policy.resident;
 }
 
 }  // namespace
@@ -245,7 +252,7 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
   Schedule s{.mapping = mapping,
              .width = mapping == Mapping::Rows ? 1 : static_cast<int>(traits.layout.kept.back())};
   s.depth = choose_depth(traits, s.width);
-  s.loads = choose_loads(traits, s);
+  s.loads = row_loads(traits, s);
   choose_lanes(traits, s);
 
   const int threads = std::max(traits.block_threads(usual_threads(traits, s)), traits.plane);
@@ -255,16 +262,16 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
     // Memory is fastest when blocks take one step each, and so sweep through it in order. But
     // splitting costs a launch per pass, which a modest task of many rows does not earn back.
     const bool is_enough =
-        s.groups(traits.layout) >= policy.enough_groups_per_unit * traits.units &&
-        (traits.bytes < policy.large_task_bytes || traits.passes > 1);
+        s.groups(traits.layout) >= rows_policy.enough_groups_per_unit * traits.units &&
+        (traits.bytes < rows_policy.large_task_bytes || traits.passes > 1);
     const bool stays_whole =
-        is_enough || traits.layout.length * traits.size <= policy.whole_row_bytes;
+        is_enough || traits.layout.length * traits.size <= rows_policy.whole_row_bytes;
     const std::int64_t step_bytes = s.chunk_positions() * s.width * s.workers * traits.size;
     const int least_bytes = traits.is_heavy && !s.straddles(traits.layout)
-                                ? policy.min_heavy_piece_bytes
-                                : policy.min_piece_bytes;
+                                ? rows_policy.min_heavy_piece_bytes
+                                : rows_policy.min_piece_bytes;
     const std::int64_t least_steps =
-        traits.bytes >= policy.min_piece_task_bytes ? ceil_div(least_bytes, step_bytes) : 1;
+        traits.bytes >= rows_policy.min_piece_task_bytes ? ceil_div(least_bytes, step_bytes) : 1;
     traits.set_steps_and_pieces(s, stays_whole ? 1 : std::numeric_limits<std::int64_t>::max(),
                                 least_steps);
     if (is_enough) add_workers(traits, s);
@@ -272,7 +279,7 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
 
   if (s.cluster == 1) {
     s.groups_per_block =
-        pow2_within({traits.block_threads(policy.short_rows_threads) / (s.lanes * s.workers)});
+        pow2_within({traits.block_threads(rows_policy.short_rows_threads) / (s.lanes * s.workers)});
   }
   if (s.lanes > 1) {
     s.groups_per_block = std::max(s.groups_per_block, std::min(traits.plane, max_lanes) / s.lanes);
@@ -283,8 +290,8 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
   // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
   if (traits.passes > 1 && !traits.is_small) {
     const int nearest =
-        std::min(resident_threads(traits, s) + s.threads() / 2, policy.resident) / s.threads();
-    s.resident_blocks = std::clamp(nearest, 1, policy.max_resident_blocks);
+        std::min(resident_threads(traits, s) + s.threads() / 2, rows_policy.resident) / s.threads();
+    s.resident_blocks = std::clamp(nearest, 1, rows_policy.max_resident_blocks);
   }
   return s;
 }

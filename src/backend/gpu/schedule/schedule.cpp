@@ -5,17 +5,13 @@
 #include "backend/gpu/schedule/policy.hpp"
 
 namespace treefold::gpu {
-namespace {
-
-constexpr StagingPolicy policy{};
-
-}  // namespace
 
 bool Schedule::spans_lines(const graph::Layout& layout) const {
   const std::int64_t line = layout.reduced.back();
   if (!is_gathered()) return straddles(layout) && depth > line;
   // A gather that kept to such lines would have too few loads in flight.
-  return line < (mapping == Mapping::Skewed ? policy.short_skewed_line : policy.short_line) &&
+  return line < (mapping == Mapping::Skewed ? staging_policy.short_skewed_line
+                                            : staging_policy.short_line) &&
          line < slab_of(layout);
 }
 

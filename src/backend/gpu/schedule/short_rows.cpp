@@ -8,8 +8,6 @@
 namespace treefold::gpu {
 namespace {
 
-constexpr ShortRowsPolicy policy{};
-
 bool can_be_staged(const TaskTraits& traits, const Schedule& s) {
   const graph::Layout& layout = traits.layout;
   const int bytes = s.width * s.depth * traits.size;
@@ -19,7 +17,8 @@ bool can_be_staged(const TaskTraits& traits, const Schedule& s) {
           : layout.kept.size() == 2 && layout.operands[layout.main].kept_strides[0] == bytes;
   // Threads read the copy a word at a time, so packs of whole sectors would all use the same banks.
   return are_adjacent && traits.is_main_an_input() && bytes % sector_bytes != 0 &&
-         bytes <= policy.max_staged_bytes && s.width * s.depth <= policy.max_pack_elements;
+         bytes <= short_rows_policy.max_staged_bytes &&
+         s.width * s.depth <= short_rows_policy.max_pack_elements;
 }
 
 }  // namespace
@@ -29,10 +28,10 @@ std::optional<Schedule> schedule_short_rows(const TaskTraits& traits) {
   const bool is_dense =
       layout.kind == graph::LayoutClass::Rows && traits.position_step == traits.size;
   if (!is_dense && !traits.is_interleaved()) return {};
-  if (layout.reduced.size() > 1 || layout.length > policy.max_pack_elements) return {};
+  if (layout.reduced.size() > 1 || layout.length > short_rows_policy.max_pack_elements) return {};
   // With few rows, a thread's long chain of combines would be all that there is to wait for.
   if (traits.is_small && traits.is_heavy && traits.plane > 1 &&
-      layout.length > policy.max_heavy_length) {
+      layout.length > short_rows_policy.max_heavy_length) {
     return {};
   }
 
@@ -47,12 +46,12 @@ std::optional<Schedule> schedule_short_rows(const TaskTraits& traits) {
              .row_major = is_dense};
   const int row_bytes = s.depth * traits.size;
   const int wanted = traits.config.loads > 0 ? traits.config.loads * vector_bytes
-                                             : policy.max_direct_bytes / (emits ? 2 : 1);
+                                             : short_rows_policy.max_direct_bytes / (emits ? 2 : 1);
   s.width = is_dense ? pow2_within({wanted / row_bytes, layout.kept.back(), traits.max_stored})
                      : static_cast<int>(layout.kept.back());
-  s.groups_per_block = traits.block_threads(policy.threads);
+  s.groups_per_block = traits.block_threads(short_rows_policy.threads);
   const int bytes = s.width * row_bytes;
-  const bool is_direct = bytes <= policy.max_direct_bytes;
+  const bool is_direct = bytes <= short_rows_policy.max_direct_bytes;
   if (is_direct && bytes % 8 == 0 && access_of(traits.task, layout.main, s).alignment >= 8) {
     return s;
   }
@@ -61,10 +60,10 @@ std::optional<Schedule> schedule_short_rows(const TaskTraits& traits) {
     return is_direct ? std::optional(s) : std::nullopt;
   }
   s.mapping = Mapping::StagedRows;
-  s.groups_per_block =
-      traits.block_threads(bytes > policy.large_pack_bytes ? policy.large_pack_threads
-                           : bytes < vector_bytes          ? policy.threads
-                                                           : policy.staged_threads);
+  s.groups_per_block = traits.block_threads(
+      bytes > short_rows_policy.large_pack_bytes ? short_rows_policy.large_pack_threads
+      : bytes < vector_bytes                     ? short_rows_policy.threads
+                                                 : short_rows_policy.staged_threads);
   traits.trim_groups(s);
   return s;
 }

@@ -7,8 +7,6 @@
 namespace treefold::gpu {
 namespace {
 
-constexpr SlabPolicy policy{};
-
 /// Whether a stride is that of the whole leading axis, and short of a cache line.
 bool follows_leading_axis(const graph::Layout& layout, std::int64_t stride) {
   const int axis = leading_axis(layout);
@@ -22,7 +20,8 @@ bool follows_leading_axis(const graph::Layout& layout, std::int64_t stride) {
 int leading_axis(const graph::Layout& layout) {
   const Dims& strides = layout.operands[layout.main].reduced_strides;
   const int densest = layout.densest_reduced_axis();
-  if (densest + 1 < strides.size() && layout.reduced[densest] >= policy.long_axis) return densest;
+  if (densest + 1 < strides.size() && layout.reduced[densest] >= slab_policy.long_axis)
+    return densest;
   const auto is_near = [&](int axis) {
     return strides[axis] != 0 && std::abs(strides[axis]) < sector_bytes;
   };
@@ -31,8 +30,8 @@ int leading_axis(const graph::Layout& layout) {
   }
   // Where a later one has whole subtrees, the two are read together: see `inner_slab_of`.
   for (int axis = densest + 1; axis + 1 < strides.size(); ++axis) {
-    if (is_near(axis) && layout.reduced[axis] >= policy.long_partner &&
-        layout.positions_after(axis) % TransposedPolicy{}.long_subtree != 0) {
+    if (is_near(axis) && layout.reduced[axis] >= slab_policy.long_partner &&
+        layout.positions_after(axis) % transposed_policy.long_subtree != 0) {
       return axis;
     }
   }

@@ -7,8 +7,6 @@
 namespace treefold::gpu {
 namespace {
 
-constexpr StagingPolicy policy{};
-
 constexpr int bank_bytes = 128;  // Addresses this far apart share a bank.
 
 /// The positions that a thread copies at once, up to `most`. Slabs are cut into equal parts of that
@@ -23,8 +21,8 @@ std::int64_t choose_loads(std::int64_t slab, std::int64_t slabs, int threads, in
 void choose_runs(Staging& staging, std::int64_t piece, int readers, std::int64_t most) {
   for (std::int64_t loads = 1; loads <= most; ++loads) {
     const std::int64_t runs = round_up(ceil_div(piece + loads - 1, loads), readers);
-    if (loads == 1 || runs * (loads + policy.run_overhead) <
-                          staging.runs * (staging.loads + policy.run_overhead)) {
+    if (loads == 1 || runs * (loads + staging_policy.run_overhead) <
+                          staging.runs * (staging.loads + staging_policy.run_overhead)) {
       staging.runs = runs;
       staging.loads = loads;
     }
@@ -36,12 +34,12 @@ Staging gathered_staging(const Schedule& s, std::int64_t size, const graph::Layo
   const std::int64_t piece = s.piece_positions();
   const bool is_skewed = s.mapping == Mapping::Skewed;
   const std::int64_t most =
-      std::min<std::int64_t>(size > 4 ? policy.max_wide_loads : policy.max_loads,
+      std::min<std::int64_t>(size > 4 ? staging_policy.max_wide_loads : staging_policy.max_loads,
                              s.spans_lines(layout) ? sheet_of(layout) : layout.reduced.back());
   Staging staging;
   if (is_skewed) {
     choose_runs(staging, piece, s.threads() / s.groups_per_block,
-                std::min<std::int64_t>({most, piece, policy.max_skewed_loads}));
+                std::min<std::int64_t>({most, piece, staging_policy.max_skewed_loads}));
     staging.margin = round_up(staging.loads * size, vector_bytes);
     // Neighbouring threads write a pitch and a slab apart. If that is an odd number of vectors,
     // they use different banks.

@@ -11,8 +11,6 @@
 namespace treefold::gpu {
 namespace {
 
-constexpr CommonPolicy policy{};
-
 int widest_output(const graph::Graph& graph) {
   int widest = 1;
   for (const graph::Graph::Output& output : graph.outputs()) {
@@ -54,8 +52,8 @@ TaskTraits::TaskTraits(const graph::FoldTask& whole, const backend::TuningConfig
                                    [&](graph::Value fold) {
                                      return numerics::field_count(task.graph[fold].combiner()) > 1;
                                    })),
-      is_small(bytes <= policy.small_task_bytes),
-      max_width(pow2_within({policy.max_thread_state_bytes / state_bytes})),
+      is_small(bytes <= common_policy.small_task_bytes),
+      max_width(pow2_within({common_policy.max_thread_state_bytes / state_bytes})),
       max_stored(std::min(max_width, 2 * vector_bytes / widest_output(task.graph))) {}
 
 bool TaskTraits::is_interleaved() const {
@@ -74,7 +72,7 @@ int TaskTraits::straddling_depth_up_to(std::int64_t wanted) const {
 }
 
 bool TaskTraits::has_short_lines() const {
-  return layout.reduced.size() > 1 && layout.reduced.back() < policy.short_line;
+  return layout.reduced.size() > 1 && layout.reduced.back() < common_policy.short_line;
 }
 
 int TaskTraits::block_threads(int usual) const {
@@ -110,7 +108,8 @@ void TaskTraits::set_steps_and_pieces(Schedule& s, std::int64_t blocks,
   const auto pieces = [&](std::int64_t steps) { return ceil_div(chunks(s), s.workers * steps); };
   s.steps = ceil_pow2(pieces(1));
   while (s.steps / 2 >= least_steps &&
-         pieces(s.steps / 2) <= std::min<std::int64_t>(max_pieces(), policy.max_merged_pieces) &&
+         pieces(s.steps / 2) <=
+             std::min<std::int64_t>(max_pieces(), common_policy.max_merged_pieces) &&
          s.group_blocks(layout) * pieces(s.steps) < blocks) {
     s.steps /= 2;
   }
@@ -119,7 +118,7 @@ void TaskTraits::set_steps_and_pieces(Schedule& s, std::int64_t blocks,
 }
 
 void TaskTraits::trim_groups(Schedule& s) const {
-  const int least = static_cast<int>(ceil_div(policy.least_block_threads, s.lanes));
+  const int least = static_cast<int>(ceil_div(common_policy.least_block_threads, s.lanes));
   while (s.groups_per_block >= 2 * least && s.groups_per_block / 2 >= s.groups(layout)) {
     s.groups_per_block /= 2;
   }
