@@ -18,7 +18,7 @@ import treefold
 from bench import cases, latency, matmul, report
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
-from bench.machines import Cuda, Host, Machine
+from bench.machines import VALUES, Cuda, Host, Machine
 from bench.measure import Judge, Row, measure
 
 SUITES = {
@@ -53,6 +53,7 @@ def parse_arguments() -> argparse.Namespace:
     )
     add("--tuned", action="store_true", help="time Treefold with tuning too")
     add("--filter", type=re.compile, default="", metavar="REGEX", help="on 'GROUP: CASE'")
+    add("--values", default="normal", choices=VALUES, help="what float inputs hold")
     add("--every", type=int, default=1, metavar="N", help="run only every Nth case")
     add("--shrink", type=int, default=1, metavar="N", help="N times smaller inputs, as a trial")
     add("--seconds", type=float, help="CPU time for one contender on one case")
@@ -205,7 +206,9 @@ def run(arguments: argparse.Namespace, path: Path) -> bool:
     else:
         selected = select_cases(arguments)
         seconds = arguments.seconds or (0.1 if arguments.suite == "workloads" else 0.015)
-        machine = Host(selected, seconds) if arguments.device == "cpu" else Cuda(selected)
+        values = arguments.values
+        is_cpu = arguments.device == "cpu"
+        machine = Host(selected, seconds, values) if is_cpu else Cuda(selected, values)
         contenders = prepared(contenders, selected, machine)
         judge = None
         if not arguments.no_check:

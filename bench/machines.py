@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 import treefold
@@ -22,6 +23,14 @@ MIN_ROTATION_BYTES = 400_000_000
 MAX_INPUTS = 64
 ALIGNMENT = 256
 
+# What to make of standard normal values `x`, in a type whose greatest value is `top`.
+VALUES: dict[str, Callable[[Array, float], Array]] = {
+    "normal": lambda x, top: x,
+    "zeros": lambda x, top: x * 0,
+    "gradients": lambda x, top: (x / 8) ** 21,  # Most of their squares underflow in float32.
+    "huge": lambda x, top: x * (top / 8),  # Their sums overflow, so every row needs scaling.
+}
+
 
 def _spacings(case: Case) -> list[int]:
     """The elements that each operand takes up in the pool."""
@@ -32,13 +41,14 @@ def _spacings(case: Case) -> list[int]:
 class Machine(ABC):
     """Cuts the inputs of every case from one pool of random values for each type.
 
-    Floats are standard normal, integers uniform, and bools false, so `any` cannot stop early.
+    Floats are one of `VALUES`, integers uniform, and bools false, so `any` cannot stop early.
     """
 
     device: str
 
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sequence[Case], values: str) -> None:
         self._cases = cases
+        self._values = VALUES[values]
         self._pools: dict[str, Array] = {}
         info = next(each for each in treefold.devices() if each.device.startswith(self.device))
         self._rotation_bytes = max(MIN_ROTATION_BYTES, 3 * info.cache_bytes)
@@ -63,6 +73,9 @@ class Machine(ABC):
         sliced = dense[slices(case.ranges)]
         return self._permute(sliced, case.order) if case.order else sliced
 
+    def _from_normal(self, case: Case, x: Array) -> Array:
+        return self._values(x, float(ml_dtypes.finfo(case.numpy_dtype).max))
+
     @abstractmethod
     def _random(self, case: Case, size: int) -> Array: ...
 
@@ -79,8 +92,10 @@ class Host(Machine):
 
     device = "cpu"
 
-    def __init__(self, cases: Sequence[Case], seconds_per_case: float) -> None:
-        super().__init__(cases)
+    def __init__(
+        self, cases: Sequence[Case], seconds_per_case: float, values: str = "normal"
+    ) -> None:
+        super().__init__(cases, values)
         self._budget = seconds_per_case
 
     def _random(self, case: Case, size: int) -> Array:
@@ -98,6 +113,7 @@ class Host(Machine):
                 piece[:] = np.frombuffer(random.bytes(piece.nbytes), dtype)
             else:
                 piece[:] = random.standard_normal(piece.size, np.float32)
+                piece[:] = self._from_normal(case, piece)
 
         with ThreadPoolExecutor() as threads:
             list(threads.map(fill, range(0, size, step)))
@@ -128,10 +144,10 @@ class Cuda(Machine):
     _MIN_CALLS = 4
     _REPLAYS = 7
 
-    def __init__(self, cases: Sequence[Case]) -> None:
+    def __init__(self, cases: Sequence[Case], values: str = "normal") -> None:
         import torch
 
-        super().__init__(cases)
+        super().__init__(cases, values)
         self._torch = torch
         torch.manual_seed(0)
         # The default stream cannot be captured.
@@ -140,7 +156,7 @@ class Cuda(Machine):
     def _random(self, case: Case, size: int) -> Array:
         pool = self._torch.zeros(size, dtype=getattr(self._torch, case.dtype), device="cuda")
         if pool.is_floating_point():
-            pool.normal_()
+            pool = self._from_normal(case, pool.normal_())
         elif case.dtype != "bool":
             pool.view(self._torch.uint8).random_()
         self._torch.cuda.synchronize()
