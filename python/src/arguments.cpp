@@ -42,7 +42,9 @@ auto add_to(std::vector<Keyword>& keywords) {
 }  // namespace
 
 CallArguments::CallArguments(Reduction op, nb::handle input)
-    : x(input), options{.stream = x.stream()}, op_(op), rank_(x.view().rank()) {}
+    : x(input), op_(op), rank_(x.view().rank()) {
+  options.stream = x.stream();  // An initialiser list would first clear all 2 KB of the options.
+}
 
 CallArguments::CallArguments(Reduction op, nb::handle input, nb::handle axis,
                              const nb::dict& keywords)

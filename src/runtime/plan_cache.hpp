@@ -65,8 +65,10 @@ class PlanKey {
   }
 
  private:
-  void write(const void* data, std::size_t bytes) {
-    if (size_ + bytes > buffer_.size()) buffer_.resize(2 * (size_ + bytes));
+  /// Inlined, the copy is one move. As a call it takes a fifth of a small reduction's time.
+  [[gnu::always_inline]] void write(const void* data, std::size_t bytes) {
+    if (size_ + bytes > buffer_.size()) [[unlikely]]
+      buffer_.resize(2 * (size_ + bytes));
     std::memcpy(&buffer_[size_], data, bytes);
     size_ += bytes;
   }

@@ -33,29 +33,33 @@ void check_address(std::string_view role, std::size_t index, const void* address
   }
 }
 
+CallMemory own_memory(Device device, std::span<const TensorSpec> results,
+                      std::size_t workspace_bytes, Stream stream) {
+  CallMemory memory;
+  for (const TensorSpec& spec : results)
+    memory.results.push_back(Tensor::empty(spec, device, stream));
+  if (workspace_bytes > 0) {
+    const TensorSpec spec{DType::UInt8, {static_cast<std::int64_t>(workspace_bytes)}};
+    memory.workspace = Tensor::empty(spec, device, stream);
+  }
+  return memory;
+}
+
 CallMemory allocate(const Destination& destination, std::span<const TensorSpec> results,
                     std::size_t workspace_bytes, Stream stream) {
   if (!destination.out.empty()) results = {};
-  CallMemory memory;
-  if (destination.allocator) {
-    memory = destination.allocator(results, workspace_bytes);
-    const auto is_as_asked = [&](const Tensor& result, const TensorSpec& spec) {
-      return result.view().spec() == spec && result.device() == destination.device &&
-             result.view().is_contiguous();
-    };
-    if (!std::ranges::equal(memory.results, results, is_as_asked)) {
-      fail(ErrorKind::InvalidArgument,
-           "the allocator must give one dense tensor on {} for each result",
-           to_string(destination.device));
-    }
-  } else {
-    for (const TensorSpec& spec : results) {
-      memory.results.push_back(Tensor::empty(spec, destination.device, stream));
-    }
-    if (workspace_bytes > 0) {
-      const TensorSpec spec{DType::UInt8, {static_cast<std::int64_t>(workspace_bytes)}};
-      memory.workspace = Tensor::empty(spec, destination.device, stream);
-    }
+  CallMemory memory = destination.allocator
+                          ? destination.allocator(results, workspace_bytes)
+                          : own_memory(destination.device, results, workspace_bytes, stream);
+  const auto is_as_asked = [&](const Tensor& result, const TensorSpec& spec) {
+    const TensorView& view = result.view();
+    return view.dtype == spec.dtype && view.shape == spec.shape &&
+           view.device == destination.device && view.is_contiguous();
+  };
+  if (!std::ranges::equal(memory.results, results, is_as_asked)) {
+    fail(ErrorKind::InvalidArgument,
+         "the allocator must give one dense tensor on {} for each result",
+         to_string(destination.device));
   }
   for (const TensorView& out : destination.out) memory.results.emplace_back(nullptr, out);
   return memory;
