@@ -61,7 +61,8 @@ class Partial {
 /// the piece.
 ///
 /// It takes every op that needs one pass over the data, and `LogSumExp` when `shift` holds the
-/// result of `Max` on the whole tensor.
+/// result of `Max` on the whole tensor. For `Matmul` the cut axis is k, and `offset` must be a
+/// multiple of the block.
 Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
                 const ReduceOptions& options = {}, const std::optional<TensorView>& shift = {});
 

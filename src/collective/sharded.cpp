@@ -74,7 +74,10 @@ void check_shards(Exchange& exchange, const runtime::PartialHeader& own,
       require_same_as_first("reduce_sharded", fields(0), rank, fields(rank));
     }
     std::int64_t length = 0;
-    for (const ShardSummary& shard : shards) length += shard.length;
+    for (const ShardSummary& shard : shards) {
+      own.check_cut(length, shard.length);
+      length += shard.length;
+    }
     check_whole(own, length);
   } catch (const Error&) {
     exchange.finish();

@@ -141,8 +141,10 @@ graph::Task make_product(const Call& call, std::span<const TensorView> results,
   if (options.bias) operands.push_back(shapes.as_matrices(call.inputs[2].broadcast_to(call.shape)));
   operands.push_back(shapes.as_matrices(results[0]));
   const MatmulArithmetic arithmetic = matmul_arithmetic(a.dtype, options);
-  return graph::make_matmul_task(arithmetic.step, arithmetic.accumulator, arithmetic.block,
-                                 operands);
+  // No block changes an integer result, and short ones are slow.
+  const bool is_exact = arithmetic.step == MatmulStep::Integer;
+  return graph::make_matmul_task(arithmetic.step, arithmetic.accumulator,
+                                 is_exact ? default_fma_block : arithmetic.block, operands);
 }
 
 }  // namespace

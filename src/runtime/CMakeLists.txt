@@ -5,6 +5,7 @@ target_sources(treefold PRIVATE
   partial/header.cpp
   partial/partial.cpp
   partial/partial_fold.cpp
+  partial/product_shard.cpp
   partial/shard.cpp
   partial/state_graph.cpp
   partial/version1.cpp

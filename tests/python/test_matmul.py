@@ -24,6 +24,15 @@ def test_a_block_of_one_term_is_dot():
     assert "block 1" in treefold.explain("matmul", a, other=b.T, block=1).layout
 
 
+def test_k_may_be_cut_between_blocks():
+    a, b = normal(3, 100), normal(100, 7)
+    states = [
+        treefold.partial("matmul", a[:, k : k + 30], other=b[k : k + 30], offset=k, block=10)
+        for k in range(0, 100, 30)
+    ]
+    assert_same_bits(treefold.merge(states).finalize(), treefold.matmul(a, b, block=10))
+
+
 def test_a_linear_layer_of_pytorch():
     torch = need("torch")
     x, weight, bias = (torch.tensor(normal(*shape)).bfloat16() for shape in [(4, 99), (7, 99), [7]])

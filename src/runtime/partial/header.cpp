@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/integers.hpp"
 #include "ops/call.hpp"
 #include "ops/given_options.hpp"
 
@@ -107,7 +108,20 @@ Dims PartialHeader::shape(std::int64_t length) const {
 }
 
 std::int64_t PartialHeader::positions(std::int64_t length) const {
-  return element_count({length, reduced_length(shape_, reduced_)});
+  return element_count({ceil_div(length, block()), reduced_length(shape_, reduced_)});
+}
+
+std::int64_t PartialHeader::block() const {
+  const auto found = std::ranges::find(options_, "block", &Option::name);
+  return found == options_.end() ? 1 : static_cast<std::int64_t>(found->bits);
+}
+
+void PartialHeader::check_cut(std::int64_t offset, std::int64_t length) const {
+  if (length == 0 || offset % block() == 0) return;
+  fail(ErrorKind::InvalidArgument,
+       "{}: k is cut at {}, inside a block of {} terms, which cannot keep the bits; cut at a "
+       "multiple of `block`, or name one that divides the cuts",
+       to_string(op_), offset, block());
 }
 
 ReduceOptions PartialHeader::options(Device device) const {
@@ -124,7 +138,7 @@ TensorView shape_only(DType type, const Dims& shape, Device device) {
 }
 
 Reduction stored_op(std::uint64_t id) {
-  if (id < all_reductions().size()) return all_reductions()[id];
+  if (id < all_ops().size()) return all_ops()[id];
   fail(ErrorKind::InvalidFormat, "it names op {}, which this build lacks", id);
 }
 

@@ -35,6 +35,9 @@ class PartialHeader {
   Dims shape(std::int64_t length) const;
   std::int64_t positions(std::int64_t length) const;
 
+  /// Throws if a piece cannot start at this index of the cut axis, because it is inside a position.
+  void check_cut(std::int64_t offset, std::int64_t length) const;
+
   /// Each tensor among them is `shape_only`, and has no axes.
   ReduceOptions options(Device device = {}) const;
 
@@ -47,6 +50,9 @@ class PartialHeader {
 
     friend bool operator==(const Option&, const Option&) = default;
   };
+
+  /// The indices of the cut axis that share a position: a matrix product's `block`, or else 1.
+  std::int64_t block() const;
 
   Reduction op_;
   DType type_;

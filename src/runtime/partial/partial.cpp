@@ -104,6 +104,7 @@ PartialFold runtime::start_fold(const PartialHeader& header, const graph::Graph&
     fail(ErrorKind::InvalidArgument, "partial: offset {} is out of range for a length of {}",
          offset, length);
   }
+  header.check_cut(offset, length);
   return {graph,
           header.shape(1),
           header.reduced(),
@@ -151,7 +152,8 @@ std::vector<Tensor> Partial::finalize(std::optional<std::int64_t> length,
          state.length);
   }
   check_whole(state.header, state.length);
-  if (state.fold.subtrees().empty()) {
+  // Only a call knows what its op makes of no elements. A product's fold gives +0, as it should.
+  if (state.fold.subtrees().empty() && state.header.op() != Reduction::Matmul) {
     return results_of_nothing(state.header, state.home, state.fold.execution().stream);
   }
   std::vector<Tensor> results = results_of(state.header, state.fold, {}, state.home);

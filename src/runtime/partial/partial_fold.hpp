@@ -46,6 +46,7 @@ class PartialFold {
   const ExecutionOptions& execution() const { return execution_; }
   std::span<const Tensor> earlier() const { return earlier_; }
   std::span<const Subtree> subtrees() const { return subtrees_; }
+  std::int64_t end() const { return end_; }  ///< The position of the next piece.
 
   /// Later work goes to `stream`. The caller puts it in order with the work so far.
   void set_stream(Stream stream) { execution_.stream = stream; }

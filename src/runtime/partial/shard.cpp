@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "runtime/partial/product_shard.hpp"
 #include "runtime/transfer.hpp"
 #include "treefold/reduce.hpp"
 
@@ -24,6 +25,20 @@ ops::Call check_empty_shard(const PartialHeader& header, TensorView x, ReduceOpt
   return ops::check_call(header.op(), x, options);
 }
 
+Shard check_fold_shard(Reduction op, const TensorView& x, const ReduceOptions& options) {
+  if (!ops::is_decomposed(op) || ops::keeps_shape(op)) {
+    fail(ErrorKind::InvalidArgument, "{}: this op cannot be computed from pieces", to_string(op));
+  }
+  const Dims shape = options.other ? broadcast_shapes(x.shape, options.other->shape) : x.shape;
+  const PartialHeader header(op, x.dtype, shape, options);
+  const std::int64_t length = shape[header.cut_axis()];
+  return {
+      .header = header,
+      .length = length,
+      .call = length == 0 ? check_empty_shard(header, x, options) : ops::check_call(op, x, options),
+      .execution = execution_of(options, x.device)};
+}
+
 void stage_inputs(Shard& piece) {
   for (int input = 0; TensorView & view : piece.call.inputs) {
     const bool is_read =
@@ -37,29 +52,23 @@ void stage_inputs(Shard& piece) {
 
 }  // namespace
 
-void Shard::append_to(PartialFold& fold) const { fold.append(header.shape(length), call.inputs); }
+void Shard::append_to(PartialFold& fold) const {
+  if (header.op() == Reduction::Matmul) return append_product(*this, fold);
+  fold.append(header.shape(length), call.inputs);
+}
 
 Shard check_shard(Reduction op, const TensorView& x, const ReduceOptions& options) {
-  if (!ops::is_decomposed(op) || ops::keeps_shape(op)) {
-    fail(ErrorKind::InvalidArgument, "{}: this op cannot be computed from pieces", to_string(op));
-  }
   if (!options.out.empty()) {
     fail(ErrorKind::InvalidArgument, "{}: a reduction of pieces does not take out", to_string(op));
   }
-  const Dims shape = options.other ? broadcast_shapes(x.shape, options.other->shape) : x.shape;
-  const PartialHeader header(op, x.dtype, shape, options);
-  const std::int64_t length = shape[header.cut_axis()];
-  Shard piece{
-      .header = header,
-      .length = length,
-      .call = length == 0 ? check_empty_shard(header, x, options) : ops::check_call(op, x, options),
-      .execution = execution_of(options, x.device)};
+  Shard piece =
+      op == Reduction::Matmul ? check_product_shard(x, options) : check_fold_shard(op, x, options);
   stage_inputs(piece);
   return piece;
 }
 
 void check_whole(const PartialHeader& header, std::int64_t length) {
-  if (length == 0) return;
+  if (length == 0 || header.op() == Reduction::Matmul) return;
   ops::check_call(header.op(), shape_only(header.type(), header.shape(length)), header.options());
 }
 

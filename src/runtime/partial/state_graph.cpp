@@ -1,6 +1,7 @@
 #include "runtime/partial/state_graph.hpp"
 
-#include "runtime/partial/shard.hpp"
+#include "core/fail.hpp"
+#include "runtime/partial/product_shard.hpp"
 
 namespace treefold::runtime {
 namespace {
@@ -25,9 +26,28 @@ graph::Graph with_checked_shift(const graph::Graph& logsumexp) {
   return graph;
 }
 
+/// A header that was read from bytes may hold anything, so it is checked as a call.
+graph::Graph checked_product_graph(const PartialHeader& header) {
+  ReduceOptions options = header.options();
+  if (options.bias) {
+    fail(ErrorKind::InvalidArgument,
+         "partial: a matmul's state holds no bias; use Group::reduce_sharded, or ask for the "
+         "accumulator's `dtype` and add the bias to the result");
+  }
+  const TensorView vector = shape_only(header.type(), {1});
+  options.axes = {};
+  options.other = vector;
+  ops::check_call(Reduction::Matmul, vector, options);
+  if (!options.block || header.reduced() != AxisSet().set(0)) {
+    fail(ErrorKind::InvalidFormat, "it is not a sum of a matmul's blocks");
+  }
+  return product_graph(header);
+}
+
 }  // namespace
 
 graph::Graph state_graph(const PartialHeader& header) {
+  if (header.op() == Reduction::Matmul) return checked_product_graph(header);
   const graph::Graph own =
       check_shard(header.op(), shape_only(header.type(), header.shape(1)), header.options())
           .call.graph;
