@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -22,6 +23,14 @@ namespace detail {
 
 inline std::pair<Tensor, Tensor> as_pair(std::vector<Tensor> results) {
   return {std::move(results[0]), std::move(results[1])};
+}
+
+/// For an option that a function also takes as an argument, which would override it.
+inline void refuse_if_set(bool is_set, const char* op, const char* option) {
+  if (!is_set) return;
+  throw Error(ErrorKind::InvalidArgument,
+              std::string(op) + ": `" + option +
+                  "` is given as an argument, so it cannot be an option too");
 }
 
 }  // namespace detail
@@ -86,6 +95,7 @@ inline Tensor layer_norm(const TensorView& x, const ReduceOptions& options = {})
   return reduce(Reduction::LayerNorm, x, options)[0];
 }
 inline Tensor dot(const TensorView& x, const TensorView& y, ReduceOptions options = {}) {
+  detail::refuse_if_set(options.other.has_value(), "dot", "other");
   options.other = y;
   return reduce(Reduction::Dot, x, options)[0];
 }
@@ -95,6 +105,7 @@ inline Tensor matmul(const TensorView& a, const TensorView& b, ReduceOptions opt
 }
 inline Tensor log_prob(const TensorView& logits, const TensorView& ids,
                        ReduceOptions options = {}) {
+  detail::refuse_if_set(options.ids.has_value(), "log_prob", "ids");
   options.ids = ids;
   return reduce(Reduction::LogProb, logits, options)[0];
 }

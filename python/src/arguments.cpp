@@ -65,6 +65,7 @@ void CallArguments::set(std::string_view name, nb::handle value) {
   if (name != "out") refuse_keyword(to_string(op_), name);
   if (nb::isinstance<nb::tuple>(value)) {
     for (const nb::handle array : value) add_output(array);
+    if (out.empty()) throw nb::value_error("`out` is empty; give an array for each result");
   } else if (!value.is_none()) {
     add_output(value);
   }

@@ -9,13 +9,13 @@ import importlib
 import itertools
 import re
 from collections import UserList, deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from treefold._types import Array
 
-# Containers whose items may be arrays of any kind.
-_NESTED = (list, tuple, deque, UserList)
+# Containers that NumPy reads item by item.
+_NESTED = (list, tuple, range, deque, UserList)
 
 # How pandas, Polars and Arrow print an integer type, also within a categorical or sparse one.
 _INTEGER_TYPE = re.compile(r"\bu?int(8|16|32|64)", re.IGNORECASE)
@@ -24,7 +24,8 @@ _INTEGER_TYPE = re.compile(r"\bu?int(8|16|32|64)", re.IGNORECASE)
 _EXACT_LIMIT = 2**53
 
 
-def as_input(x: object) -> Array:
+def as_input(x: object, check_item: Callable[[Array], object]) -> Array:
+    """`check_item` is given each array within a list, and raises if it could not be an input."""
     numpy: Any = importlib.import_module("numpy")
     if hasattr(x, "__dask_graph__") and hasattr(x, "compute"):
         x = x.compute()  # Dask's own conversion drops the masks of its chunks.
@@ -32,7 +33,7 @@ def as_input(x: object) -> Array:
     if array.dtype.kind in "OUS":
         raise TypeError(f"expected an array of numbers, but got {type(x).__name__} ({array.dtype})")
     if isinstance(x, _NESTED):
-        if _holds_only_integers(x) and array.dtype.kind == "f" and array.size:
+        if _holds_only_integers(x, check_item) and array.dtype.kind == "f" and array.size:
             raise _integers_lost(x)
     elif array.dtype.kind == "f" and not isinstance(x, numpy.ndarray | numpy.generic | float):
         _check_columns(x, array)
@@ -60,11 +61,8 @@ def _unmasked(array: Array) -> Array:
     return importlib.import_module("numpy").asarray(array)
 
 
-def _holds_only_integers(items: Sequence[Any]) -> bool:
-    """It also refuses any array within `items` that would be refused on its own.
-
-    It goes a level at a time, so that long lists of numbers need no loop in Python.
-    """
+def _holds_only_integers(items: Sequence[Any], check_item: Callable[[Array], object]) -> bool:
+    """It goes a level at a time, so that long lists of numbers need no loop in Python."""
     numpy: Any = importlib.import_module("numpy")
     only_integers = True
     while items:
@@ -74,8 +72,10 @@ def _holds_only_integers(items: Sequence[Any]) -> bool:
             if issubclass(kind, int | float | numpy.generic):
                 only_integers &= issubclass(kind, int | numpy.integer | numpy.bool_)
             else:
-                found = {as_input(item).dtype.kind for item in items if type(item) is kind}
-                only_integers &= found <= set("biu")
+                for item in (item for item in items if type(item) is kind):
+                    if kind is not numpy.ndarray:
+                        check_item(item)
+                    only_integers = only_integers and numpy.asarray(item).dtype.kind in "biu"
         if not nested:
             break
         if nested != kinds:

@@ -56,7 +56,9 @@ class Library:
         `Fields`, or an object with DLPack's exchange API: this library, which is also `Results`.
         A DLPack capsule: `results_like(x)`.
         """
-        return _array_likes.as_output(x) if write else _array_likes.as_input(x)
+        if write:
+            return _array_likes.as_output(x)
+        return _array_likes.as_input(x, lambda item: library_of(type(item)).source(item, False))
 
     def note_write(self, x: Array) -> None:
         """Called once `x` has been used as an output."""

@@ -40,6 +40,12 @@ TEST_F(Errors, Axes) {
   EXPECT_TRUE(refuses(TopK, tensor(Float32, {}), {}, InvalidAxis, "one axis"));
 }
 
+TEST_F(Errors, AnOperandGivenTwice) {
+  EXPECT_TRUE(fails_with(InvalidArgument, "`other`", [&] { dot(x, x, {.other = x}); }));
+  const Tensor ids = tensor(Int32, {4});
+  EXPECT_TRUE(fails_with(InvalidArgument, "`ids`", [&] { log_prob(x, ids, {.ids = ids}); }));
+}
+
 TEST_F(Errors, ExtremaOfNothing) {
   for (const Reduction op :
        {Min, Max, AbsMax, ArgMin, ArgMax, MinMax, MinWithIndex, MaxWithIndex}) {

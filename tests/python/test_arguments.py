@@ -99,6 +99,7 @@ def test_refused_inputs(x, message):
         ({"out": np.zeros((), "float64")}, TypeError, "out"),
         ({"out": np.broadcast_to(np.float32(0), ())}, ValueError, "read-only"),
         ({"out": np.float32(0)}, ValueError, "read-only"),
+        ({"out": ()}, ValueError, "empty"),
         ({"out": [0.0]}, TypeError, "list"),
     ],
 )

@@ -53,7 +53,13 @@ def test_dask_arrays():
 
 
 @pytest.mark.parametrize(
-    "x", [[2**63 + 1, -1], [[np.uint64(1)], [np.int8(1)]], [np.ones(1, "u8"), np.ones(1, "i8")]]
+    "x",
+    [
+        [2**63 + 1, -1],
+        range(2**63 - 1, 2**63 + 1),
+        [[np.uint64(1)], [np.int8(1)]],
+        [np.ones(1, "u8"), np.ones(1, "i8")],
+    ],
 )
 def test_integers_that_share_no_type_are_refused(x):
     with pytest.raises(TypeError, match="read as floats"):

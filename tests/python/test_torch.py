@@ -138,6 +138,7 @@ def test_no_tracer_records_a_graph_without_the_call():
     calls = [
         lambda x: treefold.softmax(x),
         lambda x: treefold.softmax(np.ones((2, 3), "float32"), out=x),
+        lambda x: x + float(treefold.sum([x[0], x[1]])),
         lambda x: program.run({"x": x})["y"],
         lambda x: x.sum(1) + state.finalize(),
     ]
