@@ -38,7 +38,7 @@ nb::handle name_of(DType type) {
   return name;
 }
 
-/// Python's libraries number their CUDA devices, and we call the host -1.
+/// How `treefold._libraries` names a device: by its CUDA index, or -1 for the host.
 int number_of(Device device) { return device.kind == DeviceKind::Cpu ? -1 : device.index; }
 
 /// The array for a tensor in Treefold's memory, which the array keeps alive.
@@ -115,11 +115,12 @@ void Destination::hand_back() const {
 Allocator Lender::allocator() {
   return [this](std::span<const TensorSpec> results, std::size_t workspace_bytes) {
     CallMemory memory;
-    const TensorSpec workspace{DType::UInt8, {static_cast<std::int64_t>(workspace_bytes)}};
+    if (results.empty() && workspace_bytes == 0) return memory;
     with_gil([&] {
       memory.results.reserve(results.size());
       for (const TensorSpec& spec : results) memory.results.push_back(destination_.empty(spec));
       if (workspace_bytes == 0) return;
+      const TensorSpec workspace{DType::UInt8, {static_cast<std::int64_t>(workspace_bytes)}};
       const bool on_host = destination_.device.kind == DeviceKind::Cpu;
       memory.workspace = on_host ? Tensor::empty(workspace) : destination_.empty(workspace);
     });

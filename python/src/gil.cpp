@@ -10,12 +10,13 @@ namespace {
 /// Null while this thread holds the GIL. Python's own record of that is gone after shutdown.
 thread_local PyThreadState* suspended = nullptr;
 
-/// Returns whether the GIL was held before.
-bool set_held(bool holds) {
-  const bool held = suspended == nullptr;
-  if (held && !holds) suspended = PyEval_SaveThread();
-  if (!held && holds) in_python([] { PyEval_RestoreThread(std::exchange(suspended, nullptr)); });
-  return held;
+/// Gives up the GIL if this thread holds it, and otherwise takes it.
+void toggle() {
+  if (suspended == nullptr) {
+    suspended = PyEval_SaveThread();
+  } else {
+    in_python([] { PyEval_RestoreThread(std::exchange(suspended, nullptr)); });
+  }
 }
 
 }  // namespace
@@ -24,7 +25,12 @@ void sleep_until_exit() {
   while (true) pause();
 }
 
-GilScope::GilScope(bool holds) : held_before_(set_held(holds)) {}
-GilScope::~GilScope() { set_held(held_before_); }
+GilScope::GilScope(bool holds) : toggled_(holds != (suspended == nullptr)) {
+  if (toggled_) toggle();
+}
+
+GilScope::~GilScope() {
+  if (toggled_) toggle();
+}
 
 }  // namespace treefold::python

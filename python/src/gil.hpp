@@ -1,7 +1,7 @@
 // Gives up and takes the GIL. Use these in place of nanobind's scopes, which abort at exit.
 //
 // Once the interpreter has begun to shut down, Python before 3.14 ends any daemon thread that asks
-// for the GIL, by unwinding its stack. Our frames would then release Python objects without the
+// for the GIL, by unwinding its stack. The bindings would then release Python objects without the
 // GIL, and a `noexcept` frame would abort the process. So wherever the GIL may be asked for, the
 // unwinding is caught and the thread sleeps until the process ends, as it does from Python 3.14 on.
 #pragma once
@@ -32,7 +32,7 @@ class GilScope {
   GilScope& operator=(const GilScope&) = delete;
 
  private:
-  bool held_before_;
+  bool toggled_;
 };
 
 /// Runs `work` while other Python threads run.

@@ -173,13 +173,15 @@ class Torch(Library, Results):
         place = torch.device("cpu" if device < 0 else f"cuda:{device}")
         # This has one overload, so its arguments parse in half the time of torch.empty's.
         anywhere = functools.partial(torch.empty_strided, shape, strides, dtype=kind, device=place)
-        # What torch.compile's code allocates with: the caching allocator, without the dispatcher.
-        on_current = getattr(torch._C._dynamo.guards, "_empty_strided_cuda", None)
-        if device < 0 or on_current is None:
+        # What torch.compile's code allocates with: the same allocators, without the dispatcher.
+        quick = getattr(torch._C._dynamo.guards, f"_empty_strided_{place.type}", None)
+        if quick is None:
             return anywhere, torch.Tensor.data_ptr
+        if device < 0:
+            return functools.partial(quick, shape, strides, kind), torch.Tensor.data_ptr
         current = torch._C._cuda_getDevice
         return (
-            lambda: on_current(shape, strides, kind) if current() == device else anywhere(),
+            lambda: quick(shape, strides, kind) if current() == device else anywhere(),
             torch.Tensor.data_ptr,
         )
 
@@ -267,7 +269,7 @@ class JaxResults(Results):
 
     def adopt(self, result: Any, dtype: str) -> Array:
         # The input was concrete. Inside jit, these steps would otherwise be traced.
-        with self.jax.core.eval_context():
+        with self.jax.ensure_compile_time_eval():
             array = self._committed(result, dtype)
         if self.committed:
             return array
