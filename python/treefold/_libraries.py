@@ -56,12 +56,16 @@ class Library:
         `Fields`, or an object with DLPack's exchange API: this library, which is also `Results`.
         A DLPack capsule: `results_like(x)`.
         """
-        if write:
-            return _array_likes.as_output(x)
-        return _array_likes.as_input(x, lambda item: library_of(type(item)).source(item, False))
+        return _array_likes.as_output(x) if write else _array_likes.as_input(x, _check_item)
 
     def note_write(self, x: Array) -> None:
         """Called once `x` has been used as an output."""
+
+
+def _check_item(item: Array) -> None:
+    """Raises if an array within a list would be refused on its own."""
+    kind: type = type(item)
+    library_of(kind).source(item, write=False)
 
 
 class DLPack(Library):
