@@ -16,7 +16,7 @@ namespace {
 /// The names of the ops whose rows satisfy `chosen`.
 std::string op_names(const auto& chosen) {
   std::vector<std::string> names;
-  for (const Reduction op : all_reductions()) {
+  for (const Reduction op : all_ops()) {
     if (chosen(op_info(op))) names.emplace_back(to_string(op));
   }
   return joined(names);

@@ -181,7 +181,6 @@ std::vector<OpRow> product_ops() {
                     .parameters = {"other", "bias", "block"},
                     .required = 1,
                     .keywords = {"dtype"},
-                    .default_axes = DefaultAxes::Last,
                     .result_shape = ResultShape::Own},
            .kernel = {check, make_product}}};
 }

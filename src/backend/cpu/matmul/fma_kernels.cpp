@@ -220,16 +220,18 @@ void join(std::byte* left, const std::byte* right, i64 count) {
 template <typename T>
 void finish(std::byte* to, const std::byte* sums, const std::byte* bias, i64 count,
             [[maybe_unused]] double vanishing) {
-  TREEFOLD_LANES_ARE_INDEPENDENT
-  for (i64 i = 0; i < count; ++i) {
-    T sum = get<T>(sums, i);
-    if (bias != nullptr) sum += get<T>(bias, i);
+  const auto finish_at = [&](auto d, i64 i) HWY_ATTR {
+    auto sum = load(d, sums, i);
+    if (bias != nullptr) sum = hn::Add(sum, load(d, bias, i));
     if constexpr (!std::is_integral_v<T>) {
-      sum = std::abs(sum) <= static_cast<T>(vanishing) ? T{0} : sum;
-      sum = std::isnan(sum) ? std::numeric_limits<T>::quiet_NaN() : sum;
+      sum = hn::IfThenZeroElse(hn::Le(hn::Abs(sum), hn::Set(d, static_cast<T>(vanishing))), sum);
+      sum = hn::IfThenElse(hn::Eq(sum, sum), sum, hn::Set(d, std::numeric_limits<T>::quiet_NaN()));
     }
-    put(to, i, sum);
-  }
+    store(to, i, sum);
+  };
+  i64 i = 0;
+  for (; i + lanes_of<Tag<T>> <= count; i += lanes_of<Tag<T>>) finish_at(Tag<T>(), i);
+  for (; i < count; ++i) finish_at(hn::CappedTag<T, 1>(), i);
 }
 
 template <typename T>
