@@ -14,7 +14,9 @@ need_cuda("torch")
 
 @pytest.mark.parametrize(("size", "blocking"), [(3, "1"), (2, "0")])
 def test_processes(size, blocking):
-    check_job("nccl", size, "values", NCCL_COMM_BLOCKING=blocking)
+    # PyTorch's own communicator follows NCCL's variable, but must be told so separately.
+    for_torch = {"TORCH_NCCL_USE_COMM_NONBLOCKING": "1"} if blocking == "0" else {}
+    check_job("nccl", size, "values", NCCL_COMM_BLOCKING=blocking, **for_torch)
 
 
 def test_an_unchecked_group_can_be_captured():

@@ -4,7 +4,7 @@ target_sources(treefold PRIVATE
   codegen/fold_source.cpp
   codegen/graph_source.cpp
   codegen/kernel_source.cpp
-  codegen/pairs_source.cpp
+  codegen/words_source.cpp
   codegen/parameters.cpp
   codegen/prelude.cpp
   schedule/access.cpp

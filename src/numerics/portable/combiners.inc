@@ -33,16 +33,19 @@
 // So each product is rounded once, to the full precision.
 //
 // Multiplying by 0 or 1 never rescales, so that the identity (1, 0) leaves any state as it is.
-#define TF_SCALED_MUL(T, least, greatest, step, inverse)                     \
-  TF_FN T tf_scaled_mul_scalings_##T(T a, T b) {                             \
-    const T size = tf_abs_##T(a * b);                                        \
-    const T scalings = size > greatest ? (T)1 : size <= least ? (T) - 1 : 0; \
-    return (a == 0) | (b == 0) | (a == 1) | (b == 1) ? (T)0 : scalings;      \
-  }                                                                          \
-  TF_FN T tf_scaled_mul_##T(T a, T b, T scalings) {                          \
-    const T factor = scalings > 0 ? inverse : scalings < 0 ? step : (T)1;    \
-    const T scaled = (a * factor) * (b * factor);                            \
-    return scaled == scaled ? scaled : a * b; /* If one is infinite. */      \
+#define TF_SCALED_MUL(T, least, greatest, step, inverse)                      \
+  TF_FN bool tf_is_in_range_##T(T product) {                                  \
+    return (tf_abs_##T(product) > least) & (tf_abs_##T(product) <= greatest); \
+  }                                                                           \
+  TF_FN T tf_scaled_mul_scalings_##T(T a, T b) {                              \
+    const T size = tf_abs_##T(a * b);                                         \
+    const T scalings = size > greatest ? (T)1 : size <= least ? (T) - 1 : 0;  \
+    return (a == 0) | (b == 0) | (a == 1) | (b == 1) ? (T)0 : scalings;       \
+  }                                                                           \
+  TF_FN T tf_scaled_mul_##T(T a, T b, T scalings) {                           \
+    const T factor = scalings > 0 ? inverse : scalings < 0 ? step : (T)1;     \
+    const T scaled = (a * factor) * (b * factor);                             \
+    return scaled == scaled ? scaled : a * b; /* If one is infinite. */       \
   }
 
 TF_ARG_EXTREMA(f32)

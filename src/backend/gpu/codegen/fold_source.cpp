@@ -65,10 +65,14 @@ constexpr std::string_view arg_pattern = R"(    {{
     }}
 )";
 
-constexpr std::string_view scaled_mul_pattern = R"(    {{
+// The branch only saves time: most products need no scaling.
+constexpr std::string_view scaled_mul_pattern = R"(    a.{3} += b.{3};
+    if (tf_is_in_range_{0}(a.{2} * b.{2})) {{
+      a.{2} *= b.{2};
+    }} else {{
       const {0} more = tf_scaled_mul_scalings_{0}(a.{2}, b.{2});
       a.{2} = tf_scaled_mul_{0}(a.{2}, b.{2}, more);
-      a.{3} = (a.{3} + b.{3}) + more;
+      a.{3} += more;
     }}
 )";
 

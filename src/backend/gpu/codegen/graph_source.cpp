@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "backend/gpu/codegen/fold_source.hpp"
-#include "backend/gpu/codegen/pairs_source.hpp"
+#include "backend/gpu/codegen/words_source.hpp"
 #include "backend/gpu/schedule/access.hpp"
 #include "backend/gpu/schedule/policy.hpp"
 #include "numerics/portable_types.hpp"

@@ -57,8 +57,6 @@ TF_FN State fold_array(int round, State* states, int count) {
 }
 
 TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int count) {
-  State whole = identity();
-  if (count == TF_DEPTH && fold_words(round, pack, &whole)) return whole;
   State leaves[2 * TF_DEPTH_SPAN];
   TF_UNROLL for (int v = 0; v < TF_DEPTH_SPAN; ++v) {
     leaves[v] = identity();
@@ -67,7 +65,9 @@ TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int c
       TF_EACH_ROW(TF_LEAF);
     }
   }
-  return fold_array(round, leaves, TF_DEPTH_SPAN);
+  State whole = fold_array(round, leaves, TF_DEPTH_SPAN);
+  if (count == TF_DEPTH) fold_words(round, pack, &whole);
+  return whole;
 }
 
 #if TF_LANES > 1

@@ -220,12 +220,15 @@ Launches plan_retry_in_launches(const graph::FoldTask& usual, const graph::Graph
   return launches;
 }
 
-/// Whether the full graph is one pass of so little arithmetic that it keeps up with memory.
-bool is_light(const graph::Graph& full) {
-  if (const char* forced = std::getenv("TF_LIGHT")) return forced[0] == '1';  // EXPERIMENT
-  return full.passes() == 1 && std::ranges::none_of(full.folds(), [&](graph::Value fold) {
-           return full[fold].combiner() == graph::Combiner::Moments;
-         });
+/// Whether the full graph is one pass of so little arithmetic that it keeps up with memory: at most
+/// one simple fold for each byte of an element.
+bool is_light(const graph::FoldTask& full) {
+  const std::vector<graph::Value> folds = full.graph.folds();
+  const auto is_moments = [&](graph::Value fold) {
+    return full.graph[fold].combiner() == graph::Combiner::Moments;
+  };
+  return full.graph.passes() == 1 && std::ranges::none_of(folds, is_moments) &&
+         std::ssize(folds) <= size_of(full.graph.operand_type(full.layout.main));
 }
 
 }  // namespace
@@ -237,7 +240,7 @@ Launches plan_launches(const graph::FoldTask& task, const backend::TuningConfig&
     if (schedule.pieces == 1) {
       if (auto launches = plan_retry_in_kernel(*usual, task.graph, schedule, target))
         return *launches;
-    } else if (!is_light(task.graph)) {
+    } else if (!is_light(task)) {
       Launches launches = plan_retry_in_launches(*usual, task.graph, schedule, config, target);
       const std::int64_t limit =
           backend::workspace_limit(TaskTraits(task, config, target, true).bytes);
