@@ -42,8 +42,8 @@ Features kernel_parts_of(const Trial& trial) {
   return parts;
 }
 
-/// A greedy set cover: it takes the first trial that adds the most new features, until none adds
-/// any.
+/// A greedy set cover: while any feature is missing, it takes the first of the trials that add the
+/// most new ones.
 std::vector<Trial> cover(const std::vector<Trial>& trials, Features (*features_of)(const Trial&)) {
   std::vector<Features> uncovered;
   for (const Trial& trial : trials) uncovered.push_back(features_of(trial));

@@ -87,10 +87,10 @@ std::vector<Case> spread() {
     const Reduction op = all_reductions()[i / 2];
     const auto& [shape, axis] = geometries[i % geometries.size()];
     const DType type = i % 2 == 0 ? all_dtypes[i / 2 % 4] : all_dtypes[i / 2 % all_dtypes.size()];
-    Case& recipe = cases.emplace_back(Case{op, type, shape, {.axes = axis}});
-    if (i % 3 == 2) recipe.options.strategy = ReduceStrategy{i / 3 % 2 == 1, i / 6 % 2 == 1};
-    if (i % 7 == 6) recipe.storage = {.padding = 1, .byte_swapped = true};
-    if (i % 5 == 4 && takes_where(op)) recipe.where = shape;
+    Case& test_case = cases.emplace_back(Case{op, type, shape, {.axes = axis}});
+    if (i % 3 == 2) test_case.options.strategy = ReduceStrategy{i / 3 % 2 == 1, i / 6 % 2 == 1};
+    if (i % 7 == 6) test_case.storage = {.padding = 1, .byte_swapped = true};
+    if (i % 5 == 4 && takes_where(op)) test_case.where = shape;
   }
   for (const Dims& shape : {Dims{4096, 4096}, Dims{4097, 4095}, Dims{65'001, 255}}) {
     cases.push_back({Reduction::Sum, DType::Float32, shape, {}, {.order = {1, 0}}});
@@ -99,32 +99,32 @@ std::vector<Case> spread() {
   return cases;
 }
 
-Plan prepare_without_data(const Case& recipe, Device device) {
-  const TensorView x = lay_out({recipe.dtype, recipe.shape}, recipe.storage);
-  ReduceOptions options = recipe.options;
+Plan prepare_without_data(const Case& test_case, Device device) {
+  const TensorView x = lay_out({test_case.dtype, test_case.shape}, test_case.storage);
+  ReduceOptions options = test_case.options;
   options.device = device;
   options.tune = TuneMode::Off;
-  if (recipe.where) options.where = lay_out({DType::Bool, *recipe.where}, {});
-  if (recipe.op == Reduction::Dot) options.other = x;
-  if (recipe.op == Reduction::LogProb) options.ids = lay_out({DType::Int64, {}}, {});
-  return prepare(recipe.op, x, options);
+  if (test_case.where) options.where = lay_out({DType::Bool, *test_case.where}, {});
+  if (test_case.op == Reduction::Dot) options.other = x;
+  if (test_case.op == Reduction::LogProb) options.ids = lay_out({DType::Int64, {}}, {});
+  return prepare(test_case.op, x, options);
 }
 
-void expect_sound(const Case& recipe, Device device) {
-  const auto strategy = recipe.options.strategy;
-  SCOPED_TRACE(to_string(recipe) + " on " + to_string(device) + " " +
+void expect_sound(const Case& test_case, Device device) {
+  const auto strategy = test_case.options.strategy;
+  SCOPED_TRACE(to_string(test_case) + " on " + to_string(device) + " " +
                std::string(strategy ? to_string(*strategy) : ""));
   try {
-    const Plan plan = prepare_without_data(recipe, device);
+    const Plan plan = prepare_without_data(test_case, device);
     SCOPED_TRACE(plan.explain().schedule);
-    const TensorSpec input{recipe.dtype, recipe.shape};
-    if (recipe.op != Reduction::TopK) {  // A selection keeps candidates, and has no such limit.
+    const TensorSpec input{test_case.dtype, test_case.shape};
+    if (test_case.op != Reduction::TopK) {  // A selection keeps candidates, and has no such limit.
       EXPECT_LE(plan.workspace_bytes(), input.bytes() / 50 + (1 << 20));
     }
     if (device == Device{}) return;
     alignas(64) static char nowhere = 0;
-    const bool has_second = recipe.op == Reduction::Dot || recipe.op == Reduction::LogProb;
-    const std::vector<const void*> inputs(1 + (has_second ? 1 : 0) + (recipe.where ? 1 : 0),
+    const bool has_second = test_case.op == Reduction::Dot || test_case.op == Reduction::LogProb;
+    const std::vector<const void*> inputs(1 + (has_second ? 1 : 0) + (test_case.where ? 1 : 0),
                                           &nowhere);
     plan.run(inputs, std::vector<void*>(plan.results().size(), &nowhere), &nowhere);
   } catch (const std::exception& error) {
@@ -152,8 +152,8 @@ TEST(DryRun, NvrtcCompilesASpreadOfTasks) {
 TEST(DryRun, ModestColumnsTakeOneLaunch) {
   const Device device = DryDriver::install([](const std::string&, const std::string&) {});
   const auto launches = [&](const Dims& shape) {
-    const Case recipe{Reduction::Var, DType::Float16, shape, {.axes = 0}};
-    return prepare_without_data(recipe, device).explain().launches;
+    const Case test_case{Reduction::Var, DType::Float16, shape, {.axes = 0}};
+    return prepare_without_data(test_case, device).explain().launches;
   };
   EXPECT_EQ(launches({200, 5000}), 1);
   EXPECT_EQ(launches({20'000, 500}), 2);
@@ -163,27 +163,28 @@ TEST(DryRun, TensorsOfAnySizeGetSoundPlans) {
   const Device device = DryDriver::install([](const std::string&, const std::string&) {});
   std::mt19937_64 random;
   for (int i = 0; i < 3000; ++i) {
-    Case recipe{all_reductions()[i % all_reductions().size()],
-                all_dtypes[random() % all_dtypes.size()]};
+    Case test_case{all_reductions()[i % all_reductions().size()],
+                   all_dtypes[random() % all_dtypes.size()]};
     std::uint64_t bits_left = 14 + random() % 22;
     for (int axis = 0; axis < 3; ++axis) {
       const std::uint64_t bits = axis == 2 ? bits_left : random() % (bits_left + 1);
       bits_left -= bits;
-      recipe.shape.push_back(
+      test_case.shape.push_back(
           (1LL << bits) +
           (random() % 2 == 0 ? 0 : static_cast<std::int64_t>(random() % (1ULL << bits))));
     }
-    std::swap(recipe.shape[0], recipe.shape[static_cast<int>(random() % 3)]);
-    const bool has_two_axes = recipe.op != Reduction::TopK && random() % 2 == 0;
-    recipe.options.axes = has_two_axes ? Axes{static_cast<std::int64_t>(random() % 2), 2}
-                                       : Axes(static_cast<std::int64_t>(random() % 3));
-    if (random() % 3 == 0) recipe.storage.order = random() % 2 == 0 ? Dims{2, 0, 1} : Dims{0, 2, 1};
+    std::swap(test_case.shape[0], test_case.shape[static_cast<int>(random() % 3)]);
+    const bool has_two_axes = test_case.op != Reduction::TopK && random() % 2 == 0;
+    test_case.options.axes = has_two_axes ? Axes{static_cast<std::int64_t>(random() % 2), 2}
+                                          : Axes(static_cast<std::int64_t>(random() % 3));
     if (random() % 3 == 0)
-      recipe.options.strategy = ReduceStrategy{random() % 2 == 0, random() % 2 == 0};
-    if (takes_where(recipe.op) && random() % 4 == 0) recipe.where = recipe.shape;
-    recipe.options.threads = 16;
-    expect_sound(recipe, device);
-    expect_sound(recipe, Device{});
+      test_case.storage.order = random() % 2 == 0 ? Dims{2, 0, 1} : Dims{0, 2, 1};
+    if (random() % 3 == 0)
+      test_case.options.strategy = ReduceStrategy{random() % 2 == 0, random() % 2 == 0};
+    if (takes_where(test_case.op) && random() % 4 == 0) test_case.where = test_case.shape;
+    test_case.options.threads = 16;
+    expect_sound(test_case, device);
+    expect_sound(test_case, Device{});
   }
 }
 

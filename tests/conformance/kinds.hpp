@@ -5,21 +5,23 @@
 #include <vector>
 
 #include "problem.hpp"
+#include "support/op_traits.hpp"
 
 namespace treefold::test {
 
 constexpr bool is_norm_layer(Reduction op) {
   return op == Reduction::RmsNorm || op == Reduction::LayerNorm;
 }
-constexpr bool takes_where(Reduction op) { return !is_norm_layer(op) && op != Reduction::TopK; }
-constexpr bool takes_skip_nan(Reduction op) { return takes_where(op) && op != Reduction::Dot; }
+inline bool takes_where(Reduction op) { return takes(op, "where"); }
+inline bool takes_skip_nan(Reduction op) { return takes(op, "skip_nan"); }
 
 struct Kernel {
   Reduction op;
   DType dtype;
 };
 
-/// One for each way in which kernels treat order, position, element size and passes.
+/// Ops and types that between them show every way in which kernels differ: in whether order and
+/// position matter, in element size, and in the number of passes.
 inline constexpr std::array<Kernel, 8> distinct_kernels{{{Reduction::Sum, DType::Float32},
                                                          {Reduction::ArgMax, DType::Float32},
                                                          {Reduction::Var, DType::Float32},
@@ -47,9 +49,9 @@ inline const std::vector<Geometry> long_geometries{{{1, 70'001}, 1}, {{9001, 8},
 /// A case of one kernel. Narrow floats give float32, which hides no error behind its rounding.
 inline Case case_of(const Kernel& kernel, const Dims& shape, const Axes& axes,
                     const Storage& storage = {}) {
-  Case recipe{kernel.op, kernel.dtype, shape, {.axes = axes}, storage};
-  if (kernel.dtype == DType::BFloat16) recipe.options.dtype = DType::Float32;
-  return recipe;
+  Case test_case{kernel.op, kernel.dtype, shape, {.axes = axes}, storage};
+  if (kernel.dtype == DType::BFloat16) test_case.options.dtype = DType::Float32;
+  return test_case;
 }
 
 }  // namespace treefold::test

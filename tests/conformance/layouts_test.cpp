@@ -15,7 +15,7 @@ using enum Reduction;
 
 constexpr Kernel float_sum = distinct_kernels[0];
 
-/// The sum, and the next of the other kernels in turn.
+/// The float32 sum, and one of the other `distinct_kernels`, which take turns.
 void add_two(std::vector<Case>& cases, const Dims& shape, const Axes& axes,
              const Storage& storage = {}) {
   const Kernel& other = distinct_kernels[1 + cases.size() / 2 % (distinct_kernels.size() - 1)];
@@ -149,11 +149,11 @@ TEST(Layouts, StridedResults) {
   for (const Storage& out : layouts) {
     for (const Reduction op : {Sum, MinWithIndex, TopK, LayerNorm}) {
       for (const std::int64_t axis : {0, 1, 2}) {
-        Case recipe{op, axis == 1 ? BFloat16 : Float32, {6, 35, 72}, {.axes = axis}};
-        recipe.options.keepdims = op == Sum || op == MinWithIndex;
-        if (op == TopK) recipe.options.k = 5;
-        recipe.out = out;
-        cases.push_back(recipe);
+        Case test_case{op, axis == 1 ? BFloat16 : Float32, {6, 35, 72}, {.axes = axis}};
+        test_case.options.keepdims = op == Sum || op == MinWithIndex;
+        if (op == TopK) test_case.options.k = 5;
+        test_case.out = out;
+        cases.push_back(test_case);
       }
     }
   }
@@ -191,7 +191,7 @@ TEST(Layouts, Windows) {
   check(cases, {.samples = 3});
 }
 
-TEST(Layouts, EveryTactic) {
+TEST(Layouts, EveryTuningConfig) {
   std::vector<Case> cases;
   const std::vector<Geometry> geometries{{{1030, 7}, 1},   {{70, 256}, 1},  {{9, 4099}, 1},
                                          {{150'000}, 0},   {{600, 136}, 0}, {{20'001, 3}, 0},

@@ -18,7 +18,7 @@ Case case_in(const Geometry& geometry, Reduction op, DType type, ReduceOptions o
   return {op, type, geometry.shape, options};
 }
 
-/// Hands out the geometries in turn, the long ones rarely.
+/// Goes round the small geometries, with one of the long ones now and then.
 class Rotation {
  public:
   const Geometry& next() {
@@ -88,10 +88,10 @@ TEST(Ops, Where) {
     for (const DType type : {Float32, Float16, Int8, UInt64, Bool}) {
       // Half of the elements, then about one in each row, then a mask that is broadcast.
       for (int mask = 0; mask < 3; ++mask) {
-        Case& recipe = cases.emplace_back(case_in(rotation.next(), op, type));
-        recipe.where = mask < 2 ? recipe.shape : Dims{recipe.shape.back()};
-        if (mask == 1) recipe.where_values = Values::Sparse;
-        if (mask == 1 && type != Float32) recipe.values = Values::Ties;
+        Case& test_case = cases.emplace_back(case_in(rotation.next(), op, type));
+        test_case.where = mask < 2 ? test_case.shape : Dims{test_case.shape.back()};
+        if (mask == 1) test_case.where_values = Values::Sparse;
+        if (mask == 1 && type != Float32) test_case.values = Values::Ties;
       }
     }
   }
@@ -194,13 +194,13 @@ TEST(Ops, TopK) {
       if (k > length) continue;
       for (const Values values : kinds) {
         const std::size_t turn = cases.size();
-        Case recipe{TopK,
-                    types[turn % types.size()],
-                    shape,
-                    {.axes = axis, .k = k, .largest = turn % 5 < 3}};
-        if (turn % 7 == 0) recipe.options.index_dtype = Int32;
-        recipe.values = values;
-        cases.push_back(recipe);
+        Case test_case{TopK,
+                       types[turn % types.size()],
+                       shape,
+                       {.axes = axis, .k = k, .largest = turn % 5 < 3}};
+        if (turn % 7 == 0) test_case.options.index_dtype = Int32;
+        test_case.values = values;
+        cases.push_back(test_case);
       }
     }
   }
@@ -208,10 +208,11 @@ TEST(Ops, TopK) {
 }
 
 TEST(Ops, EmptyTensorsAndScalars) {
+  constexpr std::array extrema{Min,    Max,    AbsMax,       ArgMin,
+                               ArgMax, MinMax, MinWithIndex, MaxWithIndex};
   std::vector<Case> cases;
   for (const Reduction op : all_reductions()) {
-    const bool is_extremum =
-        (op >= Min && op <= ArgMax) || op == MinMax || op == MinWithIndex || op == MaxWithIndex;
+    const bool is_extremum = std::ranges::count(extrema, op) > 0;
     for (const DType type : {Float32, Int16}) {
       cases.push_back(case_in({{0, 5}, 1}, op, type));
       if (op == TopK) continue;

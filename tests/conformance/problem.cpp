@@ -51,34 +51,35 @@ std::vector<Tensor> reduce_window(const Problem& problem, const reference::AxisS
 
 }  // namespace
 
-std::string to_string(const Case& recipe) {
-  std::string text =
-      fmt::format("{} {} {}{}{}", to_string(recipe.op), to_string(recipe.dtype),
-                  to_string(recipe.shape), describe(recipe.options), to_string(recipe.storage));
-  if (recipe.values) text += fmt::format(" values={}", static_cast<int>(*recipe.values));
-  if (recipe.where) {
-    text += fmt::format(" where={}/{}", to_string(*recipe.where),
-                        static_cast<int>(recipe.where_values));
+std::string to_string(const Case& test_case) {
+  std::string text = fmt::format("{} {} {}{}{}", to_string(test_case.op),
+                                 to_string(test_case.dtype), to_string(test_case.shape),
+                                 describe(test_case.options), to_string(test_case.storage));
+  if (test_case.values) text += fmt::format(" values={}", static_cast<int>(*test_case.values));
+  if (test_case.where) {
+    text += fmt::format(" where={}/{}", to_string(*test_case.where),
+                        static_cast<int>(test_case.where_values));
   }
-  if (recipe.other) text += " other=" + to_string(*recipe.other);
-  if (recipe.weight) text += " weight";
-  if (recipe.bias) text += " bias";
-  if (const std::string out = to_string(recipe.out); !out.empty()) text += " out:" + out;
-  if (recipe.window) {
-    text += fmt::format(" window={}+{}", recipe.window->first, recipe.window->length);
+  if (test_case.other) text += " other=" + to_string(*test_case.other);
+  if (test_case.weight) text += " weight";
+  if (test_case.bias) text += " bias";
+  if (const std::string out = to_string(test_case.out); !out.empty()) text += " out:" + out;
+  if (test_case.window) {
+    text += fmt::format(" window={}+{}", test_case.window->first, test_case.window->length);
   }
   return text;
 }
 
-Problem make_problem(const Case& recipe) {
-  Problem problem{.name = to_string(recipe),
-                  .op = recipe.op,
-                  .options = recipe.options,
-                  .out = recipe.out,
-                  .window = recipe.window};
+Problem make_problem(const Case& test_case) {
+  Problem problem{.name = to_string(test_case),
+                  .op = test_case.op,
+                  .options = test_case.options,
+                  .out = test_case.out,
+                  .window = test_case.window};
   std::seed_seq seed(problem.name.begin(), problem.name.end());
   std::mt19937_64 random(seed);
-  const reference::AxisSplit axes = reference::split_axes(recipe.op, recipe.shape, recipe.options);
+  const reference::AxisSplit axes =
+      reference::split_axes(test_case.op, test_case.shape, test_case.options);
   // About a third of the rows get no rare value.
   const auto draw = [&](DType type, const Dims& shape, Values values) {
     return random_tensor({type, shape}, random(), values, axes.length);
@@ -87,27 +88,30 @@ Problem make_problem(const Case& recipe) {
     return problem.operands.emplace_back(tensor).view();
   };
 
-  const Values values = recipe.values.value_or(telling_values(recipe.op));
-  problem.x = store(draw(recipe.dtype, recipe.shape, values), recipe.storage);
+  const Values values = test_case.values.value_or(telling_values(test_case.op));
+  problem.x = store(draw(test_case.dtype, test_case.shape, values), test_case.storage);
   ReduceOptions& options = problem.options;
-  if (recipe.where) options.where = keep(draw(DType::Bool, *recipe.where, recipe.where_values));
-  if (recipe.op == Reduction::Dot) {
-    options.other = keep(draw(recipe.dtype, recipe.other.value_or(recipe.shape), Values::Mixed));
+  if (test_case.where)
+    options.where = keep(draw(DType::Bool, *test_case.where, test_case.where_values));
+  if (test_case.op == Reduction::Dot) {
+    options.other =
+        keep(draw(test_case.dtype, test_case.other.value_or(test_case.shape), Values::Mixed));
   }
-  if (recipe.op == Reduction::LogProb)
+  if (test_case.op == Reduction::LogProb)
     options.ids = keep(random_ids(axes.kept, axes.length, random));
-  if (recipe.weight)
-    options.weight = keep(draw(recipe.dtype, {recipe.shape.back()}, Values::Moderate));
-  if (recipe.bias) options.bias = keep(draw(recipe.dtype, {recipe.shape.back()}, Values::Moderate));
+  if (test_case.weight)
+    options.weight = keep(draw(test_case.dtype, {test_case.shape.back()}, Values::Moderate));
+  if (test_case.bias)
+    options.bias = keep(draw(test_case.dtype, {test_case.shape.back()}, Values::Moderate));
 
-  problem.expected = recipe.window ? reduce_window(problem, axes)
-                                   : reference::reduce(recipe.op, problem.x, options);
+  problem.expected = test_case.window ? reduce_window(problem, axes)
+                                      : reference::reduce(test_case.op, problem.x, options);
   return problem;
 }
 
-std::vector<Problem> make_problems(const std::vector<Case>& recipes) {
-  std::vector<Problem> problems(recipes.size());
-  parallel_for(recipes.size(), [&](std::size_t i) { problems[i] = make_problem(recipes[i]); });
+std::vector<Problem> make_problems(const std::vector<Case>& cases) {
+  std::vector<Problem> problems(cases.size());
+  parallel_for(cases.size(), [&](std::size_t i) { problems[i] = make_problem(cases[i]); });
   return problems;
 }
 

@@ -21,8 +21,8 @@ struct Problem {
   std::optional<graph::Window> window{};
 };
 
-/// The recipe for a problem with seeded data. `other` and `ids` are made for the ops that need
-/// them.
+/// Describes a problem, whose data is then drawn from a seed. Ops that need `other` or `ids` get
+/// them without asking.
 struct Case {
   Reduction op = Reduction::Sum;
   DType dtype = DType::Float32;
@@ -39,10 +39,10 @@ struct Case {
   std::optional<graph::Window> window{};  ///< Needs `keepdims`, and an op with one tensor.
 };
 
-std::string to_string(const Case& recipe);
+std::string to_string(const Case& test_case);
 
 /// Makes the data, which depends only on the case, and asks the reference for the results.
-Problem make_problem(const Case& recipe);
-std::vector<Problem> make_problems(const std::vector<Case>& recipes);
+Problem make_problem(const Case& test_case);
+std::vector<Problem> make_problems(const std::vector<Case>& cases);
 
 }  // namespace treefold::test

@@ -11,22 +11,29 @@
 namespace treefold::test {
 namespace {
 
+constexpr std::array result_floats{DType::Float64, DType::Float32, DType::Float16, DType::BFloat16};
+
+/// range_test.cpp has the values that overflow on the way.
+constexpr std::array values_in_range{Values::Mixed,   Values::Moderate, Values::NearOne,
+                                     Values::Ties,    Values::Sparse,   Values::Full,
+                                     Values::Special, Values::Tiny};
+
 class RandomCases {
  public:
   explicit RandomCases(std::uint64_t seed) : random_(seed) {}
 
   Case next() {
-    Case recipe;
-    recipe.op = all_reductions()[below(std::ssize(all_reductions()))];
-    recipe.dtype = all_dtypes[below(one_in(3) ? all_dtypes.size() : 4)];
-    recipe.shape = shape();
-    const int rank = recipe.shape.size();
-    recipe.storage = storage(rank, size_of(recipe.dtype), true);
-    if (one_in(4)) recipe.out = storage(rank, 8, false);
-    if (one_in(3)) recipe.values = static_cast<Values>(below(static_cast<int>(Values::Tiny) + 1));
-    add_axes(recipe);
-    add_options(recipe);
-    return recipe;
+    Case test_case;
+    test_case.op = all_reductions()[below(std::ssize(all_reductions()))];
+    test_case.dtype = one_in(3) ? among(all_dtypes) : among(result_floats);
+    test_case.shape = shape();
+    const int rank = test_case.shape.size();
+    test_case.storage = storage(rank, size_of(test_case.dtype), true);
+    if (one_in(4)) test_case.out = storage(rank, 8, false);
+    if (one_in(3)) test_case.values = among(values_in_range);
+    add_axes(test_case);
+    add_options(test_case);
+    return test_case;
   }
 
  private:
@@ -36,6 +43,11 @@ class RandomCases {
   Dims shuffled(Dims dims) {
     for (int i = 1; i < dims.size(); ++i) std::swap(dims[i], dims[static_cast<int>(below(i + 1))]);
     return dims;
+  }
+
+  template <typename T, std::size_t count>
+  T among(const std::array<T, count>& choices) {
+    return choices[below(count)];
   }
 
   /// Up to five axes that share about 15 bits of size.
@@ -69,35 +81,36 @@ class RandomCases {
     return storage;
   }
 
-  void add_axes(Case& recipe) {
-    const int rank = recipe.shape.size();
+  void add_axes(Case& test_case) {
+    const int rank = test_case.shape.size();
     const auto chosen = static_cast<int>(below(rank));
     Dims axes;
     for (int axis = 0; axis < rank; ++axis) {
-      const bool reduced = axis == chosen || (recipe.op != Reduction::TopK && one_in(3));
+      const bool reduced = axis == chosen || (test_case.op != Reduction::TopK && one_in(3));
       if (reduced) axes.push_back(one_in(4) ? axis - rank : axis);
     }
-    recipe.options.axes = shuffled(axes);
-    if (recipe.op == Reduction::TopK) recipe.options.k = 1 + below(recipe.shape[chosen]);
+    test_case.options.axes = shuffled(axes);
+    if (test_case.op == Reduction::TopK) test_case.options.k = 1 + below(test_case.shape[chosen]);
   }
 
-  void add_options(Case& recipe) {
-    const Reduction op = recipe.op;
-    ReduceOptions& options = recipe.options;
-    options.keepdims = op < Reduction::TopK && one_in(2);
+  void add_options(Case& test_case) {
+    const Reduction op = test_case.op;
+    ReduceOptions& options = test_case.options;
+    options.keepdims = reduces_all_axes_by_default(op) && one_in(2);
     options.skip_nan = takes_skip_nan(op) && one_in(5);
     if (takes_where(op) && one_in(4)) {
-      recipe.where = recipe.shape;
-      for (std::int64_t& length : *recipe.where) length = one_in(4) ? 1 : length;
-      if (one_in(3)) recipe.where_values = Values::Sparse;
+      test_case.where = test_case.shape;
+      for (std::int64_t& length : *test_case.where) length = one_in(4) ? 1 : length;
+      if (one_in(3)) test_case.where_values = Values::Sparse;
     }
     const bool gives_floats = op == Reduction::Sum || op == Reduction::Mean ||
-                              op == Reduction::Var || op >= Reduction::Dot;
-    if (gives_floats && one_in(3)) options.dtype = all_dtypes[below(4)];
-    if (gives_floats && is_float(recipe.dtype) && one_in(6)) options.accumulate = DType::Float64;
+                              op == Reduction::Var ||
+                              (!reduces_all_axes_by_default(op) && takes(op, "dtype"));
+    if (gives_floats && one_in(3)) options.dtype = among(result_floats);
+    if (gives_floats && is_float(test_case.dtype) && one_in(6)) options.accumulate = DType::Float64;
     if (op == Reduction::TopK) options.largest = one_in(2);
-    recipe.weight = is_norm_layer(op) && is_float(recipe.dtype) && one_in(2);
-    recipe.bias = recipe.weight && op == Reduction::LayerNorm && one_in(2);
+    test_case.weight = is_norm_layer(op) && is_float(test_case.dtype) && one_in(2);
+    test_case.bias = test_case.weight && op == Reduction::LayerNorm && one_in(2);
   }
 
   std::mt19937_64 random_;

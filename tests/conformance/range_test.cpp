@@ -22,12 +22,12 @@ void add_cases(std::vector<Case>& cases, const Dims& shape, const Axes& axes,
   for (const Reduction op : ops) {
     for (const Values values : kinds) {
       const std::size_t turn = cases.size() + cases.size() / (ops.size() * kinds.size());
-      Case& recipe =
+      Case& test_case =
           cases.emplace_back(case_of({op, types[turn % types.size()]}, shape, axes, storage));
-      recipe.values = values;
-      if (is_norm_layer(op) && turn % 2 == 0) recipe.options.eps = 0;
-      if (is_norm_layer(op) && turn % 5 == 0) recipe.weight = true;
-      if (takes_where(op) && turn % 5 == 0) recipe.where = shape;
+      test_case.values = values;
+      if (is_norm_layer(op) && turn % 2 == 0) test_case.options.eps = 0;
+      if (is_norm_layer(op) && turn % 5 == 0) test_case.weight = true;
+      if (takes_where(op) && turn % 5 == 0) test_case.where = shape;
     }
   }
 }

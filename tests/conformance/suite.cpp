@@ -53,7 +53,8 @@ std::vector<Target> targets_on(Device device, const Sweep& sweep) {
     for (const auto& config : configs) targets.push_back({device, "", config, sweep.all_configs});
     return targets;
   }
-  // Each instruction set meets each strategy. Thread counts and ways to prefetch go round them.
+  // Every instruction set runs with every strategy. Thread counts and ways to prefetch take turns
+  // among those pairs.
   constexpr std::array thread_counts{3, 1, 2, 16, 5, 1, 8};
   bool one_stream_first = false;
   for (const std::string& instruction_set : cpu::instruction_sets()) {
@@ -80,10 +81,10 @@ std::vector<Case> smoke_cases(std::vector<Case> cases, const Sweep& sweep) {
   mix(cases);
   std::vector<Case> chosen;
   std::int64_t elements = 0;
-  for (const Case& recipe : cases) {
-    const std::int64_t with_it = elements + element_count(recipe.shape);
+  for (const Case& test_case : cases) {
+    const std::int64_t with_it = elements + element_count(test_case.shape);
     if (std::ssize(chosen) >= sweep.samples && with_it > smoke_elements) continue;
-    chosen.push_back(recipe);
+    chosen.push_back(test_case);
     elements = with_it;
   }
   return chosen;
@@ -137,7 +138,8 @@ std::vector<Trial> named(std::vector<Trial> trials, const std::string& words) {
   return trials;
 }
 
-/// Naming trials or a shard may rightly leave one test with none, but not the whole run.
+/// A filter on trials, or a shard, may rightly leave one test with no trial. A whole run without
+/// any is a mistake.
 class TrialCount final : public testing::Environment {
  public:
   void add(std::size_t trials) { total_ = total_.value_or(0) + trials; }

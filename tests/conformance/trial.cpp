@@ -133,7 +133,8 @@ void run_plan(const Trial& trial, const Placed& placed, Explanation& how) {
            std::span(placed.operands).subspan(inputs), workspace.view().data);
   workspace.verify(nullptr, "the workspace");
 
-  // Once for each problem, the way that most callers take. It needs no second kernel.
+  // Once for each problem, this also goes through `reduce`, as most callers do. The plan is cached,
+  // so no second kernel is compiled.
   if (options.strategy || !to_string(trial.problem->out).empty()) return;
   options.out.clear();
   require(same_bits(trial.problem->expected, reduce(trial.problem->op, placed.x, options)),

@@ -1,5 +1,5 @@
-// Prints the largest errors of exp, log and tanh: over every float32, and over 2^28 float64
-// samples.
+// Prints the largest errors of exp, log and tanh, over every float32 and over 2^28
+// samples of float64.
 #include <cstdio>
 #include <future>
 #include <vector>

@@ -90,18 +90,19 @@ std::vector<Tensor> fold_pieces(const Graph& graph, int round, std::vector<Tenso
     states.push_back(poisoned({type, {x.shape[0], (x.shape[1] + 31) / 32}}));
   for (std::int64_t first = 0; first < x.shape[1]; first += 32) {
     inputs[0] = {nullptr, x.slice(1, first, std::min<std::int64_t>(32, x.shape[1] - first))};
-    const Graph stage = graph::graph_for_piece(graph, round, first, x.shape[1]);
-    const std::vector<Tensor> piece = run(stage, inputs[0].shape(), inputs, {x.shape[0], 1});
+    const Graph of_piece = graph::graph_for_piece(graph, round, first, x.shape[1]);
+    const std::vector<Tensor> piece = run(of_piece, inputs[0].shape(), inputs, {x.shape[0], 1});
     for (std::size_t i = 0; i < piece.size(); ++i)
       copy(piece[i], states[i].view().slice(1, first / 32, 1));
   }
   return states;
 }
 
-TEST(Stages, PiecesGiveTheBitsOfTheWhole) {
+TEST(Split, PiecesGiveTheBitsOfTheWhole) {
   const Tensor x = random_tensor({Float32, {9, 150}}, 1, Values::Special, 150);
   for (const Reduction op : {Mean, VarMean, MinWithIndex, LogSumExp, Softmax, LayerNorm}) {
-    const ReduceOptions options{.axes = 1, .keepdims = op < Softmax, .skip_nan = op != LayerNorm};
+    const ReduceOptions options{
+        .axes = 1, .keepdims = !ops::keeps_shape(op), .skip_nan = op != LayerNorm};
     const Graph graph = ops::check_call(op, x, options).graph.pruned();
     std::vector<Tensor> known{x};
     for (int round = 1; round <= graph.rounds(); ++round) {

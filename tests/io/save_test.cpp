@@ -38,8 +38,8 @@ TEST_F(Save, AFailedWriteLeavesEveryFileAsItWas) {
 }
 
 TEST_F(Save, AFailedRenameUndoesTheOthers) {
-  // The pipe is written after the drafts and before their renaming, and holds the writer until
-  // then.
+  // The pipe is written after the drafts and before their renaming, and holds the
+  // writer until then.
   fs::create_directory(root / "gone");
   ASSERT_EQ(mkfifo((root / "pipe").c_str(), 0600), 0);
   const std::jthread reader([&] {

@@ -1,3 +1,4 @@
+// The byte form of partial states.
 #include <cstring>
 
 #include "core/hash.hpp"

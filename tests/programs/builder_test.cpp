@@ -1,3 +1,4 @@
+// Programs that are built from C++ expressions.
 #include <limits>
 
 #include "programs/random_programs.hpp"

@@ -5,6 +5,7 @@
 #include "programs/random_programs.hpp"
 #include "reference/reference.hpp"
 #include "support/coverage.hpp"
+#include "support/op_traits.hpp"
 
 namespace treefold::test {
 namespace {
@@ -120,11 +121,11 @@ TEST(Fusion, EveryReductionMatchesTheReference) {
       expr = builder.input(name, tensor.view().spec());
       view = inputs[name] = tensor;
     };
-    if (op == Reduction::Dot) give("other", column, in_program.other, in_call.other);
-    if (op == Reduction::LogProb) give("ids", ids, in_program.ids, in_call.ids);
-    if (op == Reduction::LayerNorm) give("bias", column, in_program.bias, in_call.bias);
-    if (op >= Reduction::RmsNorm) give("weight", column, in_program.weight, in_call.weight);
-    if (op < Reduction::TopK) give("mask", mask, in_program.where, in_call.where);
+    if (takes(op, "other")) give("other", column, in_program.other, in_call.other);
+    if (takes(op, "ids")) give("ids", ids, in_program.ids, in_call.ids);
+    if (takes(op, "bias")) give("bias", column, in_program.bias, in_call.bias);
+    if (takes(op, "weight")) give("weight", column, in_program.weight, in_call.weight);
+    if (takes(op, "where")) give("mask", mask, in_program.where, in_call.where);
     if (op == Reduction::TopK) in_program.k = in_call.k = 3;
     if (op == Reduction::Var) in_program.correction = in_call.correction = 1;
     if (op == Reduction::Norm) in_program.ord = in_call.ord = 1;

@@ -6,6 +6,7 @@
 #include <random>
 
 #include "drivers/scratch_cache.hpp"
+#include "support/op_traits.hpp"
 
 namespace treefold::test {
 namespace {
@@ -121,7 +122,7 @@ class Generator {
     const Reduction op = dice_.one_in(2)
                              ? dice_.among({Reduction::Sum, Reduction::Mean, Reduction::Max})
                              : all_reductions()[dice_.below(std::ssize(all_reductions()))];
-    ExprOptions options{.keepdims = op < Reduction::TopK && !dice_.one_in(3)};
+    ExprOptions options{.keepdims = reduces_all_axes_by_default(op) && !dice_.one_in(3)};
     if (!shape.empty() && !dice_.one_in(6)) {
       options.axes = dice_.among<Dims>({{-1}, {-1}, {-1}, {0}, {1}, {0, -1}, {}});
     }
@@ -130,7 +131,7 @@ class Generator {
     if (op == Reduction::Dot) options.other = pick();
     if (op == Reduction::LogProb) options.ids = pick();
     if (op == Reduction::TopK) options.k = 2;
-    if (op >= Reduction::RmsNorm && dice_.one_in(2)) options.weight = pick();
+    if (takes(op, "weight") && dice_.one_in(2)) options.weight = pick();
     return reduce(op, x, options);
   }
 

@@ -163,7 +163,8 @@ TEST(Text, KeepsItsLimits) {
                          [&] { parse(std::string(Program::max_text_bytes, ' ')); }));
 }
 
-// Quadratic time or a recursion in any stage would keep these from ending.
+// These would never end, or would overflow the stack, if any step took quadratic time or recursed
+// once for each statement.
 TEST(Text, TakesAHundredThousandStatements) {
   constexpr int count = 100'000;
   std::string chain = "input v0: i32[3]\n";

@@ -11,7 +11,7 @@ import treefold
 from support import assert_same_bits, need, normal
 from treefold import ir
 
-FORMS = (Path(__file__).parents[1] / "ops" / "burn_forms.jsonl").read_text().splitlines()
+FORMS = (Path(__file__).parents[1] / "records" / "burn_forms.jsonl").read_text().splitlines()
 MATRIX = ir.TensorIr(1, (2, 3))
 
 

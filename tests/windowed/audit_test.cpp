@@ -108,7 +108,8 @@ TEST(Statistics, TotalLikeOneTensor) {
 }
 
 TEST(Difference, CountsStepsInEveryFloatType) {
-  for (const DType type : std::span(all_dtypes).first(6)) {
+  for (const DType type : all_dtypes) {
+    if (!is_float(type)) continue;
     const std::uint64_t sign = std::uint64_t{1} << (8 * size_of(type) - 1);
     const Tensor a = from_bits({type, {2, 2}}, {9, 0, 2, 9});
     const Tensor b = from_bits({type, {2, 2}}, {9, sign, sign | 3, 8});

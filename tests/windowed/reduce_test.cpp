@@ -1,6 +1,7 @@
 #include "reference/reference.hpp"
 #include "support/compare.hpp"
 #include "support/devices.hpp"
+#include "support/op_traits.hpp"
 #include "support/tensors.hpp"
 #include "treefold/windowed.hpp"
 
@@ -51,9 +52,9 @@ TEST(ReduceInWindows, TakesEveryOpAndOperand) {
   const Tensor ids = vector_of(Int32, {699, 0, 300});
   for (const Reduction op : all_reductions()) {
     ReduceOptions options{.axes = 1};
-    if (op == Reduction::Dot) options.other = other;
-    if (op == Reduction::LogProb) options.ids = ids;
-    if (op != Reduction::TopK && op < Reduction::RmsNorm) options.where = mask;
+    if (takes(op, "other")) options.other = other;
+    if (takes(op, "ids")) options.ids = ids;
+    if (takes(op, "where")) options.where = mask;
     expect_same(op, x, options, "");
   }
 }

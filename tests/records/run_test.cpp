@@ -1,6 +1,8 @@
+// Running an op gives the bits of the call that it stands for.
 #include "reference/reference.hpp"
 #include "support/compare.hpp"
 #include "support/devices.hpp"
+#include "support/op_traits.hpp"
 #include "support/tensors.hpp"
 #include "treefold/ir.hpp"
 
@@ -26,7 +28,8 @@ TEST(Run, TheOpsOfACallGiveItsBitsAndCoverEveryKind) {
   std::vector<bool> seen(static_cast<int>(OpKind::AllReduce));
   for (const DType type : {DType::Float32, DType::BFloat16, DType::Int16, DType::Bool}) {
     const Tensor x = random_tensor({type, {3, 37}}, 1, Values::NearOne);
-    for (const Reduction call : all_reductions().first(static_cast<int>(Reduction::Dot))) {
+    for (const Reduction call : all_reductions()) {
+      if (!reduces_all_axes_by_default(call) && call != Reduction::TopK) continue;
       for (const Axes& axes : {Axes(), Axes(0), Axes(-1)}) {
         const ReduceOptions options{.axes = axes, .k = call == Reduction::TopK ? 2 : 1};
         const std::vector<Tensor> expected = reference::reduce(call, x, options);

@@ -1,3 +1,4 @@
+// The JSON and MessagePack forms of ops, and what reading them refuses.
 #include <cctype>
 #include <fstream>
 #include <sstream>
