@@ -37,7 +37,7 @@ struct DTypeInfo {
   std::string_view short_name;  ///< As programs spell it.
   DTypeKind kind;
   int size;               ///< In bytes.
-  int fraction_bits = 0;  ///< Of a float. Its exponent has the rest, but for the sign.
+  int fraction_bits = 0;  ///< Of a float. The other bits are its sign and exponent.
 };
 
 inline constexpr auto dtype_table = std::to_array<DTypeInfo>({

@@ -1,4 +1,5 @@
-// Reductions across threads, processes and devices, whose bits do not depend on the cluster.
+// Reductions across threads, processes and devices, whose bits do not depend on how
+// those are connected.
 #pragma once
 
 #include <array>
@@ -63,9 +64,9 @@ struct GroupOptions {
   /// Whether processes on one node may use shared memory rather than messages.
   bool shared_memory = true;
 
-  /// Only NCCL heeds false. Calls then never wait for the stream and can be captured in a graph,
-  /// but they neither compare the ranks' arguments nor keep the deadline, and a rank whose own
-  /// arguments are wrong aborts the group.
+  /// Whether ranks compare their arguments before each call. Every transport but NCCL always does.
+  /// Without it, calls never wait for the stream and can be captured in a graph, but they do not
+  /// keep the deadline, and a rank whose own arguments are wrong aborts the group.
   bool check = true;
 
   /// Called about 20 times a second by a thread that waits for other ranks, unless it waits inside
@@ -134,8 +135,8 @@ class Group {
   /// stays usable. Simply leaving the call out would pair this rank's next call with theirs.
   void refuse(Stream stream = {});
 
-  /// How many calls this rank has made, failed ones included. If it is the same after an exception
-  /// as before, the exception came before the call, which is then left to `refuse`.
+  /// How many calls this rank has made, failed ones included. If an exception leaves it unchanged,
+  /// the call never started, and the caller should `refuse` in its place.
   std::uint64_t calls() const;
 
   /// Combines `x` across the ranks, element by element. `out` has its type and shape, and may be
@@ -153,8 +154,8 @@ class Group {
   void all_reduce(const ir::AllReduceOpIr& op, const TensorView& x, const TensorView& out,
                   CollectiveOptions options = {});
 
-  /// Cuts the all-reduce of `x`, in row-major order, into `size()` equal parts, and gives rank r
-  /// part r.
+  /// Cuts the all-reduce of `x`, in row-major order, into `size()` equal parts. The `out` of rank r
+  /// receives part r.
   void reduce_scatter(const TensorView& x, const TensorView& out,
                       const CollectiveOptions& options = {});
 

@@ -90,9 +90,8 @@ struct ReadOptions {
   bool foreign_types = false;
 };
 
-/// The tensors of an .npy, .npz or .safetensors file, of the shards that an index names, or of
-/// a folder of these and its subfolders. Bad input becomes a `Problem`, and the rest is still
-/// listed.
+/// The tensors of an .npy, .npz or .safetensors file, of the shards that an index names, or of a
+/// folder of these and its subfolders. Bad input becomes a `Problem`, and the rest is still listed.
 Listing list_tensors(const std::filesystem::path& path, const ReadOptions& options = {});
 
 /// The one tensor that `list_tensors` finds. Throws its first problem, or if there is not one.

@@ -72,7 +72,8 @@ class Axes {
   std::optional<Dims> list_;
 };
 
-/// The one numerics version, which stored formats name.
+/// The version of the rules that fix every result's bits. Stored formats name it, and there
+/// is only one.
 inline constexpr int latest_numerics = 1;
 
 /// Everything about a call but its op and main input. Setting an option that belongs to another op

@@ -57,8 +57,8 @@ class Partial {
 };
 
 /// The state of `piece`, which starts at index `offset` of the whole tensor's outermost reduced
-/// axis and spans all other axes. It may be empty. `options.where` and `options.other` are cut like
-/// the piece.
+/// axis and spans all other axes. It may be empty. `options.where` and `options.other` are cut
+/// like the piece.
 ///
 /// It takes every op that needs one pass over the data, and `LogSumExp` when `shift` holds the
 /// result of `Max` on the whole tensor. For `Matmul` the cut axis is k, and `offset` must be a

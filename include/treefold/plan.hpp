@@ -22,7 +22,7 @@ struct Explanation {
   std::vector<std::string> notes;
   int launches = 0;
   std::size_t workspace_bytes = 0;
-  std::string source;  ///< The kernel source; on the CPU, the steps of the tile program.
+  std::string source;  ///< The kernel source; on the CPU, the steps of the tile code.
 };
 
 /// A call that is checked, scheduled and compiled. It serves any tensors with the types, shapes and
@@ -40,8 +40,8 @@ class Plan {
   /// Scratch memory that `run` needs on the device: uninitialised, and aligned to 16 bytes.
   std::size_t workspace_bytes() const;
 
-  /// Launches the kernels. On CUDA it neither allocates nor synchronises, and can be captured in a
-  /// graph.
+  /// Launches the kernels. On CUDA it neither allocates nor synchronises, and can be captured
+  /// in a graph.
   ///
   /// `inputs` holds the main input, then whichever of `where`, `other`, `ids`, `weight` and `bias`
   /// were given. On a GPU each address must equal the prepared one modulo 16, and results

@@ -16,8 +16,8 @@ namespace treefold {
 /// |--------------|----------|----------------|-------------------------------------------------|
 /// | false        | false    | "unit"         | one thread                                      |
 /// | true         | false    | "plane"        | a warp or sub-group; on a CPU, a vector's lanes |
-/// | false        | true     | "shared"       | a block; on a CPU, the thread team              |
-/// | true         | true     | "shared-plane" | the planes of a block or team                   |
+/// | false        | true     | "shared"       | a block; on a CPU, several threads              |
+/// | true         | true     | "shared-plane" | the planes of a block, or of several threads    |
 ///
 /// Planes are a request: a layout may make them unusable, and `Plan::explain` then says so.
 struct ReduceStrategy {

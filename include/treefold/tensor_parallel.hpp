@@ -39,9 +39,10 @@ struct Manifest {
 
 Manifest manifest_of(const Program& program);
 
-/// Writes a program for `chips` from one without any. Each matmul whose result reaches only further
-/// matmuls, through element-wise work, is cut by columns; those are cut by rows, between blocks,
-/// and their unrounded partials are added in `order`. Throws if there is no such pair.
+/// Rewrites a program that has no chips to run on `chips` of them. Each matmul whose result reaches
+/// only further matmuls, through element-wise work, is cut by columns. Those further matmuls are
+/// cut by rows, between blocks, and their unrounded partials are added in `order`. Throws if there
+/// is no such pair of matmuls.
 ///
 /// Every split over 1 to 8 chips has the same bits. If the matmuls that are cut by rows name their
 /// `block`, so has any other split, and so has `program`. The order changes no bit, but a chain

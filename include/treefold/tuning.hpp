@@ -20,12 +20,13 @@ namespace treefold {
 std::string_view to_string(TuneMode mode);
 TuneMode parse_tune_mode(std::string_view name);
 
-/// Sets the mode of calls that name none. Nothing restores the default: `TREEFOLD_TUNE`, or else
-/// `Cached`.
+/// Sets the mode of calls that name none. `std::nullopt` restores the default, which is
+/// `TREEFOLD_TUNE` if that is set, and otherwise `Cached`.
 void set_tune_mode(std::optional<TuneMode> mode);
 TuneMode tune_mode();
 
-/// The calls that share one tuning on a device. Sizes are rounded up to powers of two.
+/// Calls with equal keys share one tuning on a device. Sizes are rounded up to powers of two. A
+/// *run* is a line of elements along the main input's densest axis.
 struct TuneKey {
   std::string op;
   std::uint64_t arithmetic = 0;  ///< A hash of all that the kernel computes, options included.
@@ -46,7 +47,7 @@ std::string to_string(const TuneKey& key);
 /// One way to run a reduction.
 struct Autotunable {
   std::string name;      ///< "default", or its departures from that: "shared-plane threads=512".
-  std::string schedule;  ///< What that comes to here; empty if it cannot run here.
+  std::string schedule;  ///< The schedule that it gives here; empty if it cannot run.
   std::function<std::vector<Tensor>()> run;  ///< Gives the results, queued on the call's stream.
 };
 
@@ -56,7 +57,7 @@ enum class TuneOutcome : std::uint8_t {
   Dropped,    ///< Its first timings were clearly slow.
   Untried,    ///< Another candidate had already reached the speed of memory.
   Hopeless,   ///< It cannot win for this key.
-  Duplicate,  ///< It comes to the schedule of an earlier candidate.
+  Duplicate,  ///< It gives the same schedule as an earlier candidate.
   Illegal,    ///< It cannot run on this device or input.
   Failed,     ///< It did not compile or launch.
   WrongBits,  ///< Its result differs from the default's: a bug in Treefold.
@@ -82,7 +83,7 @@ struct TuneReport {
 };
 
 struct TuneOptions {
-  bool exhaustive = false;  ///< Times every candidate that should run to the end.
+  bool exhaustive = false;  ///< Drops no slow candidate early, and never stops the search.
   bool store = true;        ///< Keeps the winner for later calls, in any process.
   std::function<void(double fraction)> on_progress{};
 };
@@ -103,7 +104,8 @@ class ReduceOps {
   /// False for a candidate that cannot run here, repeats an earlier one, or cannot win for `key`.
   bool should_run(const TuneKey& key, std::size_t index) const;
 
-  /// That candidate on the real tensors, which must be on the device and must not overlap.
+  /// Candidate `index`, made to run on the call's real tensors. They must be on the device and
+  /// must not overlap.
   Autotunable fastest(std::size_t index) const;
 
   /// Changes when stored results are stale: with the candidates and with the kernels' source.

@@ -44,13 +44,14 @@ std::string DraftFile::descriptor_path() const {
 }
 
 void DraftFile::publish() {
-  // A link cannot replace a file, so a nameless draft takes the spare name on its way.
+  // `linkat` cannot replace a file, so a nameless draft is first linked under the spare name.
   if (!has_spare_name_ && ::linkat(AT_FDCWD, descriptor_path().c_str(), AT_FDCWD,
                                    spare_name_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
     fail_with_errno("create it");
   }
   has_spare_name_ = true;
   const bool replaces = ::access(target_.c_str(), F_OK) == 0;
+  // A swap keeps the old file under the spare name, from where `retract` can bring it back.
   if (replaces && swap_names(spare_name_, target_)) return;
   if (std::rename(spare_name_.c_str(), target_.c_str()) != 0) fail_with_errno("create it");
   has_spare_name_ = false;

@@ -9,6 +9,7 @@
 #include <string>
 #include <system_error>
 
+#include "core/environment.hpp"
 #include "core/fail.hpp"
 
 namespace treefold {
@@ -39,9 +40,10 @@ File File::open(const std::filesystem::path& path) {
 }
 
 File File::temporary() {
-  // /tmp is often memory, which is what a temporary file is here to spare.
-  const char* chosen = std::getenv("TMPDIR");
-  const std::string folder = chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
+  // The default is not /tmp, which is often held in memory: a temporary file is meant
+  // to save memory.
+  const std::string chosen = environment_variable("TMPDIR");
+  const std::string folder = chosen.empty() ? "/var/tmp" : chosen;
   std::string name = folder + "/treefold-XXXXXX";
   File file(::mkostemp(name.data(), O_CLOEXEC));
   if (file.descriptor_ < 0) fail_with_errno("create a file in " + folder + " (set TMPDIR)");

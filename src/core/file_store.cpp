@@ -48,7 +48,7 @@ std::optional<FileStore::Entry> load(const fs::path& path, std::int64_t max_byte
   return entry;
 }
 
-/// Entries carry a checksum, so they are not flushed to the disk: one that a crash cuts is a miss.
+/// It does not flush to the disk. If a crash cuts an entry short, its checksum makes it a miss.
 void save(const fs::path& path, std::string_view bytes) {
   std::error_code error;
   fs::create_directories(path.parent_path(), error);

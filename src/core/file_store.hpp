@@ -13,9 +13,10 @@ namespace treefold {
 /// `TREEFOLD_CACHE_DIR`, or else `treefold` in the user's cache folder. Empty if there is neither.
 std::string cache_folder();
 
-/// Values by key in a folder of the cache, for many threads and processes at once. An entry is one
-/// checksummed file that appears by rename, so it needs no lock, even on a network file system.
-/// Trouble with files is never an error: a damaged entry is a miss, and a failed write warns once.
+/// A key-value store in a folder of the cache, for many threads and processes at once. Each entry
+/// is one checksummed file that is renamed into place, so no lock is needed, even on a network
+/// file system. Trouble with files is never an error: a damaged entry is a miss, and a failed
+/// write warns once.
 class FileStore {
  public:
   struct Entry {
@@ -35,7 +36,7 @@ class FileStore {
   /// Returns whether the value was stored.
   bool write(std::string_view key, std::string_view value);
 
-  /// Every sound entry, by key.
+  /// Every undamaged entry, sorted by key.
   std::vector<Entry> entries() const;
 
   /// Returns how many entries it removed. Files that are not the store's own stay.

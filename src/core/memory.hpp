@@ -43,10 +43,10 @@ bool may_overlap(const TensorView& a, const TensorView& b);
 /// Whether two coordinates might name the same bytes, which makes a view unfit to write to.
 bool may_overlap_itself(const TensorView& view);
 
-/// Whether the elements, of which there are some, fill their range of bytes in any order.
+/// Whether the view has elements, and they fill its range of bytes, in whatever order.
 bool has_no_gaps(const TensorView& view);
 
-/// The number of elements, counting those that a stride of 0 repeats once.
+/// The number of elements in memory: an axis with a stride of 0 counts as having one.
 std::int64_t distinct_elements(const Dims& lengths, const Dims& strides);
 
 }  // namespace treefold

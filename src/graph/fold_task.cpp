@@ -34,6 +34,7 @@ bool allows_any_order(const Graph& graph) {
   return true;
 }
 
+/// The task for rows of length 0. Every fold gives its identity, and element outputs are dropped.
 FoldTask make_task_without_positions(const Graph& graph, const Dims& rows, AxisSet reduced,
                                      std::span<const TensorView> operands) {
   std::vector<TensorView> kept;
@@ -79,7 +80,9 @@ FoldTask make_fold_task(const Graph& graph, const Dims& shape, AxisSet reduced,
     const bool per_row = graph.operand_scope(i) == Scope::Row;
     TensorView& view =
         views.emplace_back(operands[i].broadcast_to(per_row ? rows : shape).broadcast_to(shape));
-    if (!used[i]) view.byte_strides = Dims::filled(shape.size(), 0);  // So that it blocks no merge.
+    // The strides of an unused input must not keep axes from merging.
+    if (!used[i]) view.byte_strides = Dims::filled(shape.size(), 0);
+    // The main operand has the most elements. A tie goes to the widest input.
     const bool is_input = i < std::ssize(graph.inputs());
     const std::pair weight{distinct_elements(shape, view.byte_strides),
                            is_input ? size_of(view.dtype) : 0};

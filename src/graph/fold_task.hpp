@@ -20,10 +20,11 @@ struct FoldTask {
                          std::span<const TensorView> operands) const;
 };
 
-/// Binds a graph to its operands, inputs first, of which it reads the strides, byte order and
-/// alignment. An operand of element scope must broadcast to `shape`, and one of row scope to
-/// `shape` with a length of 1 along `reduced`. The graph is pruned, and rows of no positions are
-/// dealt with here.
+/// Binds a graph to its operands, inputs first. It looks at their strides, byte order and
+/// alignment, and not at their memory. An operand of element scope must broadcast to `shape`, and
+/// one of row scope to `shape` with a length of 1 along `reduced`. The task's graph is pruned. If
+/// rows have a length of 0, it is rewritten to give each fold's identity, so back ends never meet
+/// an empty row.
 FoldTask make_fold_task(const Graph& graph, const Dims& shape, AxisSet reduced,
                         std::span<const TensorView> operands, std::optional<Window> window = {});
 

@@ -41,7 +41,8 @@ Value Graph::add(Op op, DType type, const std::vector<Value>& args, std::uint64_
   return add(node);
 }
 
-/// Works out the node's scope and round.
+/// Returns an equal node if there is one. Otherwise it adds this one, with its scope and
+/// round worked out.
 Value Graph::add(Node node) {
   const auto [place, is_new] =
       known_.try_emplace({node.op, node.type, node.args, node.immediate}, size());
@@ -92,6 +93,8 @@ Value Graph::widen(Value value) {
 }
 
 Value Graph::round_to_narrow_float(Value wide, DType type) {
+  // Rounding to float32 and then again to `type` could differ from rounding once. So a type that
+  // float32 cannot hold, 32-bit integers included, gets there by `RoundToOdd`.
   if (size_of(nodes_[wide].type) == 4 && !is_float(nodes_[wide].type)) {
     wide = cast(wide, DType::Int64);
   }

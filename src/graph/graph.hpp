@@ -38,7 +38,9 @@ enum class Op : std::uint8_t {
   /// One of: a type to its working type; float32 to float16 or bfloat16; int32 to a narrower
   /// integer; one working type to another.
   Cast,
-  RoundToOdd,  ///< A 64-bit type to float32, so that a second rounding acts as the only one.
+  /// A 64-bit type to float32, truncated, and with the last bit set if that was inexact. Rounding
+  /// this to a narrower float gives what rounding the original directly would.
+  RoundToOdd,
   Neg,
   Abs,
   Sqrt,
@@ -57,8 +59,9 @@ enum class Op : std::uint8_t {
   Less,
   LessEqual,
   Select,  ///< args[0] ? args[1] : args[2]. `immediate` is 1 if `select_rarely` made it.
-  /// The tree over a row of states, whose fields are the arguments; `immediate` is the `Combiner`.
-  /// Indices must rise with the position. Only a `Field` reads a fold.
+  /// Combines a row of states along the tree. The arguments are the states' fields, and `immediate`
+  /// is the `Combiner`. For argmin and argmax, indices must rise with the position. The result is
+  /// read only through `Field` nodes.
   Fold,
   Field,  ///< Field number `immediate` of a fold's result.
 };
@@ -87,9 +90,9 @@ struct Node {
   Op op;
   DType type;
   Scope scope;
-  int round;  ///< The passes over the row that must end before this value is known.
+  int round;  ///< How many passes over the row must end before this value is known.
   Arguments args;
-  std::uint64_t immediate;
+  std::uint64_t immediate;  ///< Its meaning depends on `op`.
 
   Combiner combiner() const { return static_cast<Combiner>(immediate); }
   bool is_rare_select() const { return op == Op::Select && immediate == 1; }
@@ -131,7 +134,8 @@ class Graph {
   std::vector<Value> fold(Combiner combiner, std::span<const Value> fields);
   Value fold(Combiner combiner, Value value);  ///< For a combiner with one field.
 
-  /// Makes new folds wait until this round, whatever they read. Copies of them do not wait.
+  /// Puts folds that are added from here on in this round at the earliest, even if their arguments
+  /// are known sooner. A copy of such a fold in another graph does not keep the delay.
   void postpone_folds_to(int round) { earliest_round_ = round; }
 
   /// Adds the inputs of another graph, and returns the `copies` that `import` starts from.
@@ -150,7 +154,8 @@ class Graph {
     Scope scope;
   };
 
-  /// Tells whoever runs the graph that some row needs more than the graph does for it.
+  /// Tells whoever runs the graph that a row needs work which the graph leaves out.
+  /// graph/rare_rows.hpp explains the scheme.
   struct Alarm {
     Value condition;  ///< A bool per row.
     /// On the CPU, the number of an otherwise unread input: a shared uint32 to set to 1.
@@ -180,12 +185,12 @@ class Graph {
   /// The rounds, and one more for element outputs.
   int passes() const { return rounds() + (has_element_output() ? 1 : 0); }
 
-  /// Whether every fold, or each of one `round`, gives the same bits however its leaves are
-  /// grouped.
+  /// Whether every fold gives the same bits however its elements are grouped. Given a `round`, it
+  /// asks only about the folds of that round.
   bool is_associative(std::optional<int> round = {}) const;
 
-  /// Marks the nodes that `roots` need. It stops at folds that are not roots if `through_folds` is
-  /// false, which gives the work of one pass.
+  /// Marks the nodes that `roots` need. Without `through_folds`, the results of folds count as
+  /// known already, which leaves the work of one pass.
   std::vector<bool> needed_by(std::span<const Value> roots, bool through_folds) const;
 
  private:
@@ -199,7 +204,7 @@ class Graph {
   std::vector<Output> outputs_;
   std::optional<Alarm> alarm_;
   int earliest_round_ = 1;
-  std::map<std::tuple<Op, DType, Arguments, std::uint64_t>, Value> known_;
+  std::map<std::tuple<Op, DType, Arguments, std::uint64_t>, Value> known_;  ///< For sharing nodes.
 };
 
 /// "add", "less_equal".

@@ -13,22 +13,23 @@ namespace treefold::graph {
 namespace {
 
 /// One axis of the domain, with each operand's stride along it.
-struct Axis {
+struct DomainAxis {
   std::int64_t length;
   std::vector<std::int64_t> strides;
 };
-using AxisList = std::vector<Axis>;
+using AxisList = std::vector<DomainAxis>;
 
 /// How far apart neighbours lie. A broadcast axis moves nowhere, so it ranks as the sparsest.
 std::int64_t spacing(std::int64_t stride) {
   return stride == 0 ? std::numeric_limits<std::int64_t>::max() : std::abs(stride);
 }
 
-AxisList gather(const Dims& shape, AxisSet chosen, std::span<const TensorView> operands) {
+/// The axes in `chosen`, apart from those of length 1.
+AxisList chosen_axes(const Dims& shape, AxisSet chosen, std::span<const TensorView> operands) {
   AxisList axes;
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (!chosen[axis] || shape[axis] == 1) continue;
-    Axis& added = axes.emplace_back(Axis{shape[axis], {}});
+    DomainAxis& added = axes.emplace_back(DomainAxis{shape[axis], {}});
     for (const TensorView& view : operands) added.strides.push_back(view.byte_strides[axis]);
   }
   return axes;
@@ -36,19 +37,20 @@ AxisList gather(const Dims& shape, AxisSet chosen, std::span<const TensorView> o
 
 /// Reverses and sorts axes so that the main operand is walked forwards through memory.
 void follow_memory(AxisList& axes, Layout& layout) {
-  for (Axis& axis : axes) {
+  for (DomainAxis& axis : axes) {
     if (axis.strides[layout.main] >= 0) continue;
     for (std::size_t i = 0; i < axis.strides.size(); ++i) {
       layout.operands[i].offset += (axis.length - 1) * axis.strides[i];
       axis.strides[i] = -axis.strides[i];
     }
   }
-  std::stable_sort(axes.begin(), axes.end(), [&](const Axis& a, const Axis& b) {
+  std::stable_sort(axes.begin(), axes.end(), [&](const DomainAxis& a, const DomainAxis& b) {
     return spacing(a.strides[layout.main]) > spacing(b.strides[layout.main]);
   });
 }
 
-bool continues(const Axis& outer, const Axis& inner) {
+/// Whether, in every operand, a step along `outer` goes on where a whole run of `inner` ends.
+bool can_merge(const DomainAxis& outer, const DomainAxis& inner) {
   for (std::size_t i = 0; i < outer.strides.size(); ++i) {
     std::int64_t step = 0;
     if (__builtin_mul_overflow(inner.strides[i], inner.length, &step)) return false;
@@ -60,8 +62,8 @@ bool continues(const Axis& outer, const Axis& inner) {
 /// Merges neighbouring axes, and writes their lengths and each operand's strides.
 Dims merge(const AxisList& axes, std::vector<Operand>& operands, Dims Operand::* strides) {
   AxisList merged;
-  for (const Axis& axis : axes) {
-    if (merged.empty() || !continues(merged.back(), axis)) {
+  for (const DomainAxis& axis : axes) {
+    if (merged.empty() || !can_merge(merged.back(), axis)) {
       merged.push_back(axis);
     } else {
       merged.back() = {merged.back().length * axis.length, axis.strides};
@@ -69,7 +71,7 @@ Dims merge(const AxisList& axes, std::vector<Operand>& operands, Dims Operand::*
   }
   if (merged.empty()) merged.push_back({1, std::vector<std::int64_t>(operands.size())});
   Dims lengths;
-  for (const Axis& axis : merged) {
+  for (const DomainAxis& axis : merged) {
     lengths.push_back(axis.length);
     for (std::size_t i = 0; i < operands.size(); ++i)
       (operands[i].*strides).push_back(axis.strides[i]);
@@ -77,7 +79,7 @@ Dims merge(const AxisList& axes, std::vector<Operand>& operands, Dims Operand::*
   return lengths;
 }
 
-void apply(Window window, Layout& layout) {
+void apply_window(Window window, Layout& layout) {
   ensure(window.first >= 0 && window.length > 0 && window.length <= layout.length - window.first,
          "a window must lie inside the row");
   layout.length = window.length;
@@ -93,10 +95,10 @@ void apply(Window window, Layout& layout) {
 LayoutClass classify(const Layout& layout) {
   if (layout.length == 1 && layout.reduced.size() == 1) return LayoutClass::Elementwise;
   const Operand& main = layout.operands[layout.main];
-  const Dims& along = main.reduced_strides;
-  const int densest = densest_axis(along);
-  if (spacing(main.kept_strides.back()) < spacing(along[densest])) return LayoutClass::Columns;
-  return densest == along.size() - 1 ? LayoutClass::Rows : LayoutClass::Transposed;
+  const Dims& strides = main.reduced_strides;
+  const int densest = densest_axis(strides);
+  if (spacing(main.kept_strides.back()) < spacing(strides[densest])) return LayoutClass::Columns;
+  return densest == strides.size() - 1 ? LayoutClass::Rows : LayoutClass::Transposed;
 }
 
 }  // namespace
@@ -105,15 +107,15 @@ Layout make_layout(std::span<const TensorView> operands, AxisSet reduced, int ma
                    std::optional<Window> window) {
   const Dims& shape = operands[0].shape;
   Layout layout{.operands = std::vector<Operand>(operands.size()), .main = main};
-  AxisList kept_axes = gather(shape, ~reduced, operands);
-  AxisList reduced_axes = gather(shape, reduced, operands);
+  AxisList kept_axes = chosen_axes(shape, ~reduced, operands);
+  AxisList reduced_axes = chosen_axes(shape, reduced, operands);
   follow_memory(kept_axes, layout);
   if (any_order) follow_memory(reduced_axes, layout);
   layout.kept = merge(kept_axes, layout.operands, &Operand::kept_strides);
   layout.reduced = merge(reduced_axes, layout.operands, &Operand::reduced_strides);
   layout.rows = element_count(layout.kept);
   layout.length = element_count(layout.reduced);
-  if (window) apply(*window, layout);
+  if (window) apply_window(*window, layout);
   for (std::size_t i = 0; i < operands.size(); ++i) {
     Operand& operand = layout.operands[i];
     operand.alignment = alignment_of(advance(operands[i].data, operand.offset));

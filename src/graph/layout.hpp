@@ -1,5 +1,8 @@
-// How the operands of a row-wise kernel lie in memory, with axes sorted and merged as far as the
-// order of the tree allows.
+// How the operands of a row-wise kernel lie in memory.
+//
+// Axes are sorted and merged as far as the order of the tree allows, so that back ends meet
+// few cases. A dense [4, 5, 6] tensor that is reduced over its last two axes becomes 4 rows
+// of 30 positions.
 #pragma once
 
 #include <cstdint>
@@ -47,7 +50,8 @@ struct Layout {
   std::int64_t first = 0;
   std::vector<Operand> operands;  ///< The graph's inputs, then its outputs.
   int main = 0;  ///< The operand with the most distinct elements; an input on a tie.
-  /// Operands given to `make_fold_task` that are left out here: outputs at each of no positions.
+  /// Operands that `make_fold_task` was given but left out: element outputs, if rows have a
+  /// length of 0.
   std::vector<int> dropped;
 
   bool is_window() const { return length != element_count(reduced); }
@@ -76,8 +80,8 @@ struct OperandType {
 /// The parts of a `TaskInfo` that follow from a layout.
 TaskInfo layout_info(const Layout& layout, std::span<const OperandType> operands);
 
-/// The axis whose stride is the shortest other than 0. The last axis wins a tie, and then the
-/// first.
+/// The axis whose stride is the shortest other than 0. In a tie it is the last axis, if that is
+/// among them, and otherwise the first of them.
 int densest_axis(const Dims& strides);
 
 std::string_view to_string(LayoutClass kind);

@@ -1,4 +1,4 @@
-// Reads graphs.
+// The methods of `Graph` that only read it, the table of its ops, and its text form.
 #include <algorithm>
 
 #include "core/fail.hpp"

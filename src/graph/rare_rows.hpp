@@ -17,22 +17,23 @@
 
 namespace treefold::graph {
 
-/// The usual graph, with the alarm as one more output: a bool per row. Nothing if it would have no
-/// fewer folds.
+/// The usual graph, with the alarm as one more output: a bool per row. It gives nothing if that
+/// graph would save no fold.
 std::optional<Graph> usual_graph(const Graph& full);
 
 /// The usual graph as a task with the same operands, and a `Graph::Alarm`.
 std::optional<FoldTask> usual_task(const FoldTask& full);
 
-/// Both graphs in one, which shares what they have in common. The usual graph's nodes keep their
-/// numbers and rounds, and the outputs and the alarm are its own.
+/// The usual and the full graph as one, which shares their common nodes. The usual graph's nodes
+/// keep their numbers and rounds, and its outputs and alarm are those of the whole.
 struct GraphWithRetry {
   Graph graph;
   std::vector<Value> full_outputs;  ///< What the full graph stores in each output instead.
 };
 
-/// The further folds start at `first_round`. With `one_by_one`, each of those whose state has
-/// several fields gets a round of its own, which takes more passes and fewer registers.
+/// The folds that only the full graph has start at `first_round`. With `one_by_one`, each
+/// of them whose state has several fields gets a round of its own, which takes more passes
+/// and fewer registers.
 GraphWithRetry with_retry(const Graph& usual, const Graph& full, int first_round, bool one_by_one);
 
 /// What the full graph has left to do after the usual one has run. Inputs: the usual graph's, then

@@ -34,13 +34,15 @@ class Extractor {
   /// Reads the finished states of rounds 1 to `last` from further inputs.
   void take_finished_states(int last) {
     for (int round = 1; round <= last; ++round) {
-      for (const Value fold : folds_of(source_, round)) settle(fold, read(fold, Scope::Row));
+      for (const Value fold : folds_of(source_, round)) {
+        replace_fold(fold, fields_from_inputs(fold, Scope::Row));
+      }
     }
   }
 
-  /// Folds pieces that further inputs hold, and returns the state list.
+  /// Adds inputs for the states of pieces, folds them, and returns the state list.
   std::vector<Value> merge(int round) {
-    return refold(round, [&](Value fold) { return read(fold, Scope::Element); });
+    return refold(round, [&](Value fold) { return fields_from_inputs(fold, Scope::Element); });
   }
 
   /// Copies a round's folds, and returns the state list.
@@ -50,11 +52,11 @@ class Extractor {
     });
   }
 
-  void give_identities() {
+  void replace_folds_by_identities() {
     for (const Value fold : source_.folds()) {
       const auto bits = numerics::identity(source_[fold].combiner(), source_[fold].type);
-      settle(fold,
-             fields(fold, [&](int i, DType type) { return graph_.constant_bits(type, bits[i]); }));
+      const auto identity = [&](int i, DType type) { return graph_.constant_bits(type, bits[i]); };
+      replace_fold(fold, fields(fold, identity));
     }
   }
 
@@ -88,24 +90,25 @@ class Extractor {
     return values;
   }
 
-  Fields read(Value fold, Scope scope) {
+  Fields fields_from_inputs(Value fold, Scope scope) {
     return fields(fold, [&](int, DType type) { return graph_.input(type, scope); });
   }
 
   /// Makes readers of a source fold read `values`.
-  void settle(Value fold, const Fields& values) {
+  void replace_fold(Value fold, const Fields& values) {
     for (Value value = fold; value < source_.size(); ++value) {
       const Node& node = source_[value];
       if (node.op == Op::Field && node.args[0] == fold) copies_[value] = values[node.immediate];
     }
   }
 
+  /// Remakes each fold of a round over the fields `leaves(fold)`, and returns the state list.
   template <typename Leaves>
   std::vector<Value> refold(int round, Leaves leaves) {
     std::vector<Value> states;
     for (const Value fold : folds_of(source_, round)) {
       const Fields result = graph_.fold(source_[fold].combiner(), leaves(fold));
-      settle(fold, result);
+      replace_fold(fold, result);
       states.insert(states.end(), result.begin(), result.end());
     }
     return states;
@@ -169,7 +172,7 @@ Graph graph_after(const Graph& graph, int round, std::span<const Graph::Output> 
 Graph without_positions(const Graph& graph) {
   Extractor part(graph);
   part.take_inputs(0, 0);
-  part.give_identities();
+  part.replace_folds_by_identities();
   part.copy_outputs(Scope::Row);
   return part.finish();
 }

@@ -1,7 +1,13 @@
 // Cuts a graph at its folds, so that pieces of a row can be folded apart and their states merged
 // later: by blocks, threads, file windows or ranks.
 //
-// A *state list* is every field of some folds, unrounded, in the order of `Graph::folds`.
+// A row that is cut into pieces takes these graphs, the first two once for each round:
+//
+//   elements -> graph_for_piece -> a state for each piece -> graph_for_merge -> the row's state
+//   the row's states of all rounds -> graph_for_finish -> outputs
+//
+// A *state list* is every field of some folds, unrounded, in the order of `Graph::folds`. It is
+// *finished* once it covers the whole row.
 #pragma once
 
 #include <cstdint>

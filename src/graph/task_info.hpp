@@ -15,13 +15,13 @@ struct TaskOperand {
   /// Its type, byte order, lengths and strides along the axes of the domain. It has no address.
   TensorView view;
   std::int64_t offset = 0;  ///< Bytes from the pointer that it is run with to coordinate 0.
-  int alignment = 1;        ///< That coordinate 0 must have, up to `max_alignment`.
+  int alignment = 1;        ///< What the address of coordinate 0 must be a multiple of.
 };
 
 struct TaskInfo {
   std::string_view kind;          ///< Such as "reduce" or "matmul".
   std::string_view layout_class;  ///< Such as "rows". Tasks of two classes never share a tuning.
-  std::string layout;             ///< For people.
+  std::string layout;             ///< Lengths and strides in words, for `explain`.
   std::uint64_t arithmetic = 0;   ///< A hash of what is computed, apart from lengths and strides.
 
   Dims shape;       ///< The domain: the axes that the task's loops run over.

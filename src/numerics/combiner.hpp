@@ -13,8 +13,8 @@
 
 namespace treefold::numerics {
 
-/// A combiner works in one working type. Only `Min` and `Max` take `Bool`, and the last two take
-/// only floats.
+/// A combiner computes in one working type (see types.hpp). Only `Min` and `Max` take `Bool`.
+/// `Moments` and `ScaledMul` take only floats.
 enum class Combiner : std::uint8_t {
   Add,
   Mul,
@@ -22,12 +22,13 @@ enum class Combiner : std::uint8_t {
   Max,
   ArgMin,  ///< The first NaN, else the first of equals. An index of -1 marks an empty state.
   ArgMax,
-  Moments,  ///< Chan's update. A count of 0 marks an empty state.
+  Moments,  ///< For variances, by Chan's update. A count of 0 marks an empty state.
   /// A product that neither overflows nor underflows: a value, and how often it has been rescaled.
   ScaledMul,
 };
 
-/// The value of a field in the state that changes nothing.
+/// A field's value in the identity: the state that changes nothing when it is
+/// combined with another.
 enum class Identity : std::uint8_t { Zero, NegativeZero, One, MinusOne, Lowest, Highest };
 
 struct StateField {
@@ -36,12 +37,13 @@ struct StateField {
   std::optional<DType> type{};  ///< Nothing for the combiner's working type.
 };
 
-/// What may change without changing a bit of the result.
+/// How a back end may depart from the tree without changing a bit of the result.
 enum class Freedom : std::uint8_t {
   None,
-  Grouping,         ///< Ties go by position, so a back end that reorders must compare indices.
-  Order,            ///< Grouping and order.
-  OrderOfIntegers,  ///< The same, but nothing for floats.
+  /// Any grouping, in the row's order. Ties go by position, so reordering must compare indices.
+  Grouping,
+  Order,            ///< Any grouping, in any order.
+  OrderOfIntegers,  ///< `Order` for integers, and `None` for floats.
 };
 
 struct CombinerInfo {
@@ -112,7 +114,7 @@ constexpr bool is_associative(Combiner combiner, DType type) {
   return combiner_info(combiner).freedom == Freedom::Grouping || is_orderless(combiner, type);
 }
 
-/// The bits of each field of the state that changes nothing.
+/// The bits of each field of the identity.
 std::array<std::uint64_t, max_fields> identity(Combiner combiner, DType type);
 
 constexpr std::string_view to_string(Combiner combiner) { return combiner_info(combiner).name; }

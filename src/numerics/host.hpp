@@ -1,4 +1,4 @@
-// What the portable numerics need of their includer, in standard C++.
+// The types and primitives that the files in portable/ expect to be defined, in standard C++.
 #pragma once
 
 #include <bit>

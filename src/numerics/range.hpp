@@ -1,5 +1,5 @@
-// The limits of the two float accumulators, and the powers of two that bring values back within
-// them.
+// The limits of the two float accumulators, and the powers of two by which ops scale a row that
+// would otherwise overflow or underflow. See "Range" in docs/numerics.md.
 #pragma once
 
 #include <limits>
@@ -12,8 +12,9 @@ struct FloatRange {
   double least_normal;
   double greatest;
 
-  /// Times this, the least subnormal has a normal square. Over it, 2^63 squares of the greatest
-  /// value have a finite sum. It is also the `step` of `Combiner::ScaledMul`.
+  /// The scale for sums of squares. Multiplied by it, the least subnormal has a normal square.
+  /// Divided by it, 2^63 copies of the greatest value have a finite sum of squares. It is also the
+  /// `step` of `Combiner::ScaledMul`.
   double step;
 };
 
@@ -24,10 +25,11 @@ constexpr FloatRange range_of(DType accumulator) {
                                        : FloatRange{Double::min(), Double::max(), 0x1p600};
 }
 
-/// Over this, any number of finite values have a finite sum.
+/// The scale for plain sums. Divided by it, any number of finite values have a finite sum.
 inline constexpr double sum_step = 0x1p64;
 
-/// Values from this size up differ by so much, if at all, that the square does not underflow.
+/// If two values of at least this magnitude differ at all, their squared difference
+/// cannot underflow.
 inline constexpr double least_safe_magnitude = 0x1p-20;
 
 }  // namespace treefold::numerics

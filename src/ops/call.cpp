@@ -12,8 +12,8 @@ namespace {
 
 using graph::Scope;
 
-/// `shape` with a length for every axis of `domain`: its own along the last of the axes `along`,
-/// and 1 elsewhere. Nothing if it does not broadcast to the domain so.
+/// Lines `shape` up with the axes `along` of `domain`, from the last backwards, and gives every
+/// other axis a length of 1. Nothing if the result would not broadcast to the domain.
 std::optional<Dims> laid_along(const Dims& shape, AxisSet along, const Dims& domain) {
   Dims laid = Dims::filled(domain.size(), 1);
   int left = shape.size();

@@ -45,7 +45,8 @@ void check_accumulator(DType input, DType wanted) {
        to_string(wanted), narrow_input ? "float32 or float64" : "float64");
 }
 
-/// Tensors with gaps may interleave, as the columns of one matrix do.
+/// Ranges of bytes that meet prove nothing if a tensor has gaps: two columns of one
+/// matrix interleave.
 bool surely_overlap(const TensorView& a, const TensorView& b) {
   return a.data != nullptr && may_overlap(a, b) &&
          (a.data == b.data || (has_no_gaps(a) && has_no_gaps(b)));

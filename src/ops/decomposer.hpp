@@ -32,6 +32,7 @@ DType float_accumulator(DType input, const ReduceOptions& options);
 /// with more exponent bits than the input has.
 bool can_leave_range(DType input, DType accumulator);
 
+/// What an op's formula is given: the call's inputs as terms, and helpers that apply its options.
 class Decomposer {
  public:
   /// `length` is the number of positions in a row. The graph depends only on whether it is 0.
@@ -71,13 +72,14 @@ class Decomposer {
   /// A number option, rounded to the float accumulator. Throws if it does not fit there.
   Term real_option(std::string_view name, double value) const;
 
-  /// The input's type, as far as it can be a result.
+  /// The input's type, except that float8, which no result can have, becomes float32.
   DType own_type() const;
 
   /// Converts to `options().dtype`, or else to `usual`.
   Term result(Term value, DType usual) const { return value.as(options_.dtype.value_or(usual)); }
 
-  /// The same for an op that gives floats, whatever it takes.
+  /// The same for an op whose result is always a float. The usual type is then the input's own, or
+  /// float64 for integers.
   Term real_result(Term value) const;
 
   /// Converts to `wanted`, or else to int64. Throws if that cannot hold every index.
@@ -85,6 +87,7 @@ class Decomposer {
 
   // ---- Folds that honour skipped elements ----
 
+  /// `value` where an element counts, and `instead` where `where` or `skip_nan` skips it.
   Term unless_skipped(Term value, Term instead) const;
 
   /// `value`, but `instead` for a row that is empty or wholly skipped.

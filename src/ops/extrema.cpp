@@ -14,7 +14,8 @@ void require_elements(const Decomposer& op) {
        "the reduced axes hold no elements, and an extremum of nothing is undefined");
 }
 
-/// The identity of the input's own type, which for a narrow integer is not that of int32.
+/// The combiner's identity in the input's own type. An int8 is compared as an int32, but the
+/// minimum of a wholly skipped row must be 127, not 2^31 - 1.
 Term own_identity(const Decomposer& op, Combiner combiner) {
   const Term x = op.x();
   const DType own = is_float(op.input_type()) ? x.type() : op.input_type();

@@ -1,8 +1,10 @@
 // The norm layers of neural networks.
 //
-// Each computes its statistics twice: from the row as it is, and again from the row after a shift
-// and an exact scaling that the first statistics call for. For nearly every row those are 0 and 1,
-// so the second computation is the first, and back ends do it once.
+// Each formula computes the row's statistics twice. The first time shows whether the row
+// overflows, underflows or is nearly constant. The second time uses the row after a shift and an
+// exact scaling that cure this. For nearly every row the shift is 0 and the scale is 1, so the
+// two are the same and back ends do the work once (see graph/rare_rows.hpp). docs/numerics.md
+// specifies every threshold here.
 #include <cmath>
 
 #include "core/fail.hpp"
@@ -65,8 +67,8 @@ Correction correction_for(const Decomposer& op, Term x, double given_eps) {
   const Term power = op.mean(square(x - mean));
   const Term padded = power + op.real_option("eps", given_eps);
 
-  // The mean of a constant row is off by at most two units. If the deviations are 0 although the
-  // mean is not tiny, it is exact.
+  // The mean of a constant row is off by at most two units in the last place. If all deviations are
+  // 0 and the mean is too large for their squares to have underflowed, the mean is exact.
   const Term is_narrow = sqrt(power) * (op.length().as(x.type()) * (1 / (8 * unit))) < abs(sum);
   const Term may_be_inexact = (0 < power) | (abs(mean) < numerics::least_safe_magnitude);
   const Term is_large = !(padded < infinity);

@@ -22,7 +22,7 @@ Terms mean(Decomposer& op) {
   const Term usual = sum / op.count(x.type());
   if (!op.can_leave_range()) return {op.real_result(usual)};
 
-  // Rounding can lift the mean of the greatest values above them.
+  // Rounding can lift the mean of values near the greatest float above it, so it is clamped.
   const Term scaled = op.mean(x * (1 / sum_step));
   const Term limit = x.like(op.range().greatest / sum_step);
   const Term within = select(is_finite(scaled), max(min(scaled, limit), limit * -1), scaled);
@@ -40,7 +40,7 @@ struct Variance {
   Term is_defined;  ///< There are enough elements.
 };
 
-/// Of the elements times `scale`.
+/// The variance and mean of the elements multiplied by `scale`.
 Variance variance(const Decomposer& op, double scale = 1) {
   const double correction = op.options().correction;
   if (!std::isfinite(correction)) {
@@ -54,8 +54,9 @@ Variance variance(const Decomposer& op, double scale = 1) {
   const Term divisor = n - op.real_option("correction", correction);
   const Term is_defined = (0 < divisor) & (0 < n);
   const Term quotient = moments[1] / select(is_defined, divisor, x.like(nan));
-  // A lone infinity has no deviation to spoil the squares, but it always spoils the mean. The
-  // mean less itself is then NaN, and otherwise +0, which changes no bit.
+  // The variance of a row with an infinity must be NaN, but in a row of one element the sum of
+  // squares stays 0. The mean does show it: mean - mean is then NaN, and is otherwise +0, which
+  // changes no bit.
   return {quotient - (moments[0] - moments[0]), moments[0], is_defined};
 }
 
@@ -63,8 +64,8 @@ Term has_overflowed(const Variance& variance) {
   return variance.is_defined & !is_finite(variance.value);
 }
 
-/// Squares that underflow cost a variance less than one unit in its last place, so only overflow
-/// needs care.
+/// Squares that underflow cost a variance less than one unit in its last place, so only
+/// overflow needs care.
 Terms var(Decomposer& op) {
   const Variance usual = variance(op);
   if (!op.can_leave_range()) return {op.real_result(usual.value)};
@@ -87,7 +88,8 @@ Terms stddev(Decomposer& op) {
 }
 
 Terms var_mean(Decomposer& op) {
-  // The unscaled folds come first in every partial state.
+  // These two calls only fix the order of the folds: a stored partial state has the
+  // unscaled ones first.
   variance(op);
   op.mean(op.real(op.x()));
   return {var(op)[0], mean(op)[0]};

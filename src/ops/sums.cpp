@@ -31,7 +31,8 @@ Term float_product(const Decomposer& op, Term x) {
   const Term plain = op.fold_counted(Combiner::Mul, x);
   const Terms state = fold(Combiner::ScaledMul, {op.unless_skipped(x, x.like(1)), x.like(0)});
 
-  // One scaling is two steps. Beyond two scalings, the result is 0 or infinite anyway.
+  // The product is state[0] * step^(2 * scalings). It is multiplied out one `step` at a time, since
+  // step^2 itself overflows. Beyond two scalings, the result is 0 or infinite anyway.
   const Term scalings = state[1];
   const Term first =
       select(0 < scalings, x.like(step), select(scalings < 0, x.like(1 / step), x.like(1)));
@@ -39,8 +40,9 @@ Term float_product(const Decomposer& op, Term x) {
   const Term nearly = state[0] * first * second * second;
   const Term product = nearly * first;
 
-  // A subnormal result has now been rounded twice. The plain tree rounds it once, and so is better
-  // unless it went wrong on the way, which shows as a difference of more than one unit.
+  // A subnormal result was rounded twice: in the fold, and by the last multiplication. The plain
+  // product rounds once, and so is better, unless it overflowed or underflowed on the way. That
+  // shows as a difference of more than one unit in the last place.
   const Term is_subnormal =
       (abs(product) <= x.like(op.range().least_normal)) & (0 < abs(nearly * (first * 2)));
   const Term unit = x.with(x.graph().constant_bits(x.type(), 1));

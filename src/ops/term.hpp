@@ -1,4 +1,4 @@
-// Lets a formula be written as one: each operator here adds a node to a graph.
+// Operators for writing an op's formula as ordinary arithmetic. Each adds a node to a graph.
 #pragma once
 
 #include <limits>

@@ -1,3 +1,4 @@
+// `ProgramBuilder` and `Expr`, which append statements to a module.
 #include "program/module.hpp"
 #include "program/program_impl.hpp"
 #include "treefold/program_builder.hpp"

@@ -23,7 +23,7 @@ std::string title(const Function& function) {
   return fmt::format("'{}'", function.name);
 }
 
-/// What the parameter wants, or nothing if the term is that.
+/// For an error message: what a parameter of this kind wants. Empty if the term is that.
 std::string_view unmet_need(ParameterKind kind, const Term& term) {
   const auto* literal = std::get_if<Literal>(&term);
   const bool is_integer = literal != nullptr && literal->integer();

@@ -8,11 +8,12 @@
 
 namespace treefold::program {
 
-/// Binds the arguments, sets `operand_type` and returns the results. Throws, with the location, at
-/// any mistake.
+/// Binds the arguments, sets `operand_type` and returns the types and shapes of the results. At any
+/// mistake it throws, with the location.
 std::vector<TensorSpec> check_statement(const Module& module, Statement& statement);
 
-/// The value that an argument names, which replaces the name.
+/// Looks up the tensor that an argument names, and puts its id in the argument in place
+/// of the name.
 ValueId resolve_tensor(const Module& module, Argument& argument);
 
 /// Throws if `type` is a float8, which `role` cannot be.

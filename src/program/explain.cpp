@@ -45,7 +45,8 @@ program::ProgramSteps steps_for_dense_inputs(const Program& program, bool fuse) 
   return program::plan_steps(program.impl().module, inputs, fuse);
 }
 
-/// Gives the tensors of one of `ir::ops_of` the ids of the statement's values.
+/// `ir::ops_of` numbers the input 1, and the results from 2. This gives them the ids of the
+/// statement's values instead.
 ir::Op renumbered(const ir::Op& op, const program::Statement& statement) {
   const auto renumber = [&](ir::TensorIr& tensor) {
     const std::uint64_t id = tensor.id.value;
@@ -63,15 +64,16 @@ ir::Op renumbered(const ir::Op& op, const program::Statement& statement) {
   return {op.kind(), fields, op.dtype()};
 }
 
-/// Names are letters, digits and '_', so nothing here needs escaping.
-class Picture {
+/// Draws a program's steps, with a box around each chip. Names are letters, digits and '_', so
+/// nothing needs escaping.
+class GraphvizWriter {
  public:
-  explicit Picture(const Program::Impl& program) : module_(program.module) {
+  explicit GraphvizWriter(const Program::Impl& program) : module_(program.module) {
     for (const ValueId input : module_.inputs) {
       add_node(input, tensor_node(input), "shape=ellipse", tensor_label(input));
     }
     for (const program::Collective& collective : program.collectives) {
-      ends_[collective.folds.back()] = &collective;
+      collective_ending_at_[collective.folds.back()] = &collective;
     }
   }
 
@@ -83,7 +85,8 @@ class Picture {
       for (const ValueId value : step.reads) add_edge(value, node);
       add_node(first, node, "shape=box",
                fmt::format("{}: {}\\n{} bytes", kernel.kind, summary(kernel), kernel.bytes));
-    } else if (const auto end = ends_.find(first); end != ends_.end()) {
+    } else if (const auto end = collective_ending_at_.find(first);
+               end != collective_ending_at_.end()) {
       for (const ValueId partial : end->second->partials) add_edge(partial, node);
       add_node(first, node, "shape=hexagon, style=filled",
                fmt::format("all-reduce: {}\\n{}", kernel.writes[0],
@@ -145,7 +148,7 @@ class Picture {
   }
 
   const program::Module& module_;
-  std::map<ValueId, const program::Collective*> ends_;
+  std::map<ValueId, const program::Collective*> collective_ending_at_;
   std::map<ValueId, std::string> writers_;
   std::map<int, std::string> nodes_;  ///< By chip.
   std::string edges_;
@@ -182,9 +185,9 @@ std::vector<ir::Op> Program::ops() const {
 }
 
 std::string to_graphviz(const Program& program, bool fuse) {
-  Picture picture(program.impl());
-  for (const program::Step& step : steps_for_dense_inputs(program, fuse).steps) picture.add(step);
-  return picture.finish();
+  GraphvizWriter writer(program.impl());
+  for (const program::Step& step : steps_for_dense_inputs(program, fuse).steps) writer.add(step);
+  return writer.finish();
 }
 
 }  // namespace treefold

@@ -58,7 +58,7 @@ struct Parameter {
   bool per_result = false;
 };
 
-/// Any that is not listed, such as "x", is a tensor.
+/// A parameter that is not listed, such as "x", is a tensor.
 Parameter find_parameter(std::string_view name) {
   static const auto table = [] {
     using enum ParameterKind;

@@ -58,6 +58,7 @@ struct Word {
 };
 
 using Integers = std::vector<std::int64_t>;
+/// What is given for a parameter: a tensor, a number, a bare word or a list.
 using Term = std::variant<ValueId, Literal, Word, Integers>;
 
 struct Argument {
@@ -73,7 +74,7 @@ struct Statement {
   Location location{};
   int chip = every_chip;
   bool nested = false;     ///< Written inside the one statement that reads it.
-  bool is_fold = false;    ///< Adds the partials of a collective, and so is never fused.
+  bool is_fold = false;    ///< It adds partial results from different chips, so is never fused.
   std::string preamble{};  ///< The blank and comment lines above it.
   std::string comment{};   ///< From the `#` at the end of its line.
 

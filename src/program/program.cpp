@@ -1,3 +1,4 @@
+// `Program`: checks its inputs, moves them to the device, and runs its steps.
 #include <atomic>
 #include <ostream>
 

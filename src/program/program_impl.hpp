@@ -30,7 +30,7 @@ struct Program::Impl {
 
   std::uint64_t id;  ///< No other program of this process has it, so it can be a key of plans.
 
-  // These only remember what the rest determines.
+  // Caches of what can be derived from the module.
   mutable OnceMap<Program> chip_programs;
   mutable OnceMap<program::Fingerprint> fingerprints;
 };

@@ -1,3 +1,5 @@
+// Turns fusion groups into steps, and decides where each tensor lies: in an input, in an output, in
+// the workspace, or as a view of another tensor.
 #include "program/steps.hpp"
 
 #include <algorithm>
@@ -23,7 +25,8 @@ std::optional<TensorView> reshaped(const TensorView& view, const Dims& shape) {
   result.shape = shape;
   result.byte_strides = Dims::filled(shape.size(), 0);
   if (view.size() == 0) return result;
-  // From the last axis: `left` elements, `stride` apart, are gathered but not yet given out.
+  // Works from the last axis. The old axes that were taken so far leave a run of `left` elements,
+  // `stride` apart, for the next new axes to divide.
   std::int64_t left = 1;
   std::int64_t stride = 0;
   for (int to = shape.size() - 1, from = view.rank(); to >= 0; --to) {
@@ -41,19 +44,19 @@ std::optional<TensorView> reshaped(const TensorView& view, const Dims& shape) {
 }
 
 /// Where a tensor lies. The view's address is made up, but has the right alignment.
-struct Home {
+struct StoredView {
   Address address;
   TensorView view;
 };
 
-class Scheduler {
+class StepPlanner {
  public:
-  Scheduler(const Module& module, std::span<const TensorView> inputs)
+  StepPlanner(const Module& module, std::span<const TensorView> inputs)
       : module_(module),
         first_output_(static_cast<int>(inputs.size())),
         workspace_(first_output_ + static_cast<int>(module.outputs.size())),
-        homes_(module.values.size()) {
-    for (int i = 0; i < first_output_; ++i) homes_[module.inputs[i]] = {{i}, inputs[i]};
+        stored_(module.values.size()) {
+    for (int i = 0; i < first_output_; ++i) stored_[module.inputs[i]] = {{i}, inputs[i]};
     claim_outputs();
   }
 
@@ -63,7 +66,7 @@ class Scheduler {
     }
     for (int buffer = first_output_; buffer < workspace_; ++buffer) {
       const ValueId value = module_.outputs[buffer - first_output_];
-      if (homes_[value].address.buffer == buffer) continue;
+      if (stored_[value].address.buffer == buffer) continue;
       add_copy(value, {{buffer}, stand_in(module_.values[value].spec)});
     }
     const std::int64_t bytes = pack_workspace();
@@ -71,7 +74,8 @@ class Scheduler {
   }
 
  private:
-  /// An output is written straight to its buffer, even from before the reshapes that give it.
+  /// Has each output written straight to its buffer. If it is a reshape, that holds for the
+  /// tensor behind it.
   void claim_outputs() {
     std::vector<ValueId> origin(module_.values.size());
     std::iota(origin.begin(), origin.end(), 0);
@@ -85,42 +89,43 @@ class Scheduler {
   }
 
   /// Until `pack_workspace`, each temporary is a buffer of its own.
-  Home temporary(const TensorSpec& spec) {
+  StoredView temporary(const TensorSpec& spec) {
     const std::int64_t padded = add_bytes(spec.bytes(), buffer_alignment - 1);
     temporary_bytes_.push_back(padded - padded % buffer_alignment);
     return {{workspace_ + static_cast<int>(temporary_bytes_.size()) - 1}, stand_in(spec)};
   }
 
-  const Home& allocate(ValueId value) {
+  const StoredView& allocate(ValueId value) {
     const TensorSpec& spec = module_.values[value].spec;
     const auto claimed = output_buffers_.find(value);
     const bool is_output = claimed != output_buffers_.end();
-    return homes_[value] = is_output ? Home{{claimed->second}, stand_in(spec)} : temporary(spec);
+    return stored_[value] =
+               is_output ? StoredView{{claimed->second}, stand_in(spec)} : temporary(spec);
   }
 
-  Home add_copy(ValueId value, const Home& to) {
-    const Home& from = homes_[value];
+  StoredView add_copy(ValueId value, const StoredView& to) {
+    const StoredView& from = stored_[value];
     steps_.push_back(
         {make_copy_task(from.view, to.view), {from.address, to.address}, {}, {value}, {value}});
     return to;
   }
 
-  Home dense(ValueId value) {
-    const TensorView& view = homes_[value].view;
+  StoredView dense(ValueId value) {
+    const TensorView& view = stored_[value].view;
     const bool is_ready =
         view.is_contiguous() && !view.byte_swapped && alignment_of(view.data) == max_alignment;
-    return is_ready ? homes_[value] : add_copy(value, temporary(view.spec()));
+    return is_ready ? stored_[value] : add_copy(value, temporary(view.spec()));
   }
 
   void add_graph(const FusionGroup& group) {
     Step step;
     std::vector<TensorView> views;
-    const auto add = [&](const Home& home) {
-      step.operands.push_back(home.address);
-      views.push_back(home.view);
+    const auto add = [&](const StoredView& stored) {
+      step.operands.push_back(stored.address);
+      views.push_back(stored.view);
     };
-    for (const Port& port : group.loads) add(homes_[step.reads.emplace_back(port.value)]);
-    for (const Port& port : group.stores) add(allocate(step.writes.emplace_back(port.value)));
+    for (const TensorUse& use : group.loads) add(stored_[step.reads.emplace_back(use.value)]);
+    for (const TensorUse& use : group.stores) add(allocate(step.writes.emplace_back(use.value)));
     for (const Member& member : group.members) step.statements.push_back(member.statement);
     step.task = make_task(module_, group, views);
     steps_.push_back(std::move(step));
@@ -129,20 +134,21 @@ class Scheduler {
   void add_statement(int index) {
     const Statement& statement = module_.statements[index];
     const ValueId x = *statement.tensor("x");
-    if (statement.opcode() == Opcode::Slice) return add_slice(statement, homes_[x]);
+    if (statement.opcode() == Opcode::Slice) return add_slice(statement, stored_[x]);
     if (statement.opcode() == Opcode::Reshape) return add_reshape(statement.results[0], x);
 
     Step step{.statements = {index}, .reads = {x}, .writes = statement.results};
     if (statement.opcode() == Opcode::Reduce) {
       ReduceOptions options = reduce_options(module_, statement);
       const Reduction op = statement.function->reduction;
-      step.operands = {homes_[x].address};
+      step.operands = {stored_[x].address};
       for_each_tensor_option(options, [&](const OptionInfo& option, TensorView& view) {
-        const Home& home = homes_[step.reads.emplace_back(*statement.tensor(option.program_name))];
-        step.operands.push_back(home.address);
-        view = home.view;
+        const StoredView& stored =
+            stored_[step.reads.emplace_back(*statement.tensor(option.program_name))];
+        step.operands.push_back(stored.address);
+        view = stored.view;
       });
-      step.task = ops::make_task(ops::check_call(op, homes_[x].view, options), options);
+      step.task = ops::make_task(ops::check_call(op, stored_[x].view, options), options);
     } else {
       step.task = AllReduceTask{index};
       step.operands = {dense(x).address};
@@ -151,9 +157,9 @@ class Scheduler {
     steps_.push_back(std::move(step));
   }
 
-  void add_slice(const Statement& statement, const Home& whole) {
+  void add_slice(const Statement& statement, const StoredView& whole) {
     const auto [axis, start, length] = slice_range(module_, statement);
-    Home& part = homes_[statement.results[0]] = whole;
+    StoredView& part = stored_[statement.results[0]] = whole;
     part.view.shape[axis] = length;
     if (part.view.size() == 0) return;
     const std::int64_t offset = start * whole.view.byte_strides[axis];
@@ -163,8 +169,8 @@ class Scheduler {
 
   void add_reshape(ValueId result, ValueId source) {
     const Dims& shape = module_.shape_of(result);
-    const Home from = reshaped(homes_[source].view, shape) ? homes_[source] : dense(source);
-    homes_[result] = {from.address, reshaped(from.view, shape).value()};
+    const StoredView from = reshaped(stored_[source].view, shape) ? stored_[source] : dense(source);
+    stored_[result] = {from.address, reshaped(from.view, shape).value()};
   }
 
   /// Gives each temporary the smallest free block that holds it, and returns the bytes used.
@@ -201,9 +207,9 @@ class Scheduler {
   }
 
   const Module& module_;
-  int first_output_;
+  int first_output_;  ///< These two are numbers of buffers; see `runtime::Address`.
   int workspace_;
-  std::vector<Home> homes_;
+  std::vector<StoredView> stored_;
   std::map<ValueId, int> output_buffers_;
   std::vector<std::int64_t> temporary_bytes_;
   std::vector<Step> steps_;
@@ -220,7 +226,7 @@ std::int64_t add_bytes(std::int64_t a, std::int64_t b) {
 }
 
 ProgramSteps plan_steps(const Module& module, std::span<const TensorView> inputs, bool fuse) {
-  return Scheduler(module, inputs).run(fuse);
+  return StepPlanner(module, inputs).run(fuse);
 }
 
 }  // namespace treefold::program

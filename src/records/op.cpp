@@ -1,4 +1,6 @@
 // The kinds of op, and what each asks of its fields.
+#include <algorithm>
+
 #include "core/fail.hpp"
 #include "core/names.hpp"
 #include "numerics/types.hpp"
@@ -7,43 +9,39 @@
 namespace treefold::ir {
 namespace {
 
-/// The alternatives of `Op::Fields`.
-constexpr std::size_t whole = 0;
-constexpr std::size_t one_axis = 1;
-constexpr std::size_t with_indices = 2;
-constexpr std::size_t all_reduce = 3;
+using enum FieldsType;
 
 struct Kind {
   std::string_view name;
   Reduction reduction;
-  std::size_t fields;
+  FieldsType fields;
 };
 
-/// By `OpKind`.
+/// In the order of `OpKind`.
 constexpr auto kinds = std::to_array<Kind>({
-    {"Sum", Reduction::Sum, whole},
-    {"Mean", Reduction::Mean, whole},
-    {"Prod", Reduction::Prod, whole},
-    {"Max", Reduction::Max, whole},
-    {"Min", Reduction::Min, whole},
-    {"MaxAbs", Reduction::AbsMax, whole},
-    {"Any", Reduction::Any, whole},
-    {"All", Reduction::All, whole},
-    {"SumDim", Reduction::Sum, one_axis},
-    {"MeanDim", Reduction::Mean, one_axis},
-    {"ProdDim", Reduction::Prod, one_axis},
-    {"MaxDim", Reduction::Max, one_axis},
-    {"MinDim", Reduction::Min, one_axis},
-    {"MaxAbsDim", Reduction::AbsMax, one_axis},
-    {"AnyDim", Reduction::Any, one_axis},
-    {"AllDim", Reduction::All, one_axis},
-    {"ArgMax", Reduction::ArgMax, one_axis},
-    {"ArgMin", Reduction::ArgMin, one_axis},
-    {"TopK", Reduction::TopK, one_axis},
-    {"ArgTopK", Reduction::TopK, one_axis},
-    {"MaxDimWithIndices", Reduction::MaxWithIndex, with_indices},
-    {"MinDimWithIndices", Reduction::MinWithIndex, with_indices},
-    {"AllReduce", Reduction::Sum, all_reduce},
+    {"Sum", Reduction::Sum, Whole},
+    {"Mean", Reduction::Mean, Whole},
+    {"Prod", Reduction::Prod, Whole},
+    {"Max", Reduction::Max, Whole},
+    {"Min", Reduction::Min, Whole},
+    {"MaxAbs", Reduction::AbsMax, Whole},
+    {"Any", Reduction::Any, Whole},
+    {"All", Reduction::All, Whole},
+    {"SumDim", Reduction::Sum, OneAxis},
+    {"MeanDim", Reduction::Mean, OneAxis},
+    {"ProdDim", Reduction::Prod, OneAxis},
+    {"MaxDim", Reduction::Max, OneAxis},
+    {"MinDim", Reduction::Min, OneAxis},
+    {"MaxAbsDim", Reduction::AbsMax, OneAxis},
+    {"AnyDim", Reduction::Any, OneAxis},
+    {"AllDim", Reduction::All, OneAxis},
+    {"ArgMax", Reduction::ArgMax, OneAxis},
+    {"ArgMin", Reduction::ArgMin, OneAxis},
+    {"TopK", Reduction::TopK, OneAxis},
+    {"ArgTopK", Reduction::TopK, OneAxis},
+    {"MaxDimWithIndices", Reduction::MaxWithIndex, WithIndices},
+    {"MinDimWithIndices", Reduction::MinWithIndex, WithIndices},
+    {"AllReduce", Reduction::Sum, AcrossDevices},
 });
 static_assert(kinds.size() == static_cast<std::size_t>(OpKind::AllReduce) + 1);
 
@@ -60,10 +58,10 @@ void check_indices(std::string_view name, DTypeIr type, std::int64_t length) {
 
 void check_axis_op(OpKind kind, const ReduceDimOpIr& op) {
   const std::int64_t length = op.input.shape[static_cast<int>(op.axis)];
-  const bool selects = reduction_of(kind) == Reduction::TopK;
-  if (selects ? op.accumulator_len > length : op.accumulator_len != 1) {
+  const bool is_topk = reduction_of(kind) == Reduction::TopK;
+  if (is_topk ? op.accumulator_len > length : op.accumulator_len != 1) {
     fail(ErrorKind::InvalidArgument, "`accumulator_len` is {}; it must be {}", op.accumulator_len,
-         selects ? fmt::format("at most the axis length, {}", length) : "1");
+         is_topk ? fmt::format("at most the axis length, {}", length) : "1");
   }
   if (kind == OpKind::ArgMax || kind == OpKind::ArgMin || kind == OpKind::ArgTopK) {
     check_indices("out", op.out.dtype, length);
@@ -114,7 +112,17 @@ bool is_logical(OpKind kind) {
   return reduction_of(kind) == Reduction::Any || reduction_of(kind) == Reduction::All;
 }
 
-std::size_t fields_index(OpKind kind) { return kinds.at(static_cast<int>(kind)).fields; }
+std::size_t fields_index(OpKind kind) {
+  return static_cast<std::size_t>(kinds.at(static_cast<int>(kind)).fields);
+}
+
+std::optional<OpKind> find_kind(Reduction reduction, FieldsType fields) {
+  const auto* found = std::ranges::find_if(kinds, [&](const Kind& kind) {
+    return kind.reduction == reduction && kind.fields == fields;
+  });
+  if (found == kinds.end()) return std::nullopt;
+  return static_cast<OpKind>(found - kinds.begin());
+}
 
 Op::Op(OpKind kind, Fields fields, std::optional<DTypeIr> dtype)
     : kind_(kind), fields_(std::move(fields)), dtype_(dtype.value_or(input().dtype)) {

@@ -23,8 +23,12 @@ constexpr std::array<std::string_view, 3> status_names{"ReadOnly", "ReadWrite", 
 constexpr std::array<std::string_view, 5> operation_names{"Sum", "Mean", "Prod", "Min", "Max"};
 constexpr std::array<std::string_view, 6> family_names{"NumericFloat", "NumericInt", "BaseFloat",
                                                        "BaseInt",      "BaseBool",   "Distributed"};
+/// Errors quote at most this much of an unknown name.
+constexpr std::size_t max_quoted_length = 100;
+
 constexpr int first_bool = static_cast<int>(DTypeIr::BoolNative);
 
+/// The outermost tag of an op's stored form, by which Burn sorts its ops.
 std::string_view family_of(const Op& op) {
   const DTypeIr input = op.input().dtype;
   const bool real = is_float(storage_type(input));
@@ -140,10 +144,11 @@ struct Encode {
   }
 };
 
+/// The index of `name` in `names`. An error says where in the document the name stands.
 int choose(const Field& field, std::string_view what, std::string_view name,
            std::span<const std::string_view> names) {
   try {
-    return find_name(what, name.substr(0, 100), names);
+    return find_name(what, name.substr(0, max_quoted_length), names);
   } catch (const Error& error) {
     field.refuse(error.what());
   }
@@ -233,7 +238,7 @@ Op decode<Op>(const Field& field) {
     body = pair[1];
   }
   const auto [name, stored] = body.tagged();
-  const OpKind kind = parse_op_kind(name.substr(0, 100));
+  const OpKind kind = parse_op_kind(name.substr(0, max_quoted_length));
   Op::Fields fields =
       std::array<Op::Fields, 4>{ReduceOpIr{}, ReduceDimOpIr{}, ReduceDimWithIndicesOpIr{},
                                 AllReduceOpIr{}}[fields_index(kind)];

@@ -7,7 +7,7 @@
 namespace treefold::ir {
 namespace {
 
-/// By `DTypeIr`.
+/// In the order of `DTypeIr`.
 constexpr std::array<DType, dtype_names.size()> storage_types{
     DType::Float64, DType::Float32, DType::Float16, DType::BFloat16, DType::Int8,
     DType::Int16,   DType::Int32,   DType::Int64,   DType::UInt8,    DType::UInt16,
@@ -119,7 +119,7 @@ AllReduceOpIr AllReduceOpIr::create(const TensorIr& tensor, ReduceOperation op,
       AllReduceOpIr{tensor, uninit(new_id, tensor.shape, tensor.dtype), op, std::move(device_ids)});
 }
 
-// A reduction converts to this type, so its output may have any shape.
+// A `ReduceOpIr` converts to a `UnaryOpIr`, so `out` need not have the shape of the input.
 void check(const UnaryOpIr& op) { check_output("out", op.out, op.out.shape, op.input); }
 
 void check(const ReduceOpIr& op) { check_output("out", op.out, {1}, op.input); }

@@ -26,8 +26,9 @@ graph::Value integer_mean(graph::Graph& graph, graph::Value x, std::int64_t leng
     return graph.map(Op::Div, sum, count);
   }
 
-  // A float64 mean is off by less than 2^17, so for up to 2^46 elements what it leaves of the sum
-  // fits 64 bits, and wrapping arithmetic finds that exactly.
+  // The sum may have wrapped, so the mean is first estimated in float64, which is off by less than
+  // 2^17. For up to 2^46 elements, sum - estimate * count then fits 64 bits, so wrapping arithmetic
+  // gives it exactly. Divided by the count, it corrects the estimate.
   const Value real_sum = graph.fold(Combiner::Add, graph.cast(x, DType::Float64));
   const Value estimate =
       graph.cast(graph.map(Op::Div, real_sum, graph.cast(count, DType::Float64)), wide);
@@ -37,7 +38,8 @@ graph::Value integer_mean(graph::Graph& graph, graph::Value x, std::int64_t leng
   const Value remainder = graph.map(Op::Sub, rest, graph.map(Op::Mul, quotient, graph.length()));
   const Value mean = graph.map(Op::Add, estimate, graph.cast(quotient, wide));
 
-  // The true mean is `mean` + `remainder` / count, which may lie on the side nearer to zero.
+  // The true mean is `mean` + `remainder` / count. If the two have opposite signs, truncating that
+  // moves `mean` one step toward zero.
   const auto zero = [&](Value like) { return graph.constant(graph[like].type, 0); };
   const auto opposed = [&](Value positive, Value negative) {
     const Value above = graph.map(Op::Less, zero(positive), positive);
@@ -73,8 +75,8 @@ ReduceOptions call_options(const Op& op, const RunOptions& run) {
                         .stream = run.stream,
                         .threads = run.threads,
                         .tune = run.tune};
-  const bool selects = reduction_of(op.kind()) == Reduction::TopK;
-  if (!selects) options.dtype = storage_type(op.outputs()[0].dtype);
+  const bool is_topk = reduction_of(op.kind()) == Reduction::TopK;
+  if (!is_topk) options.dtype = storage_type(op.outputs()[0].dtype);
   if (const auto* fields = std::get_if<ReduceDimOpIr>(&op.fields())) {
     options.axes = fields->axis;
     options.k = fields->accumulator_len;
@@ -106,15 +108,7 @@ std::vector<Tensor> run_call(const Op& op, const TensorView& x, const RunOptions
   return {run_unary(graph, x, reduced, run)};
 }
 
-/// The first kind from `first` on that has the same type of fields and lowers to `op`.
-std::optional<OpKind> find_kind(Reduction op, OpKind first) {
-  for (OpKind kind = first; fields_index(kind) == fields_index(first);
-       kind = static_cast<OpKind>(static_cast<int>(kind) + 1)) {
-    if (reduction_of(kind) == op) return kind;
-  }
-  return std::nullopt;
-}
-
+/// Whether records can express the call. They have fewer options and types than calls do.
 bool has_ops(const ops::Call& call, const ReduceOptions& options) {
   const DType input = call.inputs[0].dtype;
   const DType result = call.results[0].dtype;
@@ -155,7 +149,7 @@ std::vector<Op> ops_of(Reduction op, const TensorView& x, const ReduceOptions& o
     if (along_axis) shape[axis] = options.k;
     return TensorIr{{2 + result}, shape, TensorStatus::NotInit, to_ir(call.results[result].dtype)};
   };
-  if (const auto kind = find_kind(op, OpKind::MaxDimWithIndices); kind && axis >= 0) {
+  if (const auto kind = find_kind(op, FieldsType::WithIndices); kind && axis >= 0) {
     return {Op(*kind, ReduceDimWithIndicesOpIr{input, axis, out(0, true), out(1, true)})};
   }
 
@@ -164,9 +158,9 @@ std::vector<Op> ops_of(Reduction op, const TensorView& x, const ReduceOptions& o
   for (std::size_t result = 0; result < call.results.size(); ++result) {
     const Reduction part =
         op == Reduction::MinMax ? std::array{Reduction::Min, Reduction::Max}[result] : op;
-    if (const auto kind = find_kind(part, OpKind::Sum); kind && is_whole) {
+    if (const auto kind = find_kind(part, FieldsType::Whole); kind && is_whole) {
       ops.emplace_back(*kind, ReduceOpIr{input, out(result, false)});
-    } else if (const auto along = find_kind(part, OpKind::SumDim); along && axis >= 0) {
+    } else if (const auto along = find_kind(part, FieldsType::OneAxis); along && axis >= 0) {
       ops.emplace_back(op == Reduction::TopK && result == 1 ? OpKind::ArgTopK : *along,
                        ReduceDimOpIr{input, out(result, true), axis, options.k});
     }

@@ -15,7 +15,8 @@ namespace {
 using enum DType;
 using enum Reduction;
 
-/// Each element is `(random & varying) | fixed`. These masks span 16 binades of either sign.
+/// The bits of each element are `(random & varying) | fixed`. The first four patterns give both
+/// signs and 16 binades, so that the order of a sum shows in its bits.
 struct Pattern {
   DType type;
   std::uint64_t varying;
@@ -25,6 +26,9 @@ constexpr Pattern doubles{Float64, 0x80ffffffffffffff, 0x3f00000000000000};
 constexpr Pattern floats{Float32, 0x87ffffff, 0x38000000};
 constexpr Pattern bfloats{BFloat16, 0x87ff, 0x3800};
 constexpr Pattern halves{Float16, 0xbfff, 0};
+constexpr Pattern subnormals{Float32, 0x807fffff, 0};
+constexpr Pattern ties_and_nans{Float32, 0xc0400000, 0x3f800000};  ///< 1, 1.5, infinity and NaN.
+constexpr Pattern integers{Int64, ~std::uint64_t{0}, 0};
 
 struct KnownAnswer {
   std::string_view name;
@@ -40,20 +44,14 @@ constexpr std::array<KnownAnswer, 12> known_answers{{
     {"order of a row", Sum, floats, 33, 1001, 1, 0xb95d74acd84df198},
     {"order of a column", Sum, floats, 1001, 36, 0, 0x20d4ba9cefa2cb48},
     {"order of a long row", Sum, floats, 2, 200'003, 1, 0xc69807ea43eef412},
-    {"subnormals", Mean, {Float32, 0x807fffff, 0}, 64, 7, 1, 0xbc0e2d41fec0399a},
+    {"subnormals", Mean, subnormals, 64, 7, 1, 0xbc0e2d41fec0399a},
     {"rounded squares and square root", Norm, floats, 512, 3, 1, 0x868f15e262699ae8},
     {"fused multiply-add and division", Var, floats, 64, 100, 1, 0xf17d9da035052c06},
     {"exp and log", LogSoftmax, floats, 64, 100, 1, 0xe73f8fb050125b3e},
     {"rounding to float16", Mean, halves, 512, 4, 1, 0xccfa9dcc2baf7314},
     {"rounding to bfloat16", RmsNorm, bfloats, 16, 256, 1, 0x5826a87d07e37351},
-    {"NaN and ties",
-     MaxWithIndex,
-     {Float32, 0xc0400000, 0x3f800000},
-     256,
-     5,
-     1,
-     0xbe1c85485f852053},
-    {"64-bit integers", Sum, {Int64, ~std::uint64_t{0}, 0}, 16, 100, 1, 0x3bdb9f93c5a9b8ac},
+    {"NaN and ties", MaxWithIndex, ties_and_nans, 256, 5, 1, 0xbe1c85485f852053},
+    {"64-bit integers", Sum, integers, 16, 100, 1, 0x3bdb9f93c5a9b8ac},
     {"float64", Softmax, doubles, 16, 100, 1, 0x3713c51c1304f0cf},
 }};
 

@@ -21,7 +21,7 @@ namespace {
 struct OpenDevices {
   std::mutex mutex;
   std::map<std::pair<DeviceKind, int>, std::unique_ptr<backend::Backend>> backends;
-  std::vector<Device> installed;  ///< Those that have no driver of their own.
+  std::vector<Device> installed;  ///< By `install_backend`. A fork does not spoil these.
 };
 
 OpenDevices& open_devices() {

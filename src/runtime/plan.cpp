@@ -1,3 +1,4 @@
+// `Plan`: one call, checked and compiled into a list of one step.
 #include "runtime/plan.hpp"
 
 #include "core/fail.hpp"

@@ -61,7 +61,7 @@ void PreparedTask::compile_tuned(const graph::Task& task, const ExecutionOptions
                                  TuneMode mode) {
   const tune::Choice choice =
       tuner().choose(candidates_for(task, execution), mode, execution.stream);
-  if (choice.is_new) forget_plans();
+  if (choice.was_just_tuned) forget_plans();
   provisional_ = choice.provisional;
   if (!choice.winner) return;
   try {

@@ -20,10 +20,10 @@ struct ExecutionOptions {
   std::optional<ReduceStrategy> strategy{};
   int threads = 0;
   std::optional<TuneMode> tune{};
-  std::string_view op = "fused";  ///< What the task's tuning is listed as.
+  std::string_view op = "fused";  ///< The op's name in the key of a tuning.
 };
 
-/// Those of a `ReduceOptions` or a `ProgramOptions`, whose own device overrules `device`.
+/// Takes them from a `ReduceOptions` or a `ProgramOptions`. `device` serves if that names none.
 template <typename Options>
 ExecutionOptions execution_of(const Options& options, Device device) {
   return {options.device.value_or(device), options.stream, options.strategy, options.threads,
@@ -42,7 +42,8 @@ class PreparedTask {
   Device device() const { return device_; }
   std::size_t workspace_bytes() const { return workspace_bytes_; }
 
-  /// Whether a later preparation might choose better: tuning was wanted, but a capture forbade it.
+  /// Whether tuning was wanted but impossible, as a CUDA graph was being captured. Such a task is
+  /// not cached, so that a later call can tune.
   bool is_provisional() const { return provisional_; }
 
   /// Launches only. `operands` are the `data` of views like those that the task was made with.
@@ -67,8 +68,8 @@ class PreparedTask {
   Device device_;
   std::string_view layout_class_;
   std::string layout_;
-  std::vector<Alignment> alignments_;  ///< Of each operand.
-  std::vector<int> dropped_;
+  std::vector<Alignment> alignments_;  ///< Of each operand. Empty if there is nothing to write.
+  std::vector<int> dropped_;           ///< See `TaskInfo::dropped`.
   std::shared_ptr<const backend::Executable> executable_;  ///< Null if there is nothing to write.
   std::size_t workspace_bytes_ = 0;
   std::string_view origin_ = "default";

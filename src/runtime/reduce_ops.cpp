@@ -1,3 +1,4 @@
+// `ReduceOps`, the public view of the tuner's candidates for one call.
 #include <ostream>
 
 #include "core/fail.hpp"

@@ -35,7 +35,7 @@ class Steps {
   /// How strict `run` is about addresses. A GPU's kernels make their own demands besides.
   enum class Alignment : std::uint8_t {
     Any,
-    AsPrepared,  ///< Inputs as well as `inputs` are, and results to `max_alignment`.
+    AsPrepared,  ///< Inputs as aligned as at construction, and results to `max_alignment`.
   };
 
   /// The workspace starts with `intermediate_bytes` for the tensors that pass between steps.

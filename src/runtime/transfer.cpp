@@ -14,7 +14,13 @@ namespace {
 
 using backend::Direction;
 
-bool is_plain(const TensorView& view) { return view.is_contiguous() && !view.byte_swapped; }
+/// A view goes to another device with its gaps, which saves packing it, unless its range of bytes
+/// is more than this many times its elements.
+constexpr std::int64_t max_range_ratio = 2;
+
+bool is_dense_and_native(const TensorView& view) {
+  return view.is_contiguous() && !view.byte_swapped;
+}
 
 void require_address(const TensorView& view) {
   if (view.data != nullptr || view.size() == 0) return;
@@ -67,12 +73,12 @@ void copy(const TensorView& from, const TensorView& to, Stream stream) {
   require_address(to);
   if (from.size() == 0) return;
   if (may_overlap(from, to)) return copy(copy_to(from, from.device, stream), to, stream);
-  if (is_plain(from) && is_plain(to)) {
+  if (is_dense_and_native(from) && is_dense_and_native(to)) {
     return copy_bytes(to.data, to.device, from.data, from.device, from.spec().bytes(), stream);
   }
   if (from.device == to.device) return rearrange(from, to, stream);
   // Only dense tensors cross between devices: pack at the source, or unpack at the target.
-  copy(copy_to(from, is_plain(from) ? to.device : from.device, stream), to, stream);
+  copy(copy_to(from, is_dense_and_native(from) ? to.device : from.device, stream), to, stream);
 }
 
 Tensor copy_to(const TensorView& from, Device device, Stream stream) {
@@ -89,16 +95,16 @@ Tensor runtime::bring_to(const TensorView& view, Device device, Stream stream) {
   for (int axis = 0; axis < view.rank(); ++axis) {
     if (view.byte_strides[axis] == 0 && view.shape[axis] > 1) distinct.shape[axis] = 1;
   }
-  if (range.size() == 0 || range.size() / 2 > distinct.spec().bytes()) {
+  if (range.size() == 0 || range.size() / max_range_ratio > distinct.spec().bytes()) {
     const Tensor packed = copy_to(distinct, device, stream);
     return {packed.owner(), packed.view().broadcast_to(view.shape)};
   }
   const void* first = advance(view.data, range.begin);
-  const auto phase = static_cast<int>(std::bit_cast<std::uintptr_t>(first) % max_alignment);
-  const Tensor bytes = Tensor::empty({DType::UInt8, {phase + range.size()}}, device, stream);
-  copy_bytes(advance(bytes.data(), phase), device, first, view.device, range.size(), stream);
+  const auto misalignment = static_cast<int>(std::bit_cast<std::uintptr_t>(first) % max_alignment);
+  const Tensor bytes = Tensor::empty({DType::UInt8, {misalignment + range.size()}}, device, stream);
+  copy_bytes(advance(bytes.data(), misalignment), device, first, view.device, range.size(), stream);
   TensorView moved = view;
-  moved.data = advance(bytes.data(), phase - range.begin);
+  moved.data = advance(bytes.data(), misalignment - range.begin);
   moved.device = device;
   return {bytes.owner(), moved};
 }

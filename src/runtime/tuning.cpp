@@ -29,7 +29,8 @@ void forget_choices() {
 }  // namespace
 
 tune::Tuner& runtime::tuner() {
-  // A child of `fork` starts afresh, as a thread that it lacks may hold the old one's locks.
+  // A child of `fork` gets a new tuner: a thread that exists only in the parent may hold the
+  // old one's locks.
   static tune::Tuner* instance = [] {
     pthread_atfork(nullptr, nullptr, [] { instance = new tune::Tuner; });
     return new tune::Tuner;

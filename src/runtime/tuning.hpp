@@ -8,7 +8,7 @@ namespace treefold::runtime {
 /// The process's one tuner.
 tune::Tuner& tuner();
 
-/// They refer to `task`, which must have something to write.
+/// The tuner's candidates for `task`, which must outlive them and have something to write.
 tune::Candidates candidates_for(const graph::Task& task, const ExecutionOptions& execution);
 
 }  // namespace treefold::runtime

@@ -96,7 +96,7 @@ class Builder {
   Value root_;
 };
 
-struct ToLibrary {
+struct ToNlohmann {
   Json operator()(const Value& value) const {
     return std::visit(*this, static_cast<const Value::variant&>(value));
   }
@@ -134,14 +134,14 @@ Value parse_msgpack(std::span<const std::uint8_t> bytes, const Limits& limits) {
 
 std::string to_json(const Value& value) {
   try {
-    return ToLibrary{}(value).dump();
+    return ToNlohmann{}(value).dump();
   } catch (const Json::exception& error) {
     fail(ErrorKind::InvalidArgument, "cannot write JSON: {}", cause_of(error));
   }
 }
 
 std::vector<std::uint8_t> to_msgpack(const Value& value) {
-  return Json::to_msgpack(ToLibrary{}(value));
+  return Json::to_msgpack(ToNlohmann{}(value));
 }
 
 }  // namespace treefold::serial

@@ -13,8 +13,9 @@
 
 namespace treefold::serial {
 
-/// A value, and the way to it from the root. Each accessor throws `InvalidFormat`, naming that way,
-/// if the value is of another kind. The value must outlive the field.
+/// A value with its path from the root, such as "records[2].key". If the value is not of the
+/// kind that an accessor wants, that throws `InvalidFormat` and names the path. The value must
+/// outlive the field.
 class Field {
  public:
   explicit Field(const Value& value, std::string path = {})
@@ -28,7 +29,7 @@ class Field {
   bool boolean() const;
   const std::string& string() const;
   std::uint64_t natural(std::uint64_t most = std::numeric_limits<std::uint64_t>::max()) const;
-  std::int64_t length() const;  ///< A natural number that fits the type.
+  std::int64_t length() const;  ///< An integer from 0 to 2^63 - 1.
   Dims shape() const;
 
   std::vector<Field> items() const;
@@ -45,6 +46,7 @@ class Field {
   /// The key and value of an object with one member, which is how a choice of forms is written.
   std::pair<std::string_view, Field> tagged() const;
 
+  /// Throws `InvalidFormat`, with the path before `cause`.
   [[noreturn]] void refuse(std::string_view cause) const;
 
  private:

@@ -8,6 +8,7 @@
 #include "core/hash.hpp"
 #include "treefold/version.hpp"
 #include "tune/key.hpp"
+#include "tune/policy.hpp"
 
 namespace treefold::tune {
 namespace {
@@ -27,10 +28,15 @@ std::string name_of(const backend::TuningConfig& config) {
 /// A strategy cannot win if it leaves most of the device idle on long rows, or gives a whole block
 /// to each of many rows that a few threads would finish.
 bool is_hopeless(ReduceStrategy strategy, const TuneKey& key, const DeviceInfo& device) {
-  if (strategy.shared) return key.length <= 16 && key.rows >= 64 * device.compute_units;
-  if (key.threads > 0) return key.length >= 1 << 18 && key.rows < key.threads;
+  const PruningPolicy& policy = pruning_policy;
+  if (strategy.shared) {
+    return key.length <= policy.short_row &&
+           key.rows >= policy.many_rows_per_unit * device.compute_units;
+  }
+  if (key.threads > 0) return key.length >= policy.long_cpu_row && key.rows < key.threads;
   const int lanes = strategy.use_planes ? device.max_plane_width : 1;
-  return key.length >= 1 << 14 && key.rows < 128 * device.compute_units / lanes;
+  return key.length >= policy.long_gpu_row &&
+         key.rows < policy.busy_threads_per_unit * device.compute_units / lanes;
 }
 
 }  // namespace
@@ -55,7 +61,7 @@ std::optional<backend::Schedule> Candidates::schedule(std::size_t index) const {
 std::vector<TuneTrial> Candidates::trials(const TuneKey& key) const {
   std::vector<TuneTrial> trials;
   std::set<std::string> seen;
-  ReduceStrategy usual;
+  ReduceStrategy default_strategy;
   for (std::size_t index = 0; index < size(); ++index) {
     TuneTrial& trial = trials.emplace_back(TuneTrial{.name = name_of(backend_->configs()[index])});
     const std::optional<backend::Schedule> found = schedule(index);
@@ -64,10 +70,11 @@ std::vector<TuneTrial> Candidates::trials(const TuneKey& key) const {
       continue;
     }
     trial.schedule = found->description;
-    if (index == 0) usual = found->strategy;
+    if (index == 0) default_strategy = found->strategy;
     if (!seen.insert(trial.schedule).second) {
       trial.outcome = TuneOutcome::Duplicate;
-    } else if (found->strategy != usual && is_hopeless(found->strategy, key, backend_->info())) {
+    } else if (found->strategy != default_strategy &&
+               is_hopeless(found->strategy, key, backend_->info())) {
       trial.outcome = TuneOutcome::Hopeless;
     }
   }

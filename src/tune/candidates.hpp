@@ -11,7 +11,8 @@
 
 namespace treefold::tune {
 
-/// A back end's configs, as they apply to one task. It refers to both.
+/// The tuning configs of a back end, as they apply to one task. Index 0 is the heuristic's choice.
+/// The back end and the task must outlive it.
 class Candidates {
  public:
   /// `threads` is the call's limit on the CPU, and 0 on other devices.
@@ -22,7 +23,7 @@ class Candidates {
   const TuneKey& key() const { return key_; }
   std::size_t size() const { return backend_->configs().size(); }
 
-  /// Within the call's limit on threads.
+  /// A candidate's config, with its threads capped at the call's limit.
   backend::TuningConfig config(std::size_t index) const;
 
   /// Nothing if there is no such candidate, or it cannot run this task.
@@ -31,7 +32,7 @@ class Candidates {
   /// Every candidate before any timing: `Untried` if it is worth running for `key`, else why not.
   std::vector<TuneTrial> trials(const TuneKey& key) const;
 
-  /// Whether they come to more than one schedule.
+  /// Whether the candidates give at least two different schedules, so that tuning has a point.
   bool has_choice() const;
 
   /// The device, checksum and key under which a winner is stored.

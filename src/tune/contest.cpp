@@ -9,19 +9,10 @@
 
 #include "core/warn.hpp"
 #include "treefold/error.hpp"
+#include "tune/policy.hpp"
 
 namespace treefold::tune {
 namespace {
-
-/// After each round, candidates go whose best time is this many times the best of all. Noise only
-/// ever adds time, so best times are the safest to compare while there are few.
-constexpr std::array drop_ratios{2.0, 1.3, 1.15, 1.1, 1.07, 1.05, 1.05, 1.05, 1.05};
-constexpr double near_floor_ratio = 1.01;
-constexpr double least_gain_ratio = 1.015;
-
-/// An equal candidate wins so many by chance about one time in thirty.
-constexpr int play_off_rounds = 24;
-constexpr int play_off_wins = 17;
 
 class Contest {
  public:
@@ -30,13 +21,14 @@ class Contest {
 
   std::size_t hold() {
     first_round();
-    for (std::size_t round = 0; round < drop_ratios.size() && running_.size() > 1; ++round) {
-      if (!options_.exhaustive) drop_slower_than(drop_ratios[round]);
+    for (std::size_t round = 0; round < contest_policy.drop_ratios.size() && running_.size() > 1;
+         ++round) {
+      if (!options_.exhaustive) drop_slower_than(contest_policy.drop_ratios[round]);
       // Taking turns in a changing order lets a drift in the device's speed, and whatever one
       // candidate leaves behind for the next, fall on all alike.
       std::ranges::shuffle(running_, random_);
       for (const std::size_t index : running_) sample(index);
-      report_progress(0.5 + 0.5 * static_cast<double>(round) / drop_ratios.size());
+      report_progress(0.5 + 0.5 * static_cast<double>(round) / contest_policy.drop_ratios.size());
     }
     const std::size_t best = std::ranges::min(running_, {}, [&](auto i) { return median(i); });
     const std::size_t winner = beats_default(best) ? best : 0;
@@ -47,6 +39,7 @@ class Contest {
   }
 
  private:
+  /// Times each candidate once, and stops early if one runs at the speed of memory.
   void first_round() {
     sample(0);
     if (reaches_floor(0)) return;
@@ -56,12 +49,13 @@ class Contest {
     }
     contestants_.compile(others);
     for (const std::size_t index : others) {
-      if (enter(index) && reaches_floor(index)) return;
+      if (try_enter(index) && reaches_floor(index)) return;
       report_progress(0.5 * static_cast<double>(index) / static_cast<double>(trials_.size()));
     }
   }
 
-  bool enter(std::size_t index) {
+  /// Checks a candidate's bits and times it once. If that goes wrong, it warns and returns false.
+  bool try_enter(std::size_t index) {
     TuneTrial& trial = trials_[index];
     try {
       if (contestants_.agrees(index)) {
@@ -83,10 +77,13 @@ class Contest {
     return false;
   }
 
-  /// One lucky timing must not end the search, so a promising one is repeated.
+  /// Whether a candidate runs at the speed of memory. One lucky timing must not end the search, so
+  /// a promising candidate is timed twice more.
   bool reaches_floor(std::size_t index) {
-    const double goal = contestants_.floor_seconds * near_floor_ratio;
-    if (options_.exhaustive || samples_[index].front() > goal * drop_ratios.back()) return false;
+    const double goal = contestants_.floor_seconds * contest_policy.near_floor_ratio;
+    if (options_.exhaustive || samples_[index].front() > goal * contest_policy.drop_ratios.back()) {
+      return false;
+    }
     sample(index);
     sample(index);
     return median(index) <= goal;
@@ -102,20 +99,20 @@ class Contest {
     });
   }
 
-  /// The gain must be worth having, and above the noise: either the middle halves of the two sets
-  /// of timings do not meet, or the candidate wins a play-off on fresh ones.
+  /// The gain must be worth having, and above the noise: either the interquartile ranges of the two
+  /// sets of timings do not overlap, or the candidate wins a play-off of fresh timings.
   bool beats_default(std::size_t index) {
-    const auto gains = [&] { return median(index) * least_gain_ratio < median(0); };
+    const auto gains = [&] { return median(index) * contest_policy.least_gain_ratio < median(0); };
     if (!gains()) return false;
     if (quartile(index, 3) < quartile(0, 1)) return true;
     int wins = 0;
-    for (int round = 0; round < play_off_rounds; ++round) {
-      const bool leads = round % 2 == 0;
-      const double first = sample(leads ? index : 0);
-      const double second = sample(leads ? 0 : index);
-      if (leads ? first < second : second < first) ++wins;
+    for (int round = 0; round < contest_policy.play_off_rounds; ++round) {
+      const bool goes_first = round % 2 == 0;
+      const double first = sample(goes_first ? index : 0);
+      const double second = sample(goes_first ? 0 : index);
+      if (goes_first ? first < second : second < first) ++wins;
     }
-    return wins >= play_off_wins && gains();
+    return wins >= contest_policy.play_off_wins && gains();
   }
 
   double sample(std::size_t index) {
@@ -138,7 +135,7 @@ class Contest {
   std::span<TuneTrial> trials_;
   const Contestants& contestants_;
   const TuneOptions& options_;
-  std::vector<std::vector<double>> samples_;  ///< Sorted.
+  std::vector<std::vector<double>> samples_;  ///< Each candidate's timings, sorted.
   std::vector<std::size_t> running_{0};       ///< The default is never dropped.
   std::minstd_rand random_{1};  // NOLINT(cert-msc32-c,cert-msc51-cpp): any fixed order will do.
 };

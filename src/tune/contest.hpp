@@ -20,11 +20,11 @@ struct Contestants {
   /// One measurement, in seconds. This and `agrees` throw an `Error` if the candidate cannot run.
   std::function<double(std::size_t)> time;
 
-  /// What the memory alone would take, or 0 if that is no bound.
+  /// The time that moving the task's bytes takes, which no candidate can beat; 0 if it is unknown.
   double floor_seconds = 0;
 };
 
-/// Settles each trial that is `Untried`, and returns the winner's index.
+/// Times the trials that are `Untried`, records their outcomes, and returns the winner's index.
 std::size_t hold_contest(std::span<TuneTrial> trials, const Contestants& contestants,
                          const TuneOptions& options);
 

@@ -33,7 +33,8 @@ TuneKey tune::make_key(const graph::TaskInfo& task, std::string_view op, int thr
               .length = ceil_pow2(reduced_length(task.shape, task.reduced)),
               .threads = threads};
 
-  // The axis with the least stride makes the runs; every other stride moves to a new run's start.
+  // A run is a line of elements along the axis with the least stride. Every other stride leads from
+  // the start of one run to the start of another, and so limits the runs' alignment.
   std::int64_t least = 0;
   for (int axis = 0; axis < task.shape.size(); ++axis) {
     std::int64_t stride = std::abs(main.view.byte_strides[axis]);

@@ -7,21 +7,21 @@
 #include <thread>
 
 #include "tune/contest.hpp"
+#include "tune/policy.hpp"
 #include "tune/scratch.hpp"
 
 namespace treefold::tune {
 namespace {
 
-constexpr double max_repeats = 200;
-
-/// A timing repeats a run until it is this long, which hides the cost of a GPU's timer, and of
-/// waking a CPU's threads.
-double sample_seconds_on(Device device) { return device.kind == DeviceKind::Cpu ? 4e-3 : 500e-6; }
+double sample_seconds_on(Device device) {
+  return device.kind == DeviceKind::Cpu ? timing_policy.cpu_sample_seconds
+                                        : timing_policy.gpu_sample_seconds;
+}
 
 using Compiled = std::shared_future<std::unique_ptr<backend::Executable>>;
 
-/// Compiling takes far longer than timing, so it uses every core. It ends before any timing starts,
-/// which it would disturb. A candidate's error waits in its future.
+/// Compiling takes far longer than timing, so it uses every core. It would disturb the timings, so
+/// it ends before they start. If a candidate fails to compile, its future holds the error.
 void compile_all(const Candidates& candidates, const graph::Task& task,
                  std::span<const std::size_t> indices, std::vector<Compiled>& compiled) {
   for (const std::size_t index : indices) {
@@ -33,11 +33,12 @@ void compile_all(const Candidates& candidates, const graph::Task& task,
   const auto work = [&] {
     for (std::size_t i = next++; i < indices.size(); i = next++) compiled[indices[i]].wait();
   };
-  // A future from either policy serves, so a process that is out of threads still gets by.
-  std::vector<std::future<void>> helpers;
-  const std::size_t team =
+  // With the default policy, `std::async` defers the work if it cannot start a thread, and this
+  // thread then does it all.
+  std::vector<std::future<void>> workers;
+  const std::size_t threads =
       std::min<std::size_t>(std::thread::hardware_concurrency(), indices.size());
-  while (helpers.size() + 1 < team) helpers.push_back(std::async(work));
+  while (workers.size() + 1 < threads) workers.push_back(std::async(work));
   work();
 }
 
@@ -62,20 +63,22 @@ TuneReport measure(const Candidates& candidates, Stream stream, const TuneOption
   std::future<void> checks = std::async([&] { scratch.compile_checks(); });
   compile(std::array<std::size_t, 1>{0});
   checks.get();
-  const backend::Executable& standard = *compiled[0].get();
-  scratch.set_reference(standard);
+  const backend::Executable& by_default = *compiled[0].get();
+  scratch.set_reference(by_default);
   const double sample_seconds = sample_seconds_on(backend.info().device);
-  const double once = std::max(scratch.time(standard, 2), sample_seconds / max_repeats);
+  const double once =
+      std::max(scratch.time(by_default, 2), sample_seconds / timing_policy.max_repeats);
   const int repeats = static_cast<int>(sample_seconds / once) + 1;
 
-  // All repeat alike, so that the timer's cost falls on all alike; but one run shows up a laggard.
-  std::vector<bool> keeps_up(candidates.size());
+  // Every candidate gets the same number of repeats, so that the timer's cost is the same for all.
+  // A single run comes first, which is enough to rule out a very slow one.
+  std::vector<bool> is_fast_enough(candidates.size());
   const auto time = [&](std::size_t index) {
     const backend::Executable& executable = *compiled[index].get();
-    if (repeats > 1 && !keeps_up[index]) {
+    if (repeats > 1 && !is_fast_enough[index]) {
       const double seconds = scratch.time(executable, 1);
-      if (seconds > 2 * sample_seconds) return seconds;
-      keeps_up[index] = true;
+      if (seconds > timing_policy.hopeless_samples * sample_seconds) return seconds;
+      is_fast_enough[index] = true;
     }
     return scratch.time(executable, repeats);
   };

@@ -4,7 +4,7 @@
 
 namespace treefold::tune {
 
-/// Holds the contest on the device, with scratch tensors. It stores nothing.
+/// Times the candidates on the device, with scratch tensors, and picks a winner. It stores nothing.
 TuneReport measure(const Candidates& candidates, Stream stream, const TuneOptions& options);
 
 }  // namespace treefold::tune

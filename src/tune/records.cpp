@@ -13,6 +13,12 @@ constexpr std::string_view bundle_format = "treefold-tuning";
 constexpr std::uint64_t bundle_version = 1;
 constexpr serial::Limits bundle_limits{.bytes = 16 << 20, .values = 1 << 20, .depth = 8};
 
+/// About three days. Up to this, a time survives the trip through seconds, which the digest needs.
+constexpr std::uint64_t max_nanoseconds = 1ULL << 48;
+
+/// Past this, the records that were least recently used are deleted.
+constexpr std::int64_t max_store_bytes = 64 << 20;
+
 serial::Value to_value(std::span<const TuneRecord> records) {
   const auto nanoseconds = [](double seconds) {
     return serial::integer(std::llround(seconds * 1e9));
@@ -32,7 +38,7 @@ serial::Value to_value(std::span<const TuneRecord> records) {
 
 TuneRecord to_record(const serial::Field& field) {
   const auto seconds = [&](const char* key) {
-    return static_cast<double>(field[key].natural(1ULL << 48)) * 1e-9;
+    return static_cast<double>(field[key].natural(max_nanoseconds)) * 1e-9;
   };
   return {field["device"].string(),  field["checksum"].string(), field["key"].string(),
           field["winner"].natural(), field["name"].string(),     seconds("ns"),
@@ -52,7 +58,7 @@ std::optional<TuneRecord> parse_entry(std::string_view text) {
 }  // namespace
 
 FileStore& record_store() {
-  static FileStore store("tuning", 64 << 20);
+  static FileStore store("tuning", max_store_bytes);
   return store;
 }
 

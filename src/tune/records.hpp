@@ -1,4 +1,4 @@
-// The stored winners, and bundles of them.
+// The stored winners, and *bundles*: JSON files of winners, which users move between machines.
 #pragma once
 
 #include <optional>

@@ -9,19 +9,21 @@
 
 #include "core/integers.hpp"
 #include "core/memory.hpp"
+#include "tune/policy.hpp"
 
 namespace treefold::tune {
 namespace {
 
 using backend::Direction;
 
-/// Copies of an operand lie this far apart at least, and so cross cache lines in the same places.
+/// Copies of an operand start at multiples of this, so all cross cache lines in the same places.
 constexpr std::int64_t copy_alignment = 256;
 
-/// Several times any cache, and a small part of the memory. Filling the host's is slow.
 std::int64_t scratch_limit(const DeviceInfo& device) {
-  const std::int64_t limit = device.device.kind == DeviceKind::Cuda ? 1280 << 20 : 320 << 20;
-  return std::clamp<std::int64_t>(device.memory_bytes / 16, 1 << 20, limit);
+  const ScratchPolicy& policy = scratch_policy;
+  const bool is_cuda = device.device.kind == DeviceKind::Cuda;
+  return std::clamp<std::int64_t>(device.memory_bytes / policy.memory_divisor, policy.min_bytes,
+                                  is_cuda ? policy.max_cuda_bytes : policy.max_other_bytes);
 }
 
 /// Floats lie between 1/8 and 16 in magnitude, so that the order of a sum shows in its bits.
@@ -79,10 +81,12 @@ Scratch::Scratch(backend::Backend& backend, const graph::Task& real, Stream stre
       stream_(stream),
       layout_(make_scratch_layout(real, scratch_limit(backend.info()))),
       // A tensor that fits the cache with room to spare has most likely just been written there.
-      cold_(bytes_moved(graph::info_of(real)) > backend.info().cache_bytes / 2) {
+      cold_(bytes_moved(graph::info_of(real)) >
+            backend.info().cache_bytes / scratch_policy.warm_cache_divisor) {
   if (cold_) {
     const std::int64_t bytes = std::reduce(layout_.bytes.begin(), layout_.bytes.end());
-    const std::int64_t wanted = ceil_div(4 * backend.info().cache_bytes, bytes);
+    const std::int64_t wanted =
+        ceil_div(scratch_policy.cold_cache_multiple * backend.info().cache_bytes, bytes);
     copies_ = std::max<std::int64_t>(1, std::min(wanted, scratch_limit(backend.info()) / bytes));
   }
   for (int i = 0; i < std::ssize(layout_.views); ++i) {
@@ -111,7 +115,8 @@ void Scratch::compile_checks() {
   for (int i = first_output(); i < std::ssize(buffers_); ++i) {
     references_.push_back({nullptr, compile_flat(backend_, all_equal_graph(), layout_.bytes[i])});
   }
-  // On a CPU the right tiles beat a default sum by far, and trying them all costs little.
+  // A plain sum bounds the time only on a GPU. On a CPU the right tiles beat a default sum by far,
+  // and trying all candidates costs little.
   if (!cold_ || backend_.info().device.kind == DeviceKind::Cpu) return;
   sum_ = compile_flat(backend_, sum_graph(), bytes_of_copies(layout_.info.main));
 }
@@ -166,7 +171,9 @@ double Scratch::floor_seconds() {
     sum_->run(std::array{buffer(main, 0), total.get()}, workspace.get(), stream_);
   };
   double best = std::numeric_limits<double>::infinity();
-  for (int i = 0; i < 4; ++i) best = std::min(best, backend_.memory().time(work, stream_));
+  for (int i = 0; i < timing_policy.floor_timings; ++i) {
+    best = std::min(best, backend_.memory().time(work, stream_));
+  }
   return best * static_cast<double>(bytes_moved(layout_.info)) / static_cast<double>(bytes);
 }
 

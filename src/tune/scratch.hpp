@@ -18,7 +18,8 @@ class Scratch {
 
   const graph::Task& task() const { return layout_.task; }
 
-  /// Poisons the outputs, runs, and gives them.
+  /// Runs, and returns the outputs. They are first filled with a fixed pattern, so that an element
+  /// which the executable fails to write shows.
   std::vector<Tensor> run(const backend::Executable& executable) const;
 
   /// Compiles the kernels that the methods below use.
@@ -31,8 +32,8 @@ class Scratch {
   /// The mean seconds of `repeats` runs.
   double time(const backend::Executable& executable, int repeats);
 
-  /// What the task would take at the speed of a plain sum. 0 where that is no bound: on the CPU, or
-  /// if the real call finds its data in the cache.
+  /// The time that the task would take at the speed of a plain sum. It is 0 where a candidate could
+  /// be faster than that: on the CPU, or if the real call finds its data in the cache.
   double floor_seconds();
 
  private:
@@ -47,7 +48,7 @@ class Scratch {
   backend::Backend& backend_;
   Stream stream_;
   ScratchLayout layout_;
-  bool cold_;
+  bool cold_;                ///< Whether the real call is too large to find its data in the cache.
   std::int64_t copies_ = 1;  ///< Timed runs take turns with these, and so find none in the cache.
   std::int64_t turn_ = 0;
   std::vector<std::shared_ptr<void>> buffers_;

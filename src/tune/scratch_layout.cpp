@@ -6,19 +6,19 @@
 
 #include "core/integers.hpp"
 #include "core/memory.hpp"
+#include "tune/policy.hpp"
 
 namespace treefold::tune {
 namespace {
 
-/// A wider gap than a cache line costs no more to cross.
-constexpr std::int64_t max_gap_bytes = 128;
-
-/// The least value from `least` up that has the remainder of `like`, and so its alignment.
+/// The smallest value that is at least `least` and equals `like` modulo `max_alignment`, so that it
+/// has the same alignment.
 std::int64_t congruent(std::int64_t least, std::int64_t like) {
   return least + ((like - least) & (max_alignment - 1));
 }
 
-/// Strides for `shape` in the order, and with the signs and alignments, of an operand's own.
+/// Strides for `shape` that imitate those of `own`: the same order of axes, signs and alignments,
+/// but no wide gaps.
 Dims compact_strides(const TensorView& own, const Dims& shape) {
   const std::int64_t size = size_of(own.dtype);
   Dims strides = own.byte_strides;
@@ -31,7 +31,8 @@ Dims compact_strides(const TensorView& own, const Dims& shape) {
   for (const std::int64_t axis : order) {
     const std::int64_t old_stride = std::abs(strides[axis]);
     if (old_stride == 0) continue;
-    const std::int64_t gap = std::clamp<std::int64_t>(old_stride - old_extent, 0, max_gap_bytes);
+    const std::int64_t gap =
+        std::clamp<std::int64_t>(old_stride - old_extent, 0, scratch_policy.max_gap_bytes);
     const std::int64_t stride = congruent(extent + gap, old_stride);
     strides[axis] = strides[axis] < 0 ? -stride : stride;
     old_extent += old_stride * (own.shape[axis] - 1);
@@ -40,13 +41,13 @@ Dims compact_strides(const TensorView& own, const Dims& shape) {
   return strides;
 }
 
-/// Cutting the axis that is outermost in memory leaves the pattern of accesses as it was, so that
-/// one goes first, while it is long enough to keep the device busy.
+/// Halves one axis. The outermost in memory goes first, since that leaves the pattern of accesses
+/// as it was. Once that one is short, the longest axis is halved instead.
 void halve(Dims& shape, const Dims& main_strides) {
   const auto* outermost =
       std::ranges::max_element(main_strides, {}, [](auto stride) { return std::abs(stride); });
   std::int64_t* length = &shape[outermost - main_strides.begin()];
-  if (*length < 2048) length = std::ranges::max_element(shape);
+  if (*length < scratch_policy.min_halved_length) length = std::ranges::max_element(shape);
   *length = *length > 4 * max_alignment ? congruent(*length / 2, *length) : ceil_div(*length, 2);
 }
 

@@ -8,6 +8,7 @@
 namespace treefold::tune {
 namespace {
 
+/// Bounds the memory of a long-lived process. A forgotten winner is read from the store again.
 constexpr std::size_t max_memos = 16384;
 
 }  // namespace
@@ -15,14 +16,14 @@ constexpr std::size_t max_memos = 16384;
 Choice Tuner::choose(const Candidates& candidates, TuneMode mode, Stream stream) {
   const std::string name = identity(candidates.blank_record());
   Memo memo = recall(name, false);
-  const bool is_new =
+  const bool needs_tuning =
       mode == TuneMode::On && !memo.winner && !memo.failed && candidates.has_choice();
-  if (is_new) {
+  if (needs_tuning) {
     if (candidates.backend().memory().is_capturing(stream)) return {.provisional = true};
     memo = tune_once(candidates, name, stream);
   }
-  if (!memo.winner || !candidates.schedule(*memo.winner)) return {.is_new = is_new};
-  return {.winner = candidates.config(*memo.winner), .is_new = is_new};
+  if (!memo.winner || !candidates.schedule(*memo.winner)) return {.was_just_tuned = needs_tuning};
+  return {.winner = candidates.config(*memo.winner), .was_just_tuned = needs_tuning};
 }
 
 TuneReport Tuner::tune(const Candidates& candidates, Stream stream, const TuneOptions& options) {

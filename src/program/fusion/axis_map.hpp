@@ -2,7 +2,12 @@
 //
 // Fusion ignores axes of length 1, so that `keepdims` and reshapes that add such axes change
 // nothing. A domain has none, and a tensor's *axis map* is the set of the domain's axes that its
-// other axes run along, in order.
+// other axes run along, in order. In `y = x / sum(x, axis=1, keepdims=true) * w`, over a domain
+// of [8, 64]:
+//
+//   x, y     [8, 64]   {0, 1}
+//   the sum  [8, 1]    {0}
+//   w        [64]      {1}
 #pragma once
 
 #include "core/axes.hpp"

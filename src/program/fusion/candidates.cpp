@@ -11,7 +11,8 @@
 namespace treefold::program {
 namespace {
 
-/// An operation, and the casts around it if its type is narrow.
+/// Estimates of the nodes that a map adds to a graph: its operations, and the casts around them if
+/// its type is narrow.
 constexpr int nodes_per_map = 4;
 constexpr int nodes_per_gelu = 16;
 
@@ -23,9 +24,9 @@ bool broadcasts_to(const Dims& shape, const Dims& target) {
          std::equal(shape.begin(), shape.end(), target.end() - shape.size(), fits);
 }
 
-class Survey {
+class CandidateFinder {
  public:
-  explicit Survey(const Module& module) : module_(module), parents_(module.values.size()) {
+  explicit CandidateFinder(const Module& module) : module_(module), parents_(module.values.size()) {
     std::iota(parents_.begin(), parents_.end(), 0);
   }
 
@@ -40,7 +41,7 @@ class Survey {
       }
       found_.of_statement.push_back(candidate);
     }
-    for (Space& space : found_.spaces) space.family = root_of(space.family);
+    for (IterationSpace& space : found_.spaces) space.family = root_of(space.family);
     return std::move(found_);
   }
 
@@ -55,7 +56,7 @@ class Survey {
   }
 
   /// Puts the statement's tensors that fill `shape` in one family, and returns one of them.
-  ValueId relate(const Statement& statement, const Dims& shape) {
+  ValueId join_families(const Statement& statement, const Dims& shape) {
     std::optional<ValueId> first;
     for (const auto& values : {statement.reads(), statement.results}) {
       for (const ValueId value : values) {
@@ -69,7 +70,7 @@ class Survey {
 
   int add_space(const Statement& statement, const Dims& shape, AxisSet axes) {
     found_.spaces.push_back(
-        {shape, axes, relate(statement, shape), statement.opcode() == Opcode::Reduce});
+        {shape, axes, join_families(statement, shape), statement.opcode() == Opcode::Reduce});
     return static_cast<int>(found_.spaces.size()) - 1;
   }
 
@@ -79,8 +80,8 @@ class Survey {
         ops::check_call(op, stand_in(module_.values[*statement.tensor("x")].spec),
                         reduce_options(module_, statement));
     const int index = add_space(statement, call.shape, call.reduced);
-    const Space& space = found_.spaces[index];
-    // Work for rare rows stays out of the way, and so does not count.
+    const IterationSpace& space = found_.spaces[index];
+    // Only the usual graph counts, as the rest runs apart and seldom; see graph/rare_rows.hpp.
     const graph::Graph usual = graph::usual_graph(call.graph).value_or(call.graph);
     return {index,
             ops::keeps_shape(op) ? space.everywhere() : space.rows(),
@@ -90,7 +91,7 @@ class Survey {
   /// The axis map of a map's result in the space of one of its operands, if it has one.
   std::optional<AxisSet> axis_map_beside(ValueId operand, const Dims& result) const {
     const FusionCandidate& candidate = candidate_of(operand);
-    const Space& space = found_.spaces[candidate.space];
+    const IterationSpace& space = found_.spaces[candidate.space];
     const Dims& shape = module_.shape_of(operand);
     if (squeezed(shape) == squeezed(result)) return candidate.axis_map;
     AxisSet axis_map = space.everywhere();
@@ -118,7 +119,7 @@ class Survey {
       candidate.space = add_space(statement, shape, {});
       candidate.axis_map = found_.spaces.back().everywhere();
     } else {
-      relate(statement, shape);
+      join_families(statement, shape);
     }
     return candidate;
   }
@@ -130,7 +131,7 @@ class Survey {
 
 }  // namespace
 
-FusionCandidates find_candidates(const Module& module) { return Survey(module).run(); }
+FusionCandidates find_candidates(const Module& module) { return CandidateFinder(module).run(); }
 
 bool is_trivial_reshape(const Module& module, const Statement& statement) {
   return statement.opcode() == Opcode::Reshape &&

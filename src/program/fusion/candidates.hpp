@@ -1,4 +1,5 @@
-// The kernel that each statement would choose for itself, looking only at what comes before it.
+// The first of fusion's two passes. Going forwards, it finds the kernel that each statement would
+// choose for itself, looking only at what comes before it. groups.hpp has the second.
 #pragma once
 
 #include <vector>
@@ -8,17 +9,19 @@
 
 namespace treefold::program {
 
-/// The domain and reduced axes of one reduction, or of a map that follows none.
-struct Space {
+/// What a kernel loops over: the domain and reduced axes of one reduction, or the shape of a map
+/// that follows no reduction.
+struct IterationSpace {
   Dims shape;  ///< As the program has it, with its axes of length 1.
   AxisSet axes;
-  /// Tensors of this shape that meet in a statement are one family, named by one of them. Spaces of
-  /// one family are likely to read the same memory, and so gain from sharing a pass.
+  /// Tensors of one shape that meet in a statement form a *family*, which is named by one of them.
+  /// Spaces of one family are likely to read the same memory, and so gain from sharing a pass.
   ValueId family = 0;
   bool has_folds = false;
 
   Dims domain() const { return squeezed(shape); }
   AxisSet reduced() const { return squeezed_axes(shape, axes); }
+  /// The axis maps of a tensor with one element for each position, and with one for each row.
   AxisSet everywhere() const { return every_axis(domain().size()); }
   AxisSet rows() const { return everywhere() & ~reduced(); }
 };
@@ -31,14 +34,14 @@ struct Cost {
 };
 
 struct FusionCandidate {
-  int space =
-      -1;  ///< An index into `FusionCandidates::spaces`; -1 if no graph can hold the statement.
+  /// An index into `FusionCandidates::spaces`; -1 if no graph can hold the statement.
+  int space = -1;
   AxisSet axis_map;  ///< Of its results in that space.
   Cost cost;
 };
 
 struct FusionCandidates {
-  std::vector<Space> spaces;
+  std::vector<IterationSpace> spaces;
   std::vector<FusionCandidate> of_statement;
 };
 

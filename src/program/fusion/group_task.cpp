@@ -32,47 +32,47 @@ Value gelu_tanh(Graph& graph, Value input) {
   return graph.cast(y, graph[input].type);
 }
 
-class Emitter {
+class GraphEmitter {
  public:
-  Emitter(const Module& module, const FusionGroup& group) : module_(module), group_(group) {}
+  GraphEmitter(const Module& module, const FusionGroup& group) : module_(module), group_(group) {}
 
   Graph emit() {
-    for (const Port& port : group_.loads) {
-      known_.emplace_back(port, graph_.input(module_.values[port.value].spec.dtype, scope(port)));
+    for (const TensorUse& use : group_.loads) {
+      known_.emplace_back(use, graph_.input(module_.values[use.value].spec.dtype, scope(use)));
     }
     for (const Member& member : group_.members) {
       const Statement& statement = module_.statements[member.statement];
       const std::vector<Value> results =
           statement.opcode() == Opcode::Reduce ? reduction(member) : std::vector{map(member)};
       for (std::size_t i = 0; i < results.size(); ++i) {
-        known_.emplace_back(Port{statement.results[i], member.axis_map}, results[i]);
+        known_.emplace_back(TensorUse{statement.results[i], member.axis_map}, results[i]);
       }
     }
-    for (const Port& port : group_.stores) graph_.output(value_of(port), scope(port));
+    for (const TensorUse& use : group_.stores) graph_.output(value_of(use), scope(use));
     return std::move(graph_);
   }
 
  private:
-  Scope scope(const Port& port) const {
-    const bool per_row = group_.reduced.any() && (port.axis_map & group_.reduced).none();
+  Scope scope(const TensorUse& use) const {
+    const bool per_row = group_.reduced.any() && (use.axis_map & group_.reduced).none();
     return per_row ? Scope::Row : Scope::Element;
   }
 
-  Value value_of(const Port& port) const {
-    return std::ranges::find(known_, port, &std::pair<Port, Value>::first)->second;
+  Value value_of(const TensorUse& use) const {
+    return std::ranges::find(known_, use, &std::pair<TensorUse, Value>::first)->second;
   }
 
   /// The tensor or literal given for a parameter, or `no_value`.
   Value argument(const Member& member, std::string_view parameter) {
     const Statement& statement = module_.statements[member.statement];
-    auto port = member.operands.begin();
+    auto use = member.operands.begin();
     for (const Argument& given : statement.arguments) {
       const bool is_tensor = std::holds_alternative<ValueId>(given.term);
       if (given.parameter == parameter) {
-        return is_tensor ? value_of(*port)
+        return is_tensor ? value_of(*use)
                          : constant(std::get<Literal>(given.term), statement.operand_type);
       }
-      if (is_tensor) ++port;
+      if (is_tensor) ++use;
     }
     return graph::no_value;
   }
@@ -132,7 +132,7 @@ class Emitter {
   const Module& module_;
   const FusionGroup& group_;
   Graph graph_;
-  std::vector<std::pair<Port, Value>> known_;
+  std::vector<std::pair<TensorUse, Value>> known_;
 };
 
 /// A group may have inherited its space from a reduction that went elsewhere. If it then stores
@@ -141,7 +141,7 @@ void drop_unused_axes(const Module& module, FusionGroup& group) {
   const auto reduces = [&](const Member& member) {
     return module.statements[member.statement].opcode() == Opcode::Reduce;
   };
-  const auto per_row = [&](const Port& port) { return (port.axis_map & group.reduced).none(); };
+  const auto per_row = [&](const TensorUse& use) { return (use.axis_map & group.reduced).none(); };
   if (std::ranges::any_of(group.members, reduces)) return;
   if (std::ranges::all_of(group.stores, per_row)) {
     group.domain = reduced_shape(group.domain, group.reduced, true);
@@ -158,12 +158,12 @@ graph::FoldTask make_task(const Module& module, const FusionGroup& group,
   FusionGroup kernel = group;
   drop_unused_axes(module, kernel);
   std::vector<TensorView> operands;
-  for (const auto* ports : {&kernel.loads, &kernel.stores}) {
-    for (const Port& port : *ports) {
-      operands.push_back(laid_along(views[operands.size()], port.axis_map, kernel.domain.size()));
+  for (const auto* uses : {&kernel.loads, &kernel.stores}) {
+    for (const TensorUse& use : *uses) {
+      operands.push_back(laid_along(views[operands.size()], use.axis_map, kernel.domain.size()));
     }
   }
-  return graph::make_fold_task(Emitter(module, kernel).emit(), kernel.domain, kernel.reduced,
+  return graph::make_fold_task(GraphEmitter(module, kernel).emit(), kernel.domain, kernel.reduced,
                                operands);
 }
 

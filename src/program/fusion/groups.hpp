@@ -1,4 +1,5 @@
-// Groups a program's statements into kernels, each over one domain and one set of reduced axes.
+// The second of fusion's two passes. It groups a program's statements into kernels, each over one
+// domain and one set of reduced axes.
 #pragma once
 
 #include <vector>
@@ -13,18 +14,20 @@ inline constexpr int max_fused_nodes = 256;
 inline constexpr int max_fused_folds = 8;
 inline constexpr int max_fused_rounds = 4;
 
-/// A tensor as one kernel sees it. A square domain can hold one tensor in two ways.
-struct Port {
+/// A tensor as one kernel reads or writes it. One tensor can have two uses: in a square domain, a
+/// vector may run along either axis.
+struct TensorUse {
   ValueId value = 0;
   AxisSet axis_map;
 
-  friend bool operator==(const Port&, const Port&) = default;
+  friend bool operator==(const TensorUse&, const TensorUse&) = default;
 };
 
+/// A statement in a group.
 struct Member {
   int statement = 0;
-  AxisSet axis_map;            ///< Of its results.
-  std::vector<Port> operands;  ///< In the order of `Statement::reads`.
+  AxisSet axis_map;                 ///< Of its results.
+  std::vector<TensorUse> operands;  ///< In the order of `Statement::reads`.
 
   friend bool operator==(const Member&, const Member&) = default;
 };
@@ -35,8 +38,8 @@ struct FusionGroup {
   Dims domain;
   AxisSet reduced;
   std::vector<Member> members;  ///< In the program's order.
-  std::vector<Port> loads;
-  std::vector<Port> stores;  ///< Each covers the domain, or its kept axes.
+  std::vector<TensorUse> loads;
+  std::vector<TensorUse> stores;  ///< Each covers the domain, or its kept axes.
 };
 
 /// The groups of the live statements, in an order in which they can run. Without `fuse`, each has

@@ -31,7 +31,7 @@ class Lexer {
   Token take_end_of_line();
 
   std::string_view rest_;
-  Location place_{1, 1};
+  Location location_{1, 1};
 };
 
 /// Whether the text could name a tensor.

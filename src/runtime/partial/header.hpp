@@ -38,7 +38,7 @@ class PartialHeader {
   /// Throws if a piece cannot start at this index of the cut axis, because it is inside a position.
   void check_cut(std::int64_t offset, std::int64_t length) const;
 
-  /// Each tensor among them is `shape_only`, and has no axes.
+  /// The options of the call. A tensor among them is a `shape_only` scalar of the right type.
   ReduceOptions options(Device device = {}) const;
 
   friend bool operator==(const PartialHeader&, const PartialHeader&) = default;
@@ -61,7 +61,7 @@ class PartialHeader {
   std::vector<Option> options_;  ///< Those that differ from their defaults, apart from the axes.
 };
 
-/// A view to check a call with. Nothing may read it.
+/// A view that has only a type and a shape, for checking a call. Nothing may read it.
 TensorView shape_only(DType type, const Dims& shape, Device device = {});
 
 /// The op or type that a stored number stands for. Throws `InvalidFormat` if there is none.

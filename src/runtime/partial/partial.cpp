@@ -1,3 +1,4 @@
+// `Partial`: making, merging and finalising the states of pieces.
 #include <algorithm>
 #include <cstring>
 #include <limits>
@@ -16,21 +17,22 @@ using runtime::ExecutionOptions;
 using runtime::PartialFold;
 
 // The state of logsumexp's first round, from the maximum that the caller found.
-Tensor state_of_shift(const runtime::Shard& piece, const TensorView& shift) {
-  const ops::Call& call = piece.call;
+Tensor state_of_shift(const runtime::Shard& shard, const TensorView& shift) {
+  const ops::Call& call = shard.call;
   const Dims rows = reduced_shape(call.shape, call.reduced, /*keepdims=*/true);
   const Dims squeezed = reduced_shape(call.shape, call.reduced, /*keepdims=*/false);
   if (shift.shape != rows && shift.shape != squeezed) {
     fail(ErrorKind::InvalidArgument, "partial: shift has shape {}, but the maximum has {}",
          to_string(shift.shape), to_string(squeezed));
   }
-  const ExecutionOptions& execution = piece.execution;
+  const ExecutionOptions& execution = shard.execution;
   const Tensor given = copy_to(shift, execution.device, execution.stream);
   const DType type = graph::state_types(call.graph, 1).front();
   Tensor state = Tensor::empty({type, rows}, execution.device, execution.stream);
 
-  // The maximum of a row is NaN if it holds one, and also if all of it is skipped. Under a finite
-  // shift, the sum of exponentials tells the two apart: it is NaN or 0.
+  // `max` gives NaN both for a row that holds one and for a row that is wholly skipped, which need
+  // different results. So a NaN is replaced by a finite shift, under which the sum of exponentials
+  // tells the two apart: it is NaN in the first, and 0 in the second.
   graph::Graph graph;
   const graph::Value peak = graph.cast(graph.input(shift.dtype), type);
   const graph::Value greatest_finite = graph.constant_bits(type, numerics::highest_bits(type) - 1);
@@ -40,11 +42,11 @@ Tensor state_of_shift(const runtime::Shard& piece, const TensorView& shift) {
   return state;
 }
 
-std::vector<Tensor> earlier_states(const runtime::Shard& piece,
+std::vector<Tensor> earlier_states(const runtime::Shard& shard,
                                    const std::optional<TensorView>& shift) {
-  const Reduction op = piece.header.op();
+  const Reduction op = shard.header.op();
   if (op == Reduction::LogSumExp) {
-    if (shift) return {state_of_shift(piece, *shift)};
+    if (shift) return {state_of_shift(shard, *shift)};
     fail(ErrorKind::InvalidArgument,
          "partial: logsumexp takes two rounds; reduce the pieces with max, and pass that as shift");
   }
@@ -60,15 +62,15 @@ void refuse_log_prob(Reduction op) {
   fail(ErrorKind::InvalidArgument, "partial: log_prob takes two passes; use Group::reduce_sharded");
 }
 
-Tensor moved(const Tensor& tensor, Device device, Stream stream) {
+Tensor on_device(const Tensor& tensor, Device device, Stream stream) {
   return tensor.device() == device ? tensor : copy_to(tensor, device, stream);
 }
 
-bool have_one_shift(const PartialFold& a, const PartialFold& b) {
+bool have_same_shift(const PartialFold& a, const PartialFold& b) {
   return std::ranges::equal(a.earlier(), b.earlier(), [&](const Tensor& x, const Tensor& y) {
     const std::int64_t bytes = x.view().spec().bytes();
-    return bytes == 0 || std::memcmp(moved(x, {}, a.execution().stream).data(),
-                                     moved(y, {}, b.execution().stream).data(), bytes) == 0;
+    return bytes == 0 || std::memcmp(on_device(x, {}, a.execution().stream).data(),
+                                     on_device(y, {}, b.execution().stream).data(), bytes) == 0;
   });
 }
 
@@ -81,7 +83,7 @@ void require_adjacent(const Partial::Impl& left, const Partial::Impl& right) {
     runtime::require_same("merge: the pieces", name_of(left), fields_of(left.header),
                           name_of(right), fields_of(right.header));
   }
-  if (!have_one_shift(left.fold, right.fold)) {
+  if (!have_same_shift(left.fold, right.fold)) {
     fail(ErrorKind::Mismatch, "merge: {} and {} disagree on shift", name_of(left), name_of(right));
   }
   const std::int64_t end = left.offset + left.length;
@@ -137,7 +139,7 @@ backend::Fence Partial::Impl::detach() const {
 }
 
 Reduction Partial::op() const { return impl_->header.op(); }
-Device Partial::device() const { return impl_->home; }
+Device Partial::device() const { return impl_->result_device; }
 std::int64_t Partial::offset() const { return impl_->offset; }
 std::int64_t Partial::length() const { return impl_->length; }
 
@@ -154,9 +156,9 @@ std::vector<Tensor> Partial::finalize(std::optional<std::int64_t> length,
   check_whole(state.header, state.length);
   // Only a call knows what its op makes of no elements. A product's fold gives +0, as it should.
   if (state.fold.subtrees().empty() && state.header.op() != Reduction::Matmul) {
-    return results_of_nothing(state.header, state.home, state.fold.execution().stream);
+    return results_of_nothing(state.header, state.result_device, state.fold.execution().stream);
   }
-  std::vector<Tensor> results = results_of(state.header, state.fold, {}, state.home);
+  std::vector<Tensor> results = results_of(state.header, state.fold, {}, state.result_device);
   state.detach();
   return results;
 }
@@ -195,12 +197,12 @@ Partial merge(std::span<const Partial> states, std::optional<Stream> stream) {
   check_whole(first.header, last->offset + last->length);
   for (const Partial::Impl* state : sorted) {
     for (const PartialFold::Subtree& subtree : state->fold.subtrees()) {
-      fold.append({subtree.range, moved(subtree.block, device, *stream)});
+      fold.append({subtree.range, on_device(subtree.block, device, *stream)});
     }
   }
   const std::int64_t offset = sorted.front()->offset;
-  return Partial::Impl{first.header, offset, last->offset + last->length - offset, first.home,
-                       std::move(fold)}
+  return Partial::Impl{first.header, offset, last->offset + last->length - offset,
+                       first.result_device, std::move(fold)}
       .share();
 }
 

@@ -59,7 +59,8 @@ void PartialFold::append(const Dims& shape, std::span<const TensorView> inputs,
     std::vector<TensorView> operands(inputs.begin(), inputs.end());
     extend(operands, earlier_);
     extend(operands, fields(block));
-    // A window keeps the reduced axes in order, which a whole domain need not.
+    // Any part of the piece runs as a window, which keeps the reduced axes in their order. A whole
+    // piece needs none, and its axes may then be sorted if the fold allows it.
     std::optional<graph::Window> part = window;
     if (range.length < piece.length) part = {piece.first + (range.first - start), range.length};
     run_graph(graph::graph_for_piece(*graph_, round_, range.first, total_.value_or(-1)), shape,
@@ -137,8 +138,8 @@ std::vector<TensorView> PartialFold::fields(const TensorView& block) const {
   return views;
 }
 
-// A subtree starts at a multiple of its width, a power of two, and only the row's end cuts it
-// short.
+// The length of the longest subtree that starts at `first` and ends by `end`. A subtree's width is
+// a power of two that divides its start, and only the end of the row can cut it short.
 std::int64_t PartialFold::longest_subtree(std::int64_t first, std::int64_t end) const {
   const std::int64_t room = end - first;
   if (associative_) return room;

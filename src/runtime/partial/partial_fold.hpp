@@ -1,4 +1,12 @@
 // The partial state of any graph: what streaming, `Partial` and sharded reductions share.
+//
+// One state for a whole range would tie the order of the sum to where the pieces were cut. So a
+// range is held as the largest whole subtrees of the row's tree that it contains. Positions 3 to
+// 13 are four:
+//
+//   [3] [4 5 6 7] [8 9 10 11] [12 13]
+//
+// When 14 and 15 arrive, they join [12 13], and that joins [8 9 10 11], just as in the whole tree.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +39,7 @@ class PartialFold {
 
   struct Subtree {
     graph::Window range;
-    Tensor block;  ///< `block_bytes()` bytes, which `fields` divides.
+    Tensor block;  ///< Its state: `block_bytes()` bytes, which `fields` divides.
   };
 
   /// Of `shape` only the kept axes matter. `earlier` holds the `states()` of all earlier rounds.
@@ -102,8 +110,8 @@ class PartialFold {
 };
 
 /// Gives the results of `full` by way of its usual graph, unless that raises its alarm; see
-/// graph/rare_rows.hpp. `run` folds the data with the graph that it is given, and returns the
-/// outputs.
+/// graph/rare_rows.hpp. `run` folds the data with whichever graph it is given, and returns
+/// that graph's outputs.
 std::vector<Tensor> run_usual_graph_first(
     const graph::Graph& full, Stream stream,
     const std::function<std::vector<Tensor>(const graph::Graph&)>& run);

@@ -12,9 +12,9 @@ struct Partial::Impl {
   runtime::PartialHeader header;
   std::int64_t offset;
   std::int64_t length;
-  Device home;  ///< Where results go: the device of the input.
+  Device result_device;  ///< That of the input, wherever the fold runs.
   runtime::PartialFold fold;
-  backend::Fence made{};  ///< For the work that fills `fold`.
+  backend::Fence made{};  ///< Makes a stream wait for the work that fills `fold`.
 
   /// A state for the caller to keep, once all the work that fills it is queued.
   Partial share() &&;

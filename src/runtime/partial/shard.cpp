@@ -39,14 +39,14 @@ Shard check_fold_shard(Reduction op, const TensorView& x, const ReduceOptions& o
       .execution = execution_of(options, x.device)};
 }
 
-void stage_inputs(Shard& piece) {
-  for (int input = 0; TensorView & view : piece.call.inputs) {
+void bring_inputs_to_device(Shard& shard) {
+  for (int input = 0; input < std::ssize(shard.call.inputs); ++input) {
+    TensorView& view = shard.call.inputs[input];
     const bool is_read =
-        piece.length > 0 || piece.call.graph.operand_scope(input) == graph::Scope::Row;
-    ++input;
-    if (!is_read || view.device == piece.execution.device) continue;
-    piece.staged.push_back(bring_to(view, piece.execution.device, piece.execution.stream));
-    view = piece.staged.back();
+        shard.length > 0 || shard.call.graph.operand_scope(input) == graph::Scope::Row;
+    if (!is_read || view.device == shard.execution.device) continue;
+    shard.copies.push_back(bring_to(view, shard.execution.device, shard.execution.stream));
+    view = shard.copies.back();
   }
 }
 
@@ -61,10 +61,10 @@ Shard check_shard(Reduction op, const TensorView& x, const ReduceOptions& option
   if (!options.out.empty()) {
     fail(ErrorKind::InvalidArgument, "{}: a reduction of pieces does not take out", to_string(op));
   }
-  Shard piece =
+  Shard shard =
       op == Reduction::Matmul ? check_product_shard(x, options) : check_fold_shard(op, x, options);
-  stage_inputs(piece);
-  return piece;
+  bring_inputs_to_device(shard);
+  return shard;
 }
 
 void check_whole(const PartialHeader& header, std::int64_t length) {

@@ -15,7 +15,7 @@ struct Shard {
   std::int64_t length = 0;  ///< Along the cut axis.
   ops::Call call;           ///< For an empty piece, as if its length were 1.
   ExecutionOptions execution;
-  std::vector<Tensor> staged;  ///< Keeps alive the inputs that were copied to `options.device`.
+  std::vector<Tensor> copies;  ///< Keeps alive the inputs that were copied to `options.device`.
 
   /// Folds the piece onto the end of `fold`.
   void append_to(PartialFold& fold) const;
@@ -24,8 +24,8 @@ struct Shard {
 /// Throws, with the op's name before the cause, if the call is wrong or cannot be cut.
 Shard check_shard(Reduction op, const TensorView& x, const ReduceOptions& options);
 
-/// Throws what the call on a whole tensor would, whose cut axis has this length. Each piece may be
-/// short enough for a narrow type of indices, although the whole is not.
+/// Checks the call on the whole tensor, whose cut axis has this length. That can fail although each
+/// piece passed: a narrow type of indices may hold those of a piece, and not those of the whole.
 void check_whole(const PartialHeader& header, std::int64_t length);
 
 /// The results of a finished fold, in their final shape and on `device`.

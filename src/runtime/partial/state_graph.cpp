@@ -17,8 +17,8 @@ graph::Graph with_checked_shift(const graph::Graph& logsumexp) {
   const Term shift = fold(graph::Combiner::Max, logits);
   const Term result(graph, copies[logsumexp.outputs()[0].value]);
 
-  // No shift is NaN, so this changes no element. Reading the shift puts the fold in the second
-  // round.
+  // min(shift, -inf) is -inf, since no shift is NaN, so this is just the maximum of the logits.
+  // Reading the shift serves only to put the fold in the second round.
   const Term lowest = logits.like(-ops::infinity);
   const Term maximum = fold(graph::Combiner::Max, max(logits, min(shift, lowest)));
   const Term otherwise = select(equal(maximum, lowest), lowest, lowest.like(ops::nan));

@@ -1,7 +1,7 @@
-// A state of version 1 is the start of today's, which ends with further folds: those of scaled
-// elements that keep a result in range, and the maximum that checks logsumexp's shift. Here they
-// are derived from the stored fields. That is exact, unless those had overflowed or underflowed
-// already.
+// A state of version 2 has the fields of version 1, and then further ones: the folds of scaled
+// elements that keep a result in range, and the maximum that checks logsumexp's shift. This file
+// derives the further fields from the stored ones. That is exact, unless the stored fields had
+// already overflowed or underflowed.
 #include "runtime/partial/version1.hpp"
 
 #include <array>
@@ -72,7 +72,7 @@ Terms further_fields(Reduction op, const Terms& stored, const Terms& shift) {
   }
 }
 
-/// How many those are.
+/// How many fields `further_fields` adds to a state with this header.
 std::size_t count_further_fields(const PartialHeader& header, const graph::Graph& graph) {
   const ReduceOptions options = header.options();
   const DType accumulator = ops::float_accumulator(header.type(), options);
