@@ -35,6 +35,7 @@ enum class DeviceAttribute : int {
 };
 
 inline constexpr int allow_large_clusters = 14;  ///< A function attribute.
+inline constexpr int max_dynamic_shared = 8;     ///< Another.
 inline constexpr int release_threshold = 4;      ///< A memory pool attribute.
 inline constexpr int relaxed_capture = 2;        ///< A capture mode.
 inline constexpr unsigned non_blocking = 1;      ///< A stream flag.
@@ -42,6 +43,10 @@ inline constexpr unsigned without_timing = 2;    ///< An event flag.
 
 /// Handles up to this one name the default streams of whichever context is current.
 inline constexpr std::uintptr_t last_default_stream = 2;
+
+enum class MapType : int { Bits16 = 1, Bits32 = 2 };
+enum class MapSwizzle : int { Bytes32 = 1, Bytes64 = 2, Bytes128 = 3 };
+enum class MapPromotion : int { Bytes256 = 3 };  ///< How much a miss brings into the L2 cache.
 
 struct LaunchAttribute {
   enum Id : int { ClusterSize = 4, OverlapsPrevious = 6 };
@@ -120,6 +125,13 @@ struct Api {
   Status (*synchronize_event)(Handle) = library["cuEventSynchronize"];
   Status (*elapsed_milliseconds)(float*, Handle start, Handle end) = library["cuEventElapsedTime"];
 };
+
+/// `cuTensorMapEncodeTiled`. It is not in `Api`, so that a driver without it can still be refused
+/// by its version.
+using EncodeTensorMap = Status (*)(void* map, MapType, unsigned rank, void* data,
+                                   const std::uint64_t* lengths, const std::uint64_t* strides,
+                                   const unsigned* box, const unsigned* element_steps,
+                                   int interleave, MapSwizzle, MapPromotion, int fill);
 
 /// Loads and initialises the driver on first use. Throws `Unavailable`, with the cause.
 const Api& api();

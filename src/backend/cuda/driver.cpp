@@ -1,3 +1,4 @@
+#include <atomic>
 #include <utility>
 
 #include "backend/cuda/api.hpp"
@@ -73,7 +74,8 @@ gpu::Capabilities capabilities_of(const DeviceInfo& info) {
       .max_block_threads = 1024,
       .max_shared_bytes = 48 << 10,
       .max_parameter_bytes = max_parameter_bytes,
-      .overlaps_launches = attribute(device, DeviceAttribute::CapabilityMajor) >= 9};
+      .overlaps_launches = attribute(device, DeviceAttribute::CapabilityMajor) >= 9,
+      .has_wgmma = info.architecture == "sm_90"};
   if (attribute(device, DeviceAttribute::HasClusters) != 0) {
     // A whole Hopper GPU has room for 16 blocks in a cluster; a partition of one may not.
     const bool roomy = info.architecture == "sm_90" && info.compute_units >= 100;
@@ -112,6 +114,7 @@ class CudaKernel final : public gpu::Kernel {
     const StreamScope scope(context_, stream);
     LaunchConfig config{.grid = {static_cast<unsigned>(launch.blocks), 1, 1},
                         .block = {static_cast<unsigned>(launch.threads), 1, 1},
+                        .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
                         .stream = scope.stream(),
                         .attributes = attributes.data()};
     if (launch.cluster > 1) {
@@ -121,6 +124,11 @@ class CudaKernel final : public gpu::Kernel {
     if (launch.overlaps_previous) {
       attributes[config.attribute_count++] = {LaunchAttribute::OverlapsPrevious, {1}};
     }
+    if (launch.shared_bytes > allowed_shared_bytes_) {
+      check(api_.set_function_attribute(function_, max_dynamic_shared, launch.shared_bytes),
+            "give a kernel its shared memory");
+      allowed_shared_bytes_ = launch.shared_bytes;
+    }
     check(api_.launch(&config, function_, const_cast<void**>(arguments.data()), nullptr),
           "launch a kernel");
   }
@@ -129,6 +137,7 @@ class CudaKernel final : public gpu::Kernel {
   const Api& api_ = api();
   Context context_;
   Handle function_ = nullptr;
+  mutable std::atomic<int> allowed_shared_bytes_ = 0;
 };
 
 class CudaDriver final : public gpu::Driver {
@@ -145,13 +154,39 @@ class CudaDriver final : public gpu::Driver {
   std::shared_ptr<const gpu::Kernel> compile(const std::string& source,
                                              const std::string& entry) override {
     return kernels_.get(digest(source) + entry, [&] {
-      return std::make_shared<CudaKernel>(context_, cached_cubin(source, info_.architecture), entry,
+      const std::string target = capabilities_.has_wgmma ? "sm_90a" : info_.architecture;
+      return std::make_shared<CudaKernel>(context_, cached_cubin(source, target), entry,
                                           capabilities_);
     });
   }
 
   bool runs_clusters(Stream stream) const override {
     return StreamScope(context_, stream).has_whole_device();
+  }
+
+  gpu::TensorMap map_tensor(const gpu::BoxedTensor& tensor, void* data) const override {
+    static const EncodeTensorMap encode = api().library["cuTensorMapEncodeTiled"];
+    constexpr std::array<unsigned, 3> every_element{1, 1, 1};
+    const unsigned line_bytes = tensor.box[0] * tensor.element_bytes;
+    const MapSwizzle swizzle = line_bytes == 128  ? MapSwizzle::Bytes128
+                               : line_bytes == 64 ? MapSwizzle::Bytes64
+                                                  : MapSwizzle::Bytes32;
+    const ContextScope scope(context_);
+    gpu::TensorMap map{};
+    check(encode(&map, tensor.element_bytes == 2 ? MapType::Bits16 : MapType::Bits32, 3, data,
+                 tensor.lengths.data(), tensor.strides.data(), tensor.box.data(),
+                 every_element.data(), 0, swizzle, MapPromotion::Bytes256, 0),
+          "describe a tensor to the copy engine");
+    return map;
+  }
+
+  void run_aside(const std::function<void(Stream)>& work) override {
+    const ContextScope scope(context_);
+    const RelaxedCapture relaxed;
+    Handle stream = nullptr;
+    check(api().create_stream(&stream, non_blocking), "create a stream");
+    const OwnedHandle owner(stream, api().destroy_stream);
+    work({stream});
   }
 
   std::shared_ptr<void> allocate(std::size_t bytes, Stream stream) override {

@@ -1,10 +1,13 @@
 // What the shared GPU back end needs of CUDA or OpenCL.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <stdexcept>
 #include <string>
 
 #include "backend/backend.hpp"
@@ -23,6 +26,7 @@ struct Capabilities {
   /// Planes are shuffles through shared memory, which lets tests run the plane kernels on a device
   /// that has none. Every thread of a block must then reach every shuffle.
   bool emulates_planes = false;
+  bool has_wgmma = false;  ///< Hopper's tensor core instructions, and tensor maps to feed them.
 };
 
 struct Launch {
@@ -31,6 +35,21 @@ struct Launch {
   int cluster = 1;  ///< Blocks in a cluster; it divides `blocks`.
   /// The kernel may start before the previous one on the stream has ended, and waits for it itself.
   bool overlaps_previous = false;
+  int shared_bytes = 0;  ///< Dynamic shared memory, on CUDA. The same in every launch of a kernel.
+};
+
+/// A tensor of three axes that the copy engine moves in boxes. The first axis is dense.
+struct BoxedTensor {
+  int element_bytes = 2;  ///< 2 or 4.
+  std::array<std::uint64_t, 3> lengths{};
+  std::array<std::uint64_t, 2> strides{};  ///< Of the other two axes: multiples of 16 bytes.
+  /// A line of the box has 32, 64 or 128 bytes, and is swizzled over that span in shared memory.
+  std::array<std::uint32_t, 3> box{};
+};
+
+/// The copy engine's own description of a `BoxedTensor`, which a kernel takes by value.
+struct alignas(64) TensorMap {
+  std::array<std::uint64_t, 16> opaque;
 };
 
 /// A kernel takes its pointers, then one struct of parameters by value. On OpenCL each pointer is
@@ -56,6 +75,14 @@ class Driver : public backend::Memory {
   /// correctly rounded. Results are cached in memory and on disk. Safe during graph capture.
   virtual std::shared_ptr<const Kernel> compile(const std::string& source,
                                                 const std::string& entry) = 0;
+
+  /// Only with `has_wgmma`. `data` is aligned to 16 bytes.
+  virtual TensorMap map_tensor(const BoxedTensor& /*tensor*/, void* /*data*/) const {
+    throw std::logic_error("this device has no tensor maps");
+  }
+
+  /// Calls `work` with a stream that it may synchronise, even while another is being captured.
+  virtual void run_aside(const std::function<void(Stream)>& work) { work({}); }
 };
 
 /// The back end that runs on a driver.

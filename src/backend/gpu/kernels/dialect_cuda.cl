@@ -19,6 +19,7 @@ typedef bool pred;
   extern "C" __global__ void __launch_bounds__(threads, blocks)
 #define TF_POINTER_PARAMETER(name) char* name
 #define TF_POINTER(name) (name)
+#define TF_GRID_CONSTANT __grid_constant__  // A parameter whose address is taken is not copied.
 #define TF_GLOBAL
 #define TF_LOCAL              // Qualifies a pointer to shared memory.
 #define TF_SHARED __shared__  // Declares shared memory, in a kernel's outermost scope.

@@ -18,6 +18,7 @@ typedef bool pred;
 #define TF_KERNEL_SHARING(threads, blocks) TF_KERNEL(threads)
 #define TF_POINTER_PARAMETER(name) __global char *name, i64 name##_offset
 #define TF_POINTER(name) (name + name##_offset)
+#define TF_GRID_CONSTANT
 #define TF_GLOBAL __global
 #define TF_LOCAL __local
 #define TF_SHARED __local
