@@ -45,6 +45,9 @@ LAYERS = {
 }
 ROWS = (1, 16, 128, 1024, 8192)
 
+# A prime. With a power of two, rows of one factor would be columns of the other.
+POOL_PERIOD = 1_048_573
+
 # A type, and the blocks that k is cut into if the default is not used.
 VARIANTS = {
     "cpu": [("float32", 0), ("float64", 0), ("bfloat16", 0), ("float16", 0)],
@@ -106,7 +109,7 @@ class Inputs:
         count = min(MAX_INPUTS, -(-MIN_ROTATION_BYTES // (step * element.itemsize)))
         if len(self._pools.get(dtype, ())) < count * step:
             self._pools.pop(dtype, None)
-            values = self._torch.randn(1 << 20, device=self._device).to(element)
+            values = self._torch.randn(POOL_PERIOD, device=self._device).to(element)
             self._pools[dtype] = values.repeat(-(-count * step // len(values)))
 
         def matrix(start: int, rows: int, columns: int, layout: str) -> Array:
