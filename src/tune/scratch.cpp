@@ -74,12 +74,19 @@ graph::Graph sum_graph() {
   return graph;
 }
 
+/// Bounds a stand-in's time. A matrix product's domain is far larger than its operands, and a GPU
+/// needs a large one to show which tile is best.
+std::int64_t elements_per_byte(const DeviceInfo& device) {
+  return device.device.kind == DeviceKind::Cuda ? 512 : 1;
+}
+
 }  // namespace
 
 Scratch::Scratch(backend::Backend& backend, const graph::Task& real, Stream stream)
     : backend_(backend),
       stream_(stream),
-      layout_(make_scratch_layout(real, scratch_limit(backend.info()))),
+      layout_(make_scratch_layout(real, scratch_limit(backend.info()),
+                                  elements_per_byte(backend.info()))),
       // A tensor that fits the cache with room to spare has most likely just been written there.
       cold_(bytes_moved(graph::info_of(real)) >
             backend.info().cache_bytes / scratch_policy.warm_cache_divisor) {

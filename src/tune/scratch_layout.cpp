@@ -74,10 +74,11 @@ std::int64_t place_operands(const graph::TaskInfo& task, const Dims& shape,
 
 }  // namespace
 
-ScratchLayout make_scratch_layout(const graph::Task& task, std::int64_t max_bytes) {
+ScratchLayout make_scratch_layout(const graph::Task& task, std::int64_t max_bytes,
+                                  std::int64_t elements_per_byte) {
   const graph::TaskInfo real = graph::info_of(task);
   for (Dims shape = real.shape;; halve(shape, real.operands[real.main].view.byte_strides)) {
-    if (element_count(shape) > max_bytes) continue;
+    if (element_count(shape) > max_bytes * elements_per_byte) continue;
     ScratchLayout scratch;
     if (place_operands(real, shape, scratch) > max_bytes) continue;
     scratch.task = graph::with_operands(task, shape, real.reduced, scratch.views);

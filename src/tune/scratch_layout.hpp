@@ -18,8 +18,9 @@ struct ScratchLayout {
 };
 
 /// Closes wide gaps between elements, then halves axes until the operands, with the outputs counted
-/// twice, fit in `max_bytes`, and the domain has no more elements than that.
-ScratchLayout make_scratch_layout(const graph::Task& task, std::int64_t max_bytes);
+/// twice, fit in `max_bytes`, and the domain has at most `elements_per_byte` for each of those.
+ScratchLayout make_scratch_layout(const graph::Task& task, std::int64_t max_bytes,
+                                  std::int64_t elements_per_byte = 1);
 
 /// The bytes that a task must read and write, each once.
 std::int64_t bytes_moved(const graph::TaskInfo& task);
