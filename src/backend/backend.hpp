@@ -23,6 +23,7 @@ struct TuningConfig {
   int loads = 0;          ///< GPU: loads that a thread keeps in flight. CPU: KiB in a tile.
   int lanes = 0;          ///< GPU: neighbouring threads that read one run of memory.
   int oversubscribe = 0;  ///< Pieces of work per compute unit, which sets how rows are split.
+  int tile = 0;           ///< GPU: which of a matrix product's tiles, counting from 1.
 
   friend bool operator==(const TuningConfig&, const TuningConfig&) = default;
 };
@@ -97,7 +98,7 @@ class Backend {
   virtual std::uint64_t checksum() const = 0;
 
   /// Nothing if the config cannot run this task. One that sets no more than a valid strategy, and
-  /// on the CPU `threads`, always can. It compiles nothing.
+  /// on the CPU `threads`, always can. It compiles nothing for the task.
   virtual std::optional<Schedule> schedule(const graph::Task& task,
                                            const TuningConfig& config) const = 0;
 

@@ -22,6 +22,7 @@ std::string name_of(const backend::TuningConfig& config) {
   add("loads", config.loads);
   add("lanes", config.lanes);
   add("oversubscribe", config.oversubscribe);
+  add("tile", config.tile);
   return name;
 }
 
@@ -90,9 +91,9 @@ bool Candidates::has_choice() const {
 
 TuneRecord Candidates::blank_record() const {
   std::uint64_t checksum = stable_hash(version(), backend_->checksum());
-  for (const auto& [strategy, threads, loads, lanes, oversubscribe] : backend_->configs()) {
+  for (const auto& [strategy, threads, loads, lanes, oversubscribe, tile] : backend_->configs()) {
     const int kind = strategy ? 2 * int{strategy->shared} + int{strategy->use_planes} : -1;
-    checksum = stable_hash({kind, threads, loads, lanes, oversubscribe}, checksum);
+    checksum = stable_hash({kind, threads, loads, lanes, oversubscribe, tile}, checksum);
   }
   const DeviceInfo& device = backend_->info();
   std::string name = fmt::format("{}, {}, {}", device.name, device.architecture, device.driver);

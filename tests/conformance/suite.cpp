@@ -50,7 +50,10 @@ std::vector<Target> targets_on(Device device, const Sweep& sweep) {
     return targets;
   }
   if (device != Device{}) {
-    for (const auto& config : configs) targets.push_back({device, "", config, sweep.all_configs});
+    for (const auto& config : configs) {
+      // Only matrix products have tiles.
+      if (config.tile == 0) targets.push_back({device, "", config, sweep.all_configs});
+    }
     return targets;
   }
   // Every instruction set runs with every strategy. Thread counts and ways to prefetch take turns

@@ -29,7 +29,7 @@ void expect_reference_bits(const TensorView& a, const TensorView& b, ReduceOptio
     EXPECT_TRUE(same_bits(expected, matmul(a, b, options))) << name;
   }
   const std::optional<TensorView> host_bias = options.bias;
-  for (const Device device : matmul_devices()) {
+  for (const Device device : test_devices()) {
     if (device.kind == DeviceKind::Cpu || on == On::Cpu) continue;
     const Tensor bias = host_bias ? place(*host_bias, device) : Tensor();
     if (host_bias) options.bias = bias;
@@ -205,7 +205,7 @@ TEST(MatmulBits, ARowIsTheSameAloneInAnyBatchAndWithAnyThreads) {
                           whole.view().slice(0, m - 1, 1)));
     for (const Tensor& b : {dense, store(dense, {.order = {1, 0}})}) {
       for (const int rows : {1, 2, 4, 17, m}) {
-        for (const Device device : matmul_devices()) {
+        for (const Device device : test_devices()) {
           if (device.kind == DeviceKind::OpenCl && type != Float32) continue;
           ReduceOptions placed = options;
           placed.threads = 2 + rows % 4;

@@ -17,7 +17,7 @@ TEST(Matmul, WritesToAnyLayoutAndOverItsInput) {
     const Tensor a = random_tensor({type, {2, 19, 19}}, 1);
     const Tensor b = random_tensor({type, {19, 19}}, 2);
     const Tensor expected = reference::matmul(a, b);
-    for (const Device device : matmul_devices()) {
+    for (const Device device : test_devices()) {
       for (const Storage& storage :
            {Storage{.order = {2, 0, 1}, .steps = {-1, 2, 1}}, Storage{.padding = 5, .offset = 1}}) {
         const Tensor out = place(store(poisoned(a.view().spec()), storage), device);
@@ -43,7 +43,7 @@ TEST(Matmul, ProgramsTakeItsOptionsAndViews) {
   const Tensor bias = random_tensor({Float32, {7}}, 3);
   const Tensor expected =
       reference::matmul(a, b.view().slice(1, 1, 7), {.dtype = Float32, .bias = bias, .block = 16});
-  for (const Device device : matmul_devices()) {
+  for (const Device device : test_devices()) {
     const NamedTensors outputs =
         program.run({{"a", a}, {"b", b}, {"bias", bias}}, {.device = device});
     EXPECT_TRUE(same_bits(expected, outputs.at("c"))) << to_string(device);

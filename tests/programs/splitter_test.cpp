@@ -60,7 +60,7 @@ TEST(Splitter, EveryNumberOfChipsGivesTheBitsOfTheNamedBlock) {
 }
 
 TEST(Splitter, WithoutABlockItCutsKInEight) {
-  for (const Device device : matmul_devices()) {
+  for (const Device device : test_devices()) {
     const Program whole = layer("bf16", 250, ", bias");
     const Inputs inputs = random_inputs(whole, 1);
     const NamedTensors expected = layer("bf16", 250, ", bias, block=32").run(inputs);

@@ -174,7 +174,8 @@ TEST(TensorParallel, RanksStayInStepWhenTheirProgramsOrArgumentsDiffer) {
 }
 
 TEST(TensorParallel, RandomProgramsEqualTheirRunOnOneDevice) {
-  for (const Device device : matmul_devices()) {
+  for (const Device device : test_devices()) {
+    if (device.kind == DeviceKind::OpenCl) continue;  // PoCL compiles too slowly.
     for (int seed = 0; seed < (device == cpu ? 160 : 16); ++seed) {
       const int chips = 1 + seed % 8;
       const Program program = random_chip_program(seed, chips);
@@ -192,7 +193,8 @@ TEST(TensorParallel, RandomProgramsEqualTheirRunOnOneDevice) {
 // mpirun starts this one. Each rank is given only what its own chip reads.
 TEST(MpiRanks, DISABLED_RandomProgramsEqualTheirRunOnOneDevice) {
   Group group = Group::mpi_world();
-  for (const Device device : matmul_devices()) {
+  for (const Device device : test_devices()) {
+    if (device.kind == DeviceKind::OpenCl) continue;  // PoCL compiles too slowly.
     for (int seed = 0; seed < (device == cpu ? 12 : 3); ++seed) {
       const Program program = random_chip_program(seed, group.size());
       const Inputs inputs = random_inputs(program, seed);

@@ -16,9 +16,6 @@ const std::vector<Device>& test_devices();
 const std::vector<Device>& test_devices_with_emulated_planes();
 inline constexpr Device emulated_planes{DeviceKind::OpenCl, 63};  ///< The twin's name.
 
-/// The devices under test that have a matmul.
-inline std::vector<Device> matmul_devices() { return {Device{}}; }
-
 /// `to_string`, but "opencl-planes" for the twin.
 std::string name_of(Device device);
 

@@ -1,5 +1,6 @@
 target_sources(treefold PRIVATE
   backend.cpp
+  cluster_fallback.cpp
   fold.cpp
   codegen/fold_source.cpp
   codegen/graph_source.cpp
@@ -7,6 +8,16 @@ target_sources(treefold PRIVATE
   codegen/words_source.cpp
   codegen/parameters.cpp
   codegen/prelude.cpp
+  matmul/choose.cpp
+  matmul/executable.cpp
+  matmul/known_answers.cpp
+  matmul/launches.cpp
+  matmul/lines.cpp
+  matmul/matmul.cpp
+  matmul/policy.cpp
+  matmul/source.cpp
+  matmul/tile.cpp
+  matmul/tiling.cpp
   schedule/access.cpp
   schedule/choose.cpp
   schedule/columns.cpp
@@ -24,5 +35,6 @@ target_sources(treefold PRIVATE
   topk/topk.cpp
 )
 
-file(GLOB kernel_files CONFIGURE_DEPENDS */*.cl ${PROJECT_SOURCE_DIR}/src/numerics/portable/*.inc)
+file(GLOB kernel_files CONFIGURE_DEPENDS */*.cl matmul/kernels/*
+     ${PROJECT_SOURCE_DIR}/src/numerics/portable/*.inc)
 treefold_embed(treefold ${kernel_files})

@@ -1,27 +1,26 @@
 // The back end that CUDA and OpenCL share. Each kind of task has a `schedule_task` and a
 // `compile_task` in a header of its own.
 #include <utility>
+#include <vector>
 
 #include "backend/gpu/codegen/kernel_source.hpp"
 #include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/fold.hpp"
+#include "backend/gpu/matmul/matmul.hpp"
+#include "backend/gpu/matmul/policy.hpp"
+#include "backend/gpu/matmul/source.hpp"
 #include "backend/gpu/schedule/launches.hpp"
 #include "backend/gpu/topk/topk.hpp"
-#include "core/fail.hpp"
 #include "core/hash.hpp"
 
 namespace treefold::gpu {
 namespace {
 
-std::optional<backend::Schedule> schedule_task(const Driver& /*driver*/,
-                                               const graph::MatmulTask& /*task*/,
-                                               const backend::TuningConfig& /*config*/) {
-  return std::nullopt;
-}
-
-std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::MatmulTask& /*task*/,
-                                                  const backend::TuningConfig& /*config*/) {
-  fail(ErrorKind::Unavailable, "{} has no matmul kernel", to_string(driver.info().device));
+/// The configs of folds, and then one for each tile of a matrix product.
+std::vector<backend::TuningConfig> all_configs() {
+  std::vector configs(tuning_configs().begin(), tuning_configs().end());
+  for (int tile = 1; tile <= matmul::max_tiles; ++tile) configs.push_back({.tile = tile});
+  return configs;
 }
 
 class Gpu final : public backend::Backend {
@@ -30,7 +29,7 @@ class Gpu final : public backend::Backend {
 
   const DeviceInfo& info() const override { return driver_->info(); }
   backend::Memory& memory() override { return *driver_; }
-  std::span<const backend::TuningConfig> configs() const override { return tuning_configs(); }
+  std::span<const backend::TuningConfig> configs() const override { return configs_; }
 
   std::uint64_t checksum() const override { return checksum_; }
 
@@ -49,8 +48,9 @@ class Gpu final : public backend::Backend {
 
  private:
   std::unique_ptr<Driver> driver_;
-  std::uint64_t checksum_ =
-      stable_hash(prelude(info(), driver_->capabilities()) + kernel_templates());
+  std::vector<backend::TuningConfig> configs_ = all_configs();
+  std::uint64_t checksum_ = stable_hash(prelude(info(), driver_->capabilities()) +
+                                        kernel_templates() + matmul::kernel_templates());
 };
 
 }  // namespace

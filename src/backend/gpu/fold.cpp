@@ -3,10 +3,9 @@
 
 #include <algorithm>
 #include <array>
-#include <functional>
-#include <mutex>
 #include <utility>
 
+#include "backend/gpu/cluster_fallback.hpp"
 #include "backend/gpu/codegen/kernel_source.hpp"
 #include "backend/gpu/codegen/parameters.hpp"
 #include "backend/gpu/codegen/prelude.hpp"
@@ -121,41 +120,6 @@ class Reduce final : public backend::Executable {
   std::vector<Step> steps_;
 };
 
-/// A task that uses clusters, and may yet be run on a stream that has no room for them. Such a
-/// stream gets the kernels of a device without clusters, which give the same bits. They are
-/// compiled when first needed, and since the plan could not announce their workspace, they allocate
-/// it.
-class ReduceInClusters final : public backend::Executable {
- public:
-  using Compile = std::function<std::unique_ptr<Executable>()>;
-
-  ReduceInClusters(Driver& driver, std::unique_ptr<Executable> usual, Compile compile_plain)
-      : driver_(driver), usual_(std::move(usual)), compile_plain_(std::move(compile_plain)) {}
-
-  backend::Schedule schedule() const override { return usual_->schedule(); }
-  std::string source() const override { return usual_->source(); }
-  std::size_t workspace_bytes() const override { return usual_->workspace_bytes(); }
-
-  void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
-    if (driver_.runs_clusters(stream)) return usual_->run(operands, workspace, stream);
-    std::unique_lock lock(mutex_);
-    if (!plain_) plain_ = compile_plain_();
-    lock.unlock();
-    std::shared_ptr<void> larger;
-    if (plain_->workspace_bytes() > workspace_bytes()) {
-      larger = driver_.allocate(plain_->workspace_bytes(), stream);
-    }
-    plain_->run(operands, larger ? larger.get() : workspace, stream);
-  }
-
- private:
-  Driver& driver_;
-  std::unique_ptr<Executable> usual_;
-  Compile compile_plain_;
-  mutable std::mutex mutex_;
-  mutable std::unique_ptr<Executable> plain_;
-};
-
 Launches launches_for(const Driver& driver, const graph::FoldTask& task,
                       const backend::TuningConfig& config, bool allows_clusters = true) {
   Capabilities capabilities = driver.capabilities();
@@ -186,7 +150,7 @@ std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::F
   auto usual = std::make_unique<Reduce>(driver, launches, describe(launches, config));
   const auto has_cluster = [](const LaunchSpec& spec) { return spec.schedule.cluster > 1; };
   if (std::ranges::none_of(launches.specs, has_cluster)) return usual;
-  return std::make_unique<ReduceInClusters>(driver, std::move(usual), [&driver, task, config] {
+  return with_cluster_fallback(driver, std::move(usual), [&driver, task, config] {
     const Launches plain = launches_for(driver, task, config, /*allows_clusters=*/false);
     return std::make_unique<Reduce>(driver, plain, describe(plain, config));
   });

@@ -1,0 +1,17 @@
+// The matrix product on a GPU. docs/internals/gpu-matmul.md is the overview.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "backend/gpu/driver.hpp"
+
+namespace treefold::gpu {
+
+/// The first 16-bit product on a device with tensor cores checks them, in either of these.
+std::optional<backend::Schedule> schedule_task(Driver& driver, const graph::MatmulTask& task,
+                                               const backend::TuningConfig& config);
+std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::MatmulTask& task,
+                                                  const backend::TuningConfig& config);
+
+}  // namespace treefold::gpu
