@@ -45,10 +45,10 @@ void read_call_options(const Json& line, Workload& workload) {
   for_each_option(options, [&]<typename Field>(const OptionInfo& option, Field& field) {
     const std::string name(option.name);
     // A line's "dtype" is that of the input.
-    const Json value = name == "dtype" ? Json() : line.value(name, Json());
+    if (name == "dtype" || !op_info(workload.op).takes(option)) return;
+    const Json value = line.value(name, Json());
     if constexpr (std::is_same_v<Field, std::optional<TensorView>>) {
-      const bool is_layer_parameter =
-          option.elements == OptionElements::Floats && op_info(workload.op).takes(option);
+      const bool is_layer_parameter = option.elements == OptionElements::Floats;
       if (is_layer_parameter && (value.is_null() || value.get<bool>()))
         field = row_parameter(workload);
     } else if constexpr (std::is_same_v<Field, bool>) {

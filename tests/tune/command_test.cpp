@@ -28,7 +28,7 @@ TEST_F(TuneCommand, TunesListsExportsClearsAndImports) {
 TEST_F(TuneCommand, TunesEachLineOfAFile) {
   write_file(path("calls"), R"({"op": "var", "dtype": "bfloat16", "shape": [9, 70], "axes": [0]}
 
-{"op": "layer_norm", "cpu_shape": [4, 64], "gpu_shape": [4000, 64], "use": "a note"}
+{"op": "layer_norm", "cpu_shape": [4, 64], "gpu_shape": [4000, 64], "use": "a note", "k": 4}
 {"op": "log_prob", "shape": [4, 200], "axes": null})");
   const auto tunings = json_of("tune --workloads calls --threads 1")["tunings"].items(3);
   EXPECT_EQ(tunings[0]["workload"].string(), "var bfloat16 [9, 70] over [0]");
