@@ -70,3 +70,10 @@ def test_results_are_of_the_pieces_library():
     assert torch.equal(
         treefold.Partial.from_bytes(whole.to_bytes(), x).finalize(), whole.finalize()
     )
+
+
+@pytest.mark.parametrize("op", ["sum", "norm", "mean", "prod"])
+def test_a_state_of_rows_with_no_elements_is_stored(op):
+    x = np.zeros((3, 0), "float32")
+    state = treefold.Partial.from_bytes(treefold.partial(op, x).to_bytes())
+    assert_same_bits(state.finalize(), getattr(treefold, op)(x))

@@ -125,7 +125,8 @@ Partial::Impl parse(std::span<const std::byte> bytes, const runtime::ExecutionOp
 std::vector<std::byte> Partial::to_bytes(std::optional<Stream> stream) const {
   const PartialFold fold = impl_->on(stream).fold;
   const Stream queue = fold.execution().stream;
-  std::vector<std::byte> bytes = preamble(impl_->header, offset(), length(), fold.graph());
+  std::vector<std::byte> bytes =
+      preamble(impl_->header, offset(), length(), state_graph(impl_->header));
   for (const Tensor& state : fold.earlier()) write_tensor(bytes, state, queue);
   for (const PartialFold::Subtree& subtree : fold.subtrees()) {
     for (const TensorView& field : fold.fields(subtree.block)) write_tensor(bytes, field, queue);
