@@ -5,6 +5,7 @@
 // exact scaling that cure this. For nearly every row the shift is 0 and the scale is 1, so the
 // two are the same and back ends do the work once (see graph/rare_rows.hpp). docs/numerics.md
 // specifies every threshold here.
+#include <algorithm>
 #include <cmath>
 
 #include "core/fail.hpp"
@@ -19,6 +20,19 @@ double checked_eps(const Decomposer& op, double usual) {
   const double eps = op.options().eps.value_or(usual);
   if (!(eps >= 0)) fail(ErrorKind::InvalidArgument, "`eps` must be at least 0, not {}", eps);
   return eps;
+}
+
+/// The unit in the last place of 1.
+double unit_of(Term value) { return std::ldexp(1.0, -dtype_info(value.type()).fraction_bits); }
+
+/// `eps` for elements that were multiplied by `scale`.
+Term scaled_eps(const Decomposer& op, double eps, Term scale) {
+  const Term scaled = op.real_option("eps", eps) * scale * scale;
+  const auto [least_normal, greatest, step] = op.range();
+  if (eps == 0 || eps >= least_normal) return scaled;
+  // So small an `eps` must be scaled up before it is rounded.
+  return select(1 < scale, scale.like(std::max(eps * step * step, least_normal * unit_of(scale))),
+                scaled);
 }
 
 Terms with_weight_and_bias(const Decomposer& op, Term y) {
@@ -42,7 +56,7 @@ Terms rms_norm(Decomposer& op) {
       given_eps < least_normal ? select_rarely(padded < least_normal, x.like(step), one) : one;
   const Term down = select_rarely(greatest < padded, x.like(1 / step), one);
   const Term scale = down * up;
-  const Term r = 1 / sqrt(op.mean(square(x * scale)) + eps * scale * scale);
+  const Term r = 1 / sqrt(op.mean(square(x * scale)) + scaled_eps(op, given_eps, scale));
   return with_weight_and_bias(op, x * up * r * down);
 }
 
@@ -55,13 +69,13 @@ struct Correction {
 
 /// Three kinds of row need one:
 ///
-/// - A *flat* row spreads over only a few units in the last place of its mean, so that the
+/// - A *flat* row deviates by only a few units in the last place of its mean, so that the
 ///   mean's rounding swamps the deviations. Subtracting its maximum is exact.
 /// - In a *large* row, a sum overflows.
 /// - In a *small* row, the mean is subnormal, or squares underflow and `eps` does not hide it.
 Correction correction_for(const Decomposer& op, Term x, double given_eps) {
   const auto [least_normal, greatest, step] = op.range();
-  const double unit = std::ldexp(1.0, -dtype_info(x.type()).fraction_bits);
+  const double unit = unit_of(x);
   const Term sum = op.fold_counted(Combiner::Add, x);
   const Term mean = op.mean(x);
   const Term power = op.mean(square(x - mean));
@@ -78,7 +92,9 @@ Correction correction_for(const Decomposer& op, Term x, double given_eps) {
 
   const Term highest = fold(Combiner::Max, x);
   const Term lowest = fold(Combiner::Min, x);
-  const Term is_flat = is_finite(highest) & (highest - lowest <= abs(highest) * (128 * unit));
+  // A lone outlier of a narrow row can lie sqrt(n) times as far out as its deviation.
+  const Term spread = (sqrt(op.length().as(x.type())) + x.like(8)) * (16 * unit);
+  const Term is_flat = is_finite(highest) & (highest - lowest <= abs(highest) * spread);
   const Term is_small = is_unpadded | (max(abs(highest), abs(lowest)) < 8 * least_normal / unit);
   // A larger step would make an ordinary `eps` overflow.
   const Term up = x.like(given_eps < least_normal ? step : 256 / unit);
@@ -93,7 +109,7 @@ Terms layer_norm(Decomposer& op) {
   const auto [is_needed, shift, scale] = correction_for(op, x, given_eps);
   const Term corrected = (x - shift) * scale;
   const Term centered = corrected - op.mean(corrected);
-  const Term padded = op.mean(square(centered)) + op.real_option("eps", given_eps) * scale * scale;
+  const Term padded = op.mean(square(centered)) + scaled_eps(op, given_eps, scale);
   // Only a constant row can have nothing under the root, and that must give 0, not 0 / 0.
   const Term root = sqrt(padded);
   const Term r = 1 / select_rarely(is_needed, select(equal(padded, 0), x.like(1), root), root);

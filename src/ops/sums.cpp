@@ -42,11 +42,12 @@ Term float_product(const Decomposer& op, Term x) {
 
   // A subnormal result was rounded twice: in the fold, and by the last multiplication. The plain
   // product rounds once, and so is better, unless it overflowed or underflowed on the way. That
-  // shows as a difference of more than one unit in the last place.
+  // shows as 0, or as a difference of more than one unit in the last place.
   const Term is_subnormal =
       (abs(product) <= x.like(op.range().least_normal)) & (0 < abs(nearly * (first * 2)));
   const Term unit = x.with(x.graph().constant_bits(x.type(), 1));
-  return select_rarely(is_subnormal, select(abs(plain - product) <= unit, plain, product), product);
+  const Term plain_stands = (abs(plain - product) <= unit) & (0 < abs(plain));
+  return select_rarely(is_subnormal, select(plain_stands, plain, product), product);
 }
 
 Terms prod(Decomposer& op) {

@@ -115,11 +115,18 @@ def test_layer_norm_of_a_constant_row_is_the_bias(dtype, eps):
         assert_same_bits(result, np.broadcast_to(bias, x.shape))
 
 
-def test_layer_norm_of_a_nearly_constant_row():
-    x = np.full(768, 1.7, "float32")
-    x[5] = np.nextafter(x[5], 2)
+@pytest.mark.parametrize("units", [1, 200])
+def test_layer_norm_of_a_nearly_constant_row(units):
+    x = np.full(3000, 1.7, "float32")
+    x[5] += units * np.spacing(x[5])
     expected, _ = exact("layer_norm", x, Fraction(float(np.float32(1e-12))))
     assert_near(treefold.layer_norm(x, eps=1e-12), expected, max(expected), "float32", "")
+
+
+@pytest.mark.parametrize("layer", [treefold.rms_norm, treefold.layer_norm])
+def test_an_eps_below_the_accumulator_still_counts(layer):
+    assert layer(np.float32([1e-30, -1e-30]), eps=1e-50) == pytest.approx([1e-5, -1e-5], rel=1e-6)
+    assert not layer(np.zeros(2, "float32"), eps=1e-300).any()
 
 
 @pytest.mark.parametrize(
@@ -129,6 +136,7 @@ def test_layer_norm_of_a_nearly_constant_row():
         ("prod", np.float32([2**100, 2**100, 2**-100, 2**-100]), 1),
         ("prod", np.float32([1e-20, 1.1e-19]), np.float32(1e-20) * np.float32(1.1e-19)),
         ("prod", np.float32([1e-30, 1e-30, np.inf]), np.inf),
+        ("prod", np.float32([2**-100, 2**-100, 2**51]), 2.0**-149),
         ("std", np.float32([1.5e19, -1.5e19]), 1.5e19),
         ("std", np.float32([1e-25, -1e-25]), 1e-25),
         ("var", np.float32([2**60, -(2**60)] * 2**12), 2.0**120),

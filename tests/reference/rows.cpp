@@ -233,7 +233,7 @@ class Formulas {
     };
     const T unbounded = scaled(0);
     const T plain = tree(masked(x_, 1), std::multiplies<T>());
-    const bool plain_stands = std::abs(unbounded) <= least && scaled(1) != 0 &&
+    const bool plain_stands = std::abs(unbounded) <= least && scaled(1) != 0 && plain != 0 &&
                               std::abs(plain - unbounded) <= std::numeric_limits<T>::denorm_min();
     return plain_stands ? plain : unbounded;
   }
@@ -266,17 +266,24 @@ class Formulas {
     return std::sqrt(squares(scale)) / scale;
   }
 
+  static T scaled_eps(double eps, T scale) {
+    if (eps == 0 || eps >= least || scale <= 1) return static_cast<T>(eps) * scale * scale;
+    return std::max(static_cast<T>(eps * scale * scale), std::numeric_limits<T>::denorm_min());
+  }
+
   Terms rms_norm() const {
-    const auto eps = static_cast<T>(options_.eps.value_or(1e-6));
+    const double given = options_.eps.value_or(1e-6);
+    const auto eps = static_cast<T>(given);
     const T padded = mean_square(x_) + eps;
     const T scale = padded > greatest ? 1 / step : padded < least ? step : 1;
-    const T r = 1 / std::sqrt(mean_square(times(x_, scale)) + eps * scale * scale);
+    const T r = 1 / std::sqrt(mean_square(times(x_, scale)) + scaled_eps(given, scale));
     return scale < 1 ? times(times(x_, r), scale) : times(times(x_, scale), r);
   }
 
   Terms layer_norm() const {
     if (x_.empty()) return {};
-    const auto eps = static_cast<T>(options_.eps.value_or(1e-5));
+    const double given = options_.eps.value_or(1e-5);
+    const auto eps = static_cast<T>(given);
     const T power = mean_square(minus(x_, mean(x_)));
     const bool is_large = !std::isfinite(power + eps);
     const bool is_narrow =
@@ -287,15 +294,15 @@ class Formulas {
     if (is_large || is_narrow || power + eps < least) {
       const auto highest = static_cast<T>(extremum(row_, true));
       const auto lowest = static_cast<T>(extremum(row_, false));
-      if (std::isfinite(highest) && highest - lowest <= std::abs(highest) * (128 * unit))
-        shift = highest;
+      const T spread = (std::sqrt(static_cast<T>(x_.size())) + 8) * (16 * unit);
+      if (std::isfinite(highest) && highest - lowest <= std::abs(highest) * spread) shift = highest;
       if (power + eps < least || magnitude() < 8 * least / unit)
         scale = eps < least ? step : 256 / unit;
       if (is_large) scale = 1 / step;
     }
     const Terms corrected = times(minus(x_, shift), scale);
     const Terms centered = minus(corrected, mean(corrected));
-    const T padded = mean_square(centered) + eps * scale * scale;
+    const T padded = mean_square(centered) + scaled_eps(given, scale);
     return times(centered, padded == 0 ? 1 : 1 / std::sqrt(padded));
   }
 
