@@ -9,7 +9,7 @@
 namespace treefold::ops {
 namespace {
 
-void check(Call& call, const TensorView& x, const ReduceOptions& options) {
+void check_selection(Call& call, const TensorView& x, const ReduceOptions& options) {
   bind_inputs(call, x, options);
   if (call.reduced.count() != 1) {
     fail(ErrorKind::InvalidAxis, "needs exactly one axis of shape {}, not {}",
@@ -48,7 +48,7 @@ std::vector<OpRow> selection_ops() {
                     .results = {"values", "indices"},
                     .default_axes = DefaultAxes::Last,
                     .result_shape = ResultShape::Own},
-           .kernel = {check, make_selection}}};
+           .kernel = {check_selection, make_selection}}};
 }
 
 }  // namespace treefold::ops

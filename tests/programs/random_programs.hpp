@@ -13,6 +13,9 @@
 
 namespace treefold::test {
 
+inline constexpr ErrorKind refused = ErrorKind::InvalidArgument;
+inline constexpr Device cpu;
+
 /// Maps, reductions and views over one random domain and its broadcasts.
 Program random_program(std::uint64_t seed);
 

@@ -5,9 +5,6 @@
 namespace treefold::test {
 namespace {
 
-constexpr ErrorKind refused = ErrorKind::InvalidArgument;
-constexpr Device cpu;
-
 constexpr std::string_view mlp = R"(
   input x: f32[4, 12]
   input up: f32[12, 10]

@@ -9,8 +9,6 @@ namespace treefold::test {
 namespace {
 
 using Names = std::vector<std::string>;
-constexpr ErrorKind refused = ErrorKind::InvalidArgument;
-constexpr Device cpu;
 
 /// Declares `x` and a partial on each chip, from p0 on. The statements start at line 3 + chips.
 Program with_partials(int chips, std::string_view statements) {
