@@ -64,6 +64,11 @@ struct ScratchPolicy {
   std::int64_t max_cuda_bytes = 1280 << 20;
   std::int64_t max_other_bytes = 320 << 20;
 
+  /// The domain may have this many elements for each of those bytes, which bounds the time; other
+  /// devices get one. A matrix product's domain is far larger than its operands, and a GPU needs a
+  /// large one to show which tile is best.
+  std::int64_t cuda_elements_per_byte = 512;
+
   /// Within those limits they take at most this fraction of the device's memory.
   int memory_divisor = 16;
   std::int64_t min_bytes = 1 << 20;

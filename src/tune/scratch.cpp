@@ -74,10 +74,8 @@ graph::Graph sum_graph() {
   return graph;
 }
 
-/// Bounds a stand-in's time. A matrix product's domain is far larger than its operands, and a GPU
-/// needs a large one to show which tile is best.
 std::int64_t elements_per_byte(const DeviceInfo& device) {
-  return device.device.kind == DeviceKind::Cuda ? 512 : 1;
+  return device.device.kind == DeviceKind::Cuda ? scratch_policy.cuda_elements_per_byte : 1;
 }
 
 }  // namespace
