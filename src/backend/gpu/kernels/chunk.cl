@@ -56,16 +56,30 @@ TF_FN State fold_array(int round, State* states, int count) {
   return states[2 * count - 2];
 }
 
-TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int count) {
-  State leaves[2 * TF_DEPTH_SPAN];
-  TF_UNROLL for (int v = 0; v < TF_DEPTH_SPAN; ++v) {
-    leaves[v] = identity();
-#define TF_LEAF(row) put_leaf(round, &rows[row], pack, row, v, first + v, &leaves[v]);
+// A deep pack is folded in *slices*. One array of all its states would be too large for the
+// compiler to keep in registers, and would take it minutes.
+#define TF_SLICE (TF_DEPTH_SPAN < 16 ? TF_DEPTH_SPAN : 16)
+
+// Folds the slice that starts at the pack's position `start`.
+TF_FN State fold_slice(int round, const Row* rows, Pack* pack, Index first, int count, int start) {
+  State leaves[2 * TF_SLICE];
+  TF_UNROLL for (int k = 0; k < TF_SLICE; ++k) {
+    const int v = start + k;
+    leaves[k] = identity();
+#define TF_LEAF(row) put_leaf(round, &rows[row], pack, row, v, first + v, &leaves[k]);
     if (v < count) {
       TF_EACH_ROW(TF_LEAF);
     }
   }
-  State whole = fold_array(round, leaves, TF_DEPTH_SPAN);
+  return fold_array(round, leaves, TF_SLICE);
+}
+
+TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int count) {
+  State slices[2 * TF_DEPTH_SPAN / TF_SLICE];
+  TF_UNROLL for (int k = 0; k < TF_DEPTH_SPAN / TF_SLICE; ++k) {
+    slices[k] = fold_slice(round, rows, pack, first, count, k * TF_SLICE);
+  }
+  State whole = fold_array(round, slices, TF_DEPTH_SPAN / TF_SLICE);
   if (count == TF_DEPTH) fold_words(round, pack, &whole);
   return whole;
 }
