@@ -3,6 +3,7 @@
 import argparse
 import functools
 import itertools
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
@@ -47,6 +48,9 @@ ROWS = (1, 16, 128, 1024, 8192)
 
 # A prime. With a power of two, rows of one factor would be columns of the other.
 POOL_PERIOD = 1_048_573
+
+# After a product, OpenBLAS's threads spin for about this long, and would slow the next library.
+SPIN_SECONDS = 0.12
 
 # A type, and the blocks that k is cut into if the default is not used.
 VARIANTS = {
@@ -131,6 +135,8 @@ def _fault(product: Product, operands: Operands, result: Array) -> str | None:
 
 
 def _time(machine: Machine, function: Function, inputs: Sequence[Operands]) -> float:
+    if machine.device == "cpu":
+        time.sleep(SPIN_SECONDS)
     function(*inputs[0])
     return round(machine.seconds(function, inputs) * 1e6, 3)
 
