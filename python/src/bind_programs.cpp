@@ -80,7 +80,7 @@ ProgramOptions to_options(const nb::kwargs& keywords, Stream stream) {
   return options;
 }
 
-Outputs run(const Program& program, nb::handle mapping, const nb::kwargs& keywords) {
+Outputs run_program(const Program& program, nb::handle mapping, const nb::kwargs& keywords) {
   const Inputs inputs(program, mapping);
   const ProgramOptions options = to_options(keywords, inputs.first().stream());
   Lender lender(inputs.first().destination());
@@ -141,7 +141,7 @@ Record record(Fields&&... fields) {
   return nb::borrow<nb::dict>(dict(std::forward<Fields>(fields)...));
 }
 
-Record explain(const Program& program, bool fuse) {
+Record explain_program(const Program& program, bool fuse) {
   const ProgramExplanation plan = without_gil([&] { return program.explain(fuse); });
   nb::list kernels;
   for (const ProgramKernel& k : plan.kernels) {
@@ -206,7 +206,7 @@ void bind_program(nb::module_ module) {
       .def_prop_ro(
           "outputs", [](const Program& self) { return to_dict(self.outputs()); },
           "The type and shape of each output, by name.")
-      .def("run", run, "inputs"_a, "options"_a, nb::sig(run_signature("run", "").c_str()),
+      .def("run", run_program, "inputs"_a, "options"_a, nb::sig(run_signature("run", "").c_str()),
            "Runs on one device, and returns the outputs by name.")
       .def("run_on_chips", on_chips, "inputs"_a, "devices"_a = nb::none(), "options"_a,
            nb::sig(run_signature("run_on_chips", "devices: typing.Any = None, ", "device").c_str()),
@@ -214,7 +214,8 @@ void bind_program(nb::module_ module) {
       .def("run_as_rank", as_rank, "inputs"_a, "group"_a, "options"_a,
            nb::sig(run_signature("run_as_rank", "group: typing.Any, ").c_str()),
            "Runs the chip `group.rank`. A slice may be given by its own name instead of the whole.")
-      .def("explain", explain, "fuse"_a = true, "The kernels, and the bytes that each moves.")
+      .def("explain", explain_program, "fuse"_a = true,
+           "The kernels, and the bytes that each moves.")
       .def("ops", &Program::ops,
            "The reductions and all-reduces that have a form in `treefold.ir`.")
       .def("to_graphviz", to_graphviz, "fuse"_a = true, "A picture of the kernels and chips.")

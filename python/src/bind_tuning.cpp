@@ -35,7 +35,7 @@ void construct(BoundOps* self, std::string_view name, nb::handle x, nb::handle a
       BoundOps{call, without_gil([&] { return ReduceOps(op, call->x.view(), call->options); })};
 }
 
-Any run(const BoundCandidate& self) {
+Any run_candidate(const BoundCandidate& self) {
   // Candidates run on the stream that their `ReduceOps` was made on. If the caller has since moved
   // to another, the host puts the two in order.
   const Destination& made = self.call->x.destination();
@@ -109,7 +109,8 @@ void bind_ops(nb::module_ module) {
   nb::class_<BoundCandidate>(module, "Autotunable", "One way to run a reduction.")
       .def_prop_ro("name", [](const BoundCandidate& self) { return self.candidate.name; })
       .def_prop_ro("schedule", [](const BoundCandidate& self) { return self.candidate.schedule; })
-      .def("run", run, "Runs it. Gives the results on real arrays, and None on scratch ones.")
+      .def("run", run_candidate,
+           "Runs it. Gives the results on real arrays, and None on scratch ones.")
       .def("__repr__",
            [](const BoundCandidate& self) { return "<Autotunable " + self.candidate.name + ">"; });
 

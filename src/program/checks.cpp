@@ -270,13 +270,16 @@ ReduceOptions reduce_options(const Module& module, const Statement& statement) {
     } else if constexpr (holds<Field, Axes>) {
       field = statement.integers(name).value();
     } else if constexpr (holds<Field, DType>) {
-      field = statement.type(name).value();
+      const DType value = statement.type(name).value();
+      field = value;
     } else if constexpr (holds<Field, bool>) {
       field = statement.flag(name).value();
     } else if constexpr (holds<Field, double>) {
-      field = statement.real(name).value();
+      const double value = statement.real(name).value();
+      field = value;
     } else {
-      field = statement.integer(name).value();
+      const std::int64_t value = statement.integer(name).value();
+      field = value;
     }
   });
   return options;
