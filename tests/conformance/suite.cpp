@@ -25,6 +25,7 @@ namespace treefold::test {
 namespace {
 
 constexpr int failures_shown = 12;
+constexpr int most_opencl_samples = 2;  // PoCL takes over a second to compile each.
 constexpr std::int64_t smoke_elements = 1 << 20;
 
 std::string setting(const char* name, const char* otherwise) {
@@ -131,7 +132,10 @@ std::vector<Trial> choose(std::vector<Trial> trials, const Sweep& sweep, DeviceK
   const bool on_cpu = kind == DeviceKind::Cpu;
   if (coverage() == Coverage::Smoke) return sample(trials, sweep.samples * (on_cpu ? 40UL : 1UL));
   if (coverage() == Coverage::Full || on_cpu) return trials;
-  if (!sweep.covers_ops) return sample(trials, sweep.samples);
+  if (!sweep.covers_ops) {
+    return sample(trials, kind == DeviceKind::Cuda ? sweep.samples
+                                                   : std::min(sweep.samples, most_opencl_samples));
+  }
   return kind == DeviceKind::Cuda ? cover_pairs(trials) : cover_kernel_parts(std::move(trials));
 }
 
