@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "graph/fold_task.hpp"
 #include "graph/task.hpp"
 #include "treefold/strategy.hpp"
 

@@ -5,6 +5,7 @@
 
 #include "core/fail.hpp"
 #include "core/memory.hpp"
+#include "graph/matmul_task.hpp"
 #include "numerics/types.hpp"
 #include "ops/call.hpp"
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "graph/fold_task.hpp"
 #include "graph/task.hpp"
 #include "ops/decomposer.hpp"
 #include "treefold/tables.hpp"

@@ -2,6 +2,7 @@
 #include <bit>
 
 #include "core/fail.hpp"
+#include "graph/topk_task.hpp"
 #include "numerics/types.hpp"
 #include "ops/call.hpp"
 #include "ops/checks.hpp"

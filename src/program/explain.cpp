@@ -16,7 +16,7 @@ std::string kind_of(const program::Module& module, const program::Step& step) {
   if (step.statements.empty()) return "copy";
   const program::Statement& first = module.statements[step.statements[0]];
   if (first.is_fold) return "fold";
-  return std::string(graph::info_of(std::get<graph::Task>(step.task)).kind);
+  return std::string(std::get<graph::Task>(step.task).info().kind);
 }
 
 ProgramKernel describe(const program::Module& module, const program::Step& step) {

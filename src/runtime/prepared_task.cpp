@@ -35,12 +35,12 @@ PreparedTask::PreparedTask(const graph::TaskInfo& info, Device device)
 
 PreparedTask::PreparedTask(const graph::Task& task, Device device,
                            const backend::TuningConfig& config)
-    : PreparedTask(graph::info_of(task), device) {
+    : PreparedTask(task.info(), device) {
   compile(task, config);
 }
 
 PreparedTask::PreparedTask(const graph::Task& task, const ExecutionOptions& execution)
-    : PreparedTask(graph::info_of(task), execution.device) {
+    : PreparedTask(task.info(), execution.device) {
   const TuneMode mode = execution.tune ? *execution.tune : tune_mode();
   const backend::TuningConfig untuned = requested(execution);
   if (mode != TuneMode::Off && !execution.strategy && !alignments_.empty()) {

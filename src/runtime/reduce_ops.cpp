@@ -27,7 +27,7 @@ struct ReduceOps::Impl {
       fail(ErrorKind::InvalidArgument, "{}: there is nothing to tune: {}", execution.op, reason);
     };
     if (options.strategy) refuse("the strategy is forced");
-    if (graph::info_of(task).operands.empty()) refuse("the result is empty");
+    if (task.info().operands.empty()) refuse("the result is empty");
     tune::Candidates all = runtime::candidates_for(task, execution);
     if (!all.has_choice()) refuse("it has one schedule");
     return all;

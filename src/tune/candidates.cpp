@@ -44,7 +44,7 @@ bool is_hopeless(ReduceStrategy strategy, const TuneKey& key, const DeviceInfo& 
 
 Candidates::Candidates(backend::Backend& backend, const graph::Task& task, std::string_view op,
                        int threads)
-    : backend_(&backend), task_(&task), key_(make_key(graph::info_of(task), op, threads)) {}
+    : backend_(&backend), task_(&task), key_(make_key(task.info(), op, threads)) {}
 
 backend::TuningConfig Candidates::config(std::size_t index) const {
   backend::TuningConfig config = backend_->configs()[index];

@@ -50,7 +50,7 @@ TuneReport measure(const Candidates& candidates, Stream stream, const TuneOption
   Scratch scratch(backend, candidates.task(), stream);
   TuneReport report{.key = candidates.key(),
                     .trials = candidates.trials(candidates.key()),
-                    .bytes = bytes_moved(graph::info_of(scratch.task()))};
+                    .bytes = bytes_moved(scratch.task().info())};
   for (std::size_t index = 0; index < candidates.size(); ++index) {
     if (backend.schedule(scratch.task(), candidates.config(index))) continue;
     report.trials[index].outcome = TuneOutcome::Illegal;

@@ -86,7 +86,7 @@ Scratch::Scratch(backend::Backend& backend, const graph::Task& real, Stream stre
       layout_(make_scratch_layout(real, scratch_limit(backend.info()),
                                   elements_per_byte(backend.info()))),
       // A tensor that fits the cache with room to spare has most likely just been written there.
-      cold_(bytes_moved(graph::info_of(real)) >
+      cold_(bytes_moved(real.info()) >
             backend.info().cache_bytes / scratch_policy.warm_cache_divisor) {
   if (cold_) {
     const std::int64_t bytes = std::reduce(layout_.bytes.begin(), layout_.bytes.end());

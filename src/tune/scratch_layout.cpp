@@ -76,13 +76,13 @@ std::int64_t place_operands(const graph::TaskInfo& task, const Dims& shape,
 
 ScratchLayout make_scratch_layout(const graph::Task& task, std::int64_t max_bytes,
                                   std::int64_t elements_per_byte) {
-  const graph::TaskInfo real = graph::info_of(task);
+  const graph::TaskInfo real = task.info();
   for (Dims shape = real.shape;; halve(shape, real.operands[real.main].view.byte_strides)) {
     if (element_count(shape) > max_bytes * elements_per_byte) continue;
     ScratchLayout scratch;
     if (place_operands(real, shape, scratch) > max_bytes) continue;
-    scratch.task = graph::with_operands(task, shape, real.reduced, scratch.views);
-    scratch.info = graph::info_of(scratch.task);
+    scratch.task = task.with_operands(shape, real.reduced, scratch.views);
+    scratch.info = scratch.task.info();
     return scratch;
   }
 }

@@ -23,8 +23,8 @@ class Backwards final : public backend::Backend {
   }
   std::unique_ptr<backend::Executable> compile(const graph::Task& task,
                                                const backend::TuningConfig& config) override {
-    if (!std::holds_alternative<graph::FoldTask>(task)) return cpu_.compile(task, config);
-    auto reversed = std::get<graph::FoldTask>(task);
+    if (task.as<graph::FoldTask>() == nullptr) return cpu_.compile(task, config);
+    auto reversed = *task.as<graph::FoldTask>();
     for (graph::Operand& operand : reversed.layout.operands) {
       operand.offset += (reversed.layout.length - 1) * operand.reduced_strides[0];
       operand.reduced_strides[0] *= -1;

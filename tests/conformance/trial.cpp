@@ -108,7 +108,7 @@ graph::Task make_task(const Problem& problem, const TensorView& x, const ReduceO
 
 void run_task(const Trial& trial, const Placed& placed, Explanation& how) {
   const Target& target = *trial.target;
-  const auto task = std::get<graph::FoldTask>(make_task(*trial.problem, placed.x, placed.options));
+  const auto task = *make_task(*trial.problem, placed.x, placed.options).as<graph::FoldTask>();
   if (task.layout.kind != graph::LayoutClass::Empty &&
       !runtime::backend_for(target.device).schedule(task, target.config)) {
     throw std::runtime_error("the config has a schedule only for dense results");
@@ -158,7 +158,7 @@ std::string to_string(const Trial& trial) {
 std::optional<backend::Schedule> schedule_of(const Trial& trial) {
   const Problem& problem = *trial.problem;
   const auto any_task = make_task(problem, problem.x, problem.options);
-  const auto* task = std::get_if<graph::FoldTask>(&any_task);
+  const auto* task = any_task.as<graph::FoldTask>();
   if (task == nullptr) return backend::Schedule{.description = "topk"};
   if (task->layout.kind == graph::LayoutClass::Empty)
     return backend::Schedule{.description = "empty"};

@@ -15,7 +15,7 @@ TensorView floats(const Dims& shape, const Storage& storage = {}) {
 }
 
 graph::FoldTask task_of(Reduction op, const TensorView& x, const ReduceOptions& options = {}) {
-  return std::get<graph::FoldTask>(ops::make_task(ops::check_call(op, x, options), options));
+  return *ops::make_task(ops::check_call(op, x, options), options).as<graph::FoldTask>();
 }
 
 Layout layout_of(Reduction op, const TensorView& x, const ReduceOptions& options = {}) {

@@ -16,7 +16,7 @@ TensorView dense(const Dims& shape, DType type = DType::Float32) {
 }
 
 graph::FoldTask task_of(Reduction op, const TensorView& x, const ReduceOptions& options) {
-  return std::get<graph::FoldTask>(ops::make_task(ops::check_call(op, x, options), options));
+  return *ops::make_task(ops::check_call(op, x, options), options).as<graph::FoldTask>();
 }
 
 TuneKey key_of(const TensorView& x, const ReduceOptions& options = {.axes = 1}) {

@@ -34,7 +34,7 @@ class ScriptedBackend final : public backend::Backend, private backend::Memory {
 
   std::optional<backend::Schedule> schedule(const graph::Task& task,
                                             const backend::TuningConfig& config) const override {
-    if (config.loads == 1 && graph::info_of(task).operands.back().alignment < 16) return {};
+    if (config.loads == 1 && task.info().operands.back().alignment < 16) return {};
     return backend::Schedule{.description = "candidate " + std::to_string(config.loads)};
   }
 

@@ -14,6 +14,7 @@
 #include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
+#include "graph/task_kinds.hpp"
 
 namespace treefold::cpu {
 namespace {
@@ -64,8 +65,8 @@ std::unique_ptr<backend::Executable> executable_for(const graph::FoldTask& task,
 
 std::unique_ptr<backend::Executable> executable_for(const graph::Task& task,
                                                     const TuningConfig& config) {
-  return std::visit([&](const auto& kind) { return executable_for(kind, config, current_set()); },
-                    task);
+  return graph::visit_kind(
+      task, [&](const auto& kind) { return executable_for(kind, config, current_set()); });
 }
 
 class CpuBackend final : public backend::Backend {

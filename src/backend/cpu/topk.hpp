@@ -4,6 +4,7 @@
 
 #include "backend/backend.hpp"
 #include "backend/cpu/kernels/kernels.hpp"
+#include "graph/topk_task.hpp"
 
 namespace treefold::cpu {
 

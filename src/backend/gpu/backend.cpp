@@ -12,6 +12,7 @@
 #include "backend/gpu/schedule/launches.hpp"
 #include "backend/gpu/topk/topk.hpp"
 #include "core/hash.hpp"
+#include "graph/task_kinds.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -37,13 +38,14 @@ class Gpu final : public backend::Backend {
                                             const backend::TuningConfig& config) const override {
     const bool has_planes = ReduceStrategy::for_device(info(), false).use_planes;
     if (config.strategy && config.strategy->use_planes && !has_planes) return std::nullopt;
-    return std::visit([&](const auto& kind) { return schedule_task(*driver_, kind, config); },
-                      task);
+    return graph::visit_kind(
+        task, [&](const auto& kind) { return schedule_task(*driver_, kind, config); });
   }
 
   std::unique_ptr<backend::Executable> compile(const graph::Task& task,
                                                const backend::TuningConfig& config) override {
-    return std::visit([&](const auto& kind) { return compile_task(*driver_, kind, config); }, task);
+    return graph::visit_kind(
+        task, [&](const auto& kind) { return compile_task(*driver_, kind, config); });
   }
 
  private:

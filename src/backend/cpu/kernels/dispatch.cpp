@@ -10,7 +10,7 @@
 
 namespace treefold::cpu::HWY_NAMESPACE {
 
-void add_if_supported(std::vector<InstructionSet>& sets) {
+void add_if_supported(std::vector<InstructionSet>& sets, int target) {
 #if HWY_TARGET == HWY_AVX3
   if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512dq") ||
       !__builtin_cpu_supports("avx512bw"))
@@ -24,10 +24,10 @@ void add_if_supported(std::vector<InstructionSet>& sets) {
                                     : HWY_TARGET == HWY_AVX2   ? "avx2"
                                     : HWY_TARGET == HWY_SCALAR ? "portable"
                                                                : "neon";
-  sets.push_back({name, static_cast<int>(4 * lanes_of<Tag<f32>>), find_map, find_convert,
+  sets.push_back({target, name, static_cast<int>(4 * lanes_of<Tag<f32>>), find_map, find_convert,
                   find_swap_bytes, run_chain, find_copy, find_shuffle, write_sequence, find_fold,
                   find_tree, find_integer_sum, find_extremum, find_bounds, find_zero_count,
-                  find_any, find_filter, find_fma_kernels, find_group_kernels});
+                  find_any, find_filter});
 }
 
 }  // namespace treefold::cpu::HWY_NAMESPACE
@@ -36,13 +36,11 @@ void add_if_supported(std::vector<InstructionSet>& sets) {
 namespace treefold::cpu {
 
 std::span<const InstructionSet> supported_instruction_sets() {
-  using Add = void (*)(std::vector<InstructionSet>&);
   static const std::vector<InstructionSet> sets = [] {
     std::vector<InstructionSet> found;
-    for (const Add add :
-         {Add{HWY_CHOOSE_AVX3(add_if_supported)}, Add{HWY_CHOOSE_AVX2(add_if_supported)},
-          Add{HWY_CHOOSE_NEON(add_if_supported)}, Add{HWY_CHOOSE_FALLBACK(add_if_supported)}}) {
-      if (add != nullptr) add(found);
+    const auto adders = TREEFOLD_COPIES(add_if_supported);
+    for (int target = 0; target < std::ssize(adders); ++target) {
+      if (adders[target] != nullptr) adders[target](found, target);
     }
     return found;
   }();

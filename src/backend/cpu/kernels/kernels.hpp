@@ -11,7 +11,6 @@
 #include <string_view>
 
 #include "backend/cpu/kernels/prefetcher.hpp"
-#include "backend/cpu/matmul/kernels.hpp"
 #include "graph/graph.hpp"
 
 namespace treefold::cpu {
@@ -168,7 +167,9 @@ using FilterKernel = std::int64_t (*)(const std::byte* data, std::int64_t count,
                                       const Ranking& ranking, std::int64_t threshold,
                                       std::int32_t* offsets, std::int64_t* keys);
 
+/// It lists the kernels of folds. Other kinds of task find theirs as kernels/targets.hpp says.
 struct InstructionSet {
+  int target;
   std::string_view name;
   int vector_bytes;
 
@@ -201,9 +202,6 @@ struct InstructionSet {
   /// Whether an element of `size` bytes has any of the ranking's `keep` bits.
   FoldKernel (*any)(int size, bool along);
   FilterKernel (*filter)(DType source);
-
-  MatmulKernels (*fma_steps)(DType accumulator);  ///< For integers too.
-  MatmulKernels (*group_steps)(DType source);
 };
 
 /// Those that both this build and this processor have, the best first.

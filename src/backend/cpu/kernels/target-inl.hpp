@@ -17,6 +17,7 @@
 #include <type_traits>
 
 #include "backend/cpu/kernels/kernels.hpp"
+#include "backend/cpu/kernels/targets.hpp"
 #include "numerics/scalar.hpp"
 
 // Lets a loop be vectorised although its output may be one of its inputs.
@@ -53,8 +54,6 @@ FoldKernel find_bounds(DType source);
 FoldKernel find_zero_count(int size, bool along);
 FoldKernel find_any(int size, bool along);
 FilterKernel find_filter(DType source);
-MatmulKernels find_fma_kernels(DType accumulator);
-MatmulKernels find_group_kernels(DType type);
 
 [[noreturn]] inline void no_such_kernel() {
   throw std::logic_error("the graph has an op on a type that it cannot take");

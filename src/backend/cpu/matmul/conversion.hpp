@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "backend/cpu/kernels/kernels.hpp"
+#include "backend/cpu/matmul/kernels.hpp"
 
 namespace treefold::cpu {
 

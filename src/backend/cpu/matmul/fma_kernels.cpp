@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/kernels/target-inl.hpp"
+#include "backend/cpu/matmul/kernels.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
@@ -257,3 +258,13 @@ MatmulKernels find_fma_kernels(DType accumulator) {
 
 }  // namespace treefold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treefold::cpu {
+
+MatmulKernels fma_kernels(const InstructionSet& isa, DType accumulator) {
+  return TREEFOLD_CHOOSE(isa, find_fma_kernels)(accumulator);
+}
+
+}  // namespace treefold::cpu
+#endif

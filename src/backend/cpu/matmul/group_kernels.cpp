@@ -13,6 +13,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/kernels/target-inl.hpp"
+#include "backend/cpu/matmul/kernels.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
@@ -202,8 +203,7 @@ void multiply(const Product& product, Prefetcher& prefetcher, i32 least) {
 }
 
 template <i32 least>
-MatmulKernels kernels_for() {
-  MatmulKernels kernels = find_fma_kernels(DType::Float32);
+MatmulKernels kernels_for(MatmulKernels kernels) {
   kernels.rows = rows_together;
   kernels.multiply = [](const Product& product, Prefetcher& prefetcher) {
     multiply(product, prefetcher, least);
@@ -215,10 +215,20 @@ MatmulKernels kernels_for() {
 
 }  // namespace
 
-MatmulKernels find_group_kernels(DType type) {
-  return type == DType::Float16 ? kernels_for<TF_LEAST_EXPONENT_f16>()
-                                : kernels_for<TF_LEAST_EXPONENT_bf16>();
+MatmulKernels find_group_kernels(DType type, const MatmulKernels& of_float32) {
+  return type == DType::Float16 ? kernels_for<TF_LEAST_EXPONENT_f16>(of_float32)
+                                : kernels_for<TF_LEAST_EXPONENT_bf16>(of_float32);
 }
 
 }  // namespace treefold::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace treefold::cpu {
+
+MatmulKernels group_kernels(const InstructionSet& isa, DType source) {
+  return TREEFOLD_CHOOSE(isa, find_group_kernels)(source, fma_kernels(isa, DType::Float32));
+}
+
+}  // namespace treefold::cpu
+#endif

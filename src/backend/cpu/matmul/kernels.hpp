@@ -7,7 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "backend/cpu/kernels/prefetcher.hpp"
+#include "backend/cpu/kernels/kernels.hpp"
 
 namespace treefold::cpu {
 
@@ -58,5 +58,8 @@ struct MatmulKernels {
   void (*finish)(std::byte* to, const std::byte* sums, const std::byte* bias, std::int64_t count,
                  double vanishing);
 };
+
+MatmulKernels fma_kernels(const InstructionSet& isa, DType accumulator);  ///< For integers too.
+MatmulKernels group_kernels(const InstructionSet& isa, DType source);
 
 }  // namespace treefold::cpu

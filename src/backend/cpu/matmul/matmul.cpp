@@ -82,8 +82,8 @@ class MatmulExecutable final : public backend::Executable {
 std::unique_ptr<backend::Executable> executable_for(const MatmulTask& task,
                                                     const backend::TuningConfig& config,
                                                     const InstructionSet& isa) {
-  const MatmulKernels kernels = task.step == MatmulStep::Group ? isa.group_steps(task.a.type)
-                                                               : isa.fma_steps(task.accumulator);
+  const MatmulKernels kernels = task.step == MatmulStep::Group ? group_kernels(isa, task.a.type)
+                                                               : fma_kernels(isa, task.accumulator);
   const bool transposes = prefers_transposed(task, kernels);
   const MatmulTask oriented = transposes ? transposed(task) : task;
   return std::make_unique<MatmulExecutable>(

@@ -7,6 +7,7 @@
 #include "backend/cpu/matmul/conversion.hpp"
 #include "backend/cpu/matmul/tiling.hpp"
 #include "backend/cpu/range.hpp"
+#include "graph/matmul_task.hpp"
 
 namespace treefold::cpu {
 

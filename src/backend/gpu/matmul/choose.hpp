@@ -5,6 +5,7 @@
 #include "backend/backend.hpp"
 #include "backend/gpu/matmul/policy.hpp"
 #include "backend/gpu/matmul/tiling.hpp"
+#include "graph/matmul_task.hpp"
 
 namespace treefold::gpu::matmul {
 

@@ -4,6 +4,7 @@
 
 #include "backend/gpu/driver.hpp"
 #include "backend/gpu/matmul/tiling.hpp"
+#include "graph/matmul_task.hpp"
 
 namespace treefold::gpu::matmul {
 

@@ -14,6 +14,7 @@ namespace treefold::gpu::matmul {
 
 using i64 = std::int64_t;
 #include "backend/gpu/matmul/kernels/parameters.inc"
+#include "graph/matmul_task.hpp"
 
 /// The pointers that every kernel takes, in order.
 enum Slot : std::uint8_t { A, B, Bias, Result, Partials, Nodes, SlotCount };

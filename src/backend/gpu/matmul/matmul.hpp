@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "backend/gpu/driver.hpp"
+#include "graph/matmul_task.hpp"
 
 namespace treefold::gpu {
 

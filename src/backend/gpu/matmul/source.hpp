@@ -6,6 +6,7 @@
 
 #include "backend/gpu/matmul/lines.hpp"
 #include "backend/gpu/matmul/tile.hpp"
+#include "graph/matmul_task.hpp"
 
 namespace treefold::gpu::matmul {
 

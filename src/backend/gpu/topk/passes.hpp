@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "backend/gpu/driver.hpp"
+#include "graph/topk_task.hpp"
 
 namespace treefold::gpu {
 

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "backend/gpu/driver.hpp"
+#include "graph/topk_task.hpp"
 
 namespace treefold::gpu {
 
