@@ -42,6 +42,10 @@ enum class Reduction : std::uint8_t {
   RmsNorm,
   LayerNorm,
   Matmul,  ///< Of the input and `other`. It takes no axes.
+  CumSum,  ///< A scan: the `Sum` of every prefix of one axis. The next three are alike.
+  CumProd,
+  CumMax,
+  CumMin,
 };
 
 /// The ops that work along axes of their input, which is all but `Matmul`.
@@ -52,7 +56,7 @@ std::string_view to_string(Reduction op);
 Reduction parse_reduction(std::string_view name);
 
 /// The axes to reduce. A negative axis counts from the end. The default is every axis, except for
-/// `topk`, `dot`, `log_prob`, the softmaxes and the norm layers, where it is the last one.
+/// `topk`, `dot`, `log_prob`, the softmaxes, the norm layers and the scans, where it is the last.
 class Axes {
  public:
   Axes() = default;
@@ -91,6 +95,7 @@ struct ReduceOptions {
   double ord = 2;                       ///< `Norm`: 1, 2 or infinity.
   std::int64_t k = 1;                   ///< `TopK`.
   bool largest = true;                  ///< `TopK`.
+  bool reverse = false;                 ///< The scans: start from the last element.
   std::optional<double> eps{};          ///< `RmsNorm` (1e-6), `LayerNorm` (1e-5).
   std::optional<TensorView> other{};    ///< `Dot`, `Matmul`: the second factor.
   std::optional<TensorView> ids{};      ///< `LogProb`: one integer per result.
@@ -152,6 +157,7 @@ constexpr void zip_options(Visit visit, Options&... options) {
   row({"ord", Parameter, "The order: 1, 2 or inf; 2 by default"}, options.ord...);
   row({"k", Parameter, "How many to select; 1 by default"}, options.k...);
   row({"largest", Parameter, "Select the largest, not the smallest"}, options.largest...);
+  row({"reverse", Parameter, "Scan from the last element to the first"}, options.reverse...);
   row({"eps", Parameter, "Added under the root"}, options.eps...);
   row({"other", Parameter, "The second factor", AsInput, false, "y"}, options.other...);
   row({"ids", Parameter, "One integer for each row", Integers, true}, options.ids...);

@@ -137,6 +137,7 @@ struct ExprOptions {
   std::optional<double> ord{};
   std::optional<std::int64_t> k{};
   std::optional<bool> largest{};
+  std::optional<bool> reverse{};
   std::optional<double> eps{};
   std::optional<Expr> other{};
   std::optional<Expr> ids{};
@@ -163,6 +164,10 @@ Expr softmax(const Expr& x, const ExprOptions& options = {});
 Expr log_softmax(const Expr& x, const ExprOptions& options = {});
 Expr rms_norm(const Expr& x, const ExprOptions& options = {});
 Expr layer_norm(const Expr& x, const ExprOptions& options = {});
+Expr cumsum(const Expr& x, const ExprOptions& options = {});
+Expr cumprod(const Expr& x, const ExprOptions& options = {});
+Expr cummax(const Expr& x, const ExprOptions& options = {});
+Expr cummin(const Expr& x, const ExprOptions& options = {});
 Expr matmul(const Expr& x, const Expr& y, const ExprOptions& options = {});
 
 }  // namespace treefold

@@ -94,6 +94,18 @@ inline Tensor rms_norm(const TensorView& x, const ReduceOptions& options = {}) {
 inline Tensor layer_norm(const TensorView& x, const ReduceOptions& options = {}) {
   return reduce(Reduction::LayerNorm, x, options)[0];
 }
+inline Tensor cumsum(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::CumSum, x, options)[0];
+}
+inline Tensor cumprod(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::CumProd, x, options)[0];
+}
+inline Tensor cummax(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::CumMax, x, options)[0];
+}
+inline Tensor cummin(const TensorView& x, const ReduceOptions& options = {}) {
+  return reduce(Reduction::CumMin, x, options)[0];
+}
 inline Tensor dot(const TensorView& x, const TensorView& y, ReduceOptions options = {}) {
   detail::refuse_if_set(options.other.has_value(), "dot", "other");
   options.other = y;

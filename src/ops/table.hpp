@@ -47,6 +47,7 @@ std::vector<OpRow> statistics_ops();
 std::vector<OpRow> extremum_ops();
 std::vector<OpRow> softmax_ops();
 std::vector<OpRow> norm_layer_ops();
+std::vector<OpRow> scan_ops();
 std::vector<OpRow> selection_ops();
 std::vector<OpRow> product_ops();
 
