@@ -46,9 +46,13 @@ enum class Reduction : std::uint8_t {
   CumProd,
   CumMax,
   CumMin,
+  Attention,              ///< This and the next three are described in attention.hpp.
+  AttentionForward,       ///< Two results: that of `Attention`, then its `statistics`.
+  AttentionBackward,      ///< Three results: the gradients of the queries, keys and values.
+  AttentionMaskBackward,  ///< The gradient of an additive mask.
 };
 
-/// The ops that work along axes of their input, which is all but `Matmul`.
+/// The ops that work along axes of their input, which `Matmul` and `Attention` do not.
 std::span<const Reduction> all_reductions();
 
 /// The name of the function: "sum", "argmax", "var_mean".
@@ -103,6 +107,17 @@ struct ReduceOptions {
   std::optional<TensorView> bias{};     ///< `LayerNorm`, `Matmul`: broadcast to the result.
   std::optional<std::int64_t> block{};  ///< `Matmul`: the terms in one chain. It decides bits.
 
+  // Attention, whose queries are the input and whose keys are `other`. See attention.hpp.
+  bool causal = false;
+  std::optional<double> scale{};
+  std::optional<TensorView> values{};
+  std::optional<TensorView> mask{};
+
+  // Backward passes.
+  std::optional<TensorView> gradient{};    ///< That of the forward pass's result.
+  std::optional<TensorView> result{};      ///< What the forward pass gave.
+  std::optional<TensorView> statistics{};  ///< What it saved of each row.
+
   /// Where to put the results: one view each, of the result's type and shape, with any strides.
   std::vector<TensorView> out{};
 
@@ -122,7 +137,7 @@ enum class OptionUse : std::uint8_t {
 };
 
 /// What the elements of a tensor option must be.
-enum class OptionElements : std::uint8_t { AsInput, Bools, Integers, Floats };
+enum class OptionElements : std::uint8_t { AsInput, Bools, Integers, Floats, BoolsOrFloats };
 
 /// A row of the table of options.
 struct OptionInfo {
@@ -164,6 +179,16 @@ constexpr void zip_options(Visit visit, Options&... options) {
   row({"weight", Parameter, "The scale", Floats}, options.weight...);
   row({"bias", Parameter, "Added to the result", Floats}, options.bias...);
   row({"block", Parameter, "The terms in one chain of a matrix product"}, options.block...);
+  row({"values", Parameter, "What attention averages"}, options.values...);
+  row({"causal", Parameter, "Hide later keys; the last query sees them all"}, options.causal...);
+  row({"mask", Parameter, "Bools, true where a key is visible, or floats to add to the scores",
+       BoolsOrFloats},
+      options.mask...);
+  row({"scale", Parameter, "Multiplies the scores; 1 / sqrt(size) by default"}, options.scale...);
+  row({"gradient", Parameter, "The gradient of the forward pass's result"}, options.gradient...);
+  row({"result", Parameter, "The result of the forward pass"}, options.result...);
+  row({"statistics", Parameter, "What the forward pass saved of each row", Floats},
+      options.statistics...);
 }
 
 /// Calls `visit(info, field)` for each row of that table.

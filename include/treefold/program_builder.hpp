@@ -144,9 +144,16 @@ struct ExprOptions {
   std::optional<Expr> weight{};
   std::optional<Expr> bias{};
   std::optional<std::int64_t> block{};
+  bool causal = false;
+  std::optional<double> scale{};
+  std::optional<Expr> values{};
+  std::optional<Expr> mask{};
+  std::optional<Expr> gradient{};
+  std::optional<Expr> result{};
+  std::optional<Expr> statistics{};
 };
 
-/// Any reduction, with its one or two results.
+/// Any reduction, with its results.
 std::vector<Expr> reduce(Reduction op, const Expr& x, const ExprOptions& options = {});
 
 // The most common ones, by name.

@@ -1,6 +1,7 @@
 // The whole public API.
 #pragma once
 
+#include "treefold/attention.hpp"
 #include "treefold/audit.hpp"
 #include "treefold/check.hpp"
 #include "treefold/error.hpp"

@@ -35,6 +35,8 @@ void check_elements(const OptionInfo& option, DType type, DType input) {
     case OptionElements::Bools: return require(type == DType::Bool, "bool");
     case OptionElements::Integers: return require(is_integer(type), "integers");
     case OptionElements::Floats: return require(is_float(type), "floats");
+    case OptionElements::BoolsOrFloats:
+      return require(type == DType::Bool || is_float(type), "bool or floats");
   }
 }
 

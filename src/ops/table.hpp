@@ -50,5 +50,6 @@ std::vector<OpRow> norm_layer_ops();
 std::vector<OpRow> scan_ops();
 std::vector<OpRow> selection_ops();
 std::vector<OpRow> product_ops();
+std::vector<OpRow> attention_ops();
 
 }  // namespace treefold::ops
