@@ -50,6 +50,7 @@ enum class Reduction : std::uint8_t {
   AttentionForward,       ///< Two results: that of `Attention`, then its `statistics`.
   AttentionBackward,      ///< Three results: the gradients of the queries, keys and values.
   AttentionMaskBackward,  ///< The gradient of an additive mask.
+  CrossEntropy,
 };
 
 /// The ops that work along axes of their input, which `Matmul` and `Attention` do not.
@@ -96,16 +97,18 @@ struct ReduceOptions {
   std::optional<TensorView> where{};  ///< Bool, broadcast to the input. False skips an element.
 
   double correction = 0;                ///< `Var`, `Std`, `VarMean`: subtracted from the count.
-  double ord = 2;                       ///< `Norm`: 1, 2 or infinity.
+  double ord = 2;                       ///< `Norm`: any order, infinities included.
   std::int64_t k = 1;                   ///< `TopK`.
   bool largest = true;                  ///< `TopK`.
   bool reverse = false;                 ///< The scans: start from the last element.
   std::optional<double> eps{};          ///< `RmsNorm` (1e-6), `LayerNorm` (1e-5).
   std::optional<TensorView> other{};    ///< `Dot`, `Matmul`: the second factor.
-  std::optional<TensorView> ids{};      ///< `LogProb`: one integer per result.
+  std::optional<TensorView> ids{};      ///< `LogProb`, `CrossEntropy`: one integer per result.
   std::optional<TensorView> weight{};   ///< `RmsNorm`, `LayerNorm`: broadcast to the input.
   std::optional<TensorView> bias{};     ///< `LayerNorm`, `Matmul`: broadcast to the result.
   std::optional<std::int64_t> block{};  ///< `Matmul`: the terms in one chain. It decides bits.
+  std::int64_t ignore_index = -100;     ///< `CrossEntropy`: the id whose loss is 0.
+  double temperature = 1;               ///< `LogProb`, `CrossEntropy`: divides the logits.
 
   // Attention, whose queries are the input and whose keys are `other`. See attention.hpp.
   bool causal = false;
@@ -169,7 +172,7 @@ constexpr void zip_options(Visit visit, Options&... options) {
   row({"skip_nan", Keyword, "Pass over NaNs"}, options.skip_nan...);
   row({"where", Keyword, "A bool mask; false skips an element", Bools}, options.where...);
   row({"correction", Parameter, "Subtract this from the count"}, options.correction...);
-  row({"ord", Parameter, "The order: 1, 2 or inf; 2 by default"}, options.ord...);
+  row({"ord", Parameter, "The order, which may be infinite; 2 by default"}, options.ord...);
   row({"k", Parameter, "How many to select; 1 by default"}, options.k...);
   row({"largest", Parameter, "Select the largest, not the smallest"}, options.largest...);
   row({"reverse", Parameter, "Scan from the last element to the first"}, options.reverse...);
@@ -179,6 +182,9 @@ constexpr void zip_options(Visit visit, Options&... options) {
   row({"weight", Parameter, "The scale", Floats}, options.weight...);
   row({"bias", Parameter, "Added to the result", Floats}, options.bias...);
   row({"block", Parameter, "The terms in one chain of a matrix product"}, options.block...);
+  row({"ignore_index", Parameter, "The id whose loss is 0; -100 by default"},
+      options.ignore_index...);
+  row({"temperature", Parameter, "Divides the logits"}, options.temperature...);
   row({"values", Parameter, "What attention averages"}, options.values...);
   row({"causal", Parameter, "Hide later keys; the last query sees them all"}, options.causal...);
   row({"mask", Parameter, "Bools, true where a key is visible, or floats to add to the scores",

@@ -144,6 +144,8 @@ struct ExprOptions {
   std::optional<Expr> weight{};
   std::optional<Expr> bias{};
   std::optional<std::int64_t> block{};
+  std::optional<std::int64_t> ignore_index{};
+  std::optional<double> temperature{};
   bool causal = false;
   std::optional<double> scale{};
   std::optional<Expr> values{};

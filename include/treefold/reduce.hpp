@@ -121,6 +121,12 @@ inline Tensor log_prob(const TensorView& logits, const TensorView& ids,
   options.ids = ids;
   return reduce(Reduction::LogProb, logits, options)[0];
 }
+inline Tensor cross_entropy(const TensorView& logits, const TensorView& ids,
+                            ReduceOptions options = {}) {
+  detail::refuse_if_set(options.ids.has_value(), "cross_entropy", "ids");
+  options.ids = ids;
+  return reduce(Reduction::CrossEntropy, logits, options)[0];
+}
 
 inline std::pair<Tensor, Tensor> var_mean(const TensorView& x, const ReduceOptions& options = {}) {
   return detail::as_pair(reduce(Reduction::VarMean, x, options));

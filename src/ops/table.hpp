@@ -15,6 +15,7 @@
 namespace treefold::ops {
 
 struct Call;
+struct GradientRule;
 
 /// How to run an op that is no graph of maps and folds, and so has a kind of task of its own.
 struct OwnKernel {
@@ -31,6 +32,7 @@ struct OpRow {
   OpInfo info;
   /// Writes the op as maps and folds, and gives its results in their final types.
   Terms (*decompose)(Decomposer& op) = nullptr;
+  const GradientRule* gradient = nullptr;  ///< See ops/gradient_rule.hpp. Null if it has none.
   OwnKernel kernel{};
 };
 
