@@ -95,6 +95,7 @@ struct ReduceOptions {
   std::optional<DType> index_dtype{};  ///< The type of indices that come with values; int64.
   bool skip_nan = false;
   std::optional<TensorView> where{};  ///< Bool, broadcast to the input. False skips an element.
+  bool exact = false;  ///< `Sum`, `Dot`, `Mean`: the true result, rounded once. See docs/exact.md.
 
   double correction = 0;                ///< `Var`, `Std`, `VarMean`: subtracted from the count.
   double ord = 2;                       ///< `Norm`: any order, infinities included.
@@ -171,6 +172,8 @@ constexpr void zip_options(Visit visit, Options&... options) {
       options.index_dtype...);
   row({"skip_nan", Keyword, "Pass over NaNs"}, options.skip_nan...);
   row({"where", Keyword, "A bool mask; false skips an element", Bools}, options.where...);
+  row({"exact", Keyword, "Give the true result, rounded once, whatever the order"},
+      options.exact...);
   row({"correction", Parameter, "Subtract this from the count"}, options.correction...);
   row({"ord", Parameter, "The order, which may be infinite; 2 by default"}, options.ord...);
   row({"k", Parameter, "How many to select; 1 by default"}, options.k...);

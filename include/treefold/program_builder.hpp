@@ -133,6 +133,7 @@ struct ExprOptions {
   std::optional<DType> index_dtype{};
   bool skip_nan = false;
   std::optional<Expr> where{};
+  bool exact = false;
   std::optional<double> correction{};
   std::optional<double> ord{};
   std::optional<std::int64_t> k{};
