@@ -35,10 +35,40 @@ Term scaled_eps(const Decomposer& op, double eps, Term scale) {
                 scaled);
 }
 
-Terms with_weight_and_bias(const Decomposer& op, Term y) {
-  if (const auto weight = op.tensor("weight")) y = y * op.real(*weight);
-  if (const auto bias = op.tensor("bias")) y = y + op.real(*bias);
-  return {op.real_result(y)};
+/// `x * r * down * weight`, for an element where the first three underflow and the weight is large.
+/// The weight then goes first. With a scale of 1 or more, such an `x` is itself subnormal.
+Term weighted_first(Term x, Term r, Term down, Term weight) {
+  const Term lift = select(r * down < 1, x.like(1), x.like(2 / unit_of(x)));
+  return x * lift * (weight / lift * down * r);
+}
+
+/// `x * r * down * weight + bias`, where `down` is a power of two.
+///
+/// A large weight can bring back a normalised value that underflowed, or overflow where the bias
+/// would have brought it back. Rows with such a weight redo just those elements.
+Terms finish_layer(const Decomposer& op, Term x, Term r, std::optional<Term> down = {}) {
+  const Term y = down ? x * r * *down : x * r;
+  const auto given_weight = op.tensor("weight");
+  const auto bias = op.tensor("bias");
+  const auto plus_bias = [&](Term value) { return bias ? value + op.real(*bias) : value; };
+  if (!given_weight) return {op.real_result(plus_bias(y))};
+
+  const Term weight = op.real(*given_weight);
+  const Term usual = plus_bias(y * weight);
+  if (!op.can_leave_range() && !(bias && can_leave_range(given_weight->type(), y.type()))) {
+    return {op.real_result(usual)};
+  }
+  constexpr double large = 1024;
+  const Term has_underflowed =
+      (abs(y) < op.range().least_normal) & (0 < abs(x)) & (0 < r) & (y.like(large) <= abs(weight));
+  Term careful = select(has_underflowed,
+                        plus_bias(weighted_first(x, r, down.value_or(y.like(1)), weight)), usual);
+  if (bias) {
+    const Term quarter = y * (weight * 0.25) + op.real(*bias) * 0.25;
+    careful = select(is_finite(careful), careful, quarter * 4);
+  }
+  const Term is_large = !(fold(Combiner::Max, abs(weight)) < large);
+  return {op.real_result(select_rarely(is_large, careful, usual))};
 }
 
 Terms rms_norm(Decomposer& op) {
@@ -46,7 +76,7 @@ Terms rms_norm(Decomposer& op) {
   const Term eps = op.real_option("eps", given_eps);
   const Term x = op.real(op.x());
   const Term padded = op.mean(square(x)) + eps;
-  if (!op.can_leave_range()) return with_weight_and_bias(op, x * (1 / sqrt(padded)));
+  if (!op.can_leave_range()) return finish_layer(op, x, 1 / sqrt(padded));
 
   // Small elements are scaled up before they are normalised, but large ones are scaled down after,
   // since their small neighbours would otherwise underflow.
@@ -57,7 +87,7 @@ Terms rms_norm(Decomposer& op) {
   const Term down = select_rarely(greatest < padded, x.like(1 / step), one);
   const Term scale = down * up;
   const Term r = 1 / sqrt(op.mean(square(x * scale)) + scaled_eps(op, given_eps, scale));
-  return with_weight_and_bias(op, x * up * r * down);
+  return finish_layer(op, x * up, r, down);
 }
 
 /// What `layer_norm` subtracts from a row, and then multiplies it by.
@@ -113,7 +143,7 @@ Terms layer_norm(Decomposer& op) {
   // Only a constant row can have nothing under the root, and that must give 0, not 0 / 0.
   const Term root = sqrt(padded);
   const Term r = 1 / select_rarely(is_needed, select(equal(padded, 0), x.like(1), root), root);
-  return with_weight_and_bias(op, centered * r);
+  return finish_layer(op, centered, r);
 }
 
 }  // namespace

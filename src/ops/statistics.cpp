@@ -40,18 +40,28 @@ struct Variance {
   Term is_defined;  ///< There are enough elements.
 };
 
-/// The variance and mean of the elements multiplied by `scale`.
-Variance variance(const Decomposer& op, double scale = 1) {
+/// A correction far below 0 makes a divisor so large that the quotient can underflow. The divisor
+/// is then scaled by the square of this power of two, which is otherwise 1.
+double divisor_scale(const Decomposer& op) {
   const double correction = op.options().correction;
   if (!std::isfinite(correction)) {
     fail(ErrorKind::InvalidArgument, "`correction` must be finite, not {}", correction);
   }
-  const Term x = scale == 1 ? op.real(op.x()) : op.real(op.x()) * scale;
+  return correction < -0x1p32 ? std::ldexp(1.0, -(std::ilogb(correction) / 2)) : 1;
+}
+
+Term times(Term value, double scale) { return scale == 1 ? value : value * scale; }
+
+/// The variance and mean of the elements multiplied by `scale`, with the scaled divisor.
+Variance variance(const Decomposer& op, double scale = 1) {
+  const double shrink = divisor_scale(op);
+  const Term x = times(op.real(op.x()), scale);
   const Term one = op.length().like(1);
   const Terms moments = fold(Combiner::Moments, {op.unless_skipped(x, x.like(0)), x.like(0),
                                                  op.mask().value_or(one).as(DType::Int64)});
   const Term n = (op.mask() ? moments[2] : op.length()).as(x.type());
-  const Term divisor = n - op.real_option("correction", correction);
+  const Term divisor =
+      times(n - op.real_option("correction", op.options().correction), shrink * shrink);
   const Term is_defined = (0 < divisor) & (0 < n);
   const Term quotient = moments[1] / select(is_defined, divisor, x.like(nan));
   // The variance of a row with an infinity must be NaN, but in a row of one element the sum of
@@ -68,23 +78,27 @@ Term has_overflowed(const Variance& variance) {
 /// overflow needs care.
 Terms var(Decomposer& op) {
   const Variance usual = variance(op);
-  if (!op.can_leave_range()) return {op.real_result(usual.value)};
+  const double shrink = divisor_scale(op);
+  const Term plain = times(usual.value, shrink * shrink);
+  if (!op.can_leave_range()) return {op.real_result(plain)};
   const double step = op.range().step;
-  const Term of_large = variance(op, 1 / step).value * step * step;
-  return {op.real_result(select_rarely(has_overflowed(usual), of_large, usual.value))};
+  const Term of_large = variance(op, 1 / step).value * (step * shrink) * (step * shrink);
+  return {op.real_result(select_rarely(has_overflowed(usual), of_large, plain))};
 }
 
 Terms stddev(Decomposer& op) {
   const Variance usual = variance(op);
-  if (!op.can_leave_range()) return {op.real_result(sqrt(usual.value))};
+  const double shrink = divisor_scale(op);
+  const Term plain = times(sqrt(usual.value), shrink);
+  if (!op.can_leave_range()) return {op.real_result(plain)};
   const double step = op.range().step;
-  const Term of_large = sqrt(variance(op, 1 / step).value) * step;
-  const Term of_small = sqrt(variance(op, step).value) * (1 / step);
+  const Term of_large = sqrt(variance(op, 1 / step).value) * (step * shrink);
+  const Term of_small = times(sqrt(variance(op, step).value) * (1 / step), shrink);
   const Term is_large = has_overflowed(usual);
   const Term is_small = (usual.value < op.range().least_normal) & has_nonzero(op) &
                         (abs(usual.mean) < numerics::least_safe_magnitude);
   return {op.real_result(
-      select_rarely(is_large | is_small, select(is_large, of_large, of_small), sqrt(usual.value)))};
+      select_rarely(is_large | is_small, select(is_large, of_large, of_small), plain))};
 }
 
 Terms var_mean(Decomposer& op) {

@@ -104,6 +104,43 @@ def test_norm_layers_agree_with_exact_rationals(op, dtype, eps):
         assert_near(result, *exact(op, row, Fraction(eps)), dtype, (row, result))
 
 
+@pytest.mark.parametrize("dtype", ["float64", "float32", "bfloat16"])
+@pytest.mark.parametrize("eps", [0, 2**-17])
+def test_a_large_weight_brings_back_what_underflowed(dtype, eps):
+    x = rows_across_the_range(dtype, 11, seed=4)
+    x = x[(x != 0).any(1)]
+    limits, random = ml_dtypes.finfo(dtype), np.random.default_rng(5)
+    x[:, 0] = np.ldexp(0.7, random.integers(limits.minexp - limits.nmant + 1, 0, len(x)))
+    weight = np.ldexp(0.9, random.integers(11, limits.maxexp, x.shape)).astype(dtype)
+    results = treefold.rms_norm(x, weight, eps)
+    shared = weight[0, ::-1].copy()[::-1]
+    each = np.array([treefold.rms_norm(row, shared, eps) for row in x])
+    assert_same_bits(treefold.rms_norm(x, shared, eps), each)
+    for row, scales, result in zip(x, weight, results, strict=True):
+        normal, _ = exact("rms_norm", row, Fraction(eps))
+        expected = [y * Fraction(float(w)) for y, w in zip(normal, scales, strict=True)]
+        assert_near(result, expected, None, dtype, (row, scales, result))
+
+
+def test_a_bias_brings_back_what_overflowed():
+    x, weight = np.float32([1, 0, 0, 0, 0]), np.full(5, 3e38, "float32")
+    for rows in (1, 9):
+        result = treefold.layer_norm(np.tile(x, (rows, 1)), weight, -weight * x, eps=0)
+        assert result[-1] == pytest.approx([3e38, *[-1.5e38] * 4], rel=1e-6)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("op", ["var", "std"])
+def test_a_huge_divisor(op, dtype):
+    divisor = Fraction(2) ** (ml_dtypes.finfo(dtype).maxexp - 3 if dtype != "float16" else 40)
+    x = rows_across_the_range(dtype, 4, seed=6)
+    share = 4 / (4 + divisor) if op == "var" else root(4 / (4 + divisor))
+    results = getattr(treefold, op)(x, 1, correction=-float(divisor))
+    for row, result in zip(x, results, strict=True):
+        (true,), size = exact(op, row)
+        assert_near(result, [true * share], size * share, dtype, (row, result))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("eps", [0, 1e-12, 1e-5])
 def test_layer_norm_of_a_constant_row_is_the_bias(dtype, eps):

@@ -130,8 +130,8 @@ class Formulas {
       case Std: return one(deviation());
       case VarMean: return two(variance_in_range(), mean_in_range());
       case Norm: return one(norm());
-      case RmsNorm: return each(weighted(rms_norm()));
-      case LayerNorm: return each(weighted(layer_norm()));
+      case RmsNorm: return each(rms_norm());
+      case LayerNorm: return each(layer_norm());
       default: return softmax_family(op);
     }
   }
@@ -202,8 +202,14 @@ class Formulas {
     return tree(leaves, chan);
   }
 
+  T shrink() const {
+    const double correction = options_.correction;
+    return correction < -0x1p32 ? std::ldexp(T{1}, -(std::ilogb(correction) / 2)) : 1;
+  }
+
   T variance(const Terms& terms) const {
-    const T divisor = static_cast<T>(count(row_)) - static_cast<T>(options_.correction);
+    const T divisor =
+        (static_cast<T>(count(row_)) - static_cast<T>(options_.correction)) * (shrink() * shrink());
     if (count(row_) == 0 || divisor <= 0) return nan;
     const Moments whole = moments(terms);
     return std::isfinite(whole.mean) ? whole.squares / divisor : nan;
@@ -246,15 +252,17 @@ class Formulas {
 
   T variance_in_range() const {
     const T usual = variance(x_);
-    return std::isfinite(usual) ? usual : variance(times(x_, 1 / step)) * step * step;
+    return std::isfinite(usual)
+               ? usual * (shrink() * shrink())
+               : variance(times(x_, 1 / step)) * (step * shrink()) * (step * shrink());
   }
 
   T deviation() const {
     const T usual = variance(x_);
-    if (!std::isfinite(usual)) return std::sqrt(variance(times(x_, 1 / step))) * step;
+    if (!std::isfinite(usual)) return std::sqrt(variance(times(x_, 1 / step))) * (step * shrink());
     if (usual < least && std::abs(moments(x_).mean) < 0x1p-20)
-      return std::sqrt(variance(times(x_, step))) / step;
-    return std::sqrt(usual);
+      return std::sqrt(variance(times(x_, step))) / step * shrink();
+    return std::sqrt(usual) * shrink();
   }
 
   T euclidean_norm() const {
@@ -277,7 +285,7 @@ class Formulas {
     const T padded = mean_square(x_) + eps;
     const T scale = padded > greatest ? 1 / step : padded < least ? step : 1;
     const T r = 1 / std::sqrt(mean_square(times(x_, scale)) + scaled_eps(given, scale));
-    return scale < 1 ? times(times(x_, r), scale) : times(times(x_, scale), r);
+    return scale < 1 ? weighted(x_, r, scale) : weighted(times(x_, scale), r, 1);
   }
 
   Terms layer_norm() const {
@@ -303,13 +311,26 @@ class Formulas {
     const Terms corrected = times(minus(x_, shift), scale);
     const Terms centered = minus(corrected, mean(corrected));
     const T padded = mean_square(centered) + scaled_eps(given, scale);
-    return times(centered, padded == 0 ? 1 : 1 / std::sqrt(padded));
+    return weighted(centered, padded == 0 ? 1 : 1 / std::sqrt(padded), 1);
   }
 
-  Terms weighted(Terms terms) const {
+  Terms weighted(Terms terms, T r, T down) const {
+    const bool has_large_weight = std::ranges::any_of(
+        row_.weight, [](Number w) { return !(std::abs(static_cast<T>(w)) < 1024); });
     for (std::size_t i = 0; i < terms.size(); ++i) {
-      if (!row_.weight.empty()) terms[i] *= static_cast<T>(row_.weight[i]);
-      if (!row_.bias.empty()) terms[i] += static_cast<T>(row_.bias[i]);
+      const T x = terms[i];
+      const T y = x * r * down;
+      const T weight = row_.weight.empty() ? 1 : static_cast<T>(row_.weight[i]);
+      terms[i] = y * weight;
+      if (std::abs(y) < least && x != 0 && r > 0 && std::abs(weight) >= 1024) {
+        const T lift = r * down < 1 ? 1 : 2 / unit;
+        terms[i] = x * lift * (weight / lift * down * r);
+      }
+      if (row_.bias.empty()) continue;
+      const auto bias = static_cast<T>(row_.bias[i]);
+      terms[i] += bias;
+      if (has_large_weight && !std::isfinite(terms[i]))
+        terms[i] = (y * (weight / 4) + bias / 4) * 4;
     }
     return terms;
   }
