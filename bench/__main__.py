@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import treefold
-from bench import cases, latency, matmul, report
+from bench import attention, cases, latency, matmul, report
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import VALUES, Cuda, Host, Machine
@@ -28,8 +28,11 @@ SUITES = {
     "random": "such views with random lengths, tiny ones too",
     "threads": "the workloads on 1, 2, 4... CPU threads",
     "matmul": "the products of three models' layers, forward and backward; needs PyTorch",
+    "attention": "prefill, training and decoding, with and without a mask; needs PyTorch",
     "latency": "the first call of a process, and the host's time for a small call",
 }
+# The suites that have cases of their own: a module with `measure` and `tables`.
+MODULES = {"matmul": matmul, "attention": attention}
 PEERS = {"cpu": ["torch", "jax", "numpy"], "cuda": ["torch", "compile", "jax", "cub"]}
 STARTED = time.perf_counter()
 
@@ -69,6 +72,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("the threads suite is for --device cpu")
     if arguments.suite == "matmul" and set(arguments.peers or ()) - {"torch", "numpy"}:
         parser.error("the peers of the matmul suite are torch and numpy")
+    if arguments.suite == "attention" and set(arguments.peers or ()) - {"torch"}:
+        parser.error("the peer of the attention suite is torch")
     if {"cpu": "cub", "cuda": "numpy"}[arguments.device] in (arguments.peers or ()):
         parser.error("numpy is a peer only on cpu, and cub only on cuda")
     return arguments
@@ -108,6 +113,7 @@ def find_peers(arguments: argparse.Namespace) -> list[Contender]:
     usual = {
         "workloads": PEERS[arguments.device],
         "matmul": ["torch", "numpy"] if arguments.device == "cpu" else ["torch"],
+        "attention": ["torch"],
         "latency": ["numpy" if arguments.device == "cpu" else "torch"],
     }
     peers = []
@@ -181,7 +187,7 @@ def publish(path: Path) -> None:
         f"{report.TITLES[name]} {each}" for name, each in about["versions"].items()
     )
     text = f"`{about['command']}` on {about['hardware']}, with {versions}.\n\n"
-    tables = matmul.tables if suite == "matmul" else getattr(report, suite)
+    tables = MODULES[suite].tables if suite in MODULES else getattr(report, suite)
     text += tables(rows) + report.faults(rows)
     path.with_suffix(".md").write_text(text)
     print(text, flush=True)
@@ -201,8 +207,8 @@ def run(arguments: argparse.Namespace, path: Path) -> bool:
     contenders = [*our_contenders(arguments), *find_peers(arguments)]
     if arguments.suite == "latency":
         measured = latency.measure(arguments.device, contenders)
-    elif arguments.suite == "matmul":
-        measured = matmul.measure(arguments, [each.name for each in contenders])
+    elif arguments.suite in MODULES:
+        measured = MODULES[arguments.suite].measure(arguments, [each.name for each in contenders])
     else:
         selected = select_cases(arguments)
         seconds = arguments.seconds or (0.1 if arguments.suite == "workloads" else 0.015)

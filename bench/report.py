@@ -16,6 +16,9 @@ TITLES = {
     "jax": "JAX",
     "numpy": "NumPy",
     "cub": "CUB",
+    "flash": "FlashAttention-2",
+    "cudnn": "cuDNN",
+    "unmasked": "Treefold, causal=True",
 }
 OUTSIDE_THE_FILE = ("program", "topk")
 WORST_POINTS = 25
