@@ -1,4 +1,4 @@
-"""Prints the polynomial coefficients of src/numerics/portable/{exp,log,tanh}.inc, lowest first.
+"""Prints the polynomial coefficients of the functions in src/numerics/portable, lowest first.
 
 Each is a weighted least-squares fit at Chebyshev nodes. Coefficients are rounded one at a time and
 the rest fitted again, so that later ones make up for the rounding of earlier ones. Needs mpmath.
@@ -33,9 +33,12 @@ def fit(
     return coefficients
 
 
-def tanh_of_root(s: Any) -> Any:
-    return mp.tanh(mp.sqrt(s)) / mp.sqrt(s)
+def over_root(f: Function) -> Function:
+    """For an odd function f, the function g with f(x) = x g(x^2)."""
+    return lambda s: f(mp.sqrt(s)) / mp.sqrt(s)
 
+
+tanh_of_root, sin_of_root, erf_of_root = over_root(mp.tanh), over_root(mp.sin), over_root(mp.erf)
 
 # The function, the weight that makes the error relative, the interval, and the terms for each type.
 PROBLEMS: dict[str, tuple[Function, Function, tuple[float, float], tuple[int, int]]] = {
@@ -62,6 +65,30 @@ PROBLEMS: dict[str, tuple[Function, Function, tuple[float, float], tuple[int, in
         lambda e: e * (1 + e) / (1 - e),
         (0, 0.2866),
         (7, 14),
+    ),
+    "sin": (
+        lambda s: (sin_of_root(s) - 1) / s,
+        lambda s: s / sin_of_root(s),
+        (0, 0.6169),
+        (3, 6),
+    ),
+    "cos": (
+        lambda s: (mp.cos(mp.sqrt(s)) - 1 + s / 2) / s**2,
+        lambda s: s**2 / mp.cos(mp.sqrt(s)),
+        (0, 0.6169),
+        (3, 6),
+    ),
+    "erf near": (
+        lambda s: erf_of_root(s) - 1,
+        lambda s: 1 / erf_of_root(s),
+        (0, 1),
+        (7, 13),
+    ),
+    "erf far": (
+        lambda t: mp.log(mp.erfc(1 + t)),
+        lambda t: mp.erfc(1 + t) / mp.erf(1 + t),
+        (0, 5),
+        (8, 19),
     ),
 }
 

@@ -117,12 +117,29 @@ Expr log(const Expr& x);
 Expr tanh(const Expr& x);
 Expr relu(const Expr& x);
 Expr gelu_tanh(const Expr& x);
+Expr gelu(const Expr& x);
+Expr sigmoid(const Expr& x);
+Expr silu(const Expr& x);
+Expr rsqrt(const Expr& x);
+Expr sin(const Expr& x);
+Expr cos(const Expr& x);
+Expr erf(const Expr& x);
+Expr erfinv(const Expr& x);
+Expr expm1(const Expr& x);
+Expr log1p(const Expr& x);
+Expr pow(const ExprOperand& x, const ExprOperand& y);
 Expr minimum(const ExprOperand& x, const ExprOperand& y);
 Expr maximum(const ExprOperand& x, const ExprOperand& y);
 Expr where(const Expr& condition, const ExprOperand& x, const ExprOperand& y);
 Expr cast(const Expr& x, DType type);
 Expr slice(const Expr& x, int axis, std::int64_t start, std::int64_t length);
 Expr reshape(const Expr& x, const Dims& shape);
+
+// Random numbers: `uniform(philox(positions(builder, shape), key), DType::Float32)`.
+Expr positions(ProgramBuilder builder, const Dims& shape);
+Expr philox(const ExprOperand& counter, const ExprOperand& key);
+Expr uniform(const Expr& bits, DType type);
+Expr normal(const Expr& bits, DType type);
 
 /// The fields of `ReduceOptions` that say what a reduction computes.
 struct ExprOptions {

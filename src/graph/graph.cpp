@@ -18,7 +18,8 @@ void check_operands(Op op, int count, DType type) {
   const bool fits = traits.takes == Takes::Anything ||
                     (traits.takes == Takes::Numbers && type != DType::Bool) ||
                     (traits.takes == Takes::Floats && is_float(type)) ||
-                    (traits.takes == Takes::Bools && type == DType::Bool);
+                    (traits.takes == Takes::Bools && type == DType::Bool) ||
+                    (traits.takes == Takes::Words && type == DType::UInt64);
   if (!fits) {
     fail(ErrorKind::InvalidType, "{} does not take {}; cast it first", traits.name,
          to_string(type));

@@ -48,6 +48,9 @@ enum class Op : std::uint8_t {
   ExpNonPositive,  ///< The bits of `Exp` for an argument that is NaN or at most 0, and cheaper.
   Log,
   Tanh,
+  Sin,
+  Cos,
+  Erf,
   Not,
   Add,
   Sub,
@@ -58,7 +61,9 @@ enum class Op : std::uint8_t {
   Equal,
   Less,
   LessEqual,
-  Select,  ///< args[0] ? args[1] : args[2]. `immediate` is 1 if `select_rarely` made it.
+  Philox,      ///< Random bits for the counter args[0] and the key args[1].
+  ShiftRight,  ///< By args[1] modulo 64.
+  Select,      ///< args[0] ? args[1] : args[2]. `immediate` is 1 if `select_rarely` made it.
   /// Combines a row of states along the tree. The arguments are the states' fields, and `immediate`
   /// is the `Combiner`. For argmin and argmax, indices must rise with the position. The result is
   /// read only through `Field` nodes.
@@ -66,8 +71,8 @@ enum class Op : std::uint8_t {
   Field,  ///< Field number `immediate` of a fold's result.
 };
 
-/// The element types that an element-wise op takes.
-enum class Takes : std::uint8_t { Anything, Numbers, Floats, Bools };
+/// The element types that an element-wise op takes. A word is a uint64.
+enum class Takes : std::uint8_t { Anything, Numbers, Floats, Bools, Words };
 
 /// A row of the table of `Op`.
 struct OpTraits {

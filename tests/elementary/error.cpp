@@ -7,7 +7,7 @@
 #include <limits>
 #include <random>
 
-#include "numerics/scalar.hpp"
+#include "numerics/map_functions.hpp"
 
 namespace treefold::test {
 namespace {
@@ -55,10 +55,13 @@ WorstError sample(std::uint64_t seed, std::int64_t count) {
 }  // namespace
 
 std::span<const ElementaryFunction> elementary_functions() {
-  static constexpr std::array<ElementaryFunction, 3> functions{{
+  static constexpr std::array<ElementaryFunction, 6> functions{{
       {"exp", sweep<tf_exp_f32, ::exp>, sample<tf_exp_f64, ::expl>},
       {"log", sweep<tf_log_f32, ::log>, sample<tf_log_f64, ::logl>},
       {"tanh", sweep<tf_tanh_f32, ::tanh>, sample<tf_tanh_f64, ::tanhl>},
+      {"sin", sweep<tf_sin_f32, ::sin>, sample<tf_sin_f64, ::sinl>},
+      {"cos", sweep<tf_cos_f32, ::cos>, sample<tf_cos_f64, ::cosl>},
+      {"erf", sweep<tf_erf_f32, ::erf>, sample<tf_erf_f64, ::erfl>},
   }};
   return functions;
 }

@@ -1,4 +1,4 @@
-// Measures exp, log and tanh against the C library's functions of a wider type.
+// Measures the elementary functions against the C library's functions of a wider type.
 #pragma once
 
 #include <cstdint>

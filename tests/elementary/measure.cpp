@@ -1,4 +1,4 @@
-// Prints the largest errors of exp, log and tanh, over every float32 and over 2^28
+// Prints the largest errors of the elementary functions, over every float32 and over 2^28
 // samples of float64.
 #include <cstdio>
 #include <future>

@@ -4,6 +4,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backend/cpu/kernels/target-inl.hpp"
+#include "numerics/map_functions.hpp"
 #include "numerics/portable_types.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -158,12 +159,14 @@ TREEFOLD_FOR_EACH_TYPE(TF_TYPE)
 #define TF_FLOAT(T) \
   TF_NUMBER(T), TF_MAP(Sqrt, sqrt, T, true), TF_MAP(Exp, exp, T, true), TF_MAP(Log, log, T, true), \
   TF_MAP(ExpNonPositive, exp_non_positive, T, true), TF_MAP(Tanh, tanh, T, true), \
+  TF_MAP(Sin, sin, T, true), TF_MAP(Cos, cos, T, true), TF_MAP(Erf, erf, T, true), \
   TF_CASTS(T, i32), TF_CASTS(T, u32), TF_CASTS(T, i64), TF_CASTS(T, u64)
 
 constexpr Entry entries[] = {  // NOLINT(modernize-avoid-c-arrays): the compiler counts them.
     TF_FLOAT(f32), TF_FLOAT(f64),
     TF_NUMBER(i32), TF_NUMBER(u32), TF_NUMBER(i64), TF_NUMBER(u64),
     TF_ORDERED(pred), TF_MAP(Not, not, pred),
+    TF_MAP(Philox, philox, u64, true), TF_MAP(ShiftRight, shift_right, u64),
     TF_CASTS(f32, f64), TF_CASTS(f32, bf16),
     {Op::Cast, types::f16, types::f32, convert_halves<types::f16>},
     {Op::Cast, types::e4m3, types::f32, convert_halves<types::e4m3>},

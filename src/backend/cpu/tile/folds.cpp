@@ -191,6 +191,10 @@ int cost_of(Op op, DType type) {
     case Op::Sqrt: return cost_policy.divide * vectors;
     case Op::Log:
     case Op::Tanh: return cost_policy.log * vectors * vectors;
+    case Op::Sin:
+    case Op::Cos:
+    case Op::Erf:
+    case Op::Philox: return 2 * cost_policy.log * vectors * vectors;
     case Op::Fold: return cost_policy.fold * vectors;
     default: return cost_policy.simple * vectors;
   }

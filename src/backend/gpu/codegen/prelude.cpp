@@ -27,6 +27,9 @@ constexpr std::string_view common =
 #include "embedded/numerics/portable/exp.inc"
 #include "embedded/numerics/portable/log.inc"
 #include "embedded/numerics/portable/tanh.inc"
+#include "embedded/numerics/portable/erf.inc"
+#include "embedded/numerics/portable/philox.inc"
+#include "embedded/numerics/portable/sin_cos.inc"
 #include "embedded/backend/gpu/kernels/bits.cl"
     ;
 // clang-format on
