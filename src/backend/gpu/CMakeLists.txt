@@ -2,6 +2,7 @@ target_sources(treefold PRIVATE
   backend.cpp
   cluster_fallback.cpp
   fold.cpp
+  codegen/expressions.cpp
   codegen/fold_source.cpp
   codegen/graph_source.cpp
   codegen/kernel_source.cpp

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "backend/gpu/codegen/expressions.hpp"
 #include "backend/gpu/codegen/fold_source.hpp"
 #include "backend/gpu/codegen/words_source.hpp"
 #include "backend/gpu/schedule/access.hpp"
@@ -115,7 +116,6 @@ class GraphWriter {
 
   std::string expression(Value value) const {
     const Node& node = graph_[value];
-    const auto [a, b, c] = node.args;
     switch (node.op) {
       case Op::Input:
         return fmt::format(
@@ -123,26 +123,12 @@ class GraphWriter {
                              ? "value_of_{0}(get_element(access_{1}(0), in{1}, row, 0))"
                              : "value_of_{0}(get_element(access_{1}(0), pack->in{1}, row, v))"),
             type(value), node.immediate);
-      case Op::Constant: return fmt::format("value_of_{}({:#x}UL)", type(value), node.immediate);
       case Op::Position: return "position";
       case Op::Length: return "t->p->row_length";
       case Op::Field:
-        return "s->" + field_of_row(graph_, a, static_cast<int>(node.immediate), "row");
-      case Op::Cast: return fmt::format("tf_cast_{}_{}({})", type(a), type(value), name(a));
-      case Op::Select: return fmt::format("{} ? {} : {}", name(a), name(b), name(c));
-      default:
-        return fmt::format("tf_{}_{}({}{})", to_string(node.op), type(a), name(a),
-                           b == graph::no_value ? "" : ", " + name(b));
+        return "s->" + field_of_row(graph_, node.args[0], static_cast<int>(node.immediate), "row");
+      default: return map_expression(graph_, value, [this](Value arg) { return name(arg); });
     }
-  }
-
-  /// The bits that an output stores. A narrowing cast has already made its NaN canonical.
-  std::string stored_bits(Value value) const {
-    const Node& node = graph_[value];
-    const bool is_settled =
-        !is_float(node.type) || (node.op == Op::Cast && size_of(node.type) == 2);
-    if (is_settled) return fmt::format("bits_of_{}({})", type(value), name(value));
-    return fmt::format("bits_of_{0}(tf_canonical_{0}({1}))", type(value), name(value));
   }
 
   bool is_row_value(Value value) const {
@@ -301,8 +287,9 @@ class GraphWriter {
       line("    if (pass == {}) {{", pass);
       if (scope == Scope::Element) write_element_values(pass);
       for (const int i : written) {
+        const Value value = output_value(i, pass);
         line("    put_element(access_{0}(0), out{0}, e, {1});", i,
-             stored_bits(output_value(i, pass)));
+             stored_bits(graph_[value], name(value)));
       }
       line("    }}");
     }

@@ -32,10 +32,8 @@ TF_FN void copy_counts(State* to, const State* from) {
   TF_STATE_COUNTS(TF_COPY);
 }
 
-// The states that workers exchange through shared memory. Each round has fields of its own, so no
-// barrier is needed between rounds.
-#define TF_SLOTS \
-  (TF_GROUPS_PER_BLOCK * (TF_LANES > 1 ? TF_WORKERS * TF_CLUSTER : (TF_WORKERS + 1) / 2))
+// The TF_SLOTS states that workers exchange through shared memory. Each round has fields of its
+// own, so no barrier is needed between rounds.
 #define TF_DECLARE_SLOTS(T, name, copies) T name[copies][TF_SLOTS];
 typedef struct {
   TF_STATE_ARRAYS(TF_DECLARE_SLOTS)
