@@ -31,7 +31,8 @@ double unit_time(const MatmulTask& task, const Tiling& tiling, const TimedTile& 
 
   const double multiplying =
       real(terms) * std::max(of_unit * timed.term, of_block * timed.least_term);
-  const double starting = costs.item + real(joins) * costs.chain;
+  const bool runs_pairs = tile.uses_tensor_cores() && tile.held_levels() > 0;
+  const double starting = costs.item + real(runs_pairs ? joins / 2 : joins) * costs.chain;
   const double joining = real(joins) * costs.join + real(stored_nodes) * costs.stored_node;
   const double storing = real(std::min<std::int64_t>(tile.m, task.m)) * costs.result;
   return multiplying + of_block * starting + of_unit * tile.n * (tile.m * joining + storing);

@@ -126,12 +126,12 @@ std::string tensor_core_definitions(const MatmulTask& task, const Tile& tile) {
   std::string registers;
   std::string operands;
   for (int i = 0; i < tile.sums(); ++i) {
-    registers += fmt::format("{}%{}", i == 0 ? "" : ", ", i + 2);
+    registers += fmt::format("{}%{}", i == 0 ? "" : ", ", i + 3);
     operands += fmt::format("{}\"+f\"(sums[{}])", i == 0 ? "" : ", ", i);
   }
-  // After the operands: add to the sums, negate neither factor, and transpose each or not.
+  // After the operands: add to the sums or not, negate neither factor, and transpose each or not.
   text += define("WGMMA", fmt::format("\"wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} "
-                                      "{{{2}}}, %0, %1, 1, 1, 1, {3:d}, {4:d};\"",
+                                      "{{{2}}}, %0, %1, resumes, 1, 1, {3:d}, {4:d};\"",
                                       tile.n, portable_name(task.a.type), registers, !a.is_k_major,
                                       !b.is_k_major));
   return text + define("WGMMA_SUMS(sums)", operands);

@@ -113,10 +113,11 @@ TF_FN void await_steps() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Latest) : "memory");
 }
 
-// Starts one group step for 64 x TF_TILE_N sums. The host spells out the instruction with its list
-// of registers, from %2 on.
-TF_FN void start_step(f32* sums, u64 a, u64 b) {
-  asm volatile(TF_WGMMA : "+l"(a), "+l"(b), TF_WGMMA_SUMS(sums));
+// Starts one group step for 64 x TF_TILE_N sums, or from +0 unless it `resumes`. The host spells
+// out the instruction with its list of registers, from %3 on.
+TF_FN void start_step(f32* sums, u64 a, u64 b, u32 resumes) {
+  asm volatile("{ .reg .pred resumes; setp.ne.u32 resumes, %2, 0;" TF_WGMMA "}"
+               : "+l"(a), "+l"(b), "+r"(resumes), TF_WGMMA_SUMS(sums));
 }
 
 // The compiler does not know that steps end late. It moves no use of the sums across this.

@@ -130,6 +130,7 @@ struct Consumer {
   Ring ring;
   u64 first_a, first_b;  // The descriptors of stage 0.
   int step = 0;          // The next one in this stage.
+  u32 finished = 0;      // The empty barrier of a stage whose last step has been started, or 0.
 
   // Arrives at an empty barrier, unless it is 0, in every block of the cluster.
   static TF_FN void release(u32 empty) {
@@ -147,10 +148,8 @@ struct Consumer {
   }
 
   // Each stage is started before the one before it is awaited, so the tensor cores stay busy.
-  TF_FN void run_chain(f32* sums, int steps) {
-    TF_UNROLL for (int i = 0; i < TF_SUMS; ++i) sums[i] = 0;
-    pin_sums(sums);
-    u32 finished = 0;  // The empty barrier of a stage whose last step has been started.
+  TF_FN void start_chain(f32* sums, int steps) {
+    u32 resumes = 0;
     TF_NO_UNROLL do {
       const u64 a = first_a + ring.stage * (stage_bytes / 16),
                 b = first_b + ring.stage * (stage_bytes / 16);
@@ -158,27 +157,30 @@ struct Consumer {
       if (step == 0 && steps >= stage_steps) {
         begin_steps();
         TF_UNROLL for (int s = 0; s < stage_steps; ++s) {
-          start_step(sums, a + A::step_offset(s), b + B::step_offset(s));
+          start_step(sums, a + A::step_offset(s), b + B::step_offset(s), s > 0 || resumes);
         }
         commit_steps();
-        step = stage_steps, steps -= stage_steps;
+        step = stage_steps, steps -= stage_steps, resumes = 1;
       } else {
         TF_NO_UNROLL do {
           begin_steps();
-          start_step(sums, a + A::step_offset(step), b + B::step_offset(step));
+          start_step(sums, a + A::step_offset(step), b + B::step_offset(step), resumes);
           commit_steps();
-          ++step, --steps;
+          ++step, --steps, resumes = 1;
         }
         while (step < stage_steps && steps > 0);
       }
-      await_steps<1>();
+      if (finished != 0) await_steps<1>();
       release(finished);
       finished = step == stage_steps ? leave_stage() : 0;
     }
     while (steps > 0);
+  }
+
+  TF_FN void await_chains() {
     await_steps<0>();
-    pin_sums(sums);
     release(finished);
+    finished = 0;
   }
 };
 
@@ -218,7 +220,18 @@ matmul(TF_MATMUL_POINTERS, const TF_GRID_CONSTANT Arguments arguments) {
       f32 sums[TF_SUMS], held[TF_HELD_LEVELS * TF_SUMS + 1];
       u32 chain = 0;
       for (int left = (int)(item.end - item.begin); left > 0; left -= (int)p->chain_length) {
-        consumer.run_chain(sums, (TF_MIN(left, (int)p->chain_length) + 15) / 16);
+        // The first chain of a pair runs where it would come to rest, in the tree's lowest level.
+        // The second then follows it with no pause.
+        if (TF_HELD_LEVELS > 0) pin_sums(held);
+        pin_sums(sums);
+        if (TF_HELD_LEVELS > 0 && left > p->chain_length) {
+          consumer.start_chain(held, (int)p->chain_length / 16);
+          left -= (int)p->chain_length, ++chain;
+        }
+        consumer.start_chain(sums, (TF_MIN(left, (int)p->chain_length) + 15) / 16);
+        consumer.await_chains();
+        if (TF_HELD_LEVELS > 0) pin_sums(held);
+        pin_sums(sums);
         if (!has_rows) continue;
         join_chain(p, sums, held, memory + level_offset, nodes, chain++, left <= p->chain_length);
       }
