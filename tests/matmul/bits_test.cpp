@@ -9,6 +9,7 @@
 #include "support/devices.hpp"
 #include "support/processor.hpp"
 #include "support/tensors.hpp"
+#include "treefold/plan.hpp"
 #include "treefold/reduce.hpp"
 
 namespace treefold::test {
@@ -127,9 +128,31 @@ TEST(MatmulBits, BlocksJoinByTheTree) {
 TEST(MatmulBits, FewTerms) {
   for (const DType type : {Float32, Float16}) {
     for (const std::int64_t k : {1, 2, 15}) {
-      expect_reference_bits(random_tensor({type, {27, k}}, 1, Values::Special),
-                            random_tensor({type, {k, 37}}, 2, Values::Special), {}, On::Cpu);
+      for (const std::int64_t n : {37, 64}) {
+        expect_reference_bits(random_tensor({type, {27, k}}, 1, Values::Special),
+                              random_tensor({type, {k, n}}, 2, Values::Special), {}, On::Cpu);
+      }
     }
+  }
+  for (const int low : {-9, -75}) {
+    expect_reference_bits(spread({BFloat16, {9, 1}}, 3, low, low + 12),
+                          spread({BFloat16, {1, 37}}, 4, low, low + 12), {.dtype = Float32},
+                          On::Cpu);
+  }
+}
+
+TEST(MatmulBits, ThreadsSplitALongK) {
+  for (const auto& [type, m, n] :
+       {std::tuple{Float32, 3, 70}, {Float64, 9, 3}, {BFloat16, 9, 33}}) {
+    const Tensor a = random_tensor({type, {2, m, 9001}}, 1);
+    const Tensor b = random_tensor({type, {2, 9001, n}}, 2);
+    const Tensor bias = random_tensor({type, {m, n}}, 3);
+    ReduceOptions options{.other = b, .bias = bias, .block = 272, .threads = 1};
+    const Tensor alone = reduce(Reduction::Matmul, a, options)[0];
+    options.threads = 16;
+    const std::string schedule = prepare(Reduction::Matmul, a, options).explain().schedule;
+    EXPECT_NE(schedule.find("splits"), std::string::npos) << schedule;
+    EXPECT_TRUE(same_bits(alone, reduce(Reduction::Matmul, a, options)[0])) << schedule;
   }
 }
 

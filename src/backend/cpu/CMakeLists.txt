@@ -10,6 +10,7 @@ set(engine
   layout/strided_copy.cpp
   matmul/conversion.cpp
   matmul/matmul.cpp
+  matmul/split.cpp
   matmul/tile.cpp
   matmul/tiling.cpp
   platform/pool.cpp

@@ -37,6 +37,19 @@ HWY_INLINE V step(V a, V b, V c) {
 #endif
 }
 
+/// A NaN becomes canonical, and -0 becomes +0.
+template <typename V>
+HWY_INLINE V canonical(V sum) {
+  using T = hn::TFromV<V>;
+  if constexpr (std::is_integral_v<T>) {
+    return sum;
+  } else {
+    const hn::DFromV<V> d;
+    return hn::IfThenElse(hn::Eq(sum, sum), hn::Add(sum, hn::Zero(d)),
+                          hn::Set(d, std::numeric_limits<T>::quiet_NaN()));
+  }
+}
+
 /// The sums of `rows` rows and two vectors of columns, held in registers.
 template <typename D, i64 rows>
 struct Sums {
@@ -50,10 +63,11 @@ struct Sums {
     }
   }
 
-  HWY_INLINE void save(Rows to) const {
+  HWY_INLINE void save(Rows to, bool finishes = false) const {
     TREEFOLD_UNROLL
     for (i64 i = 0; i < 2 * rows; ++i) {
-      store(to.row(i / 2), i % 2 * lanes_of<D>, vectors[i / 2][i % 2]);
+      const auto sum = vectors[i / 2][i % 2];
+      store(to.row(i / 2), i % 2 * lanes_of<D>, finishes ? canonical(sum) : sum);
     }
   }
 };
@@ -66,7 +80,7 @@ void multiply_panel(const Product& product, Rows to, Rows a, const std::byte* b,
   const i64 b_stride = product.b.stride;
   Sums<D, rows> sums(to, product.resumes);
   // Chains resume from their sums, so the next call cannot start until it has them.
-  for (i64 i = 0; i < rows; ++i) fetch_near(to.row(i), rows * to.stride);
+  for (i64 i = 0; i < rows && product.resumes; ++i) fetch_near(to.row(i), rows * to.stride);
   for (i64 first = 0; first < depth; first += paced_depth) {
     const i64 end = std::min(depth, first + paced_depth);
     prefetcher.pace(rows * (end - first));
@@ -82,7 +96,7 @@ void multiply_panel(const Product& product, Rows to, Rows a, const std::byte* b,
       }
     }
   }
-  sums.save(to);
+  product.finishes ? sums.save(to, true) : sums.save(to, false);
 }
 
 /// An outer product has nothing to keep in registers, so it goes along whole rows.
@@ -96,7 +110,7 @@ void multiply_outer(const Product product) {
       const std::byte* b = product.b.data + panel * product.panel_stride;
       for (const i64 i : {i64{0}, lanes}) {
         store(product.sums.row(row), 2 * panel * lanes + i,
-              step(factor, load(d, b, i), hn::Zero(d)));
+              canonical(step(factor, load(d, b, i), hn::Zero(d))));
       }
     }
   }
@@ -226,9 +240,8 @@ void finish(std::byte* to, const std::byte* sums, const std::byte* bias, i64 cou
     if (bias != nullptr) sum = hn::Add(sum, load(d, bias, i));
     if constexpr (!std::is_integral_v<T>) {
       sum = hn::IfThenZeroElse(hn::Le(hn::Abs(sum), hn::Set(d, static_cast<T>(vanishing))), sum);
-      sum = hn::IfThenElse(hn::Eq(sum, sum), sum, hn::Set(d, std::numeric_limits<T>::quiet_NaN()));
     }
-    store(to, i, sum);
+    store(to, i, canonical(sum));
   };
   i64 i = 0;
   for (; i + lanes_of<Tag<T>> <= count; i += lanes_of<Tag<T>>) finish_at(Tag<T>(), i);

@@ -163,7 +163,28 @@ HWY_INLINE bool vector_step(std::byte* sums, const Group& terms) {
   store(sums, lanes, right.result());
   return true;
 }
+
+/// A chain of one term is that exact product, unless it is subnormal and so may have to be cut.
+/// False, with the sums unfinished, if one is.
+bool multiply_outer(const Product& product) {
+  const Floats d;
+  const auto least = hn::Set(d, std::numeric_limits<f32>::min());
+  auto is_cut = hn::Lt(least, least);
+  for (i64 row = 0; row < product.rows; ++row) {
+    const f32 factor = get<f32>(product.a.row(row));
+    for (i64 i = 0; i < 2 * product.panels; ++i) {
+      const auto b = load(d, product.b.data + i / 2 * product.panel_stride, i % 2 * lanes);
+      const auto exact = hn::Mul(hn::Set(d, factor), b);
+      const auto is_small = hn::Lt(hn::Abs(exact), least);
+      is_cut = hn::Or(is_cut, hn::AndNot(hn::Eq(exact, hn::Zero(d)), is_small));
+      store(product.sums.row(row), i * lanes, exact);
+    }
+  }
+  return hn::AllFalse(d, is_cut);
+}
 #else
+bool multiply_outer(const Product& /*product*/) { return false; }
+
 template <i32 least>
 void find_exponents(std::byte* /*to*/, const std::byte* /*from*/, i64 /*count*/,
                     bool /*of_panels*/) {}
@@ -182,6 +203,7 @@ HWY_INLINE void step_rows(Rows sums, Rows a, i64 rows, Rows b, i64 exponents, i6
 
 void multiply(const Product& product, Prefetcher& prefetcher, i32 least) {
   constexpr i64 panel_bytes = 2 * lanes * bytes_of<f32>;
+  if (product.depth == 1 && !product.resumes && multiply_outer(product)) return;
   const i64 whole = product.depth / group * group;
   for (i64 panel = 0; panel < product.panels; ++panel) {
     const Rows b{product.b.data + panel * product.panel_stride, panel_bytes};

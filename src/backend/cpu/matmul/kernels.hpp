@@ -31,6 +31,8 @@ struct Product {
   bool resumes;        ///< Otherwise the chains start here, and `sums` is not read.
   /// For the group step: the bytes from an element of a or b to what `find_exponents` wrote for it.
   std::int64_t exponents = 0;
+  /// For `fma` steps: `sums` is the result itself, so they are stored as `finish` would store them.
+  bool finishes = false;
 };
 
 struct MatmulKernels {

@@ -83,21 +83,30 @@ TileMultiplier::TileMultiplier(const MatmulSetup& setup)
   sums_ = bias_ + row_bytes;
 }
 
-void TileMultiplier::run(const Matrices& matrices, Range rows, Range columns) {
+void TileMultiplier::run(const Matrices& matrices, Range rows, Range columns, std::int64_t depth) {
   matrices_ = matrices;
   rows_ = rows;
   columns_ = columns;
-  for (std::int64_t row = 0; task_.k == 0 && row < rows.count; ++row) {
+  depth_ = depth;
+  for (std::int64_t row = 0; depth == 0 && row < rows.count; ++row) {
     std::memset(sums_, 0, columns.count * size_);
     write_band({row, 1});
   }
-  for (std::int64_t chain = 0; chain < task_.chains(); ++chain) {
+  for (std::int64_t chain = 0; chain * task_.block < depth; ++chain) {
     const std::int64_t first = chain * task_.block;
-    const std::int64_t end = first + std::min(task_.block, task_.k - first);
+    const std::int64_t end = first + std::min(task_.block, depth - first);
     for (std::int64_t k = first; k < end; k += setup_.tiling.slice) {
       add_slice(chain, {k, std::min(setup_.tiling.slice, end - k)});
     }
   }
+}
+
+/// Whether the kernel's sums are the results, and can go straight from registers to their place.
+bool TileMultiplier::can_write_at_once() const {
+  return depth_ <= std::min(setup_.tiling.slice, task_.block) && !task_.bias &&
+         task_.step != graph::MatmulStep::Group && setup_.tiling.route == MatmulRoute::Packed &&
+         !setup_.result.conversion.is_needed() && task_.result.column_stride == size_ &&
+         columns_.count % kernels_.panel_width == 0;
 }
 
 void TileMultiplier::add_slice(std::int64_t chain, Range terms) {
@@ -105,18 +114,24 @@ void TileMultiplier::add_slice(std::int64_t chain, Range terms) {
   for (std::int64_t first = 0; first < rows_.count; first += setup_.tiling.band) {
     const Range band{first, std::min(setup_.tiling.band, rows_.count - first)};
     pack_band({rows_.first + first, band.count}, terms);
-    const Product product{.sums = sums_of(std::popcount(static_cast<std::uint64_t>(chain)), band),
-                          .a = {band_, band_pitch_ * size_},
-                          .rows = band.count,
-                          .depth = terms.count,
-                          .resumes = terms.first != chain * task_.block,
-                          .exponents = exponents_};
+    Product product{.sums = sums_of(std::popcount(static_cast<std::uint64_t>(chain)), band),
+                    .a = {band_, band_pitch_ * size_},
+                    .rows = band.count,
+                    .depth = terms.count,
+                    .resumes = terms.first != chain * task_.block,
+                    .exponents = exponents_,
+                    .finishes = can_write_at_once()};
+    if (product.finishes) {
+      product.sums = {element(matrices_.result, task_.result, rows_.first + first, columns_.first),
+                      task_.result.row_stride};
+    }
     const std::int64_t streamed = stream(product, terms);
     if (streamed < panels) {
       multiply_panels(product, terms, {streamed, panels - streamed}, first == 0);
     }
-    if (terms.end() % task_.block == 0 || terms.end() == task_.k) join_subtrees(chain, band);
-    if (terms.end() == task_.k) write_band(band);
+    if (product.finishes) continue;
+    if (terms.end() % task_.block == 0 || terms.end() == depth_) join_subtrees(chain, band);
+    if (terms.end() == depth_) write_band(band);
   }
 }
 
@@ -217,7 +232,7 @@ void TileMultiplier::pack_panels(std::byte* packed, Range panels, Range terms) {
 void TileMultiplier::join_subtrees(std::int64_t chain, Range band) {
   const auto bits = static_cast<std::uint64_t>(chain);
   const int top = std::popcount(bits);
-  const int bottom = chain + 1 == task_.chains() ? 0 : top - std::countr_one(bits);
+  const int bottom = chain + 1 == ceil_div(depth_, task_.block) ? 0 : top - std::countr_one(bits);
   const std::int64_t count = round_up(columns_.count, kernels_.panel_width);
   for (std::int64_t row = 0; row < band.count; ++row) {
     for (int level = top; level > bottom; --level) {

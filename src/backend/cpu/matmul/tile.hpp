@@ -45,9 +45,11 @@ class TileMultiplier {
  public:
   explicit TileMultiplier(const MatmulSetup& setup);
 
-  void run(const Matrices& matrices, Range rows, Range columns);
+  /// It takes the first `depth` terms of the task's k.
+  void run(const Matrices& matrices, Range rows, Range columns, std::int64_t depth);
 
  private:
+  bool can_write_at_once() const;
   void add_slice(std::int64_t chain, Range terms);
   std::int64_t stream(Product product, Range terms);
   void multiply_panels(Product product, Range terms, Range panels, bool packs);
@@ -79,6 +81,7 @@ class TileMultiplier {
   Matrices matrices_{};
   Range rows_;
   Range columns_;
+  std::int64_t depth_ = 0;
   Prefetcher prefetcher_;
 };
 

@@ -38,6 +38,10 @@ graph::MatmulTask transposed(graph::MatmulTask task);
 MatmulTiling choose_tiling(const graph::MatmulTask& task, const backend::TuningConfig& config,
                            const MatmulKernels& kernels);
 
+/// If the result is too small to give each thread a tile of a good size, k is cut into *splits*,
+/// each a subtree of chains. This gives the terms in one, or all of k.
+std::int64_t choose_split(const graph::MatmulTask& task, const MatmulTiling& unsplit);
+
 std::string to_string(const MatmulTiling& tiling);
 
 }  // namespace treefold::cpu

@@ -71,8 +71,14 @@ class Job {
     return std::ranges::any_of(shares(), [&](Share& share) { return run_one_of(share); });
   }
 
-  void drain() {
-    const int own = shares_ == 1 ? 0 : arrivals_.fetch_add(1, std::memory_order_relaxed);
+  /// A thread starts on the same share in every job if it can, since its caches may still hold
+  /// what it touched there.
+  void drain(int thread) {
+    int own = thread % shares_;
+    for (int tries = 1; tries < shares_ && (started_.fetch_or(1U << own) >> own & 1U) != 0;
+         ++tries) {
+      own = (own + 1) % shares_;
+    }
     for (int i = 0; i < shares_; ++i) {
       while (run_one_of(storage_[(own + i) % shares_])) {
       }
@@ -109,7 +115,7 @@ class Job {
   std::array<Share, most_shares> storage_;
   int shares_;
   const std::function<void(Item)>& body_;
-  std::atomic<int> arrivals_ = 0;
+  std::atomic<std::uint32_t> started_ = 0;  ///< A bit for each share.
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
 };
@@ -141,7 +147,7 @@ class Pool {
     job_ = &job;
     state_.store(std::min(helpers, workers_) * free_seat);
     if (sleepers_.load() > std::max(0, workers_ - helpers)) wake_one();
-    job.drain();
+    job.drain(0);
     state_.fetch_and(free_seat - 1);
     const auto all_left = [&] { return state_.load(std::memory_order_acquire) == 0; };
     if (!spin_until(10 * spin_time, all_left)) {
@@ -158,7 +164,8 @@ class Pool {
     if (workers_ >= count) return;
     const SignalsBlocked blocked;
     try {
-      for (; workers_ < count; ++workers_) std::thread([this] { serve(); }).detach();
+      for (; workers_ < count; ++workers_)
+        std::thread([this, number = workers_ + 1] { serve(number); }).detach();
     } catch (const std::exception&) {
       // Safe to ignore: the job runs on the threads that there are.
     }
@@ -193,13 +200,13 @@ class Pool {
     }
   }
 
-  [[noreturn]] void serve() {
+  [[noreturn]] void serve(int number) {
     pthread_setname_np(pthread_self(), "treefold");
     const DefaultFloatEnvironment environment;
     for (;; sleep()) {
       adopt_process_affinity();
       while (spin_until(spin_time, [&] { return take_seat(); })) {
-        job_->drain();
+        job_->drain(number);
         state_.fetch_sub(1, std::memory_order_release);
       }
     }

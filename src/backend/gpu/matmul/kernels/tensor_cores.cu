@@ -217,7 +217,8 @@ matmul(TF_MATMUL_POINTERS, const TF_GRID_CONSTANT Arguments arguments) {
     for_each_item(p, [&](const Item& item) {
       const int row = (int)item.row + 16 * warp;
       const bool has_rows = 16 * warp < TF_TILE_M && row < p->m;
-      f32 sums[TF_SUMS], held[TF_HELD_LEVELS * TF_SUMS + 1];
+      // No step reads these zeros. They show the compiler that the last item's values are dead.
+      f32 sums[TF_SUMS] = {}, held[TF_HELD_LEVELS * TF_SUMS + 1] = {};
       u32 chain = 0;
       for (int left = (int)(item.end - item.begin); left > 0; left -= (int)p->chain_length) {
         // The first chain of a pair runs where it would come to rest, in the tree's lowest level.
