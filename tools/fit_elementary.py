@@ -41,13 +41,14 @@ def over_root(f: Function) -> Function:
 tanh_of_root, sin_of_root, erf_of_root = over_root(mp.tanh), over_root(mp.sin), over_root(mp.erf)
 
 # The function, the weight that makes the error relative, the interval, and the terms for each type.
-PROBLEMS: dict[str, tuple[Function, Function, tuple[float, float], tuple[int, int]]] = {
+PROBLEMS: dict[str, tuple[Function, Function, tuple[float, float], tuple[int, ...]]] = {
     "exp": (
         lambda r: (mp.expm1(r) - r) / r**2,
         lambda r: r**2 / mp.exp(r),
         (-0.3466, 0.3466),
         (5, 10),
     ),
+    "attention weight": (lambda r: (2**r - 1) / r, lambda r: r / 2**r, (-0.5, 0.5), (3,)),
     "log": (
         lambda f: (mp.log1p(f) - f) / f**2,
         lambda f: f**2 / mp.log1p(f),
@@ -96,7 +97,7 @@ PROBLEMS: dict[str, tuple[Function, Function, tuple[float, float], tuple[int, in
 def main() -> None:
     mp.mp.prec = 300
     for name, (f, weight, span, terms) in PROBLEMS.items():
-        for count, bits in zip(terms, (24, 53), strict=True):
+        for count, bits in zip(terms, (24, 53), strict=False):
             literals = [re.sub(r"\.?0*p", "p", c.hex()) for c in fit(f, weight, span, count, bits)]
             print(f"{name}, {bits} bits:", *literals)
 

@@ -1,4 +1,5 @@
 target_sources(treefold PRIVATE
+  attention_task.cpp
   fold_task.cpp
   graph.cpp
   layout.cpp
