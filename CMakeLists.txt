@@ -7,7 +7,7 @@ option(TREEFOLD_BUILD_BENCHMARKS "Build the C++ benchmarks" OFF)
 option(TREEFOLD_USE_MPI "Build the MPI component if MPI is installed" ON)
 option(TREEFOLD_BUILD_FUZZERS "Build the libFuzzer programs; needs Clang" OFF)
 option(TREEFOLD_FETCH "Download the dependencies that are not installed" ON)
-option(TREEFOLD_BATCH "Compile the sources of each folder together" OFF)
+option(TREEFOLD_BATCH "Compile the sources of each folder together" ON)
 option(TREEFOLD_WERROR "Treat warnings as errors" OFF)
 set(TREEFOLD_SANITIZE "" CACHE STRING "Sanitizers to build with: address,undefined or thread")
 

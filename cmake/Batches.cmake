@@ -2,8 +2,7 @@
 # of the time for a file goes to the headers that its neighbours include too, and a batch
 # parses those once. A source with flags of its own stays apart.
 #
-# Two files in a batch cannot use one name in their unnamed namespaces. TREEFOLD_UNBATCHED lists
-# folders to leave out for that reason, spelled as in src_backend_cpu.
+# So two files of one folder cannot use one name in their unnamed namespaces.
 function(treefold_batch_target target)
   get_target_property(sources ${target} SOURCES)
   get_target_property(home ${target} SOURCE_DIR)
@@ -13,9 +12,7 @@ function(treefold_batch_target target)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
     string(MAKE_C_IDENTIFIER ${folder} batch)
-    if(NOT batch IN_LIST TREEFOLD_UNBATCHED)
-      set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${batch})
-    endif()
+    set_property(SOURCE ${source} TARGET_DIRECTORY ${target} PROPERTY UNITY_GROUP ${batch})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()

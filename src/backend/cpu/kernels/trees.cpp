@@ -31,14 +31,20 @@ FoldKernel kernel(bool along) {
 
 template <Tree tree>
 FoldKernel find_source(DType source, DType type, bool along) {
-  switch (source) {
-    case DType::Float64: return kernel<tree, DType::Float64, f64>(along);
-    case DType::Float32:
-      return type == DType::Float64 ? kernel<tree, DType::Float32, f64>(along)
-                                    : kernel<tree, DType::Float32>(along);
-    case DType::Float16: return kernel<tree, DType::Float16>(along);
-    case DType::BFloat16: return kernel<tree, DType::BFloat16>(along);
-    default: no_such_kernel();
+  if (source == type) {
+    return type == DType::Float64 ? kernel<tree, DType::Float64, f64>(along)
+                                  : kernel<tree, DType::Float32>(along);
+  }
+  // Each kernel takes seconds to compile, and for these a separate conversion costs little.
+  if constexpr (tree == Tree::Product || HWY_TARGET == HWY_SCALAR) {
+    return {};
+  } else {
+    switch (source) {
+      case DType::Float32: return kernel<tree, DType::Float32, f64>(along);
+      case DType::Float16: return kernel<tree, DType::Float16>(along);
+      case DType::BFloat16: return kernel<tree, DType::BFloat16>(along);
+      default: no_such_kernel();
+    }
   }
 }
 

@@ -39,7 +39,7 @@ HWY_INLINE V step(V a, V b, V c) {
 
 /// A NaN becomes canonical, and -0 becomes +0.
 template <typename V>
-HWY_INLINE V canonical(V sum) {
+HWY_INLINE V as_result(V sum) {
   using T = hn::TFromV<V>;
   if constexpr (std::is_integral_v<T>) {
     return sum;
@@ -67,7 +67,7 @@ struct Sums {
     TREEFOLD_UNROLL
     for (i64 i = 0; i < 2 * rows; ++i) {
       const auto sum = vectors[i / 2][i % 2];
-      store(to.row(i / 2), i % 2 * lanes_of<D>, finishes ? canonical(sum) : sum);
+      store(to.row(i / 2), i % 2 * lanes_of<D>, finishes ? as_result(sum) : sum);
     }
   }
 };
@@ -110,7 +110,7 @@ void multiply_outer(const Product product) {
       const std::byte* b = product.b.data + panel * product.panel_stride;
       for (const i64 i : {i64{0}, lanes}) {
         store(product.sums.row(row), 2 * panel * lanes + i,
-              canonical(step(factor, load(d, b, i), hn::Zero(d))));
+              as_result(step(factor, load(d, b, i), hn::Zero(d))));
       }
     }
   }
@@ -241,7 +241,7 @@ void finish(std::byte* to, const std::byte* sums, const std::byte* bias, i64 cou
     if constexpr (!std::is_integral_v<T>) {
       sum = hn::IfThenZeroElse(hn::Le(hn::Abs(sum), hn::Set(d, static_cast<T>(vanishing))), sum);
     }
-    store(to, i, canonical(sum));
+    store(to, i, as_result(sum));
   };
   i64 i = 0;
   for (; i + lanes_of<Tag<T>> <= count; i += lanes_of<Tag<T>>) finish_at(Tag<T>(), i);

@@ -118,8 +118,11 @@ FoldChoice choose_fold(const graph::FoldTask& task, Value fold, const Instructio
     const Value narrow = graph[value].op == Op::Cast ? graph[value].args[0] : value;
     const bool halved =
         is_float(graph[narrow].type) && 2 * size_of(graph[narrow].type) == size_of(node.type);
-    const Value source = halved ? narrow : value;
-    return {name, isa.tree(kind, graph[source].type, node.type, along), {source}, fields};
+    if (halved) {
+      const FoldKernel widening = isa.tree(kind, graph[narrow].type, node.type, along);
+      if (widening.fold != nullptr) return {name, widening, {narrow}, fields};
+    }
+    return {name, isa.tree(kind, node.type, node.type, along), {value}, fields};
   };
   const auto extremum = [&](std::string_view name, Value value) -> FoldChoice {
     const Value source = before_widening(graph, value);
