@@ -13,7 +13,14 @@
 namespace treefold::graph {
 namespace {
 
-enum DomainAxis : std::uint8_t { BatchAxis, KeyHeadAxis, GroupAxis, QueryAxis, KeyAxis, SizeAxis };
+enum AttentionAxis : std::uint8_t {
+  BatchAxis,
+  KeyHeadAxis,
+  GroupAxis,
+  QueryAxis,
+  KeyAxis,
+  SizeAxis
+};
 
 bool has_a_row_per_key(AttentionRole role) {
   using enum AttentionRole;
@@ -24,8 +31,8 @@ bool has_a_column_per_key(AttentionRole role) {
   return role == AttentionRole::Mask || role == AttentionRole::ScoreGradient;
 }
 
-DomainAxis row_axis(AttentionRole role) { return has_a_row_per_key(role) ? KeyAxis : QueryAxis; }
-DomainAxis column_axis(AttentionRole role) {
+AttentionAxis row_axis(AttentionRole role) { return has_a_row_per_key(role) ? KeyAxis : QueryAxis; }
+AttentionAxis column_axis(AttentionRole role) {
   return has_a_column_per_key(role) ? KeyAxis : SizeAxis;
 }
 
@@ -38,7 +45,7 @@ TaskOperand heads_over_domain(const AttentionTask& task, AttentionRole role) {
                   .shape = Dims::filled(SizeAxis + 1, 1),
                   .byte_strides = Dims::filled(SizeAxis + 1, 0),
                   .byte_swapped = operand.byte_swapped};
-  const auto set = [&](DomainAxis axis, std::int64_t length, std::int64_t stride) {
+  const auto set = [&](AttentionAxis axis, std::int64_t length, std::int64_t stride) {
     view.shape[axis] = length;
     view.byte_strides[axis] = length > 1 ? stride : 0;
   };
