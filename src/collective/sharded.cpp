@@ -31,7 +31,7 @@ std::vector<std::byte> bytes_of(const runtime::PartialHeader& header) {
 
 ShardSummary summarize(const runtime::Shard& shard) {
   ShardSummary summary{shard.length, digest_of(bytes_of(shard.header)), 0};
-  if (shard.call.op != Reduction::LogProb) return summary;
+  if (!shard.header.options().ids) return summary;
   const TensorView& given = shard.call.inputs.back();
   const Dims rows = reduced_shape(shard.call.shape, shard.call.reduced, /*keepdims=*/true);
   const Tensor ids = copy_to(given.broadcast_to(rows), {}, shard.execution.stream);

@@ -59,11 +59,7 @@ void bind_input(Call& call, std::string_view name, TensorView view, bool per_res
 
 void check_decomposed(Call& call, const TensorView& x, const ReduceOptions& options) {
   bind_inputs(call, x, options);
-  Sources sources{call.graph.input(x.dtype)};
-  for_each_tensor_option(options, [&](const OptionInfo& option, const TensorView& view) {
-    sources.options[option.name] =
-        call.graph.input(view.dtype, option.per_result ? Scope::Row : Scope::Element);
-  });
+  const Sources sources = add_sources(call.graph, x.dtype, options);
   const bool same_shape = keeps_shape(call.op);
   const Dims shape =
       same_shape ? call.shape : reduced_shape(call.shape, call.reduced, options.keepdims);
@@ -94,6 +90,15 @@ void bind_inputs(Call& call, const TensorView& x, const ReduceOptions& options) 
     if (is_weight) refuse_ambiguous_weight(call, option.name, view.shape);
     bind_input(call, option.name, view, option.per_result);
   });
+}
+
+Sources add_sources(graph::Graph& graph, DType input, const ReduceOptions& options) {
+  Sources sources{graph.input(input)};
+  for_each_tensor_option(options, [&](const OptionInfo& option, const TensorView& view) {
+    sources.options[option.name] =
+        graph.input(view.dtype, option.per_result ? Scope::Row : Scope::Element);
+  });
+  return sources;
 }
 
 std::vector<graph::Value> decompose(graph::Graph& graph, Reduction op, const Sources& sources,

@@ -29,6 +29,9 @@ void bind_inputs(Call& call, const TensorView& x, const ReduceOptions& options);
 /// The axes of `shape` that the op reduces: `axes`, or else its default.
 AxisSet reduced_axes(Reduction op, const Axes& axes, const Dims& shape);
 
+/// Adds an input to `graph` for each tensor of a call, in the order of `Call::inputs`.
+Sources add_sources(graph::Graph& graph, DType input, const ReduceOptions& options);
+
 /// Adds an op with checked options to `graph`, and returns its results in their final types.
 ///
 /// `length` is the number of positions in a row. Extrema refuse a length of 0; since an empty

@@ -1,6 +1,7 @@
 // Least and greatest elements, and their indices.
 #include "core/fail.hpp"
 #include "numerics/types.hpp"
+#include "ops/gradient_rule.hpp"
 #include "ops/table.hpp"
 
 namespace treefold::ops {
@@ -47,6 +48,24 @@ Terms absmax(Decomposer& op) {
                    is_float(input) ? op.own_type() : numerics::unsigned_type(input))};
 }
 
+Term tied_share(const Differentiator& op, Combiner combiner, Term value, int result = 0) {
+  return share_among_ties(op, op.incoming(result), value, op.fold_counted(combiner, value));
+}
+
+template <Combiner combiner>
+Gradients extremum_gradient(const Differentiator& op) {
+  return {{"x", tied_share(op, combiner, op.x())}};
+}
+
+Gradients minmax_gradient(const Differentiator& op) {
+  const Term of_least = tied_share(op, Combiner::Min, op.x(), 0);
+  return {{"x", of_least + tied_share(op, Combiner::Max, op.x(), 1)}};
+}
+
+Gradients absmax_gradient(const Differentiator& op) {
+  return {{"x", times_sign(tied_share(op, Combiner::Max, abs(op.x())), op.real(op.x()))}};
+}
+
 /// The best value, and its index.
 Terms best(const Decomposer& op, Combiner combiner) {
   require_elements(op);
@@ -72,10 +91,22 @@ Terms with_index(Decomposer& op) {
   return {op.result(value, op.own_type()), op.index_result(found[1], op.options().index_dtype)};
 }
 
+/// All of the gradient goes to the element whose index was returned.
+Gradients with_index_gradient(const Differentiator& op) {
+  const Term is_chosen = equal(op.position(), op.saved(1).as(DType::Int64));
+  return {{"x", select(is_chosen, op.incoming(), op.incoming().like(0))}};
+}
+
 }  // namespace
 
 std::vector<OpRow> extremum_ops() {
   using enum Reduction;
+  static constexpr GradientRule of_min{extremum_gradient<Combiner::Min>};
+  static constexpr GradientRule of_max{extremum_gradient<Combiner::Max>};
+  static constexpr GradientRule of_minmax{minmax_gradient};
+  static constexpr GradientRule of_absmax{absmax_gradient};
+  static constexpr GradientRule of_indexed{
+      .formula = with_index_gradient, .reads_input = false, .reads_results = true};
   const auto indexed = [](Reduction id, std::string_view name) {
     return OpInfo{.id = id,
                   .name = name,
@@ -83,14 +114,14 @@ std::vector<OpRow> extremum_ops() {
                   .results = {"values", "indices"}};
   };
   return {
-      {{Min, "min"}, least},
-      {{Max, "max"}, greatest},
-      {{.id = MinMax, .name = "minmax", .results = {"min", "max"}}, minmax},
-      {{AbsMax, "absmax"}, absmax},
-      {{ArgMin, "argmin"}, index_alone<Combiner::ArgMin>},
-      {{ArgMax, "argmax"}, index_alone<Combiner::ArgMax>},
-      {indexed(MinWithIndex, "min_with_index"), with_index<Combiner::ArgMin>},
-      {indexed(MaxWithIndex, "max_with_index"), with_index<Combiner::ArgMax>},
+      {{Min, "min"}, least, &of_min},
+      {{Max, "max"}, greatest, &of_max},
+      {{.id = MinMax, .name = "minmax", .results = {"min", "max"}}, minmax, &of_minmax},
+      {{AbsMax, "absmax"}, absmax, &of_absmax},
+      {{ArgMin, "argmin"}, index_alone<Combiner::ArgMin>, &zero_gradient},
+      {{ArgMax, "argmax"}, index_alone<Combiner::ArgMax>, &zero_gradient},
+      {indexed(MinWithIndex, "min_with_index"), with_index<Combiner::ArgMin>, &of_indexed},
+      {indexed(MaxWithIndex, "max_with_index"), with_index<Combiner::ArgMax>, &of_indexed},
   };
 }
 

@@ -183,6 +183,7 @@ std::vector<OpRow> product_ops() {
                     .required = 1,
                     .keywords = {"dtype"},
                     .result_shape = ResultShape::Own},
+           .gradient = &matmul_gradient,
            .kernel = {check, make_product}}};
 }
 

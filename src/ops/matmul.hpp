@@ -23,4 +23,7 @@ struct MatmulArithmetic {
 /// For factors of type `input`. Throws if `dtype`, `accumulate` or `block` cannot go with it.
 MatmulArithmetic matmul_arithmetic(DType input, const ReduceOptions& options);
 
+struct GradientRule;
+extern const GradientRule matmul_gradient;
+
 }  // namespace treefold::ops

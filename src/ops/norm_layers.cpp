@@ -9,6 +9,7 @@
 #include <cmath>
 
 #include "core/fail.hpp"
+#include "ops/gradient_rule.hpp"
 #include "ops/table.hpp"
 
 namespace treefold::ops {
@@ -42,12 +43,25 @@ Term weighted_first(Term x, Term r, Term down, Term weight) {
   return x * lift * (weight / lift * down * r);
 }
 
-/// `x * r * down * weight + bias`, where `down` is a power of two.
+/// A row before its weight and bias: `x * r * down`, where `down` is a power of two.
+struct Normalized {
+  Term x;
+  Term r;
+  std::optional<Term> down;
+  /// With the row's statistics held still, its value changes with the input by `slope * scale`.
+  Term slope;
+  std::optional<Term> scale;
+
+  Term value() const { return down ? x * r * *down : x * r; }
+};
+
+/// Applies the weight and the bias.
 ///
 /// A large weight can bring back a normalised value that underflowed, or overflow where the bias
 /// would have brought it back. Rows with such a weight redo just those elements.
-Terms finish_layer(const Decomposer& op, Term x, Term r, std::optional<Term> down = {}) {
-  const Term y = down ? x * r * *down : x * r;
+Terms finish_layer(const Decomposer& op, const Normalized& row) {
+  const auto [x, r, down, slope, scale] = row;
+  const Term y = row.value();
   const auto given_weight = op.tensor("weight");
   const auto bias = op.tensor("bias");
   const auto plus_bias = [&](Term value) { return bias ? value + op.real(*bias) : value; };
@@ -71,12 +85,26 @@ Terms finish_layer(const Decomposer& op, Term x, Term r, std::optional<Term> dow
   return {op.real_result(select_rarely(is_large, careful, usual))};
 }
 
-Terms rms_norm(Decomposer& op) {
+/// With h for the gradient of the normalised row y, that of the input is h less its parts along y
+/// and, if the row `is_centered`, along the constant row, times the slope. These sums use y, not x,
+/// since y is near 1 whatever the row's size.
+Gradients layer_gradients(const Differentiator& op, const Normalized& row, bool is_centered) {
+  const Term y = row.value();
+  const auto weight = op.tensor("weight");
+  const Term h = weight ? op.incoming() * op.real(*weight) : op.incoming();
+  const Term along_y = y * op.mean(h * y);
+  const Term sloped = ((is_centered ? h - op.mean(h) : h) - along_y) * row.slope;
+  return {{"x", row.scale ? sloped * *row.scale : sloped},
+          {"weight", op.incoming() * y},
+          {"bias", op.incoming()}};
+}
+
+Normalized by_root_mean_square(const Decomposer& op) {
   const double given_eps = checked_eps(op, 1e-6);
   const Term eps = op.real_option("eps", given_eps);
   const Term x = op.real(op.x());
   const Term padded = op.mean(square(x)) + eps;
-  if (!op.can_leave_range()) return finish_layer(op, x, 1 / sqrt(padded));
+  if (!op.can_leave_range()) return {x, 1 / sqrt(padded), {}, 1 / sqrt(padded), {}};
 
   // Small elements are scaled up before they are normalised, but large ones are scaled down after,
   // since their small neighbours would otherwise underflow.
@@ -87,7 +115,13 @@ Terms rms_norm(Decomposer& op) {
   const Term down = select_rarely(greatest < padded, x.like(1 / step), one);
   const Term scale = down * up;
   const Term r = 1 / sqrt(op.mean(square(x * scale)) + scaled_eps(op, given_eps, scale));
-  return finish_layer(op, x * up, r, down);
+  return {x * up, r, down, r, scale};
+}
+
+Terms rms_norm(Decomposer& op) { return finish_layer(op, by_root_mean_square(op)); }
+
+Gradients rms_norm_gradient(const Differentiator& op) {
+  return layer_gradients(op, by_root_mean_square(op), /*is_centered=*/false);
 }
 
 /// What `layer_norm` subtracts from a row, and then multiplies it by.
@@ -133,7 +167,7 @@ Correction correction_for(const Decomposer& op, Term x, double given_eps) {
           select_rarely(is_suspect, scale, x.like(1))};
 }
 
-Terms layer_norm(Decomposer& op) {
+Normalized by_deviation(const Decomposer& op) {
   const double given_eps = checked_eps(op, 1e-5);
   const Term x = op.real(op.x());
   const auto [is_needed, shift, scale] = correction_for(op, x, given_eps);
@@ -143,12 +177,27 @@ Terms layer_norm(Decomposer& op) {
   // Only a constant row can have nothing under the root, and that must give 0, not 0 / 0.
   const Term root = sqrt(padded);
   const Term r = 1 / select_rarely(is_needed, select(equal(padded, 0), x.like(1), root), root);
-  return finish_layer(op, centered, r);
+  // Scaling a constant row down has lost its `eps`, which alone decides its slope.
+  const Term has_lost_eps = (scale < 1) & (padded < op.range().least_normal);
+  const Term unscaled = 1 / sqrt(op.real_option("eps", given_eps));
+  return {centered,
+          r,
+          {},
+          select_rarely(is_needed, select(has_lost_eps, unscaled, r), r),
+          select_rarely(is_needed, select(has_lost_eps, x.like(1), scale), x.like(1))};
+}
+
+Terms layer_norm(Decomposer& op) { return finish_layer(op, by_deviation(op)); }
+
+Gradients layer_norm_gradient(const Differentiator& op) {
+  return layer_gradients(op, by_deviation(op), /*is_centered=*/true);
 }
 
 }  // namespace
 
 std::vector<OpRow> norm_layer_ops() {
+  static constexpr GradientRule of_rms_norm{rms_norm_gradient};
+  static constexpr GradientRule of_layer_norm{layer_norm_gradient};
   const auto layer = [](Reduction id, std::string_view name,
                         const std::vector<std::string_view>& parameters) {
     return OpInfo{.id = id,
@@ -159,8 +208,9 @@ std::vector<OpRow> norm_layer_ops() {
                   .result_shape = ResultShape::OfInput};
   };
   return {
-      {layer(Reduction::RmsNorm, "rms_norm", {"weight", "eps", "axis"}), rms_norm},
-      {layer(Reduction::LayerNorm, "layer_norm", {"weight", "bias", "eps", "axis"}), layer_norm},
+      {layer(Reduction::RmsNorm, "rms_norm", {"weight", "eps", "axis"}), rms_norm, &of_rms_norm},
+      {layer(Reduction::LayerNorm, "layer_norm", {"weight", "bias", "eps", "axis"}), layer_norm,
+       &of_layer_norm},
   };
 }
 

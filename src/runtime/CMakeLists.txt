@@ -1,6 +1,7 @@
 target_sources(treefold PRIVATE
   check.cpp
   devices.cpp
+  gradients.cpp
   partial/bytes.cpp
   partial/header.cpp
   partial/partial.cpp

@@ -39,21 +39,26 @@ std::shared_ptr<const Plan::Impl> make_plan(Reduction op, const TensorView& x,
 
 }  // namespace
 
+void runtime::add_call(PlanKey& key, Reduction op, const TensorView& x,
+                       const ReduceOptions& options) {
+  key.add(op);
+  key.add(x);
+  for_each_execution_option(
+      options, [&](const OptionInfo& /*option*/, const auto& field) { key.add(field); });
+  key.add(options.out.size());
+  for (const TensorView& out : options.out) key.add(out);
+  // Most calls give few options. The address of a name is a shorter label than its letters.
+  ops::for_each_given_option(options, [&](const OptionInfo& option, const auto& value) {
+    key.add(option.name.data());
+    key.add(value);
+  });
+}
+
 std::shared_ptr<const runtime::Steps> runtime::steps_of_call(Reduction op, const TensorView& x,
                                                              const ReduceOptions& options) {
   const auto write_key = [&](PlanKey& key) {
     key.add(PlanOf::Call);
-    key.add(op);
-    key.add(x);
-    for_each_execution_option(
-        options, [&](const OptionInfo& /*option*/, const auto& field) { key.add(field); });
-    key.add(options.out.size());
-    for (const TensorView& out : options.out) key.add(out);
-    // Most calls give few options. The address of a name is a shorter label than its letters.
-    ops::for_each_given_option(options, [&](const OptionInfo& option, const auto& value) {
-      key.add(option.name.data());
-      key.add(value);
-    });
+    add_call(key, op, x, options);
   };
   return PlanCache::of_this_thread().get(write_key, [&] { return make_plan(op, x, options); });
 }

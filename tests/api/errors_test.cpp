@@ -71,8 +71,7 @@ TEST_F(Errors, OptionsThatDoNotApply) {
 }
 
 TEST_F(Errors, Numbers) {
-  EXPECT_TRUE(refuses(Norm, x, {.ord = 3}, InvalidArgument, "order 3"));
-  EXPECT_TRUE(refuses(Norm, x, {.ord = -INFINITY}, InvalidArgument, "order -inf"));
+  EXPECT_TRUE(refuses(Norm, x, {.ord = NAN}, InvalidArgument, "`ord` must be a number"));
   EXPECT_TRUE(refuses(Var, x, {.correction = NAN}, InvalidArgument, "nan"));
   EXPECT_TRUE(refuses(RmsNorm, x, {.eps = -1}, InvalidArgument, "-1"));
   EXPECT_TRUE(refuses(RmsNorm, x, {.eps = NAN}, InvalidArgument, "nan"));

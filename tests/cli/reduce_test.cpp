@@ -52,7 +52,8 @@ TEST_F(Reduce, WritesTheBitsOfTheLibraryForEveryOp) {
       field = value;
     };
     if (op == Reduction::Dot) with(" --other row.npy", options.other, row.view());
-    if (op == Reduction::LogProb) with(" --ids ids.npy", options.ids, ids.view());
+    if (op == Reduction::LogProb || op == Reduction::CrossEntropy)
+      with(" --ids ids.npy", options.ids, ids.view());
     if (op == Reduction::RmsNorm) with(" --weight row.npy", options.weight, row.view());
     if (op == Reduction::RmsNorm) with(" --eps 0.5", options.eps, 0.5);
     if (op == Reduction::LayerNorm) with(" --bias row.npy", options.bias, row.view());

@@ -52,6 +52,7 @@ void takes_a_sharded_vocabulary(Group& group) {
   const Tensor logits = random_tensor({BFloat16, {6, 203}}, 1, Values::Moderate);
   const Tensor ids = vector_of(Int64, {0, 202, 77, 128, 203, -1});
   expect_unsharded(group, LogProb, logits, 1, {.ids = ids}, 2);
+  expect_unsharded(group, CrossEntropy, logits, 1, {.ids = ids, .temperature = 2}, 2);
   if (!has_gpu(group)) expect_unsharded(group, Dot, logits, 1, {.other = logits}, 3);
 }
 

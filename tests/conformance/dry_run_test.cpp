@@ -106,7 +106,8 @@ Plan prepare_without_data(const Case& test_case, Device device) {
   options.tune = TuneMode::Off;
   if (test_case.where) options.where = lay_out({DType::Bool, *test_case.where}, {});
   if (test_case.op == Reduction::Dot) options.other = x;
-  if (test_case.op == Reduction::LogProb) options.ids = lay_out({DType::Int64, {}}, {});
+  if (test_case.op == Reduction::LogProb || test_case.op == Reduction::CrossEntropy)
+    options.ids = lay_out({DType::Int64, {}}, {});
   return prepare(test_case.op, x, options);
 }
 
@@ -123,7 +124,8 @@ void expect_sound(const Case& test_case, Device device) {
     }
     if (device == Device{}) return;
     alignas(64) static char nowhere = 0;
-    const bool has_second = test_case.op == Reduction::Dot || test_case.op == Reduction::LogProb;
+    const bool has_second = test_case.op == Reduction::Dot || test_case.op == Reduction::LogProb ||
+                            test_case.op == Reduction::CrossEntropy;
     const std::vector<const void*> inputs(1 + (has_second ? 1 : 0) + (test_case.where ? 1 : 0),
                                           &nowhere);
     plan.run(inputs, std::vector<void*>(plan.results().size(), &nowhere), &nowhere);

@@ -31,7 +31,7 @@ std::string golden_line(Reduction op, DType type, Reduce reduce_with) {
 
   ReduceOptions plain{.axes = 1};
   if (op == Dot) plain.other = second;
-  if (op == LogProb) plain.ids = ids;
+  if (op == LogProb || op == CrossEntropy) plain.ids = ids;
   if (op == TopK) plain.k = 7;
 
   ReduceOptions varied = plain;
@@ -39,6 +39,10 @@ std::string golden_line(Reduction op, DType type, Reduce reduce_with) {
   if (takes_where(op)) varied.where = mask;
   if (op == Var || op == Std || op == VarMean) varied.correction = 1;
   if (op == Norm) varied.ord = 1;
+  if (op == CrossEntropy) {
+    varied.ignore_index = -1;
+    varied.temperature = 0.7;
+  }
   if (op == TopK) varied.largest = false;
   if (is_norm_layer(op) && is_float(type)) varied.weight = second;
   if (op == LayerNorm && is_float(type)) varied.bias = usual;

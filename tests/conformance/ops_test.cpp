@@ -170,7 +170,11 @@ TEST(Ops, TheirOwnOptions) {
         return cases.emplace_back(case_in(geometry, op, type, options));
       };
       for (const double correction : {1.0, 0.3, 5.0, -1.0}) add(Std, {.correction = correction});
-      for (const double ord : {1.0, double{INFINITY}}) add(Norm, {.ord = ord});
+      for (const double ord : {0.0, 0.5, 1.0, 3.0, -1.5, double{INFINITY}, -double{INFINITY}}) {
+        add(Norm, {.ord = ord});
+      }
+      add(LogProb, {.temperature = 0.7});
+      add(CrossEntropy, {.ignore_index = 0, .temperature = 3});
       add(Dot, {}).other = Dims{geometry.shape.back()};
       add(RmsNorm, {.eps = 0.25}).weight = true;
       add(LayerNorm, {.eps = 0}).bias = true;

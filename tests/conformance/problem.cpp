@@ -21,6 +21,7 @@ std::string describe(const ReduceOptions& options) {
   if (options.skip_nan) text += " skip_nan";
   if (options.correction != 0) text += fmt::format(" correction={}", options.correction);
   if (options.ord != 2) text += fmt::format(" ord={}", options.ord);
+  if (options.temperature != 1) text += fmt::format(" temperature={}", options.temperature);
   if (options.k != 1) text += fmt::format(" k={}", options.k);
   if (!options.largest) text += " smallest";
   if (options.eps) text += fmt::format(" eps={}", *options.eps);
@@ -97,7 +98,7 @@ Problem make_problem(const Case& test_case) {
     options.other =
         keep(draw(test_case.dtype, test_case.other.value_or(test_case.shape), Values::Mixed));
   }
-  if (test_case.op == Reduction::LogProb)
+  if (test_case.op == Reduction::LogProb || test_case.op == Reduction::CrossEntropy)
     options.ids = keep(random_ids(axes.kept, axes.length, random));
   if (test_case.weight)
     options.weight = keep(draw(test_case.dtype, {test_case.shape.back()}, Values::Moderate));

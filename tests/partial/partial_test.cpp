@@ -162,7 +162,7 @@ TEST(Partial, RefusesCallsThatCannotBeCut) {
   };
   EXPECT_TRUE(refuses("from pieces", [&] { partial(Softmax, x, 0); }));
   EXPECT_TRUE(refuses("from pieces", [&] { partial(TopK, x, 0); }));
-  EXPECT_TRUE(refuses("reduce_sharded", [&] { partial(LogProb, x, 0); }));
+  EXPECT_TRUE(refuses("reduce_sharded", [&] { partial(Norm, x, 0, {.ord = 3}); }));
   EXPECT_TRUE(refuses("pass that as shift", [&] { partial(LogSumExp, x, 0); }));
   EXPECT_TRUE(refuses("only logsumexp", [&] { partial(Sum, x, 0, {}, two); }));
   EXPECT_TRUE(refuses("shift has shape [2]", [&] { partial(LogSumExp, x, 0, {}, x); }));

@@ -129,7 +129,7 @@ class Generator {
     if (dice_.one_in(6)) options.where = pick();
     if (dice_.one_in(8)) options.skip_nan = true;
     if (op == Reduction::Dot) options.other = pick();
-    if (op == Reduction::LogProb) options.ids = pick();
+    if (op == Reduction::LogProb || op == Reduction::CrossEntropy) options.ids = pick();
     if (op == Reduction::TopK) options.k = 2;
     if (takes(op, "weight") && dice_.one_in(2)) options.weight = pick();
     return reduce(op, x, options);

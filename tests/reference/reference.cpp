@@ -21,11 +21,13 @@ bool needs_elements(Reduction op) {
          0;
 }
 
+bool takes_ids(Reduction op) { return op == LogProb || op == CrossEntropy; }
+
 bool is_reduced(Reduction op, const ReduceOptions& options, int axis, int rank) {
   if (const auto& list = options.axes.list()) {
     return std::ranges::count(*list, axis) + std::ranges::count(*list, axis - rank) > 0;
   }
-  const bool last_only = keeps_shape(op) || op == TopK || op == Dot || op == LogProb;
+  const bool last_only = keeps_shape(op) || op == TopK || op == Dot || takes_ids(op);
   return !last_only || axis == rank - 1;
 }
 
@@ -44,7 +46,7 @@ DType usual_type(Reduction op, DType input) {
   const DType own = is_float8 ? DType::Float32 : input;
   if (op == Any || op == All) return DType::Bool;
   if (op == ArgMin || op == ArgMax || op == CountNonzero) return DType::Int64;
-  if (is_float(input)) return op == LogProb && own != DType::Float64 ? DType::Float32 : own;
+  if (is_float(input)) return takes_ids(op) && own != DType::Float64 ? DType::Float32 : own;
   if (op == Sum || op == Prod || op == Dot) {
     return is_signed_integer(input) || input == DType::Bool ? DType::Int64 : DType::UInt64;
   }

@@ -179,11 +179,19 @@ class Formulas {
   T mean(const Terms& terms) const { return sum(terms) / static_cast<T>(count(row_)); }
 
   T norm() const {
-    if (options_.ord == 2) return euclidean_norm();
-    if (options_.ord != 1) return count(row_) == 0 ? 0 : extremum(row_, true, true);
-    Terms magnitudes = x_;
-    for (T& term : magnitudes) term = std::abs(term);
-    return sum(magnitudes);
+    const double order = options_.ord;
+    if (order == 2) return euclidean_norm();
+    Terms terms = x_;
+    for (T& term : terms) term = order == 0 ? term != 0 : std::abs(term);
+    if (order == 0 || order == 1) return sum(terms);
+    if (count(row_) == 0) return order > 0 ? 0 : infinity;
+    const T dominant = order > 0 && order < 1 ? 1 : extremum(row_, order > 0, true);
+    if (std::isinf(order) || dominant == 0 || !std::isfinite(dominant)) return dominant;
+    const auto power = [](double x, double y) {
+      return static_cast<T>(x == 1 ? 1 : exp(log(x) * y));
+    };
+    for (T& term : terms) term = power(term / dominant, order);
+    return dominant * power(sum(terms), 1 / order);
   }
 
   static Moments chan(const Moments& left, const Moments& right) {
@@ -336,11 +344,15 @@ class Formulas {
   }
 
   RowResults softmax_family(Reduction op) const {
+    if (op == CrossEntropy) {
+      return one(row_.id == options_.ignore_index ? 0 : 0 - softmax_family(LogProb)[0][0]);
+    }
     const T m = count(row_) == 0 ? -infinity : extremum(row_, true);
     if (!std::isfinite(m)) {
       return op == LogSumExp ? one(m) : each(Terms(op == LogProb ? 1 : x_.size(), nan));
     }
-    const Terms shifted = minus(masked(x_, -infinity), m);
+    const Terms shifted = products(minus(masked(x_, -infinity), m),
+                                   Terms(x_.size(), static_cast<T>(1 / options_.temperature)));
     Terms exponentials = shifted;
     for (T& term : exponentials) term = exp(term);
     const T s = sum(exponentials);

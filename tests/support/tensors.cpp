@@ -103,6 +103,7 @@ Values telling_values(Reduction op) {
     case Reduction::CountNonzero: return Values::Ties;
     case Reduction::LogSumExp:
     case Reduction::LogProb:
+    case Reduction::CrossEntropy:
     case Reduction::Softmax:
     case Reduction::LogSoftmax: return Values::Moderate;
     default: return Values::Mixed;

@@ -50,16 +50,15 @@ std::vector<Tensor> earlier_states(const runtime::Shard& shard,
     fail(ErrorKind::InvalidArgument,
          "partial: logsumexp takes two rounds; reduce the pieces with max, and pass that as shift");
   }
+  if (shard.call.graph.rounds() > 1) {
+    fail(ErrorKind::InvalidArgument, "partial: {}{} takes two passes; use Group::reduce_sharded",
+         to_string(op), op == Reduction::Norm ? " of this order" : "");
+  }
   if (shift) {
     fail(ErrorKind::InvalidArgument, "partial: only logsumexp takes a shift, not {}",
          to_string(op));
   }
   return {};
-}
-
-void refuse_log_prob(Reduction op) {
-  if (op != Reduction::LogProb) return;
-  fail(ErrorKind::InvalidArgument, "partial: log_prob takes two passes; use Group::reduce_sharded");
 }
 
 Tensor on_device(const Tensor& tensor, Device device, Stream stream) {
@@ -165,7 +164,6 @@ std::vector<Tensor> Partial::finalize(std::optional<std::int64_t> length,
 
 Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
                 const ReduceOptions& options, const std::optional<TensorView>& shift) {
-  refuse_log_prob(op);
   const runtime::Shard checked = runtime::check_shard(op, piece, options);
   PartialFold fold = start_fold(checked.header, state_graph(checked.header), offset, checked.length,
                                 checked.execution, earlier_states(checked, shift));
