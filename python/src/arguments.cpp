@@ -29,26 +29,40 @@ std::string annotation_of() {
   return std::is_same_v<Field, std::optional<TuneMode>> ? "str | None" : "typing.Any";
 }
 
+template <typename Field>
+std::string_view kind_of(const Field& /*field*/) {
+  if (std::is_same_v<Field, TensorView>) return "tensor";
+  if (std::is_same_v<Field, Axes>) return "axes";
+  if (std::is_same_v<Field, DType>) return "dtype";
+  if (std::is_same_v<Field, bool>) return "bool";
+  if (std::is_integral_v<Field>) return "int";
+  return std::is_same_v<Field, double> ? "float" : "text";
+}
+
+template <typename Field>
+std::string_view kind_of(const std::optional<Field>& /*field*/) {
+  return kind_of(Field{});
+}
+
 /// A visitor of a table of options that adds each row to `keywords`.
 auto add_to(std::vector<Keyword>& keywords) {
   return [&keywords]<typename Field>(const OptionInfo& option, const Field& field) {
     nb::object default_value = nb::none();
     if constexpr (std::is_arithmetic_v<Field>) default_value = nb::cast(field);
-    keywords.push_back({option, annotation_of<Field>(), default_value,
-                        std::is_same_v<Field, std::optional<DType>>});
+    keywords.push_back({option, annotation_of<Field>(), default_value, kind_of(field)});
   };
 }
 
 }  // namespace
 
-CallArguments::CallArguments(Reduction op, nb::handle input)
-    : x(input), op_(op), rank_(x.view().rank()) {
+CallArguments::CallArguments(Reduction op, nb::handle input, Access access, nb::handle name)
+    : x(input, access, name), op_(op), access_(access), name_(name), rank_(x.view().rank()) {
   options.stream = x.stream();  // An initialiser list would first clear all 2 KB of the options.
 }
 
 CallArguments::CallArguments(Reduction op, nb::handle input, nb::handle axis,
-                             const nb::dict& keywords)
-    : CallArguments(op, input) {
+                             const nb::dict& keywords, Access access)
+    : CallArguments(op, input, access) {
   if (axis.ptr() != Py_Ellipsis) set("axis", axis);
   for (const auto [key, value] : keywords) set(to_text("a keyword", key), value);
 }
@@ -71,6 +85,23 @@ void CallArguments::set(std::string_view name, nb::handle value) {
   }
 }
 
+nb::handle CallArguments::taker() const {
+  if (x.taker()) return x.taker();
+  for (const Array& operand : operands) {
+    if (operand.taker()) return operand.taker();
+  }
+  return {};
+}
+
+bool CallArguments::is_brief() const {
+  constexpr std::int64_t most_elements = 1024;
+  const auto is_small = [](const Array& array) {
+    return array.view().device.kind == DeviceKind::Cpu && array.view().size() <= most_elements;
+  };
+  return is_small(x) && std::ranges::all_of(operands, is_small) &&
+         options.device.value_or(Device{}) == Device{};
+}
+
 Any CallArguments::finish(std::span<const Tensor> results) const {
   if (out.empty()) return x.destination().wrap(results);
   return one_or_tuple(out.size(), [&](std::size_t i) { return out[i].finish(); });
@@ -87,11 +118,12 @@ void CallArguments::set_field(const OptionInfo& /*option*/, nb::handle value, Ax
 void CallArguments::set_field(const OptionInfo& option, nb::handle value,
                               std::optional<TensorView>& field) {
   if (value.is_none()) return;
-  field = operands.emplace_back(x.operand(value)).view();
+  field = operands.emplace_back(x.operand(value, access_, name_)).view();
   if (option.elements == OptionElements::AsInput) rank_ = std::max(rank_, field->rank());
 }
 
 void CallArguments::add_output(nb::handle array) {
+  if (taker()) return;
   options.out.push_back(out.emplace_back(x.operand(array, Access::Write)).view());
 }
 
@@ -106,8 +138,10 @@ std::vector<Keyword> reduction_keywords() {
   const ReduceOptions defaults;
   std::vector<Keyword> keywords;
   for_each_option(defaults, add_to(keywords));
-  keywords.push_back(
-      {{"out", OptionUse::Always, "An array to write each result to"}, "typing.Any", nb::none()});
+  keywords.push_back({{"out", OptionUse::Always, "An array to write each result to"},
+                      "typing.Any",
+                      nb::none(),
+                      "tensor"});
   for_each_execution_option(defaults, add_to(keywords));
   return keywords;
 }

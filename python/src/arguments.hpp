@@ -14,13 +14,21 @@ namespace treefold::python {
 /// The input and options of a call, with the arrays that they view.
 class CallArguments {
  public:
-  CallArguments(Reduction op, nb::handle input);
+  /// `access` and `name` are as in `Array`, and apply to every array that the call reads.
+  CallArguments(Reduction op, nb::handle input, Access access = Access::Read, nb::handle name = {});
 
   /// For functions that take an op by name. `axis` is `...` if the caller left it out.
-  CallArguments(Reduction op, nb::handle input, nb::handle axis, const nb::dict& keywords);
+  CallArguments(Reduction op, nb::handle input, nb::handle axis, const nb::dict& keywords,
+                Access access = Access::Read);
 
   /// Sets one option. `None` keeps its default, except that for `axis` it means every axis.
   void set(std::string_view name, nb::handle value);
+
+  /// The first library that took up an offer, or null.
+  nb::handle taker() const;
+
+  /// Whether the call ends in about the time that it takes to hand the GIL over and get it back.
+  bool is_brief() const;
 
   /// What the call returns once its work is queued: `out` if it has any, or else `results`.
   Any finish(std::span<const Tensor> results) const;
@@ -39,6 +47,8 @@ class CallArguments {
   void add_output(nb::handle array);
 
   Reduction op_;
+  Access access_;
+  nb::handle name_;
   int rank_;  ///< Of the input, after it is broadcast with a second factor.
   bool lists_every_axis_ = false;
 };
@@ -48,7 +58,7 @@ struct Keyword {
   OptionInfo option;
   std::string annotation;
   nb::object default_value;
-  bool is_dtype = false;
+  std::string_view kind;  ///< "tensor", "axes", "dtype", "bool", "int", "float" or "text".
 };
 
 /// Those that say how a call or a program runs.

@@ -22,9 +22,15 @@ nb::object library_of(nb::handle object) {
   return library;
 }
 
-nb::object source_of(nb::handle library, nb::handle object, Access access) {
-  static const nb::handle name = intern("source");
-  return in_python([&] { return library.attr(name)(object, access == Access::Write); });
+nb::object source_of(nb::handle library, nb::handle object, Access access, nb::handle op = {}) {
+  static const nb::handle source = intern("source");
+  static const nb::handle offer = intern("offer");
+  static const nb::handle memory = intern("memory");
+  return in_python([&] {
+    if (access == Access::Offer) return library.attr(offer)(object, op);
+    return library.attr(access == Access::Operator ? memory : source)(object,
+                                                                      access == Access::Write);
+  });
 }
 
 /// Reads a `treefold._libraries.Fields`.
@@ -58,10 +64,16 @@ Source read_output_capsule(nb::handle capsule, nb::handle library, nb::handle ob
 
 }  // namespace
 
-Array::Array(nb::handle object, Access access) : object_(nb::borrow(object)), owner_(object_) {
+Array::Array(nb::handle object, Access access, nb::handle op)
+    : object_(nb::borrow(object)), owner_(object_) {
+  if (access == Access::ShapeOnly) {
+    view_ = TensorView::contiguous(nullptr, to_dtype(object[1]), to_dims(object[0]));
+    return;
+  }
   if (!is_numpy_array(object)) {
     library_ = library_of(object);
-    owner_ = source_of(library_, object, access);
+    owner_ = source_of(library_, object, access, op);
+    if (taker()) return;
   }
   if (is_numpy_array(owner_)) {
     library_.reset();
@@ -88,8 +100,8 @@ Array::Array(nb::handle object, Access access) : object_(nb::borrow(object)), ow
   if (destination_.library.is_none()) destination_.library.reset();
 }
 
-Array Array::operand(nb::handle object, Access access) const {
-  Array other(object, access);
+Array Array::operand(nb::handle object, Access access, nb::handle op) const {
+  Array other(object, access, op);
   if (other.view_.device.kind == DeviceKind::Cpu) return other;
   if (other.view_.device != view_.device) {
     throw Error(ErrorKind::InvalidArgument, "the input is on " + to_string(view_.device) +

@@ -7,7 +7,13 @@
 
 namespace treefold::python {
 
-enum class Access : std::uint8_t { Read, Write };
+enum class Access : std::uint8_t {
+  Read,
+  Write,
+  Offer,      ///< Read, unless the array's library wants to make the whole call itself.
+  Operator,   ///< Read, on behalf of that library: its autograd and tracers have seen the call.
+  ShapeOnly,  ///< The object is a pair of a shape and a dtype.
+};
 
 /// A view of a Python array's memory, which it keeps alive. All but `view` and `stream` need the
 /// GIL, destruction included. A binding goes:
@@ -20,7 +26,11 @@ class Array {
  public:
   /// Takes an array of NumPy, PyTorch, JAX or CuPy, any other DLPack or buffer object, a list or a
   /// scalar. Throws where a view would lose its meaning, as for a tensor that needs a gradient.
-  explicit Array(nb::handle object, Access access = Access::Read);
+  /// With `Access::Offer`, `op` is the name of the function that was called.
+  explicit Array(nb::handle object, Access access = Access::Read, nb::handle op = {});
+
+  /// The library that took up an offer, or null. If there is one, the array has no view.
+  nb::handle taker() const { return owner_.ptr() == Py_NotImplemented ? library_.ptr() : nullptr; }
 
   const TensorView& view() const { return view_; }
 
@@ -31,7 +41,7 @@ class Array {
   const Destination& destination() const { return destination_; }
 
   /// Another argument of the same call. Throws if its work could be on another stream.
-  Array operand(nb::handle object, Access access = Access::Read) const;
+  Array operand(nb::handle object, Access access = Access::Read, nb::handle op = {}) const;
 
   /// A dense, uninitialised array of this one's library and device.
   Array empty(const TensorSpec& spec) const;

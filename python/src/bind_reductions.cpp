@@ -23,13 +23,14 @@ class Signature {
   /// `positional` names the input, and then as many of `OpInfo::parameters` as may be given by
   /// position. A function may have its own name for one, as `dot` has `y` for `other`.
   Signature(std::string_view op, std::vector<std::string> positional)
-      : op_(op_info(parse_reduction(op))), names_(std::move(positional)) {
+      : op_(op_info(parse_reduction(op))), name_(nb::cast(op)), names_(std::move(positional)) {
     if (std::ssize(names_) <= op_.required || names_.size() > 1 + op_.parameters.size()) {
       refuse("is declared with other parameters than the table of ops gives it");
     }
   }
 
   Reduction op() const { return op_.id; }
+  nb::handle name() const { return name_; }
 
   nb::handle input(const nb::tuple& arguments, const nb::dict& keywords) const {
     if (!arguments.empty()) return arguments[0];
@@ -38,8 +39,9 @@ class Signature {
     return given;
   }
 
-  void set_options(CallArguments& call, const nb::tuple& arguments,
-                   const nb::dict& keywords) const {
+  /// Calls `visit(option, value)` for each argument but the input.
+  template <typename Visit>
+  void for_each_argument(const nb::tuple& arguments, const nb::dict& keywords, Visit visit) const {
     if (arguments.size() > names_.size()) {
       refuse("takes at most " + std::to_string(names_.size()) + " positional arguments, but " +
              std::to_string(arguments.size()) + " were given");
@@ -52,7 +54,7 @@ class Signature {
       if (value.is_none() && std::cmp_less_equal(position, op_.required)) {
         refuse("needs a value for '" + names_[position] + "', not NoneType");
       }
-      call.set(op_.parameters[position - 1], value);
+      visit(op_.parameters[position - 1], value);
     };
     for (std::size_t i = 0; i < arguments.size(); ++i) set(i, arguments[i]);
     for (const auto [key, value] : keywords) {
@@ -62,7 +64,7 @@ class Signature {
       } else if (!value.is_none() && is_renamed(name)) {
         refuse_keyword(op_.name, name);
       } else {
-        call.set(name, value);
+        visit(name, value);
       }
     }
     for (int i = 0; i <= op_.required; ++i) {
@@ -85,28 +87,37 @@ class Signature {
   }
 
   const OpInfo& op_;
+  nb::object name_;
   std::vector<std::string> names_;
 };
 
-/// Whether a call ends in about the time that it takes to hand the GIL over and get it back.
-bool is_brief(const CallArguments& call) {
-  constexpr std::int64_t most_elements = 1024;
-  const auto is_small = [](const Array& array) {
-    return array.view().device.kind == DeviceKind::Cpu && array.view().size() <= most_elements;
-  };
-  return is_small(call.x) && std::ranges::all_of(call.operands, is_small) &&
-         call.options.device.value_or(Device{}) == Device{};
+Any hand_over(nb::handle library, const Signature& signature, const nb::tuple& arguments,
+              const nb::dict& keywords) {
+  const nb::dict options;
+  signature.for_each_argument(arguments, keywords, [&](std::string_view name, nb::handle value) {
+    options[nb::cast(name)] = value;
+  });
+  const nb::handle input = signature.input(arguments, keywords);
+  return in_python([&] { return library.attr("take_over")(signature.name(), input, options); });
 }
 
 Any run(const Signature& signature, const nb::tuple& arguments, const nb::dict& keywords) {
-  CallArguments call(signature.op(), signature.input(arguments, keywords));
-  signature.set_options(call, arguments, keywords);
+  CallArguments call(signature.op(), signature.input(arguments, keywords), Access::Offer,
+                     signature.name());
+  if (!call.taker()) {
+    signature.for_each_argument(arguments, keywords, [&](std::string_view name, nb::handle value) {
+      call.set(name, value);
+    });
+  }
+  if (const nb::handle library = call.taker()) {
+    return hand_over(library, signature, arguments, keywords);
+  }
 
   Lender lender(call.x.destination());
   const auto work = [&] {
     return reduce(signature.op(), call.x.view(), call.options, lender.allocator());
   };
-  const std::vector<Tensor> results = is_brief(call) ? work() : without_gil(work);
+  const std::vector<Tensor> results = call.is_brief() ? work() : without_gil(work);
   return call.finish(results);
 }
 
@@ -128,7 +139,10 @@ std::string describe(const Explanation& plan) {
 
 }  // namespace
 
+void bind_calls(nb::module_ module);
+
 void bind_reductions(nb::module_ module) {
+  bind_calls(module);
   nb::class_<Explanation>(module, "Explanation",
                           "How a call would run. Its wording may change between releases.")
       .def_ro("layout_class", &Explanation::layout_class)

@@ -1,9 +1,11 @@
 // The tables of ops and options, for the parts of the package that derive from them.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "arguments.hpp"
+#include "treefold/gradient.hpp"
 #include "treefold/tables.hpp"
 
 namespace treefold::python {
@@ -23,7 +25,22 @@ void bind_tables(nb::module_ module) {
       .def_prop_ro("program_name", [](const Keyword& self) { return self.option.program_name; })
       .def_prop_ro("help", [](const Keyword& self) { return self.option.help; })
       .def_ro("default", &Keyword::default_value)
-      .def_ro("is_dtype", &Keyword::is_dtype);
+      .def_ro("kind", &Keyword::kind)
+      .def_prop_ro("per_result", [](const Keyword& self) { return self.option.per_result; })
+      .def_prop_ro("is_factor",
+                   [](const Keyword& self) {
+                     return self.kind == "tensor" &&
+                            self.option.elements == OptionElements::AsInput;
+                   })
+      .def_prop_ro("may_be_float", [](const Keyword& self) {
+        const OptionElements elements = self.option.elements;
+        return elements != OptionElements::Bools && elements != OptionElements::Integers;
+      });
+
+  nb::class_<GradientInfo>(module, "Gradient", "What an op's backward pass reads.")
+      .def_ro("reads_input", &GradientInfo::reads_input)
+      .def_ro("reads_results", &GradientInfo::reads_results)
+      .def_prop_ro("forward", [](const GradientInfo& self) { return to_string(self.forward); });
 
   nb::class_<OpInfo>(module, "Op", "A reduction.")
       .def_ro("name", &OpInfo::name)
@@ -32,6 +49,11 @@ void bind_tables(nb::module_ module) {
       .def_ro("results", &OpInfo::results)
       .def_prop_ro("defaults_to_last_axis",
                    [](const OpInfo& op) { return op.default_axes == DefaultAxes::Last; })
+      .def_prop_ro("keeps_shape",
+                   [](const OpInfo& op) { return op.result_shape == ResultShape::OfInput; })
+      .def_prop_ro("has_own_shape",
+                   [](const OpInfo& op) { return op.result_shape == ResultShape::Own; })
+      .def_prop_ro("gradient", [](const OpInfo& op) { return gradient_info(op.id); })
       .def("takes",
            [](const OpInfo& op, const Keyword& keyword) { return op.takes(keyword.option); });
 

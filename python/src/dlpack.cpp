@@ -130,7 +130,7 @@ Source read_by_exchange_api(nb::handle array) {
 }
 
 Source read_capsule(nb::handle capsule, Access access) {
-  return access == Access::Read ? consume<nb::ro>(capsule) : consume<>(capsule);
+  return access == Access::Write ? consume<>(capsule) : consume<nb::ro>(capsule);
 }
 
 bool is_marked_as_copy(nb::handle capsule) {

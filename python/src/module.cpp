@@ -15,6 +15,7 @@ void bind_programs(nb::module_ module);
 void bind_tuning(nb::module_ module);
 void bind_partial(nb::module_ module);
 void bind_group(nb::module_ module);
+void bind_xla(nb::module_ module);
 
 }  // namespace treefold::python
 
@@ -31,4 +32,5 @@ NB_MODULE(_core, core) {
   bind_tuning(core.def_submodule("tuning"));
   bind_partial(core.def_submodule("partial"));
   bind_group(core.def_submodule("group"));
+  bind_xla(core.def_submodule("xla"));
 }

@@ -4,7 +4,7 @@ Functions take arrays of NumPy, PyTorch, JAX or CuPy without copying, and return
 """
 
 from treefold import _reductions, ir, tuning
-from treefold._by_name import explain, merge, partial
+from treefold._by_name import explain, gradients, merge, partial
 from treefold._core.devices import (
     DeviceInfo,
     ReduceStrategy,
@@ -41,6 +41,7 @@ __all__ = [
     "devices",
     "explain",
     "get_num_threads",
+    "gradients",
     "ir",
     "merge",
     "partial",

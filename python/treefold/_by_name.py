@@ -4,7 +4,7 @@ An `axis` that is left out is the reduction's default, and None is every axis. T
 of "dot" and "matmul" is `other`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from types import EllipsisType
 from typing import Unpack
 
@@ -26,6 +26,34 @@ def explain(
     `axis` defaults as in that function, and a second factor is `other`.
     """
     return reductions.explain(op, x, axis, dict(options))
+
+
+@lists_options
+def gradients(
+    op: str,
+    incoming: Array | tuple[Array | None, ...],
+    x: Array,
+    axis: Axis | EllipsisType = ...,
+    *,
+    wrt: str | Sequence[str] = "x",
+    results: Array | tuple[Array, ...] | None = None,
+    **options: Unpack[AnyOptions],
+) -> tuple[Array, ...]:
+    """The backward pass of the function named `op`, as a plain call: a gradient for each of `wrt`.
+
+    incoming: The gradient of the result, or a tuple with one or None for each result.
+    wrt: "x", or tensors among the options, such as "weight" or "other".
+    results: What the forward call gave. If they are needed and left out, it runs again.
+    """
+    return reductions.gradients(
+        op,
+        x,
+        dict(options) if axis is ... else {"axis": axis, **options},
+        incoming if isinstance(incoming, tuple) else (incoming,),
+        [wrt] if isinstance(wrt, str) else list(wrt),
+        () if results is None else results if isinstance(results, tuple) else (results,),
+        is_operator=False,
+    )
 
 
 @lists_options

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from sys import modules
 from typing import Any, TypeVar, cast, get_args
 
 from treefold._core import tables
@@ -22,9 +23,23 @@ def reduction(declaration: Function) -> Function:
     accept the keywords of the others at their default values, without listing them.
     """
     name, code = declaration.__name__, declaration.__code__
-    signature = Signature(name, code.co_varnames[: code.co_argcount])
+    positional = code.co_varnames[: code.co_argcount]
+    signature = Signature(name, positional)
+    option_of = dict(zip(positional, ["x", *OPS[name].parameters], strict=False))
+    required = ("x", *OPS[name].parameters[: OPS[name].required])
 
     def function(*arguments: object, **keywords: object) -> Any:
+        # torch.compile reads this code instead of running it, and cannot see into the extension.
+        if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
+            from treefold._torch_operators import is_tensor, take_over
+
+            given = dict(zip(option_of.values(), arguments, strict=False))
+            given.update({option_of.get(key, key): value for key, value in keywords.items()})
+            fits = len(given) == len(arguments) + len(keywords) and all(
+                given.get(option) is not None for option in required
+            )
+            if fits and any(is_tensor(value) for value in given.values()):
+                return take_over(name, given.pop("x"), given)
         return run(signature, arguments, keywords)
 
     # Tracebacks, profilers and torch.compile tell functions apart by their code objects.

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from treefold import _array_likes
+from treefold._declarations import OPS, OPTIONS
 from treefold._types import Array, DTypeLike
 
 Shape: TypeAlias = tuple[int, ...]
@@ -28,6 +29,16 @@ Allocator: TypeAlias = tuple[Callable[[], Array], Callable[[Array], int]]
 
 _DLPACK_CUDA_DEVICES = (2, 13)
 _DLPACK_LEGACY_STREAM = 1
+
+# No offset into a tensor is this large, so an address above it is no offset from null.
+_SURELY_MEMORY = 1 << 40
+
+# The ops whose tensors must have one type, which PyTorch's autocast therefore has to see.
+AUTOCAST_OPS = frozenset(
+    name
+    for name, op in OPS.items()
+    if op.gradient and any(OPTIONS[option].is_factor for option in op.parameters)
+)
 
 
 class Results:
@@ -57,6 +68,18 @@ class Library:
         A DLPack capsule: `results_like(x)`.
         """
         return _array_likes.as_output(x) if write else _array_likes.as_input(x, _check_item)
+
+    def offer(self, x: Array, op: str) -> object:
+        """`source` for an argument of the function `op`, or NotImplemented to `take_over`."""
+        return self.source(x, False)
+
+    def take_over(self, op: str, x: Array, options: dict[str, Any]) -> Any:
+        """Makes a whole call. `options` are those that the caller gave, by the table's names."""
+        raise NotImplementedError
+
+    def memory(self, x: Array, write: bool) -> object:
+        """`source` for a call that was taken over, and has come back to be computed."""
+        return self.source(x, write)
 
     def note_write(self, x: Array) -> None:
         """Called once `x` has been used as an output."""
@@ -108,23 +131,64 @@ class Torch(Library, Results):
     def __init__(self, kind: type) -> None:
         torch: Any = sys.modules["torch"]
         self.torch = torch
-        self.forward_ad = torch.autograd.forward_ad
-        self.is_jit_tracing = torch._C._is_tracing
-        self.count_dispatch_modes = torch._C._len_torch_dispatch_stack
-        self.has_function_mode = torch._C._is_torch_function_mode_enabled
         self.has_exchange_api = hasattr(kind, "__dlpack_c_exchange_api__")
-        if getattr(kind, "__torch_dispatch__", None) is not torch.Tensor.__torch_dispatch__:
-            raise TypeError(f"a {kind.__name__} is not plain memory; pass the tensor that it wraps")
+        self.is_wrapper = getattr(kind, "__torch_dispatch__", None) is not (
+            torch.Tensor.__torch_dispatch__
+        )
+        self.offer = self._make_offer()  # type: ignore[method-assign, assignment]
+
+    def _make_offer(self) -> Callable[[Array, str], object]:
+        """Every plain call pays for this function, so it is a closure, and asks little."""
+        torch = self.torch
+        is_grad_enabled = torch.is_grad_enabled
+        forward_ad = torch.autograd.forward_ad
+        is_jit_tracing = torch._C._is_tracing
+        count_dispatch_modes = torch._C._len_torch_dispatch_stack
+        has_function_mode = torch._C._is_torch_function_mode_enabled
+        is_autocasting = torch._C._is_any_autocast_enabled
+        is_wrapper, has_exchange_api = self.is_wrapper, self.has_exchange_api
+
+        def offer(x: Array, op: str) -> object:
+            if (
+                is_wrapper
+                or (x.requires_grad and is_grad_enabled())
+                or forward_ad._current_level >= 0
+                or is_jit_tracing()
+                or count_dispatch_modes()
+                or (has_function_mode() and self._has_early_dispatch_mode())
+                or (op in AUTOCAST_OPS and is_autocasting())
+            ):
+                return NotImplemented
+            try:
+                if x.data_ptr() >= _SURELY_MEMORY and has_exchange_api and not x.is_neg():
+                    return x
+            except RuntimeError:  # It has no storage, as inside vmap.
+                return NotImplemented
+            if x.is_meta or torch._C._are_functorch_transforms_active():
+                return NotImplemented
+            return self.memory(x, False)
+
+        return offer
+
+    def take_over(self, op: str, x: Array, options: dict[str, Any]) -> Any:
+        return importlib.import_module("treefold._torch_operators").take_over(op, x, options)
 
     def source(self, x: Array, write: bool) -> object:
         self._refuse_tracers()
+        forward_ad = self.torch.autograd.forward_ad
         if (x.requires_grad and self.torch.is_grad_enabled()) or (
-            self.forward_ad._current_level >= 0
-            and self.forward_ad.unpack_dual(x).tangent is not None
+            forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None
         ):
             raise RuntimeError(
-                "Treefold computes no gradients, but this tensor requires one: "
+                "this call has no gradient, but this tensor requires one: "
                 "pass x.detach(), or call under torch.no_grad()"
+            )
+        return self.memory(x, write)
+
+    def memory(self, x: Array, write: bool) -> object:
+        if self.is_wrapper:
+            raise TypeError(
+                f"a {type(x).__name__} is not plain memory; pass the tensor that it wraps"
             )
         if x.is_neg():
             if write:
@@ -139,21 +203,22 @@ class Torch(Library, Results):
             raise TypeError(f"this {type(x).__name__} has no memory")
         return x if self.has_exchange_api else self._fields(x)
 
+    def _has_early_dispatch_mode(self) -> bool:
+        """Modes that run before the dispatcher are kept apart, and come with a function mode."""
+        core = self.torch._C
+        return bool(core._dispatch_tls_is_dispatch_key_included(core.DispatchKey.PreDispatch))
+
     def _refuse_tracers(self) -> None:
         """A tracer would record the allocation of a result, but not the kernel that fills it."""
-        if self.is_jit_tracing():
-            raise RuntimeError("torch.jit.trace cannot record a Treefold call")
-        # Modes that run before the dispatcher are kept apart. They come with a function mode, which
-        # is the quicker thing to ask about.
-        if self.count_dispatch_modes() or (
-            self.has_function_mode()
-            and self.torch._C._dispatch_tls_is_dispatch_key_included(
-                self.torch._C.DispatchKey.PreDispatch
-            )
+        core = self.torch._C
+        if core._is_tracing():
+            raise RuntimeError("torch.jit.trace cannot record this Treefold call")
+        if core._len_torch_dispatch_stack() or (
+            core._is_torch_function_mode_enabled() and self._has_early_dispatch_mode()
         ):
             raise RuntimeError(
                 "a PyTorch dispatch mode, such as that of make_fx, linearize or export, "
-                "cannot record a Treefold call: make the call outside it"
+                "cannot record this Treefold call: make the call outside it"
             )
 
     def _fields(self, x: Array) -> Fields:
@@ -163,10 +228,13 @@ class Torch(Library, Results):
             raise TypeError(f"cannot read a tensor of layout {x.layout} on {x.device}")
         strides = tuple(stride * x.element_size() for stride in x.stride())
         device = x.get_device()
-        return x, x.data_ptr(), x.dtype, x.shape, strides, device, *self.current_stream(device)
+        return x, x.data_ptr(), x.dtype, x.shape, strides, device, *self._stream(device)
 
     def current_stream(self, device: int) -> Stream:
         self._refuse_tracers()
+        return self._stream(device)
+
+    def _stream(self, device: int) -> Stream:
         return 0 if device < 0 else self.torch.cuda.current_stream(device).cuda_stream, None
 
     @functools.lru_cache(maxsize=256)  # noqa: B019 - a Library lives as long as the process.
@@ -237,23 +305,35 @@ class CuPy(Library, Results):
 class Jax(DLPack):
     def __init__(self, kind: type) -> None:
         self.jax: Any = sys.modules["jax"]
-        if issubclass(kind, self.jax.core.Tracer):
-            raise TypeError(
-                "Treefold needs values, but this array is being traced by jit, vmap or grad: "
-                "call it outside, or through jax.pure_callback"
-            )
+        self.is_traced = issubclass(kind, self.jax.core.Tracer)
+
+    def offer(self, x: Array, op: str) -> object:
+        if self.is_traced or len(x.sharding.device_set) > 1:
+            return NotImplemented
+        return self._capsule(x)
+
+    def take_over(self, op: str, x: Array, options: dict[str, Any]) -> Any:
+        return importlib.import_module("treefold._jax_operators").take_over(op, x, options)
 
     def source(self, x: Array, write: bool) -> object:
+        if self.is_traced:
+            raise TypeError(
+                "this Treefold call needs values, but this array is being traced by jit, vmap or "
+                "grad: call it outside, or through jax.pure_callback"
+            )
         if write:
             raise TypeError("a JAX array is immutable, so it cannot be an output")
-        if x.is_deleted():
-            raise RuntimeError("this JAX array has been deleted, or donated to a jitted function")
         if len(x.sharding.device_set) > 1:
             raise ValueError(
                 f"this JAX array is spread over {len(x.sharding.device_set)} devices: move it to "
                 "one with jax.device_put, or give each shard to treefold.partial"
             )
-        return super().source(x, write)
+        return self._capsule(x)
+
+    def _capsule(self, x: Array) -> object:
+        if x.is_deleted():
+            raise RuntimeError("this JAX array has been deleted, or donated to a jitted function")
+        return super().source(x, False)
 
     def results_like(self, x: Array) -> Results:
         (device,) = x.devices()

@@ -86,7 +86,7 @@ def _plain(value: object, keyword: str = "") -> object:
     """The argument as the extension takes it."""
     if isinstance(value, Expr):
         return value._native
-    is_type = keyword in OPTIONS and OPTIONS[keyword].is_dtype
+    is_type = keyword in OPTIONS and OPTIONS[keyword].kind == "dtype"
     if is_type or isinstance(value, bool | str | tuple | list | range):
         return value
     if isinstance(value, numbers.Real):

@@ -15,7 +15,8 @@ from treefold._types import Array, Axis, DeviceLike, DTypeLike, Pair, Strategy, 
 
 __all__ = [
     "AnyOptions", "IndexOptions", "Options", "RunOptions", "absmax", "all", "any", "argmax",
-    "argmin", "count_nonzero", "dot", "layer_norm", "log_prob", "log_softmax", "logsumexp",
+    "argmin", "count_nonzero", "cross_entropy",
+    "dot", "layer_norm", "log_prob", "log_softmax", "logsumexp",
     "matmul", "max", "max_with_index", "mean", "min", "min_with_index", "minmax", "norm", "prod",
     "rms_norm", "softmax", "std", "sum", "topk", "var", "var_mean",
 ]
@@ -61,6 +62,8 @@ class AnyOptions(IndexOptions, total=False):
     weight: Array
     bias: Array
     block: int | None
+    ignore_index: int
+    temperature: float
 
 
 @reduction
@@ -220,7 +223,7 @@ def norm(
     accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
     strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
 ) -> Array:
-    """The vector norm of order 1, 2 or infinity."""
+    """The vector norm of any order. Order 0 counts the elements that are not zero."""
 
 
 @reduction
@@ -311,15 +314,25 @@ def log_softmax(
 
 @reduction
 def log_prob(
-    logits: Array, ids: Array, *, axis: Axis = -1,
+    logits: Array, ids: Array, *, axis: Axis = -1, temperature: float = 1,
     keepdims: bool = False, skip_nan: bool = False, where: Array = None, dtype: DTypeLike = None,
     accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
     strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
 ) -> Array:
     """`log_softmax` at one id per row, in float32 or wider. An id out of range gives NaN.
 
-    Nothing of the size of `logits` is allocated.
+    The logits are first divided by `temperature`. Nothing of their size is allocated.
     """
+
+
+@reduction
+def cross_entropy(
+    logits: Array, ids: Array, *, axis: Axis = -1, ignore_index: int = -100, temperature: float = 1,
+    keepdims: bool = False, skip_nan: bool = False, where: Array = None, dtype: DTypeLike = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Array:
+    """A loss for each id: minus its `log_prob`, or 0 where the id is `ignore_index`."""
 
 
 @reduction

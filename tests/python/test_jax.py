@@ -49,11 +49,10 @@ def test_64_bit_results_are_never_cut(device):
         assert treefold.sum(x).item() == 2**31
 
 
-def test_tracers_are_refused_but_a_callback_works():
+def test_a_call_that_needs_values_refuses_tracers_but_a_callback_works():
     x = jnp.ones(3)
-    for transform in jax.jit, jax.grad, jax.vmap:
-        with pytest.raises(TypeError, match="pure_callback"):
-            transform(treefold.sum)(x)
+    with pytest.raises(TypeError, match="pure_callback"):
+        jax.jit(lambda x: treefold.partial("sum", x).finalize())(x)
     scalar = jax.ShapeDtypeStruct((), x.dtype)
     callback = jax.jit(
         lambda x: jax.pure_callback(lambda v: treefold.sum(np.asarray(v)), scalar, x)
@@ -61,11 +60,11 @@ def test_tracers_are_refused_but_a_callback_works():
     assert callback(x).item() == 3
 
 
-def test_sharded_arrays_and_outputs_are_refused():
+def test_sharded_pieces_and_outputs_are_refused():
     mesh = jax.sharding.Mesh(jax.devices("cpu")[:2], "rows")
     x = jax.device_put(np.ones(4), jax.NamedSharding(mesh, jax.P("rows")))
     with pytest.raises(ValueError, match="2 devices"):
-        treefold.sum(x)
+        treefold.partial("sum", x)
     with pytest.raises(TypeError, match="immutable"):
         treefold.softmax(jnp.ones(2), out=jnp.ones(2))
 

@@ -54,7 +54,9 @@ def test_norm_layers_against_pytorch():
 @pytest.mark.parametrize("by_exchange_api", [True, False])
 def test_every_function_gives_numpys_bits(by_exchange_api, monkeypatch):
     if not by_exchange_api:
-        monkeypatch.setattr(_libraries.library_of(torch.Tensor), "has_exchange_api", False)
+        library = _libraries.library_of(torch.Tensor)
+        monkeypatch.setattr(library, "has_exchange_api", False)
+        monkeypatch.setattr(library, "offer", library._make_offer())
     assert_matches_numpy(lambda x: torch.from_numpy(np.asfortranarray(x)), torch.Tensor.numpy)
 
 
@@ -77,15 +79,14 @@ def test_empty_and_large_results():
 
 def test_gradients_are_never_dropped_silently():
     weight = torch.nn.Parameter(torch.ones(4))
-    for call in lambda: treefold.sum(weight), lambda: treefold.rms_norm(torch.ones(4), weight):
-        with pytest.raises(RuntimeError, match="detach"):
-            call()
+    with pytest.raises(RuntimeError, match="detach"):
+        treefold.partial("sum", weight)
     with torch.no_grad():
-        assert treefold.sum(weight) == 4
+        assert treefold.partial("sum", weight).finalize() == 4
     with torch.autograd.forward_ad.dual_level():
         dual = torch.autograd.forward_ad.make_dual(torch.ones(4), torch.ones(4))
         with pytest.raises(RuntimeError, match="detach"):
-            treefold.sum(dual)
+            treefold.partial("sum", dual)
 
 
 def test_autograd_notices_a_write_to_out():
@@ -110,22 +111,12 @@ def test_a_lazily_negated_tensor():
     [
         lambda: torch.ones(2, dtype=torch.complex64).conj(),
         lambda: torch.eye(2).to_sparse(),
-        lambda: torch.ones(2, device="meta"),
-        lambda: torch.nested.nested_tensor([torch.ones(2)], layout=torch.jagged),
     ],
 )
 def test_tensors_that_are_not_plain_memory(make):
     x = make()
-    with pytest.raises(TypeError, match=r"complex|cannot read|not plain memory"):
+    with pytest.raises(TypeError, match=r"complex|cannot read"):
         treefold.sum(x)
-
-
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
-def test_tracing_and_vmap_are_refused():
-    with pytest.raises(RuntimeError, match="cannot record"):
-        torch.jit.trace(lambda x: treefold.sum(x), torch.ones(2))
-    with pytest.raises((TypeError, RuntimeError), match="storage"):
-        torch.vmap(treefold.sum)(torch.ones(2, 3))
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -136,7 +127,6 @@ def test_no_tracer_records_a_graph_without_the_call():
     state = treefold.partial("sum", x, 1)
     program = treefold.Program.parse("input x: f32[2, 3]\ny = exp(x)\noutput y")
     calls = [
-        lambda x: treefold.softmax(x),
         lambda x: treefold.softmax(np.ones((2, 3), "float32"), out=x),
         lambda x: x + float(treefold.sum([x[0], x[1]])),
         lambda x: program.run({"x": x})["y"],
@@ -147,9 +137,9 @@ def test_no_tracer_records_a_graph_without_the_call():
             with pytest.raises(RuntimeError, match="cannot record"):
                 tracer(x)
     with pytest.raises(RuntimeError, match="cannot record"):
-        torch.func.linearize(lambda y: y * treefold.sum(x), x)
+        torch.func.linearize(lambda y: y * state.finalize()[0], x)
     with pytest.raises(RuntimeError, match="cannot record"):
-        torch.fx.symbolic_trace(calls[0])
+        torch.fx.symbolic_trace(lambda x: treefold.softmax(x))
 
 
 def test_a_default_device_is_no_tracer():
@@ -174,8 +164,7 @@ def test_a_tensor_without_memory_is_refused(start):
     view.untyped_storage().resize_(0)
     with pytest.raises(TypeError, match="no memory"):
         treefold.sum(view)
-    with pytest.raises(TypeError, match="no memory"):
-        torch.func.functionalize(lambda x: treefold.sum(x[start:]))(torch.ones(9))
+    assert torch.func.functionalize(lambda x: treefold.sum(x[start:]))(torch.ones(9)) == 9 - start
 
 
 @pytest.mark.parametrize("length", [3, 3_000_000])
@@ -195,16 +184,3 @@ def test_plain_dlpack_bfloat16_gives_numpys(length, namespace):
     result = treefold.max(Plain(), ())
     assert (result.dtype, result[-1]) == (ml_dtypes.bfloat16, 1)
     assert type(treefold.partial("max", Plain()).finalize()) is ml_dtypes.bfloat16
-
-
-def test_a_compiled_function_may_call_treefold():
-    graphs = []
-
-    def backend(graph, inputs):
-        graphs.append(graph.code)
-        return graph
-
-    compiled = torch.compile(lambda x: treefold.sum(x * 2, 1) + 1, backend=backend)
-    for value in 1.0, 2.0:
-        assert compiled(torch.full((2, 3), value)).tolist() == [6 * value + 1] * 2
-    assert len(graphs) == 2, "one graph before the call and one after, and none of Treefold's own"
