@@ -24,7 +24,7 @@ enum AttentionAxis : std::uint8_t {
 
 bool has_a_row_per_key(AttentionRole role) {
   using enum AttentionRole;
-  return role == Key || role == Value || role == KeyGradient || role == ValueGradient;
+  return role == Keys || role == Values || role == KeyGradient || role == ValueGradient;
 }
 
 bool has_a_column_per_key(AttentionRole role) {
@@ -72,7 +72,7 @@ TensorView as_heads(TensorView view, AttentionRole role) {
 
 std::vector<AttentionRole> roles_of(AttentionPass pass, bool has_mask) {
   using enum AttentionRole;
-  std::vector roles{Query, Key, Value};
+  std::vector roles{Queries, Keys, Values};
   if (has_mask) roles.push_back(Mask);
   if (pass != AttentionPass::Forward) roles.push_back(ResultGradient);
   roles.insert(roles.end(), {Result, LogSum});
@@ -108,7 +108,7 @@ bool AttentionTask::is_output(AttentionRole role) const {
 Dims AttentionTask::shape_of(AttentionRole role) const {
   using enum AttentionRole;
   const bool is_multiplied_by_keys =
-      role == Query || role == Key || role == QueryGradient || role == KeyGradient;
+      role == Queries || role == Keys || role == QueryGradient || role == KeyGradient;
   const std::int64_t columns = has_a_column_per_key(role) ? keys
                                : role == LogSum           ? 1
                                : is_multiplied_by_keys    ? size

@@ -19,7 +19,7 @@ inline constexpr std::int64_t max_attention_length = std::int64_t{1} << 30;
 
 enum class AttentionPass : std::uint8_t {
   Forward,       ///< Writes Result, and LogSum if the task has one.
-  Backward,      ///< Writes the gradients of Query, Key and Value.
+  Backward,      ///< Writes the gradients of Queries, Keys and Values.
   MaskBackward,  ///< Writes ScoreGradient.
 };
 
@@ -28,16 +28,16 @@ std::string_view to_string(AttentionPass pass);
 /// What a tensor is to a task, which is run with the pointers of those that it has, in this order.
 /// Both backward passes read all up to LogSum, of which only the mask may be absent.
 enum class AttentionRole : std::uint8_t {
-  Query,           ///< [batch, heads, queries, size]
-  Key,             ///< [batch, key heads, keys, size]
-  Value,           ///< [batch, key heads, keys, value size]
+  Queries,         ///< [batch, heads, queries, size]
+  Keys,            ///< [batch, key heads, keys, size]
+  Values,          ///< [batch, key heads, keys, value size]
   Mask,            ///< [batch, heads, queries, keys]: bool, the inputs' type or float32.
   ResultGradient,  ///< As Result.
   Result,          ///< [batch, heads, queries, value size]
   LogSum,          ///< [batch, heads, queries, 1], in the accumulator type.
-  QueryGradient,   ///< As Query.
-  KeyGradient,     ///< As Key.
-  ValueGradient,   ///< As Value.
+  QueryGradient,   ///< As Queries.
+  KeyGradient,     ///< As Keys.
+  ValueGradient,   ///< As Values.
   ScoreGradient,   ///< [batch, heads, queries, keys], in the accumulator type.
 };
 
@@ -84,7 +84,7 @@ struct AttentionTask {
   std::int64_t heads() const { return key_heads * group; }
 
   /// Of queries, keys, values, the result and their gradients: a float of 16 bits or more.
-  DType type() const { return (*this)[AttentionRole::Query]->type; }
+  DType type() const { return (*this)[AttentionRole::Queries]->type; }
   bool is_narrow() const { return size_of(type()) == 2; }
   DType accumulator() const { return is_narrow() ? DType::Float32 : type(); }
 
