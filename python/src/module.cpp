@@ -12,6 +12,7 @@ void bind_tables(nb::module_ module);
 void bind_reductions(nb::module_ module);
 void bind_ir(nb::module_ module);
 void bind_programs(nb::module_ module);
+void bind_launcher(nb::module_ module);
 void bind_tuning(nb::module_ module);
 void bind_partial(nb::module_ module);
 void bind_group(nb::module_ module);
@@ -29,6 +30,7 @@ NB_MODULE(_core, core) {
   bind_reductions(core.def_submodule("reductions"));
   bind_ir(core.def_submodule("ir"));
   bind_programs(core.def_submodule("programs"));
+  bind_launcher(core.def_submodule("launcher"));
   bind_tuning(core.def_submodule("tuning"));
   bind_partial(core.def_submodule("partial"));
   bind_group(core.def_submodule("group"));

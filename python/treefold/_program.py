@@ -30,6 +30,11 @@ class ProgramBuilder:
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> Expr:
         return Expr(self, self._native.input(name, dtype, shape))
 
+    def positions(self, shape: Sequence[int]) -> Expr:
+        """Each element's place in row-major order, as a uint64."""
+        result: Expr = self.call("positions", tuple(shape))
+        return result
+
     def output(self, name: str, value: Expr) -> None:
         if not isinstance(value, Expr):
             raise TypeError(f"an output must be an Expr, not {type(value).__name__}")
@@ -138,6 +143,16 @@ class Expr:
         result: Expr = self.builder.call("cast", self, dtype=dtype)
         return result
 
+    def uniform(self, dtype: DTypeLike) -> Expr:
+        """Turns the bits of `philox` into floats from 0 to below 1."""
+        result: Expr = self.builder.call("uniform", self, dtype=dtype)
+        return result
+
+    def normal(self, dtype: DTypeLike) -> Expr:
+        """Turns the bits of `philox` into floats of mean 0 and variance 1."""
+        result: Expr = self.builder.call("normal", self, dtype=dtype)
+        return result
+
     def __bool__(self) -> bool:
         raise TypeError("an Expr has no truth value; use &, | and `where`")
 
@@ -168,6 +183,18 @@ class Expr:
     tanh = _method("tanh")
     relu = _method("relu")
     gelu_tanh = _method("gelu_tanh")
+    gelu = _method("gelu")
+    sigmoid = _method("sigmoid")
+    silu = _method("silu")
+    rsqrt = _method("rsqrt")
+    sin = _method("sin")
+    cos = _method("cos")
+    erf = _method("erf")
+    erfinv = _method("erfinv")
+    expm1 = _method("expm1")
+    log1p = _method("log1p")
+    pow = _method("pow")
+    philox = _method("philox")
     minimum = _method("minimum")
     maximum = _method("maximum")
     where = _method("where")

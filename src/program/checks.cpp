@@ -127,6 +127,7 @@ void check_takes(const Function& function, DType type) {
   if (function.takes == Takes::Numbers && type == DType::Bool) need = "numbers";
   if (function.takes == Takes::Floats && !is_float(type)) need = "floats";
   if (function.takes == Takes::Bools && type != DType::Bool) need = "bools";
+  if (function.takes == Takes::Words && type != DType::UInt64) need = "u64";
   if (!need.empty()) {
     fail(bad_type, "{} takes {}, not {}; add a cast", title(function), need, short_name(type));
   }
@@ -143,6 +144,9 @@ TensorSpec infer_map(const Module& module, Statement& statement) {
   }
   TensorSpec result{statement.type("dtype").value_or(type), {}};
   refuse_float8(result.dtype, "the result of a cast", {});
+  if (statement.opcode() == Opcode::Formula && statement.type("dtype") && !is_float(result.dtype)) {
+    fail(bad_type, "{} gives floats, not {}", title(*statement.function), short_name(result.dtype));
+  }
   if (is_comparison(statement.opcode())) result.dtype = DType::Bool;
   for (const ValueId value : statement.reads()) {
     result.shape = broadcast_shapes(result.shape, module.shape_of(value));
@@ -191,6 +195,12 @@ TensorSpec infer_reshape(const Module& module, const Statement& statement) {
   return {x.dtype, shape};
 }
 
+TensorSpec infer_positions(const Statement& statement) {
+  const TensorSpec result{DType::UInt64, statement.integers("shape").value()};
+  result.bytes();  // Throws if a length is negative, or the size too large.
+  return result;
+}
+
 TensorSpec infer_all_reduce(const Module& module, const Statement& statement) {
   const TensorSpec& x = spec_of(module, statement, "x");
   check_takes({.name = "all_reduce", .opcode = Opcode::AllReduce, .takes = Takes::Numbers},
@@ -218,6 +228,7 @@ TensorSpec infer_all_reduce(const Module& module, const Statement& statement) {
 
 std::vector<TensorSpec> infer(const Module& module, Statement& statement) {
   switch (statement.opcode()) {
+    case Opcode::Positions: return {infer_positions(statement)};
     case Opcode::Slice: return {infer_slice(module, statement)};
     case Opcode::Reshape: return {infer_reshape(module, statement)};
     case Opcode::AllReduce: return {infer_all_reduce(module, statement)};

@@ -63,10 +63,30 @@ Expr log(const Expr& x) { return apply("log", {{x}}); }
 Expr tanh(const Expr& x) { return apply("tanh", {{x}}); }
 Expr relu(const Expr& x) { return apply("relu", {{x}}); }
 Expr gelu_tanh(const Expr& x) { return apply("gelu_tanh", {{x}}); }
+Expr gelu(const Expr& x) { return apply("gelu", {{x}}); }
+Expr sigmoid(const Expr& x) { return apply("sigmoid", {{x}}); }
+Expr silu(const Expr& x) { return apply("silu", {{x}}); }
+Expr rsqrt(const Expr& x) { return apply("rsqrt", {{x}}); }
+Expr sin(const Expr& x) { return apply("sin", {{x}}); }
+Expr cos(const Expr& x) { return apply("cos", {{x}}); }
+Expr erf(const Expr& x) { return apply("erf", {{x}}); }
+Expr erfinv(const Expr& x) { return apply("erfinv", {{x}}); }
+Expr expm1(const Expr& x) { return apply("expm1", {{x}}); }
+Expr log1p(const Expr& x) { return apply("log1p", {{x}}); }
+Expr pow(const ExprOperand& x, const ExprOperand& y) { return binary("pow", x, y); }
 Expr minimum(const ExprOperand& x, const ExprOperand& y) { return binary("minimum", x, y); }
 Expr maximum(const ExprOperand& x, const ExprOperand& y) { return binary("maximum", x, y); }
 Expr cast(const Expr& x, DType type) { return apply("cast", {{x}, {type}}); }
 Expr reshape(const Expr& x, const Dims& shape) { return apply("reshape", {{x}, {shape}}); }
+
+Expr positions(ProgramBuilder builder, const Dims& shape) {
+  return builder.call("positions", std::vector<ExprArgument>{{shape}}).front();
+}
+Expr philox(const ExprOperand& counter, const ExprOperand& key) {
+  return binary("philox", counter, key);
+}
+Expr uniform(const Expr& bits, DType type) { return apply("uniform", {{bits}, {type}}); }
+Expr normal(const Expr& bits, DType type) { return apply("normal", {{bits}, {type}}); }
 
 Expr where(const Expr& condition, const ExprOperand& x, const ExprOperand& y) {
   return apply("where", {{condition}, x.argument(), y.argument()});

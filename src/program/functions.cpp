@@ -2,11 +2,15 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
+#include "ops/elementwise.hpp"
 #include "treefold/tables.hpp"
 
 namespace treefold::program {
 namespace {
+
+using graph::Op;
 
 constexpr int comparison_precedence = 3;
 
@@ -16,6 +20,43 @@ Function unary(std::string_view name, Opcode opcode, Takes takes, int precedence
 
 Function binary(std::string_view name, Opcode opcode, Takes takes, int precedence = 0) {
   return {name, opcode, {"x", "y"}, 2, takes, precedence, true};
+}
+
+Function with_formula(std::string_view name, std::vector<std::string_view> parameters, Takes takes,
+                      bool is_composed, Formula formula) {
+  const int required = static_cast<int>(parameters.size());
+  return {.name = name,
+          .opcode = Opcode::Formula,
+          .parameters = std::move(parameters),
+          .required = required,
+          .takes = takes,
+          .is_map = true,
+          .formula = formula,
+          .is_composed = is_composed};
+}
+
+/// A function that is one map of the graph.
+template <Op op>
+Function primitive(std::string_view name, Takes takes = graph::traits_of(op).takes) {
+  if (graph::traits_of(op).operands == 1) {
+    return with_formula(name, {"x"}, takes, false,
+                        [](ops::Term x, ops::Term /*y*/, DType /*result*/) { return x.map(op); });
+  }
+  return with_formula(name, {"x", "y"}, takes, false,
+                      [](ops::Term x, ops::Term y, DType /*result*/) { return x.map(op, y); });
+}
+
+template <ops::Term (*function)(ops::Term)>
+Function composed(std::string_view name) {
+  return with_formula(name, {"x"}, Takes::Floats, true,
+                      [](ops::Term x, ops::Term /*y*/, DType /*result*/) { return function(x); });
+}
+
+template <ops::Term (*function)(ops::Term, DType)>
+Function distribution(std::string_view name) {
+  return with_formula(
+      name, {"x", "dtype"}, Takes::Words, true,
+      [](ops::Term bits, ops::Term /*y*/, DType result) { return function(bits, result); });
 }
 
 /// The parameters are those of the Python function of the same name: the op's own, and then the
@@ -97,15 +138,33 @@ std::vector<Function> make_functions() {
       binary("/", Opcode::Div, Takes::Numbers, 5),
       unary("-", Opcode::Neg, Takes::Numbers, prefix_precedence),
       unary("~", Opcode::Not, Takes::Bools, prefix_precedence),
-      unary("abs", Opcode::Abs, Takes::Numbers),
-      unary("sqrt", Opcode::Sqrt, Takes::Floats),
-      unary("exp", Opcode::Exp, Takes::Floats),
-      unary("log", Opcode::Log, Takes::Floats),
-      unary("tanh", Opcode::Tanh, Takes::Floats),
-      unary("relu", Opcode::Relu, Takes::Numbers),
-      unary("gelu_tanh", Opcode::GeluTanh, Takes::Floats),
-      binary("minimum", Opcode::Minimum, Takes::Numbers),
-      binary("maximum", Opcode::Maximum, Takes::Numbers),
+      primitive<Op::Abs>("abs"),
+      primitive<Op::Sqrt>("sqrt"),
+      primitive<Op::Exp>("exp"),
+      primitive<Op::Log>("log"),
+      primitive<Op::Tanh>("tanh"),
+      primitive<Op::Sin>("sin"),
+      primitive<Op::Cos>("cos"),
+      primitive<Op::Erf>("erf"),
+      primitive<Op::Min>("minimum", Takes::Numbers),
+      primitive<Op::Max>("maximum", Takes::Numbers),
+      primitive<Op::Philox>("philox"),
+      with_formula(
+          "relu", {"x"}, Takes::Numbers, false,
+          [](ops::Term x, ops::Term /*y*/, DType /*result*/) { return max(x, x.like(0)); }),
+      composed<ops::rsqrt>("rsqrt"),
+      composed<ops::sigmoid>("sigmoid"),
+      composed<ops::silu>("silu"),
+      composed<ops::gelu>("gelu"),
+      composed<ops::gelu_tanh>("gelu_tanh"),
+      composed<ops::expm1>("expm1"),
+      composed<ops::log1p>("log1p"),
+      composed<ops::erfinv>("erfinv"),
+      with_formula("pow", {"x", "y"}, Takes::Floats, true,
+                   [](ops::Term x, ops::Term y, DType /*result*/) { return ops::pow(x, y); }),
+      distribution<ops::uniform>("uniform"),
+      distribution<ops::normal>("normal"),
+      {"positions", Opcode::Positions, {"shape"}, 1},
       {"where", Opcode::Where, {"condition", "x", "y"}, 3, Takes::Anything, 0, true},
       {"cast", Opcode::Cast, {"x", "dtype"}, 2, Takes::Anything, 0, true},
       {"slice", Opcode::Slice, {"x", "axis", "start", "length"}, 4},

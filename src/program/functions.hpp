@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "graph/graph.hpp"
+#include "ops/term.hpp"
 #include "treefold/options.hpp"
 
 namespace treefold::program {
@@ -20,19 +20,10 @@ enum class Opcode : std::uint8_t {
   Cast,
   Neg,
   Not,
-  Abs,
-  Sqrt,
-  Exp,
-  Log,
-  Tanh,
-  Relu,
-  GeluTanh,
   Add,
   Sub,
   Mul,
   Div,
-  Minimum,
-  Maximum,
   And,
   Or,
   Equal,
@@ -42,7 +33,9 @@ enum class Opcode : std::uint8_t {
   Greater,
   GreaterEqual,
   Where,
+  Formula,  ///< Any function that has a `Function::formula`.
   // The rest.
+  Positions,
   Reduce,
   Slice,
   Reshape,
@@ -63,6 +56,9 @@ using graph::Takes;
 /// How tightly the prefix operators bind; infix ones lie between this and 0.
 inline constexpr int prefix_precedence = 6;
 
+/// Adds a map to a graph. A function of one operand is given it twice.
+using Formula = ops::Term (*)(ops::Term x, ops::Term y, DType result);
+
 struct Function {
   std::string_view name;  ///< For an operator, its symbol.
   Opcode opcode;
@@ -72,6 +68,8 @@ struct Function {
   int precedence = 0;  ///< 0 if it is not an operator.
   bool is_map = false;
   Reduction reduction = Reduction::Sum;
+  Formula formula = nullptr;
+  bool is_composed = false;  ///< Its formula has many maps.
 };
 
 /// What a parameter accepts, which follows from its name.
@@ -84,7 +82,7 @@ bool is_per_result(std::string_view parameter);
 /// Null if there is none. "-" is the subtraction, unless `prefix` asks for the negation.
 const Function* find_function(std::string_view name, bool prefix = false);
 
-/// The function of any opcode but `Reduce`.
+/// The function of any opcode but `Formula` and `Reduce`.
 const Function& function_of(Opcode opcode);
 
 /// The names that can be called, for messages.

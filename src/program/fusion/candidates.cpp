@@ -14,7 +14,7 @@ namespace {
 /// Estimates of the nodes that a map adds to a graph: its operations, and the casts around them if
 /// its type is narrow.
 constexpr int nodes_per_map = 4;
-constexpr int nodes_per_gelu = 16;
+constexpr int nodes_per_composed_map = 16;
 
 bool broadcasts_to(const Dims& shape, const Dims& target) {
   const auto fits = [](std::int64_t length, std::int64_t to) {
@@ -36,6 +36,8 @@ class CandidateFinder {
       if (statement.opcode() == Opcode::Reduce &&
           ops::is_decomposed(statement.function->reduction)) {
         candidate = of_reduction(statement);
+      } else if (statement.opcode() == Opcode::Positions) {
+        candidate = of_positions(statement);
       } else if (is_map(statement.opcode()) || is_trivial_reshape(module_, statement)) {
         candidate = of_map(statement);
       }
@@ -70,7 +72,7 @@ class CandidateFinder {
 
   int add_space(const Statement& statement, const Dims& shape, AxisSet axes) {
     found_.spaces.push_back(
-        {shape, axes, join_families(statement, shape), statement.opcode() == Opcode::Reduce});
+        {shape, axes, join_families(statement, shape), runs_along_rows(statement.opcode())});
     return static_cast<int>(found_.spaces.size()) - 1;
   }
 
@@ -86,6 +88,12 @@ class CandidateFinder {
     return {index,
             ops::keeps_shape(op) ? space.everywhere() : space.rows(),
             {usual.size(), static_cast<int>(usual.folds().size()), usual.rounds()}};
+  }
+
+  FusionCandidate of_positions(const Statement& statement) {
+    const Dims& shape = module_.shape_of(statement.results.front());
+    const int index = add_space(statement, shape, every_axis(shape.size()));
+    return {index, found_.spaces[index].everywhere(), {.nodes = 1}};
   }
 
   /// The axis map of a map's result in the space of one of its operands, if it has one.
@@ -106,10 +114,10 @@ class CandidateFinder {
   FusionCandidate of_map(const Statement& statement) {
     const Dims& shape = module_.shape_of(statement.results.front());
     FusionCandidate candidate{
-        .cost = {statement.opcode() == Opcode::GeluTanh ? nodes_per_gelu : nodes_per_map}};
+        .cost = {statement.function->is_composed ? nodes_per_composed_map : nodes_per_map}};
     for (const ValueId operand : statement.reads()) {
       const int space = candidate_of(operand).space;
-      if (space <= candidate.space || !found_.spaces[space].has_folds) continue;
+      if (space <= candidate.space || !found_.spaces[space].has_rows) continue;
       if (const auto axis_map = axis_map_beside(operand, shape)) {
         candidate.space = space;
         candidate.axis_map = *axis_map;

@@ -17,7 +17,7 @@ struct IterationSpace {
   /// Tensors of one shape that meet in a statement form a *family*, which is named by one of them.
   /// Spaces of one family are likely to read the same memory, and so gain from sharing a pass.
   ValueId family = 0;
-  bool has_folds = false;
+  bool has_rows = false;  ///< It is the space of a statement that `runs_along_rows`.
 
   Dims domain() const { return squeezed(shape); }
   AxisSet reduced() const { return squeezed_axes(shape, axes); }
@@ -48,6 +48,12 @@ struct FusionCandidates {
 /// A map inherits the space of the latest reduction that it follows and fits in. That lets fusion,
 /// which works backwards, open a kernel with its final domain and axes.
 FusionCandidates find_candidates(const Module& module);
+
+/// Whether a statement needs a kernel with its own reduced axes. `positions` takes its whole shape
+/// for one row, along which the graph counts.
+constexpr bool runs_along_rows(Opcode opcode) {
+  return opcode == Opcode::Reduce || opcode == Opcode::Positions;
+}
 
 /// Whether the statement is a reshape that only adds or drops axes of length 1.
 bool is_trivial_reshape(const Module& module, const Statement& statement);

@@ -16,22 +16,6 @@ using graph::Op;
 using graph::Scope;
 using graph::Value;
 
-/// Computed in the working type, and rounded once.
-Value gelu_tanh(Graph& graph, Value input) {
-  constexpr double sqrt_two_over_pi = 0.7978845608028654;
-  const Value x = graph.widen(input);
-  const auto number = [&](double value) { return graph.constant(graph[x].type, value); };
-  const auto scaled = [&](double factor, Value value) {
-    return graph.map(Op::Mul, number(factor), value);
-  };
-  const Value cube = graph.map(Op::Mul, graph.map(Op::Mul, x, x), x);
-  const Value inner = scaled(sqrt_two_over_pi, graph.map(Op::Add, x, scaled(0.044715, cube)));
-  const Value tanh = graph.map(Op::Tanh, inner);
-  const Value gate = graph.map(Op::Add, number(1), tanh);
-  const Value y = graph.map(Op::Mul, scaled(0.5, x), gate);
-  return graph.cast(y, graph[input].type);
-}
-
 class GraphEmitter {
  public:
   GraphEmitter(const Module& module, const FusionGroup& group) : module_(module), group_(group) {}
@@ -103,20 +87,11 @@ class GraphEmitter {
       case Opcode::Cast: return graph_.cast(x, statement.type("dtype").value());
       case Opcode::Neg: return graph_.map(Op::Neg, x);
       case Opcode::Not: return graph_.map(Op::Not, x);
-      case Opcode::Abs: return graph_.map(Op::Abs, x);
-      case Opcode::Sqrt: return graph_.map(Op::Sqrt, x);
-      case Opcode::Exp: return graph_.map(Op::Exp, x);
-      case Opcode::Log: return graph_.map(Op::Log, x);
-      case Opcode::Tanh: return graph_.map(Op::Tanh, x);
-      case Opcode::Relu: return graph_.map(Op::Max, x, graph_.constant(statement.operand_type, 0));
-      case Opcode::GeluTanh: return gelu_tanh(graph_, x);
       case Opcode::Add: return graph_.map(Op::Add, x, y);
       case Opcode::Sub: return graph_.map(Op::Sub, x, y);
       case Opcode::Mul: return graph_.map(Op::Mul, x, y);
       case Opcode::Div: return graph_.map(Op::Div, x, y);
-      case Opcode::Minimum:
       case Opcode::And: return graph_.map(Op::Min, x, y);
-      case Opcode::Maximum:
       case Opcode::Or: return graph_.map(Op::Max, x, y);
       case Opcode::Equal: return graph_.map(Op::Equal, x, y);
       case Opcode::NotEqual: return graph_.map(Op::Not, graph_.map(Op::Equal, x, y));
@@ -125,6 +100,12 @@ class GraphEmitter {
       case Opcode::Greater: return graph_.map(Op::Less, y, x);
       case Opcode::GreaterEqual: return graph_.map(Op::LessEqual, y, x);
       case Opcode::Where: return graph_.select(argument(member, "condition"), x, y);
+      case Opcode::Positions: return graph_.cast(graph_.position(), DType::UInt64);
+      case Opcode::Formula: {
+        const DType result = module_.values[statement.results[0]].spec.dtype;
+        const ops::Term second(graph_, y == graph::no_value ? x : y);
+        return statement.function->formula({graph_, x}, second, result).value();
+      }
       default: return x;  // An alias, or a reshape that keeps the axis map.
     }
   }
@@ -139,7 +120,7 @@ class GraphEmitter {
 /// only one kind of result, it is a plain map over that result's shape.
 void drop_unused_axes(const Module& module, FusionGroup& group) {
   const auto reduces = [&](const Member& member) {
-    return module.statements[member.statement].opcode() == Opcode::Reduce;
+    return runs_along_rows(module.statements[member.statement].opcode());
   };
   const auto per_row = [&](const TensorUse& use) { return (use.axis_map & group.reduced).none(); };
   if (std::ranges::any_of(group.members, reduces)) return;

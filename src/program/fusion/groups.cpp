@@ -121,10 +121,10 @@ class Fuser {
     const FusionCandidate& candidate = candidates_.of_statement[index];
     const IterationSpace& space = candidates_.spaces[candidate.space];
     const bool is_own_choice = has_space(group, space) && axis_map == candidate.axis_map;
-    if (module_.statements[index].opcode() == Opcode::Reduce) return is_own_choice;
+    if (runs_along_rows(module_.statements[index].opcode())) return is_own_choice;
     // A map of another reduction's result stays with that reduction, where it runs once for each
     // row. Here it would run again for each position that the result is broadcast to.
-    return is_own_choice || !space.has_folds || axis_map == every_axis(group.domain.size());
+    return is_own_choice || !space.has_rows || axis_map == every_axis(group.domain.size());
   }
 
   std::vector<TensorUse> operands_of(int index, AxisSet axis_map) const {
