@@ -53,7 +53,7 @@ class ProgramBuilder:
             self._chip = outer
 
     def call(self, function: str, *arguments: object, **keywords: object) -> Any:
-        """Applies a function by its name in program text. It gives an `Expr`, or a pair of them."""
+        """Applies a function by its name in program text. It gives an `Expr`, or several."""
         if function in OPS:
             arguments = _name_from_first_none(function, arguments, keywords)
         if "axis" in keywords and keywords["axis"] is None:  # Every axis, whatever the default.

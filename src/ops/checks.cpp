@@ -102,9 +102,10 @@ void check_out(std::span<const TensorSpec> results, std::span<const TensorView> 
       fail(ErrorKind::InvalidArgument, "`out` has elements that share memory (byte strides {})",
            to_string(out[i].byte_strides));
     }
-  }
-  if (out.size() == 2 && surely_overlap(out[0], out[1])) {
-    fail(ErrorKind::InvalidArgument, "the two tensors of `out` share memory; give each its own");
+    for (const TensorView& earlier : out.first(i)) {
+      if (!surely_overlap(earlier, out[i])) continue;
+      fail(ErrorKind::InvalidArgument, "two tensors of `out` share memory; give each its own");
+    }
   }
 }
 

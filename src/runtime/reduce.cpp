@@ -36,8 +36,11 @@ bool needs_copies(const TensorView& x, const ReduceOptions& options) {
   });
   for (const TensorView& out : options.out) {
     direct &= out.device == options.device.value_or(out.device);
+    for (const TensorView& earlier : std::span(options.out.data(), &out)) {
+      direct &= !may_overlap(earlier, out);
+    }
   }
-  return !direct || (options.out.size() == 2 && may_overlap(options.out[0], options.out[1]));
+  return !direct;
 }
 
 std::vector<Tensor> reduce(Reduction op, const TensorView& x, const ReduceOptions& options,

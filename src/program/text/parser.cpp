@@ -1,5 +1,6 @@
 // Recursive descent. Only brackets and prefix operators recurse, to a bounded depth; lines and runs
 // of infix operators are loops.
+#include <array>
 #include <utility>
 
 #include "program/text/lexer.hpp"
@@ -21,6 +22,14 @@ std::string describe(const Token& token) {
   for (const auto each : function_names()) known.append(known.empty() ? "" : ", ").append(each);
   fail_at(name.location, ErrorKind::InvalidArgument, "there is no function '{}'; use one of {}",
           name.text, known);
+}
+
+constexpr std::size_t max_results = 3;
+
+std::string_view results_in_words(const Statement& statement) {
+  constexpr std::array<std::string_view, max_results> words{"one result", "two results",
+                                                            "three results"};
+  return words.at(statement.results.size() - 1);
 }
 
 class Parser {
@@ -134,7 +143,7 @@ class Parser {
 
   void parse_assignment(const Token& first) {
     std::vector<Token> names{first};
-    if (accept(",")) names.push_back(expect_name());
+    while (names.size() < max_results && accept(",")) names.push_back(expect_name());
     expect("=");
     const Argument value = parse_expression();
     if (!std::holds_alternative<ValueId>(value.term))
@@ -144,7 +153,8 @@ class Parser {
     statement.nested = false;
     if (statement.results.size() != names.size()) {
       fail_at(first.location, ErrorKind::InvalidArgument, "the right side gives {}; write {} = ...",
-              names.size() == 1 ? "two results" : "one result", names.size() == 1 ? "a, b" : "a");
+              results_in_words(statement),
+              std::string_view("a, b, c").substr(0, 3 * statement.results.size() - 2));
     }
     for (std::size_t i = 0; i < names.size(); ++i) {
       module_.set_name(statement.results[i], std::string(names[i].text), names[i].location);
@@ -241,8 +251,9 @@ class Parser {
       const auto* value = std::get_if<ValueId>(&argument.term);
       if (value == nullptr || module_.source_of(*value).results.size() == 1) continue;
       fail_at(argument.location, ErrorKind::InvalidArgument,
-              "'{}' gives two results; name them on a line of their own",
-              module_.source_of(*value).function->name);
+              "'{}' gives {}; name them on a line of their own",
+              module_.source_of(*value).function->name,
+              results_in_words(module_.source_of(*value)));
     }
     const auto results = module_.append({.function = &function,
                                          .arguments = std::move(arguments),
