@@ -15,8 +15,8 @@ from treefold._types import Array, Axis, DeviceLike, DTypeLike, Pair, Strategy, 
 
 __all__ = [
     "AnyOptions", "IndexOptions", "Options", "RunOptions", "absmax", "all", "any", "argmax",
-    "argmin", "count_nonzero", "cross_entropy",
-    "dot", "layer_norm", "log_prob", "log_softmax", "logsumexp",
+    "argmin", "attention", "attention_backward", "attention_forward", "attention_mask_backward",
+    "count_nonzero", "cross_entropy", "dot", "layer_norm", "log_prob", "log_softmax", "logsumexp",
     "matmul", "max", "max_with_index", "mean", "min", "min_with_index", "minmax", "norm", "prod",
     "rms_norm", "softmax", "std", "sum", "topk", "var", "var_mean",
 ]
@@ -64,6 +64,13 @@ class AnyOptions(IndexOptions, total=False):
     block: int | None
     ignore_index: int
     temperature: float
+    values: Array
+    causal: bool
+    mask: Array
+    scale: float | None
+    gradient: Array
+    result: Array
+    statistics: Array
 
 
 @reduction
@@ -289,6 +296,56 @@ def matmul(
 
     Each `block` terms are one chain of additions, and the tree joins the chains. The default is
     16384 for 16-bit floats without `accumulate`, and otherwise 512.
+    """
+
+
+@reduction
+def attention(
+    q: Array, k: Array, v: Array, *,
+    causal: bool = False, mask: Array = None, scale: float | None = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Array:
+    """softmax(scale * q @ k^T + mask) @ v, on arrays of shape [batch, heads, length, size].
+
+    `k` and `v` may have fewer heads. `mask` broadcasts to [batch, heads, queries, keys]. A query
+    has the same bits in prefill and decoding, and with any padding. One that sees no key gives 0.
+    """
+
+
+@reduction
+def attention_forward(
+    q: Array, k: Array, v: Array, *,
+    causal: bool = False, mask: Array = None, scale: float | None = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Pair:
+    """The result of `attention`, and the statistics that `attention_backward` needs."""
+
+
+@reduction
+def attention_backward(
+    q: Array, k: Array, v: Array, gradient: Array, result: Array, statistics: Array, *,
+    causal: bool = False, mask: Array = None, scale: float | None = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> tuple[Array, Array, Array]:
+    """The gradients of `q`, `k` and `v`, from that of the result and what `attention_forward` gave.
+
+    `causal`, `mask` and `scale` must be those of the forward pass.
+    """
+
+
+@reduction
+def attention_mask_backward(
+    q: Array, k: Array, v: Array, gradient: Array, result: Array, statistics: Array, *,
+    causal: bool = False, mask: Array = None, scale: float | None = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Array:
+    """The gradient of an additive mask, as [batch, heads, queries, keys] in float32 or float64.
+
+    `sum` it over the axes along which the mask was broadcast.
     """
 
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/fail.hpp"
+#include "graph/attention_task.hpp"
 #include "graph/fold_task.hpp"
 #include "graph/matmul_task.hpp"
 #include "graph/task.hpp"
@@ -21,7 +22,7 @@ auto visit_among(const Task& task, const auto& visit) {
 
 /// Calls `visit` with the task as its own type.
 auto visit_kind(const Task& task, const auto& visit) {
-  return visit_among<FoldTask, TopKTask, MatmulTask>(task, visit);
+  return visit_among<FoldTask, TopKTask, MatmulTask, AttentionTask>(task, visit);
 }
 
 }  // namespace treefold::graph

@@ -1,4 +1,5 @@
 target_sources(treefold PRIVATE
+  attention.cpp
   backward_pass.cpp
   call.cpp
   checks.cpp

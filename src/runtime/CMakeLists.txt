@@ -1,4 +1,5 @@
 target_sources(treefold PRIVATE
+  attention.cpp
   check.cpp
   devices.cpp
   gradients.cpp

@@ -4,6 +4,7 @@ import inspect
 import pickle
 import pydoc
 from inspect import Parameter
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -11,10 +12,16 @@ import pytest
 import treefold
 from support import as_tuple, assert_same_bits, normal
 from treefold._declarations import OPS, OPTIONS
-from treefold._types import Pair
 
 X = normal(5, 5)
 REQUIRED = {"k": 2, "other": X, "ids": np.arange(5)}
+HEADS = X[None, None]
+FOR_ATTENTION = {"statistics": HEADS[..., 0] + 9} | dict.fromkeys(
+    ["other", "values", "gradient", "result"], HEADS
+)
+RENAMED = {"matmul": {"b": "y"}} | {
+    name: {"k": "y", "v": "values"} for name in OPS if "attention" in name
+}
 
 
 def parameters_of(function):
@@ -28,27 +35,27 @@ def test_a_signature_agrees_with_the_tables(name):
     _, *parameters = parameters_of(function)
     own, shared = parameters[: len(op.parameters)], parameters[len(op.parameters) :]
 
-    names = ["y" if p.name == "b" else p.name for p in own]  # matmul calls its factors a and b.
+    names = [RENAMED.get(name, {}).get(p.name, p.name) for p in own]
     assert names == [OPTIONS[key].program_name for key in op.parameters]
     assert [p.default is Parameter.empty for p in own] == [i < op.required for i in range(len(own))]
     taken = {key for key, option in OPTIONS.items() if op.takes(option)}
     assert {p.name for p in shared} == taken - set(op.parameters)
     assert all(p.kind is Parameter.KEYWORD_ONLY for p in shared)
-    gives_pair = inspect.signature(function).return_annotation == Pair
-    assert gives_pair == (len(op.results) > 1)
+    assert max(len(get_args(inspect.signature(function).return_annotation)), 1) == len(op.results)
 
 
 @pytest.mark.parametrize("name", OPS)
 def test_the_defaults_that_a_signature_shows_are_the_real_ones(name):
     op, function = OPS[name], getattr(treefold, name)
-    x = X * np.float32(1e-3)  # So that eps matters.
-    required = [REQUIRED[key] for key in op.parameters[: op.required]]
+    x, arguments = (HEADS, FOR_ATTENTION) if "attention" in name else (X, REQUIRED)
+    x = x * np.float32(1e-3)  # So that eps matters.
+    required = [arguments[key] for key in op.parameters[: op.required]]
     defaults = {p.name: p.default for p in parameters_of(function)[1 + op.required :]}
     expected = function(x, *required)
     assert len(as_tuple(expected)) == len(op.results)
     assert_same_bits(function(x, *required, **defaults), expected)
 
-    own = {"axis", *op.parameters}
+    own = {"axis", *op.parameters, *RENAMED.get(name, ())}
     of_others = {key: o.default for key, o in OPTIONS.items() if key not in own}
     assert_same_bits(function(x, *required, **of_others), expected)
 

@@ -1,7 +1,16 @@
 set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp
-            matmul/fma_kernels.cpp matmul/group_kernels.cpp)
+            matmul/fma_kernels.cpp matmul/group_kernels.cpp attention/row_kernels.cpp)
 set(engine
+  attention/attention.cpp
+  attention/backward.cpp
+  attention/forward.cpp
+  attention/matrix.cpp
+  attention/multiplier.cpp
+  attention/setup.cpp
+  attention/tiles.cpp
+  attention/tiling.cpp
+  attention/visibility.cpp
   kernels/prefetcher.cpp
   layout/access.cpp
   layout/input_transpose.cpp

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <charconv>
 
+#include "backend/cpu/attention/attention.hpp"
 #include "backend/cpu/layout/output_transpose.hpp"
 #include "backend/cpu/matmul/matmul.hpp"
 #include "backend/cpu/platform/host.hpp"

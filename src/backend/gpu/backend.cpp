@@ -24,6 +24,18 @@ std::vector<backend::TuningConfig> all_configs() {
   return configs;
 }
 
+std::optional<backend::Schedule> schedule_task(Driver& /*driver*/,
+                                               const graph::AttentionTask& /*task*/,
+                                               const backend::TuningConfig& /*config*/) {
+  fail(ErrorKind::Unavailable, "attention has no GPU kernels");
+}
+
+std::unique_ptr<backend::Executable> compile_task(Driver& /*driver*/,
+                                                  const graph::AttentionTask& /*task*/,
+                                                  const backend::TuningConfig& /*config*/) {
+  fail(ErrorKind::Unavailable, "attention has no GPU kernels");
+}
+
 class Gpu final : public backend::Backend {
  public:
   explicit Gpu(std::unique_ptr<Driver> driver) : driver_(std::move(driver)) {}
