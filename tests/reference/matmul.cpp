@@ -10,7 +10,6 @@ namespace treefold::reference {
 namespace {
 
 using enum DType;
-using Terms = std::span<const Number>;
 
 int exponent(double x, int least) { return std::max(std::ilogb(x), least); }
 
@@ -37,9 +36,10 @@ double group_step(double c, Terms a, Terms b, int least) {
   return sum == 0 ? 0 : cut(sum, exponent(sum, -126) - 23) + 0.0;
 }
 
+}  // namespace
+
 template <typename Float>
-Float chain(Terms a, Terms b, DType type, bool in_groups) {
-  Float c = 0;
+Float continue_chain(Float c, Terms a, Terms b, DType type, bool in_groups) {
   for (std::size_t k = 0; k < a.size(); k += in_groups ? 16 : 1) {
     const std::size_t count = std::min<std::size_t>(16, a.size() - k);
     c = in_groups ? static_cast<Float>(group_step(c, a.subspan(k, count), b.subspan(k, count),
@@ -49,6 +49,11 @@ Float chain(Terms a, Terms b, DType type, bool in_groups) {
   return c;
 }
 
+template float continue_chain(float, Terms, Terms, DType, bool);
+template double continue_chain(double, Terms, Terms, DType, bool);
+
+namespace {
+
 template <typename Float>
 Number float_product(Terms a, Terms b, Number bias, DType type, const ReduceOptions& options) {
   const bool in_groups =
@@ -57,7 +62,8 @@ Number float_product(Terms a, Terms b, Number bias, DType type, const ReduceOpti
   std::vector<Float> chains;
   for (std::size_t k = 0; k < a.size(); k += block) {
     const std::size_t count = std::min(block, a.size() - k);
-    chains.push_back(chain<Float>(a.subspan(k, count), b.subspan(k, count), type, in_groups));
+    chains.push_back(
+        continue_chain<Float>(0, a.subspan(k, count), b.subspan(k, count), type, in_groups));
   }
   return (chains.empty() ? 0 : tree(chains, std::plus<>())) + static_cast<Float>(bias);
 }
