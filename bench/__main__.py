@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import treefold
-from bench import attention, cases, latency, matmul, report
+from bench import attention, cases, latency, matmul, report, scans
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import VALUES, Cuda, Host, Machine
@@ -29,10 +29,11 @@ SUITES = {
     "threads": "the workloads on 1, 2, 4... CPU threads",
     "matmul": "the products of three models' layers, forward and backward; needs PyTorch",
     "attention": "prefill, training and decoding, with and without a mask; needs PyTorch",
+    "scans": "cumsum and its siblings, beside a copy; needs PyTorch",
     "latency": "the first call of a process, and the host's time for a small call",
 }
 # The suites that have cases of their own: a module with `measure` and `tables`.
-MODULES = {"matmul": matmul, "attention": attention}
+MODULES = {"matmul": matmul, "attention": attention, "scans": scans}
 PEERS = {"cpu": ["torch", "jax", "numpy"], "cuda": ["torch", "compile", "jax", "cub"]}
 STARTED = time.perf_counter()
 
@@ -74,6 +75,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("the peers of the matmul suite are torch and numpy")
     if arguments.suite == "attention" and set(arguments.peers or ()) - {"torch"}:
         parser.error("the peer of the attention suite is torch")
+    if arguments.suite == "scans" and set(arguments.peers or ()) - {"torch", "numpy", "cub"}:
+        parser.error("the peers of the scans suite are torch, numpy and cub")
     if {"cpu": "cub", "cuda": "numpy"}[arguments.device] in (arguments.peers or ()):
         parser.error("numpy is a peer only on cpu, and cub only on cuda")
     return arguments
@@ -114,6 +117,7 @@ def find_peers(arguments: argparse.Namespace) -> list[Contender]:
         "workloads": PEERS[arguments.device],
         "matmul": ["torch", "numpy"] if arguments.device == "cpu" else ["torch"],
         "attention": ["torch"],
+        "scans": ["torch", "numpy" if arguments.device == "cpu" else "cub"],
         "latency": ["numpy" if arguments.device == "cpu" else "torch"],
     }
     peers = []

@@ -83,7 +83,7 @@ class Cub(Contender):
         self._torch = torch
         self._architecture = "sm_{}{}".format(*torch.cuda.get_device_capability())
         digest = hashlib.sha256(self._SOURCE.read_bytes()).hexdigest()[:8]
-        self._path = cache / f"cub_peer-{self._architecture}-{digest}.so"
+        self._path = cache / f"{self._SOURCE.stem}-{self._architecture}-{digest}.so"
         banner = subprocess.run(["nvcc", "--version"], capture_output=True, text=True, check=True)
         self.version = "CUDA " + banner.stdout.partition(", V")[2].split()[0]
 
@@ -101,6 +101,11 @@ class Cub(Contender):
             raise RuntimeError(f"CUB failed with CUDA error {status}")
         return status == 0
 
+    def result_of(self, case: Case, x: Array) -> Array:
+        gives_int64 = case.op == "argmax" or case.dtype == "int8"
+        kept = case.shape[: -len(case.axes)] if case.axes else ()
+        return x.new_empty(kept, dtype=self._torch.int64 if gives_int64 else x.dtype)
+
     def function(self, case: Case) -> Function | None:
         torch, rank = self._torch, len(case.shape)
         kept = 0 if case.axes is None else rank - len(case.axes)
@@ -111,10 +116,9 @@ class Cub(Contender):
         if not self._reduce(call):
             return None
         workspace = torch.empty(call.workspace_bytes, dtype=torch.uint8, device="cuda")
-        gives_int64 = case.op == "argmax" or case.dtype == "int8"
 
         def run(x: Array) -> Array:
-            output = x.new_empty(case.shape[:kept], dtype=torch.int64 if gives_int64 else x.dtype)
+            output = self.result_of(case, x)
             call.input, call.output = x.data_ptr(), output.data_ptr()
             call.workspace = workspace.data_ptr()
             call.stream = torch.cuda.current_stream().cuda_stream

@@ -16,6 +16,7 @@ TITLES = {
     "jax": "JAX",
     "numpy": "NumPy",
     "cub": "CUB",
+    "copy": "A copy",
     "flash": "FlashAttention-2",
     "cudnn": "cuDNN",
     "unmasked": "Treefold, causal=True",

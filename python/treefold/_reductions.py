@@ -16,7 +16,8 @@ from treefold._types import Array, Axis, DeviceLike, DTypeLike, Pair, Strategy, 
 __all__ = [
     "AnyOptions", "IndexOptions", "Options", "RunOptions", "absmax", "all", "any", "argmax",
     "argmin", "attention", "attention_backward", "attention_forward", "attention_mask_backward",
-    "count_nonzero", "cross_entropy", "dot", "layer_norm", "log_prob", "log_softmax", "logsumexp",
+    "count_nonzero", "cross_entropy", "cummax", "cummin", "cumprod", "cumsum",
+    "dot", "layer_norm", "log_prob", "log_softmax", "logsumexp",
     "matmul", "max", "max_with_index", "mean", "min", "min_with_index", "minmax", "norm", "prod",
     "rms_norm", "softmax", "std", "sum", "topk", "var", "var_mean",
 ]
@@ -56,6 +57,7 @@ class AnyOptions(IndexOptions, total=False):
     ord: float
     k: int
     largest: bool
+    reverse: bool
     eps: float | None
     other: Array
     ids: Array
@@ -274,6 +276,49 @@ def topk(
 
     NaN is the largest value, and ties go to the lowest index.
     """
+
+
+@reduction
+def cumsum(
+    x: Array, axis: int | None = -1, *, reverse: bool = False,
+    keepdims: bool = False, skip_nan: bool = False, where: Array = None, dtype: DTypeLike = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Array:
+    """The running sum along one axis: element i has the bits of `sum` of the first i + 1.
+
+    With `reverse`, it runs from the last element to the first.
+    """
+
+
+@reduction
+def cumprod(
+    x: Array, axis: int | None = -1, *, reverse: bool = False,
+    keepdims: bool = False, skip_nan: bool = False, where: Array = None, dtype: DTypeLike = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Array:
+    """The running product, as `cumsum` is the running sum. It has the range rule of `prod`."""
+
+
+@reduction
+def cummax(
+    x: Array, axis: int | None = -1, *, reverse: bool = False,
+    keepdims: bool = False, skip_nan: bool = False, where: Array = None, dtype: DTypeLike = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Array:
+    """The running maximum, as `cumsum` is the running sum. It gives values, and no indices."""
+
+
+@reduction
+def cummin(
+    x: Array, axis: int | None = -1, *, reverse: bool = False,
+    keepdims: bool = False, skip_nan: bool = False, where: Array = None, dtype: DTypeLike = None,
+    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
+) -> Array:
+    """The running minimum, as `cumsum` is the running sum. It gives values, and no indices."""
 
 
 @reduction

@@ -6,6 +6,7 @@ target_sources(treefold PRIVATE
   matmul_task.cpp
   queries.cpp
   rare_rows.cpp
+  scan_task.cpp
   split.cpp
   topk_task.cpp
 )

@@ -10,6 +10,7 @@ target_sources(treefold PRIVATE
   matmul.cpp
   matmul_gradient.cpp
   norm_layers.cpp
+  scans.cpp
   softmax.cpp
   statistics.cpp
   sums.cpp

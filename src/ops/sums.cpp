@@ -1,4 +1,6 @@
 // Sums, products and counts.
+#include "ops/sums.hpp"
+
 #include <cmath>
 
 #include "core/fail.hpp"
@@ -57,7 +59,7 @@ Term float_product(const Decomposer& op, Term x) {
 
 Terms prod(Decomposer& op) {
   const Term x = summand(op, op.x());
-  return {total(op, is_float(x.type()) ? float_product(op, x) : op.fold_counted(Combiner::Mul, x))};
+  return is_float(x.type()) ? Terms{total(op, float_product(op, x))} : plain_prod(op);
 }
 
 /// A finite number other than 0, as `value * step^steps` with a value whose exponent is moderate.
@@ -134,6 +136,10 @@ Terms count_nonzero(Decomposer& op) {
 }
 
 }  // namespace
+
+Terms plain_prod(Decomposer& op) {
+  return {total(op, op.fold_counted(Combiner::Mul, summand(op, op.x())))};
+}
 
 std::vector<OpRow> sum_ops() {
   using enum Reduction;

@@ -23,7 +23,7 @@ Table make_table() {
   using namespace ops;  // NOLINT(google-build-using-namespace)
   Table table;
   for (const auto family : {sum_ops, statistics_ops, extremum_ops, softmax_ops, norm_layer_ops,
-                            selection_ops, product_ops, attention_ops}) {
+                            scan_ops, selection_ops, product_ops, attention_ops}) {
     std::ranges::move(family(), std::back_inserter(table.rows));
   }
   std::ranges::sort(table.rows, {}, [](const OpRow& row) { return row.info.id; });

@@ -142,6 +142,18 @@ Expr rms_norm(const Expr& x, const ExprOptions& options) {
 Expr layer_norm(const Expr& x, const ExprOptions& options) {
   return reduce(Reduction::LayerNorm, x, options)[0];
 }
+Expr cumsum(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::CumSum, x, options)[0];
+}
+Expr cumprod(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::CumProd, x, options)[0];
+}
+Expr cummax(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::CumMax, x, options)[0];
+}
+Expr cummin(const Expr& x, const ExprOptions& options) {
+  return reduce(Reduction::CumMin, x, options)[0];
+}
 Expr matmul(const Expr& x, const Expr& y, const ExprOptions& options) {
   return x.builder().call("matmul", with_options({{x}, {y}}, options))[0];
 }

@@ -7,6 +7,7 @@
 #include <string>
 
 #include "ops/call.hpp"
+#include "support/op_traits.hpp"
 
 namespace treefold::test {
 namespace {
@@ -24,6 +25,12 @@ Features pairs_of(const Trial& trial) {
 
 Features kernel_parts_of(const Trial& trial) {
   const Problem& problem = *trial.problem;
+  // All scans are one kernel, around the same maps as their reductions have.
+  if (takes(problem.op, "reverse")) {
+    return {std::string(to_string(problem.op)),
+            fmt::format("scan of {} bytes", size_of(problem.x.dtype())),
+            fmt::format("scan as {}", schedule_name(trial).value_or("none"))};
+  }
   const graph::Graph graph = ops::check_call(problem.op, problem.x, problem.options).graph;
   if (graph.size() == 0) return pairs_of(trial);  // The op has a kernel of its own.
 

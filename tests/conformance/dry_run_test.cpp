@@ -119,7 +119,11 @@ void expect_sound(const Case& test_case, Device device) {
     const Plan plan = prepare_without_data(test_case, device);
     SCOPED_TRACE(plan.explain().schedule);
     const TensorSpec input{test_case.dtype, test_case.shape};
-    if (test_case.op != Reduction::TopK) {  // A selection keeps candidates, and has no such limit.
+    if (takes(test_case.op, "reverse")) {
+      EXPECT_LE(plan.workspace_bytes(),
+                (input.bytes() + plan.results()[0].bytes()) / 6 + (1 << 20));
+    } else if (test_case.op !=
+               Reduction::TopK) {  // A selection keeps candidates, and has no such limit.
       EXPECT_LE(plan.workspace_bytes(), input.bytes() / 50 + (1 << 20));
     }
     if (device == Device{}) return;
@@ -176,7 +180,7 @@ TEST(DryRun, TensorsOfAnySizeGetSoundPlans) {
           (random() % 2 == 0 ? 0 : static_cast<std::int64_t>(random() % (1ULL << bits))));
     }
     std::swap(test_case.shape[0], test_case.shape[static_cast<int>(random() % 3)]);
-    const bool has_two_axes = test_case.op != Reduction::TopK && random() % 2 == 0;
+    const bool has_two_axes = !takes_one_axis(test_case.op) && random() % 2 == 0;
     test_case.options.axes = has_two_axes ? Axes{static_cast<std::int64_t>(random() % 2), 2}
                                           : Axes(static_cast<std::int64_t>(random() % 3));
     if (random() % 3 == 0)

@@ -44,6 +44,7 @@ std::string golden_line(Reduction op, DType type, Reduce reduce_with) {
     varied.temperature = 0.7;
   }
   if (op == TopK) varied.largest = false;
+  varied.reverse = takes(op, "reverse");
   if (is_norm_layer(op) && is_float(type)) varied.weight = second;
   if (op == LayerNorm && is_float(type)) varied.bias = usual;
 

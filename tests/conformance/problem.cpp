@@ -24,6 +24,7 @@ std::string describe(const ReduceOptions& options) {
   if (options.temperature != 1) text += fmt::format(" temperature={}", options.temperature);
   if (options.k != 1) text += fmt::format(" k={}", options.k);
   if (!options.largest) text += " smallest";
+  if (options.reverse) text += " reverse";
   if (options.eps) text += fmt::format(" eps={}", *options.eps);
   return text;
 }

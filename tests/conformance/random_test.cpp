@@ -86,7 +86,7 @@ class RandomCases {
     const auto chosen = static_cast<int>(below(rank));
     Dims axes;
     for (int axis = 0; axis < rank; ++axis) {
-      const bool reduced = axis == chosen || (test_case.op != Reduction::TopK && one_in(3));
+      const bool reduced = axis == chosen || (!takes_one_axis(test_case.op) && one_in(3));
       if (reduced) axes.push_back(one_in(4) ? axis - rank : axis);
     }
     test_case.options.axes = shuffled(axes);
@@ -109,6 +109,7 @@ class RandomCases {
     if (gives_floats && one_in(3)) options.dtype = among(result_floats);
     if (gives_floats && is_float(test_case.dtype) && one_in(6)) options.accumulate = DType::Float64;
     if (op == Reduction::TopK) options.largest = one_in(2);
+    options.reverse = takes(op, "reverse") && one_in(2);
     test_case.weight = is_norm_layer(op) && is_float(test_case.dtype) && one_in(2);
     test_case.bias = test_case.weight && op == Reduction::LayerNorm && one_in(2);
   }

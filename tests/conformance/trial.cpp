@@ -108,8 +108,8 @@ graph::Task make_task(const Problem& problem, const TensorView& x, const ReduceO
 
 void run_task(const Trial& trial, const Placed& placed, Explanation& how) {
   const Target& target = *trial.target;
-  const auto task = *make_task(*trial.problem, placed.x, placed.options).as<graph::FoldTask>();
-  if (task.layout.kind != graph::LayoutClass::Empty &&
+  const auto task = make_task(*trial.problem, placed.x, placed.options);
+  if (!task.info().operands.empty() &&
       !runtime::backend_for(target.device).schedule(task, target.config)) {
     throw std::runtime_error("the config has a schedule only for dense results");
   }
@@ -157,12 +157,10 @@ std::string to_string(const Trial& trial) {
 
 std::optional<backend::Schedule> schedule_of(const Trial& trial) {
   const Problem& problem = *trial.problem;
-  const auto any_task = make_task(problem, problem.x, problem.options);
-  const auto* task = any_task.as<graph::FoldTask>();
-  if (task == nullptr) return backend::Schedule{.description = "topk"};
-  if (task->layout.kind == graph::LayoutClass::Empty)
-    return backend::Schedule{.description = "empty"};
-  return runtime::backend_for(trial.target->device).schedule(*task, trial.target->config);
+  if (problem.op == Reduction::TopK) return backend::Schedule{.description = "topk"};
+  const graph::Task task = make_task(problem, problem.x, problem.options);
+  if (task.info().operands.empty()) return backend::Schedule{.description = "empty"};
+  return runtime::backend_for(trial.target->device).schedule(task, trial.target->config);
 }
 
 std::optional<std::string> schedule_name(const Trial& trial) {

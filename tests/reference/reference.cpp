@@ -5,6 +5,7 @@
 #include <stdexcept>
 
 #include "reference/rows.hpp"
+#include "reference/scans.hpp"
 
 namespace treefold::reference {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 using enum Reduction;
 
 bool keeps_shape(Reduction op) {
-  return op == Softmax || op == LogSoftmax || op == RmsNorm || op == LayerNorm;
+  return op == Softmax || op == LogSoftmax || op == RmsNorm || op == LayerNorm || is_scan(op);
 }
 
 bool needs_elements(Reduction op) {
@@ -102,7 +103,7 @@ RowResults reduce_rows(Reduction op, const TensorView& input, const ReduceOption
       row.counted.push_back((where.empty() || part(where)[i] != 0) &&
                             !(options.skip_nan && std::isnan(row.x[i])));
     }
-    const RowResults results = reduce_row(op, row, options);
+    const RowResults results = (is_scan(op) ? scan_row : reduce_row)(op, row, options);
     for (const int i : {0, 1}) all[i].insert(all[i].end(), results[i].begin(), results[i].end());
   }
   return all;
@@ -139,9 +140,9 @@ std::vector<Tensor> reduce(Reduction op, const TensorView& x, const ReduceOption
   }
   // Floats saturate on their way to an integer type, but integers and counts wrap.
   const bool integral =
-      (is_exact(op, x.dtype, options) && !is_float(x.dtype)) || op == CountNonzero;
+      (is_exact(reduction_of(op), x.dtype, options) && !is_float(x.dtype)) || op == CountNonzero;
   std::vector<Tensor> results;
-  for (const DType type : result_types(op, x.dtype, options)) {
+  for (const DType type : result_types(reduction_of(op), x.dtype, options)) {
     std::vector<std::uint64_t> bits;
     for (const Number value : values[results.size()]) {
       bits.push_back(integral && is_integer(type) ? wrap(value) : encode(type, value));

@@ -8,6 +8,7 @@
 #include <stdexcept>
 
 #include "reference/elementary.hpp"
+#include "reference/product.hpp"
 
 namespace treefold::reference {
 namespace {
@@ -228,28 +229,10 @@ class Formulas {
   T magnitude() const { return count(row_) == 0 ? 0 : extremum(row_, true, true); }
   T mean_square(const Terms& terms) const { return mean(products(terms, terms)); }
 
-  /// Unlike the library, this keeps every exponent apart from its fraction.
   T product() const {
-    using Split = std::pair<T, std::int64_t>;
-    const auto split = [](T value, std::int64_t exponent) {
-      int more = 0;
-      const T fraction = std::isfinite(value) ? std::frexp(value, &more) : value;
-      return Split(fraction, exponent + more);
-    };
-    std::vector<Split> leaves;
-    for (const T term : masked(x_, 1)) leaves.push_back(split(term, 0));
-    const auto [fraction, exponent] = tree(leaves, [&](const Split& a, const Split& b) {
-      return split(a.first * b.first, a.second + b.second);
-    });
-    const auto scaled = [&, fraction = fraction, exponent = exponent](int extra) {
-      return std::ldexp(fraction,
-                        static_cast<int>(std::clamp<std::int64_t>(exponent + extra, -9999, 9999)));
-    };
-    const T unbounded = scaled(0);
-    const T plain = tree(masked(x_, 1), std::multiplies<T>());
-    const bool plain_stands = std::abs(unbounded) <= least && scaled(1) != 0 && plain != 0 &&
-                              std::abs(plain - unbounded) <= std::numeric_limits<T>::denorm_min();
-    return plain_stands ? plain : unbounded;
+    std::vector<Product<T>> leaves;
+    for (const T term : masked(x_, 1)) leaves.push_back(Product<T>::of(term));
+    return tree(leaves, std::multiplies<>()).value();
   }
 
   T mean_in_range() const {
@@ -392,14 +375,16 @@ bool is_exact(Reduction op, DType type, const ReduceOptions& options) {
   }
 }
 
+bool accumulates_in_float64(DType type, const ReduceOptions& options) {
+  return !is_float(type) || type == DType::Float64 || options.dtype == DType::Float64 ||
+         (options.dtype && is_integer(*options.dtype) && size_of(*options.dtype) >= 4) ||
+         options.accumulate == DType::Float64;
+}
+
 RowResults reduce_row(Reduction op, const Row& row, const ReduceOptions& options) {
   if (is_exact(op, row.type, options)) return reduce_exactly(op, row, options);
-  const bool wide = !is_float(row.type) || row.type == DType::Float64 ||
-                    options.dtype == DType::Float64 ||
-                    (options.dtype && is_integer(*options.dtype) && size_of(*options.dtype) >= 4) ||
-                    options.accumulate == DType::Float64;
-  return wide ? Formulas<double>(row, options).reduce(op)
-              : Formulas<float>(row, options).reduce(op);
+  return accumulates_in_float64(row.type, options) ? Formulas<double>(row, options).reduce(op)
+                                                   : Formulas<float>(row, options).reduce(op);
 }
 
 }  // namespace treefold::reference

@@ -38,6 +38,8 @@ using RowResults = std::array<std::vector<Number>, 2>;
 /// Whether the op works in integers or comparisons, rather than in a float accumulator.
 bool is_exact(Reduction op, DType type, const ReduceOptions& options);
 
+bool accumulates_in_float64(DType type, const ReduceOptions& options);
+
 RowResults reduce_row(Reduction op, const Row& row, const ReduceOptions& options);
 
 }  // namespace treefold::reference

@@ -15,7 +15,9 @@ inline bool takes(Reduction op, std::string_view option) {
          std::ranges::count(info.keywords, option) > 0;
 }
 
-/// True for sum, max and their like. False for top-k, dot, the softmaxes and the norm layers.
+inline bool takes_one_axis(Reduction op) { return op == Reduction::TopK || takes(op, "reverse"); }
+
+/// True for sum, max and their like. False for top-k, dot, the softmaxes, norm layers and scans.
 inline bool reduces_all_axes_by_default(Reduction op) {
   return op_info(op).default_axes == DefaultAxes::All;
 }

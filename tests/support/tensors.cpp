@@ -97,7 +97,8 @@ Tensor vector_of(DType type, const std::vector<Number>& values) {
 
 Values telling_values(Reduction op) {
   switch (op) {
-    case Reduction::Prod: return Values::NearOne;
+    case Reduction::Prod:
+    case Reduction::CumProd: return Values::NearOne;
     case Reduction::Any: return Values::Sparse;
     case Reduction::All: return Values::Full;
     case Reduction::CountNonzero: return Values::Ties;

@@ -1,5 +1,5 @@
 set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
-            kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp
+            kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp scan/kernels.cpp
             matmul/fma_kernels.cpp matmul/group_kernels.cpp attention/row_kernels.cpp)
 set(engine
   attention/attention.cpp
@@ -23,6 +23,8 @@ set(engine
   matmul/tile.cpp
   matmul/tiling.cpp
   platform/pool.cpp
+  scan/scan.cpp
+  scan/stack.cpp
   schedule/composite.cpp
   schedule/retry.cpp
   schedule/skewed_columns.cpp
@@ -66,7 +68,7 @@ target_link_options(treefold PRIVATE LINKER:--as-needed)
 # Tuning results are stale once any of this code changes.
 set(checksum)
 file(GLOB headers RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
-     kernels/*.hpp schedule/policy.hpp)
+     kernels/*.hpp scan/*.hpp schedule/policy.hpp)
 foreach(file IN LISTS kernels engine headers)
   file(SHA1 ${CMAKE_CURRENT_SOURCE_DIR}/${file} hash)
   string(SHA1 checksum "${checksum}${hash}")

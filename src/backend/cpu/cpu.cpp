@@ -8,6 +8,7 @@
 #include "backend/cpu/matmul/matmul.hpp"
 #include "backend/cpu/platform/host.hpp"
 #include "backend/cpu/platform/memory.hpp"
+#include "backend/cpu/scan/scan.hpp"
 #include "backend/cpu/schedule/retry.hpp"
 #include "backend/cpu/schedule/split_reduce.hpp"
 #include "backend/cpu/tile/executable.hpp"

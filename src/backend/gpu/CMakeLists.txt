@@ -19,6 +19,10 @@ target_sources(treefold PRIVATE
   matmul/source.cpp
   matmul/tile.cpp
   matmul/tiling.cpp
+  scan/fields.cpp
+  scan/scan.cpp
+  scan/schedule.cpp
+  scan/source.cpp
   schedule/access.cpp
   schedule/choose.cpp
   schedule/columns.cpp

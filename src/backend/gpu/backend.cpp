@@ -9,6 +9,8 @@
 #include "backend/gpu/matmul/matmul.hpp"
 #include "backend/gpu/matmul/policy.hpp"
 #include "backend/gpu/matmul/source.hpp"
+#include "backend/gpu/scan/scan.hpp"
+#include "backend/gpu/scan/source.hpp"
 #include "backend/gpu/schedule/launches.hpp"
 #include "backend/gpu/topk/topk.hpp"
 #include "core/hash.hpp"
@@ -63,8 +65,9 @@ class Gpu final : public backend::Backend {
  private:
   std::unique_ptr<Driver> driver_;
   std::vector<backend::TuningConfig> configs_ = all_configs();
-  std::uint64_t checksum_ = stable_hash(prelude(info(), driver_->capabilities()) +
-                                        kernel_templates() + matmul::kernel_templates());
+  std::uint64_t checksum_ =
+      stable_hash(prelude(info(), driver_->capabilities()) + kernel_templates() +
+                  matmul::kernel_templates() + scan::kernel_templates());
 };
 
 }  // namespace

@@ -128,6 +128,8 @@ Launches launches_for(const Driver& driver, const graph::FoldTask& task,
   return plan_launches(task, config, target);
 }
 
+}  // namespace
+
 void check_float64(const graph::Graph& graph, const DeviceInfo& device) {
   for (graph::Value value = 0; value < graph.size() && !device.has_float64; ++value) {
     if (graph[value].type != DType::Float64) continue;
@@ -135,8 +137,6 @@ void check_float64(const graph::Graph& graph, const DeviceInfo& device) {
          to_string(device.device), device.name);
   }
 }
-
-}  // namespace
 
 std::optional<backend::Schedule> schedule_task(const Driver& driver, const graph::FoldTask& task,
                                                const backend::TuningConfig& config) {

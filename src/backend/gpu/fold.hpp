@@ -7,6 +7,9 @@
 
 namespace treefold::gpu {
 
+/// Throws if the graph needs float64 and the device lacks it.
+void check_float64(const graph::Graph& graph, const DeviceInfo& device);
+
 std::optional<backend::Schedule> schedule_task(const Driver& driver, const graph::FoldTask& task,
                                                const backend::TuningConfig& config);
 

@@ -156,6 +156,13 @@ bool prefetch_segments(const std::byte* from, std::span<const CopyAxis> axes, st
 
 void strided_copy(const Copier& copier, std::byte* to, const std::byte* from,
                   std::span<CopyAxis> axes, Prefetcher& prefetcher) {
+  // The kernels have vector loops for a source that runs backwards, but not for such a destination.
+  for (CopyAxis& axis : axes) {
+    if (axis.to >= 0) continue;
+    to += (axis.count - 1) * axis.to;
+    from += (axis.count - 1) * axis.from;
+    axis = {axis.count, -axis.to, -axis.from};
+  }
   axes = arranged(axes);
   if (copier.shuffle != nullptr && !axes.empty()) {
     const auto least = elements_to_beat(axes[0], axes.size() > 1 ? axes[1] : no_axis, copier.size);

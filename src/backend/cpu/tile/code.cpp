@@ -40,6 +40,10 @@ void lay_out_stacks(TileCode& code) {
     stack.offset = take_scratch(code, (depth + 1) * stack.level_bytes);
   }
   code.stack_area.count = code.scratch_bytes - code.stack_area.first;
+  for (ScanStack& scan : code.scans) {
+    scan.offset = take_scratch(code, scan.bytes());
+    scan.shared_offset = scan.offset - code.scans.front().offset;
+  }
 }
 
 std::vector<int> slots_read(const Step& step) {
@@ -106,6 +110,8 @@ double step_cost(const Step& step, std::int64_t positions, const TileCode& code)
     const FoldChoice& fold = code.stacks[step.index].fold;
     cost =
         1 + (fold.stops_early ? 0 : size_of(fold.fields[0]) * static_cast<int>(fold.fields.size()));
+  } else if (step.action == Action::Scan) {
+    cost = cost_policy.exp;  // A few shuffles and a dozen joins cost about as much.
   } else if (step.action != Action::BindOutput) {
     cost =
         cost_of(step.op == graph::Op::Input ? graph::Op::Cast : step.op, code.slots[step.out].type);
@@ -144,6 +150,8 @@ std::string to_string(const Step& step, const TileCode& code) {
     case Action::Position: return define("position");
     case Action::Fold:
       return fmt::format("fold{} to its {}", args, code.stacks[step.index].fold.name);
+    case Action::Scan:
+      return define(fmt::format("scan by {}", to_string(code.scans[step.index].combiner())));
     case Action::Chain: return define(to_string(step.links));
     case Action::Map: break;
   }

@@ -18,6 +18,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cpu/scan/stack.hpp"
 #include "backend/cpu/schedule/tiling.hpp"
 #include "backend/cpu/tile/folds.hpp"
 
@@ -51,6 +52,7 @@ struct Step {
     Broadcast,   ///< Makes each row's value of `in[0]` a line of `out`.
     Position,    ///< Numbers the positions.
     Fold,        ///< Adds the tile to fold `index`.
+    Scan,        ///< Makes `out` the prefixes of `in[0]`, with the carries of scan `index`.
     Alarm,       ///< Sets the flag that is input `index` if `in[0]` is true in any row.
   };
 
@@ -107,6 +109,7 @@ struct TileCode {
   std::vector<Slot> slots;
   std::vector<Constant> constants;
   std::vector<Stack> stacks;
+  std::vector<ScanStack> scans;
   std::vector<Pass> passes;
   std::vector<bool> bypasses_cache;  ///< For each operand: whether it does so if it is aligned.
   std::vector<int> kept_slots;       ///< The slots of `Storage::Kept`.
@@ -124,6 +127,9 @@ struct TileCode {
 };
 
 TileCode compile_tile_code(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa);
+
+/// The same with each fold as a scan, for the graph of a `ScanTask`. A piece is one tile or all.
+TileCode compile_scan_code(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa);
 
 /// Joins neighbouring float32 maps into chains, and marks the outputs that are written past the
 /// caches.

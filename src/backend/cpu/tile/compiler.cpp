@@ -5,6 +5,8 @@
 // becomes a step that runs once for each block, and one of element scope a step that runs for each
 // tile. If a later pass needs a value again, it is kept where it is costly and there is room, and
 // is otherwise computed again.
+//
+// A scan has only the last pass. Its folds, and all that follows from them, have element scope.
 #include <algorithm>
 #include <bit>
 #include <cmath>
@@ -29,10 +31,11 @@ using Action = Step::Action;
 
 class Compiler {
  public:
-  Compiler(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa)
+  Compiler(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa, bool scans)
       : graph_(task.graph),
         layout_(task.layout),
         isa_(isa),
+        scans_(scans),
         code_{&isa, std::move(tiling), layout_.length, static_cast<int>(graph_.inputs().size()),
               layout_.main},
         tiling_(code_.tiling),
@@ -43,6 +46,7 @@ class Compiler {
       code_.operands.emplace_back(layout_, i, graph_.operand_type(i), isa);
     }
     constant(DType::Int64, 0);
+    if (scans) return;
     for (const Value fold : graph_.folds()) {
       const auto shared = stack_of_.find(opposite_extremum(graph_, fold, tiling_.along));
       if (shared != stack_of_.end()) {
@@ -55,7 +59,7 @@ class Compiler {
   }
 
   TileCode compile() && {
-    for (int round = 1; round <= graph_.rounds(); ++round) {
+    for (int round = 1; !scans_ && round <= graph_.rounds(); ++round) {
       std::vector<Value> folds = graph_.folds();
       std::erase_if(folds, [&](Value fold) { return graph_[fold].round != round; });
       add_pass(folds);
@@ -75,10 +79,15 @@ class Compiler {
       const Stack& source = code_.stacks[stack];
       slot(index).offset = source.offset + source.field_offsets[field];
     }
+    if (tiling_.prefetches) share_prefetching(code_);
     return std::move(code_);
   }
 
  private:
+  Scope scope_of(Value value) const {
+    return scans_ && graph_[value].round > 0 ? Scope::Element : graph_[value].scope;
+  }
+
   // ---- Slots ----
 
   Slot& slot(int index) { return code_.slots[index]; }
@@ -166,8 +175,7 @@ class Compiler {
   /// is first broadcast to a packet for each line.
   int read(Value value, Scope scope) {
     const int source = slot_of_[value];
-    const bool per_row =
-        graph_[value].scope == Scope::Row && slot(source).storage != Storage::Constant;
+    const bool per_row = scope_of(value) == Scope::Row && slot(source).storage != Storage::Constant;
     if (scope == Scope::Row || !per_row || !tiling_.along) return source;
     int& broadcast = broadcasts_[value];
     if (broadcast == 0) {
@@ -210,6 +218,21 @@ class Compiler {
     return -1;
   }
 
+  /// The kernels scan bools as integers.
+  int scan(const Node& node) {
+    const DType type = node.type == DType::Bool ? DType::Int32 : node.type;
+    const auto convert = [&](int in, DType from, DType to) {
+      if (from == to) return in;
+      return map(Scope::Element, Op::Cast, to, isa_.convert(Op::Cast, from, to), {in});
+    };
+    const int in = convert(slot_of_[node.args[0]], node.type, type);
+    const auto index = static_cast<int>(code_.scans.size());
+    const Tile largest{{0, tiling_.rows}, {0, tiling_.positions}, tiling_.along};
+    code_.scans.emplace_back(isa_, node.combiner(), type, largest, layout_.length);
+    const Step step{Action::Scan, node.op, buffer(Scope::Element, type), {in}, index};
+    return convert(emit(Scope::Element, step), type, node.type);
+  }
+
   /// The slot that holds one field of a fold's result.
   int field(const Node& node) {
     const int stack = stack_of_[node.args[0]];
@@ -236,25 +259,26 @@ class Compiler {
         return emit(Scope::Element, {Action::Position, node.op,
                                      tiling_.along ? buffer(Scope::Element, node.type, true)
                                                    : repeating_buffer(Storage::Tile, node.type)});
-      case Op::Fold: return fold(value);
-      case Op::Field: return field(node);
+      case Op::Fold: return scans_ ? scan(node) : fold(value);
+      case Op::Field: return scans_ ? slot_of_[node.args[0]] : field(node);
       default: break;
     }
+    const Scope scope = scope_of(value);
     std::array<int, 3> in{};
     effort_[value] = cost_of(node.op, node.type);
     for (int i = 0; i < 3 && node.args[i] != no_value; ++i) {
-      in[i] = read(node.args[i], node.scope);
+      in[i] = read(node.args[i], scope);
       if (graph_[node.args[i]].scope == Scope::Element) effort_[value] += effort_[node.args[i]];
     }
     effort_[value] = std::min(effort_[value], code_policy.worth_keeping);
     const DType from = graph_[node.args[node.op == Op::Select ? 1 : 0]].type;
     if (node.op == Op::Div && is_float(from)) {
       if (const int factor = exact_reciprocal(in[1]); factor != 0) {
-        return map(node.scope, Op::Mul, from, isa_.map(Op::Mul, from), {in[0], factor});
+        return map(scope, Op::Mul, from, isa_.map(Op::Mul, from), {in[0], factor});
       }
     }
     const bool converts = node.op == Op::Cast || node.op == Op::RoundToOdd;
-    return map(node.scope, node.op, node.type,
+    return map(scope, node.op, node.type,
                converts ? isa_.convert(node.op, from, node.type) : isa_.map(node.op, from), in);
   }
 
@@ -310,7 +334,8 @@ class Compiler {
       needed[value] = needed[value] && !reuse(value);
       if (!needed[value]) continue;
       std::span<const Value> args = graph_[value].args;
-      if (graph_[value].op == Op::Fold) args = code_.stacks[stack_of_[value]].fold.sources;
+      if (graph_[value].op == Op::Fold && !scans_)
+        args = code_.stacks[stack_of_[value]].fold.sources;
       for (const Value arg : args) {
         if (arg != no_value) needed[arg] = true;
       }
@@ -329,6 +354,7 @@ class Compiler {
   const graph::Graph& graph_;
   const graph::Layout& layout_;
   const InstructionSet& isa_;
+  bool scans_;
   TileCode code_;
   const Tiling& tiling_;
   std::int64_t spare_bytes_;
@@ -342,9 +368,11 @@ class Compiler {
 }  // namespace
 
 TileCode compile_tile_code(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa) {
-  TileCode code = Compiler(task, std::move(tiling), isa).compile();
-  if (code.tiling.prefetches) share_prefetching(code);
-  return code;
+  return Compiler(task, std::move(tiling), isa, /*scans=*/false).compile();
+}
+
+TileCode compile_scan_code(const graph::FoldTask& task, Tiling tiling, const InstructionSet& isa) {
+  return Compiler(task, std::move(tiling), isa, /*scans=*/true).compile();
 }
 
 }  // namespace treefold::cpu

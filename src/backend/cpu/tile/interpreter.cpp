@@ -197,6 +197,8 @@ inline void Interpreter::execute(const Step& step, const Tile& tile) {
   switch (step.action) {
     case Step::Action::Load: return load(step, tile);
     case Step::Action::Fold: return fold(step, tile);
+    case Step::Action::Scan:
+      return code_.scans[step.index].scan(tile, views_[a], out, scratch_, workspace_, prefetcher_);
     case Step::Action::Map:
     case Step::Action::Chain: {
       const auto [lines, width] = tile.extent();
