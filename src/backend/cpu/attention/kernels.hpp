@@ -50,11 +50,12 @@ struct QueryStatistics {
 };
 
 struct RowKernels {
-  /// Turns the entries of a mask of this type, already converted, into a bias. It is -inf where
-  /// they hide a key.
-  void (*to_bias)(std::byte* entries, std::int64_t count, DType mask);
-  /// Extends a span over further keys, whose bias this is.
-  void (*extend)(KeySpan& span, const std::byte* bias, Range keys);
+  // These take the entries of a mask of this type, as bools or else in the accumulator type.
+
+  /// The bias is -inf where an entry hides its key.
+  void (*to_bias)(std::byte* bias, const std::byte* entries, std::int64_t count, DType mask);
+  /// Extends a span over further keys.
+  void (*extend)(KeySpan& span, const std::byte* entries, Range keys, DType mask);
 
   void (*start)(const QuerySums& sums);
   /// Takes in a block: rescales the segment, adds to its divisor, and leaves the narrowed weights.

@@ -1,5 +1,5 @@
 // Moves pieces of operands, whatever their type and strides, to and from dense memory that holds
-// the accumulator type.
+// the accumulator type. Bools stay as they are.
 #pragma once
 
 #include <cstddef>

@@ -56,6 +56,27 @@ HWY_NOINLINE HWY_FLATTEN void round_to_16_bits(std::byte* x, i64 count, DType ty
   }
 }
 
+/// An entry hides its key if it is at most `limit`.
+template <typename Entry>
+HWY_INLINE void extend_span(KeySpan& span, const std::byte* entries, Range keys, Entry limit) {
+  const auto hides = [=](i64 i) HWY_ATTR { return get<Entry>(entries, i) <= limit; };
+  std::conditional_t<sizeof(Entry) == 1, i16, i32> hidden = 0;
+  i32 zeros = 0;
+  for (i64 i = 0; i < keys.count; ++i) {
+    hidden += hides(i) ? 1 : 0;
+    if constexpr (std::is_floating_point_v<Entry>) zeros += get<Entry>(entries, i) == 0 ? 1 : 0;
+  }
+  if (hidden == keys.count) return;
+  i64 first = 0;
+  i64 end = keys.count;
+  while (hides(first)) ++first;
+  while (hides(end - 1)) --end;
+  if (span.empty()) span.first = span.end = keys.first + first;
+  span.has_holes |= span.end != keys.first + first || end - first != keys.count - hidden;
+  span.has_bias |= std::is_floating_point_v<Entry> && hidden + zeros != keys.count;
+  span.end = keys.first + end;
+}
+
 template <typename Steps>
 class AttentionRows {
  public:
@@ -87,36 +108,28 @@ class AttentionRows {
     if constexpr (std::is_same_v<Steps, NarrowSteps>) round_to_16_bits(x, count, type);
   }
 
-  static HWY_FLATTEN void to_bias(std::byte* entries, i64 count, DType mask) {
-    if (mask == DType::Bool) {
-      return assign(entries, count,
-                    [=](i64 i) HWY_ATTR { return get<T>(entries, i) != 0 ? 0 : hidden_score; });
-    }
-    const auto hiding = static_cast<T>(mask == DType::Float16   ? TF_HIDING_f16
-                                       : mask == DType::Float64 ? TF_HIDING_f64
-                                                                : TF_HIDING_f32);
+  static T hiding_limit(DType mask) {
     static_assert(TF_HIDING_bf16 == TF_HIDING_f32);
-    assign(entries, count, [=](i64 i) HWY_ATTR {
-      return get<T>(entries, i) <= hiding ? hidden_score : get<T>(entries, i);
+    if (mask == DType::Float16) return TF_HIDING_f16;
+    return static_cast<T>(mask == DType::Float64 ? TF_HIDING_f64 : TF_HIDING_f32);
+  }
+
+  static HWY_FLATTEN void to_bias(std::byte* bias, const std::byte* entries, i64 count,
+                                  DType mask) {
+    if (mask == DType::Bool) {
+      return assign(bias, count,
+                    [=](i64 i) HWY_ATTR { return get<u8>(entries, i) != 0 ? 0 : hidden_score; });
+    }
+    const T limit = hiding_limit(mask);
+    assign(bias, count, [=](i64 i) HWY_ATTR {
+      const T entry = get<T>(entries, i);
+      return entry <= limit ? hidden_score : entry;
     });
   }
 
-  static HWY_FLATTEN void extend(KeySpan& span, const std::byte* bias, Range keys) {
-    i32 hidden = 0;
-    i32 zeros = 0;
-    for (i64 i = 0; i < keys.count; ++i) {
-      hidden += get<T>(bias, i) == hidden_score ? 1 : 0;
-      zeros += get<T>(bias, i) == 0 ? 1 : 0;
-    }
-    if (hidden == keys.count) return;
-    i64 first = 0;
-    i64 end = keys.count;
-    while (get<T>(bias, first) == hidden_score) ++first;
-    while (get<T>(bias, end - 1) == hidden_score) --end;
-    if (span.empty()) span.first = span.end = keys.first + first;
-    span.has_holes |= span.end != keys.first + first || end - first != keys.count - hidden;
-    span.has_bias |= hidden + zeros != keys.count;
-    span.end = keys.first + end;
+  static HWY_FLATTEN void extend(KeySpan& span, const std::byte* entries, Range keys, DType mask) {
+    if (mask == DType::Bool) return extend_span<u8>(span, entries, keys, 0);
+    extend_span<T>(span, entries, keys, hiding_limit(mask));
   }
 
   /// Writes `value` for each hidden key, and for the rest of the last packet.

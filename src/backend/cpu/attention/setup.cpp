@@ -14,9 +14,10 @@ Setup::Setup(const graph::AttentionTask& attention, const Tiling& chosen, const 
   for (const Role role : task.roles()) {
     const graph::HeadsOperand& operand = *task[role];
     const bool writes = task.is_output(role);
-    movers[static_cast<int>(role)].emplace(writes ? task.accumulator() : operand.type,
-                                           writes ? operand.type : task.accumulator(),
-                                           operand.byte_swapped, isa);
+    const DType working = operand.type == DType::Bool ? DType::Bool : task.accumulator();
+    movers[static_cast<int>(role)].emplace(writes ? working : operand.type,
+                                           writes ? operand.type : working, operand.byte_swapped,
+                                           isa);
   }
 }
 

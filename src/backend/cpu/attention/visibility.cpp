@@ -36,20 +36,32 @@ struct MaskShape {
   std::int64_t queries;
 };
 
+/// A piece of a row of the mask.
+struct alignas(cache_line) MaskEntries {
+  std::array<std::byte, Matrix::longest * sizeof(double)> bytes;
+};
+
+Matrix mask_row(const Run& run, const Query& query) {
+  return run.matrix(Role::Mask, query.batch, query.head).from(query.index);
+}
+
 void read_bias(const Run& run, const Query& query, Range keys, std::byte* bias) {
-  const Matrix mask = run.matrix(Role::Mask, query.batch, query.head);
-  mask.from(query.index, keys.first).read_row(bias, keys.count);
-  run.setup.rows.to_bias(bias, keys.count, run.setup.task[Role::Mask]->type);
+  MaskEntries entries;
+  mask_row(run, query).from(0, keys.first).read_row(entries.bytes.data(), keys.count);
+  run.setup.rows.to_bias(bias, entries.bytes.data(), keys.count, run.setup.task[Role::Mask]->type);
 }
 
 KeySpan survey_row(const Run& run, const Query& query) {
-  const std::int64_t count = run.setup.task.keys;
-  alignas(cache_line) std::array<std::byte, Matrix::longest * sizeof(double)> bias;
+  const graph::AttentionTask& task = run.setup.task;
+  const Matrix row = mask_row(run, query);
+  MaskEntries entries;
   KeySpan span;
-  for (std::int64_t first = 0; first < count; first += Matrix::longest) {
-    const Range keys{first, std::min(Matrix::longest, count - first)};
-    read_bias(run, query, keys, bias.data());
-    run.setup.rows.extend(span, bias.data(), keys);
+  for (std::int64_t first = 0; first < task.keys; first += Matrix::longest) {
+    const Range keys{first, std::min(Matrix::longest, task.keys - first)};
+    const Matrix piece = row.from(0, first);
+    if (!row.has_dense_rows()) piece.read_row(entries.bytes.data(), keys.count);
+    run.setup.rows.extend(span, row.has_dense_rows() ? piece.data : entries.bytes.data(), keys,
+                          task[Role::Mask]->type);
   }
   return span;
 }
