@@ -136,6 +136,11 @@ ReduceOptions with_stand_ins(Reduction op, const TensorView& x, ReduceOptions op
     if constexpr (std::is_same_v<Field, std::optional<TensorView>>) {
       if (field || std::ranges::count(required, option.name) == 0) return;
       field = x;
+      if (option.name == "statistics") {
+        const ReduceOptions forward{.other = options.other, .values = options.values};
+        const TensorSpec saved = infer_results(Reduction::AttentionForward, x, forward)[1];
+        field = TensorView::contiguous(nullptr, saved.dtype, saved.shape);
+      }
       if (!option.per_result) return;
       // A scalar fits results of any shape, so it serves to ask what that shape is.
       const DType type = option.elements == OptionElements::Integers ? DType::Int64 : x.dtype;
