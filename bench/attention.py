@@ -159,7 +159,7 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
         inputs = _inputs(case, device)
         q, k, v, _ = inputs[0]
         mask = _mask(case, device) if case.group == "masked" else None
-        options = {"causal": case.causal, "mask": mask, "tune": "off"}
+        options: dict[str, Any] = {"causal": case.causal, "mask": mask, "tune": "off"}
         calls = {report.UNTUNED: _ours(case, **options)}
         if mask is not None:
             calls[UNMASKED] = _ours(case, causal=True, tune="off")

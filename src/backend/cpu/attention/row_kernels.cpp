@@ -229,7 +229,9 @@ class AttentionRows {
     state = {.total_maximum = top, .total_divisor = divisor};
   }
 
-  static HWY_INLINE T settled(T x) { return x == x ? x + 0 : std::numeric_limits<T>::quiet_NaN(); }
+  static HWY_INLINE T settled(T x) {
+    return std::isnan(x) ? std::numeric_limits<T>::quiet_NaN() : x + 0;
+  }
 
   static HWY_FLATTEN double conclude(const QuerySums& sums, std::byte* log_sum) {
     const State& state = state_of(sums);
