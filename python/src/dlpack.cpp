@@ -103,9 +103,7 @@ Source consume(nb::handle capsule) {
               "cannot read this " + name_of_type(array) + ": " + text.substr(0, text.find('\n')));
 }
 
-}  // namespace
-
-Source read_by_exchange_api(nb::handle array) {
+const ExchangeApi* exchange_api_of(nb::handle array) {
   static const nb::handle name = intern("__dlpack_c_exchange_api__");
   const nb::object table = array.type().attr(name);
   const auto* api =
@@ -114,19 +112,40 @@ Source read_by_exchange_api(nb::handle array) {
   if (api->major_version != 1 || api->tensor_from_object == nullptr) {
     throw Error(ErrorKind::Unavailable, name_of_type(array) + " offers no DLPack 1 exchange API");
   }
+  return api;
+}
+
+TensorView view_of(const dl::dltensor& tensor) {
+  return TensorView::strided(static_cast<char*>(tensor.data) + tensor.byte_offset,
+                             from_dlpack(tensor.dtype), read_dims(tensor.shape, tensor.ndim),
+                             read_dims(tensor.strides, tensor.ndim), from_dlpack(tensor.device));
+}
+
+}  // namespace
+
+Source read_by_exchange_api(nb::handle array) {
+  const ExchangeApi* api = exchange_api_of(array);
   dl::dltensor tensor;
   if (api->tensor_from_object(array.ptr(), &tensor) != 0) refuse(array);
-  Source source{.owner = nb::borrow(array),
-                .view = TensorView::strided(
-                    static_cast<char*>(tensor.data) + tensor.byte_offset, from_dlpack(tensor.dtype),
-                    read_dims(tensor.shape, tensor.ndim), read_dims(tensor.strides, tensor.ndim),
-                    from_dlpack(tensor.device))};
+  Source source{.owner = nb::borrow(array), .view = view_of(tensor)};
   if (source.view.device.kind == DeviceKind::Cuda &&
       api->current_stream(tensor.device.device_type, tensor.device.device_id,
                           &source.stream.handle) != 0) {
     nb::raise_python_error();
   }
   return source;
+}
+
+std::vector<TensorView> read_all_by_exchange_api(const nb::tuple& arrays) {
+  const ExchangeApi* api = exchange_api_of(arrays[0]);
+  std::vector<TensorView> views;
+  views.reserve(arrays.size());
+  for (const nb::handle array : arrays) {
+    dl::dltensor tensor;
+    if (api->tensor_from_object(array.ptr(), &tensor) != 0) refuse(array);
+    views.push_back(view_of(tensor));
+  }
+  return views;
 }
 
 Source read_capsule(nb::handle capsule, Access access) {

@@ -1,6 +1,8 @@
 // Arrays in and out by DLPack.
 #pragma once
 
+#include <vector>
+
 #include "array.hpp"
 
 namespace treefold::python {
@@ -15,6 +17,9 @@ struct Source {
 
 /// Reads an array whose type has `__dlpack_c_exchange_api__`, and its library's current stream.
 Source read_by_exchange_api(nb::handle array);
+
+/// Reads many arrays for which the exchange API of the first one's type serves.
+std::vector<TensorView> read_all_by_exchange_api(const nb::tuple& arrays);
 
 /// Consumes a capsule. On CUDA it must have been made ready for the legacy default stream.
 Source read_capsule(nb::handle capsule, Access access);

@@ -10,6 +10,7 @@ void bind_errors(nb::module_ module);
 void bind_devices(nb::module_ module);
 void bind_tables(nb::module_ module);
 void bind_reductions(nb::module_ module);
+void bind_segments(nb::module_ module);
 void bind_ir(nb::module_ module);
 void bind_programs(nb::module_ module);
 void bind_launcher(nb::module_ module);
@@ -28,6 +29,7 @@ NB_MODULE(_core, core) {
   bind_devices(core.def_submodule("devices"));
   bind_tables(core.def_submodule("tables"));
   bind_reductions(core.def_submodule("reductions"));
+  bind_segments(core.def_submodule("segments"));
   bind_ir(core.def_submodule("ir"));
   bind_programs(core.def_submodule("programs"));
   bind_launcher(core.def_submodule("launcher"));

@@ -21,6 +21,7 @@ from treefold._group import Group
 from treefold._modules import publish as _publish
 from treefold._program import Expr, ProgramBuilder
 from treefold._reductions import *  # noqa: F403 - so that a new op is named in one file only.
+from treefold._segments import reduce_many, segment_reduce
 from treefold.tuning import ReduceOps
 
 __version__: str = _version()
@@ -45,6 +46,8 @@ __all__ = [
     "ir",
     "merge",
     "partial",
+    "reduce_many",
+    "segment_reduce",
     "set_num_threads",
     "tuning",
 ]

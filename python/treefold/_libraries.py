@@ -56,6 +56,10 @@ class Results:
         """An array for `result`, a DLPack object in Treefold's memory."""
         return result
 
+    def are_plain(self, arrays: tuple[Array, ...]) -> bool:
+        """Whether DLPack's exchange API may read all these arrays, once one has passed `source`."""
+        return False
+
 
 class Library:
     """How to read a library's arrays. This base takes whatever NumPy can convert."""
@@ -203,6 +207,18 @@ class Torch(Library, Results):
             raise TypeError(f"this {type(x).__name__} has no memory")
         return x if self.has_exchange_api else self._fields(x)
 
+    def are_plain(self, arrays: tuple[Array, ...]) -> bool:
+        """The tests that `source` makes of each tensor, in loops that run no Python code."""
+        torch, tensor = self.torch, self.torch.Tensor
+        return (
+            self.has_exchange_api
+            and set(map(type, arrays)) <= {tensor, torch.nn.Parameter}
+            and torch.autograd.forward_ad._current_level < 0
+            and not (torch.is_grad_enabled() and any(map(_requires_grad, arrays)))
+            and not any(map(tensor.is_neg, arrays))
+            and all(map(_has_memory, filter(tensor.storage_offset, arrays)))
+        )
+
     def _has_early_dispatch_mode(self) -> bool:
         """Modes that run before the dispatcher are kept apart, and come with a function mode."""
         core = self.torch._C
@@ -263,6 +279,9 @@ class Torch(Library, Results):
     def note_write(self, x: Array) -> None:
         if not x.is_inference():
             self.torch.autograd.graph.increment_version(x)
+
+
+_requires_grad = operator.attrgetter("requires_grad")
 
 
 def _has_memory(tensor: Array) -> bool:

@@ -2,11 +2,13 @@ target_sources(treefold PRIVATE
   attention_task.cpp
   fold_task.cpp
   graph.cpp
+  host_index.cpp
   layout.cpp
   matmul_task.cpp
   queries.cpp
   rare_rows.cpp
   scan_task.cpp
+  segment_task.cpp
   split.cpp
   topk_task.cpp
 )

@@ -6,6 +6,7 @@
 #include "graph/fold_task.hpp"
 #include "graph/matmul_task.hpp"
 #include "graph/scan_task.hpp"
+#include "graph/segment_task.hpp"
 #include "graph/task.hpp"
 #include "graph/topk_task.hpp"
 
@@ -23,7 +24,8 @@ auto visit_among(const Task& task, const auto& visit) {
 
 /// Calls `visit` with the task as its own type.
 auto visit_kind(const Task& task, const auto& visit) {
-  return visit_among<FoldTask, ScanTask, TopKTask, MatmulTask, AttentionTask>(task, visit);
+  return visit_among<FoldTask, ScanTask, SegmentTask, TopKTask, MatmulTask, AttentionTask>(task,
+                                                                                           visit);
 }
 
 }  // namespace treefold::graph

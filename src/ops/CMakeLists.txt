@@ -11,6 +11,7 @@ target_sources(treefold PRIVATE
   matmul_gradient.cpp
   norm_layers.cpp
   scans.cpp
+  segments.cpp
   softmax.cpp
   statistics.cpp
   sums.cpp

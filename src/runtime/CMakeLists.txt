@@ -15,7 +15,9 @@ target_sources(treefold PRIVATE
   plan_cache.cpp
   prepared_task.cpp
   reduce.cpp
+  reduce_many.cpp
   reduce_ops.cpp
+  segments.cpp
   steps.cpp
   transfer.cpp
   tuning.cpp

@@ -8,13 +8,7 @@
 
 namespace treefold {
 
-struct Plan::Impl : runtime::Steps {
-  using Steps::Steps;
-};
-
-namespace {
-
-void check_devices(const ops::Call& call, const ReduceOptions& options) {
+void runtime::check_devices(const ops::Call& call, const ReduceOptions& options) {
   const Device device = call.inputs[0].device;
   for (const auto* views : {&call.inputs, &options.out}) {
     for (const TensorView& view : *views) {
@@ -25,10 +19,12 @@ void check_devices(const ops::Call& call, const ReduceOptions& options) {
   }
 }
 
+namespace {
+
 std::shared_ptr<const Plan::Impl> make_plan(Reduction op, const TensorView& x,
                                             const ReduceOptions& options) {
   const ops::Call call = ops::check_call(op, x, options);
-  if (!options.device) check_devices(call, options);
+  if (!options.device) runtime::check_devices(call, options);
   runtime::ExecutionOptions execution = runtime::execution_of(options, x.device);
   execution.op = to_string(op);
   auto plan = std::make_shared<Plan::Impl>(execution.device, call.inputs, call.results,

@@ -21,7 +21,7 @@ namespace treefold::runtime {
 void forget_plans();
 
 /// The first entry of every key.
-enum class PlanOf : std::uint8_t { Call, Gradients, Program };
+enum class PlanOf : std::uint8_t { Call, Gradients, Many, Program, Segments };
 
 /// Everything that a plan depends on, as bytes.
 class PlanKey {

@@ -33,6 +33,11 @@ set(engine
   schedule/tile_shape.cpp
   schedule/tiling.cpp
   schedule/traits.cpp
+  segments/batch.cpp
+  segments/code.cpp
+  segments/folder.cpp
+  segments/segments.cpp
+  segments/sort.cpp
   tile/chains.cpp
   tile/code.cpp
   tile/compiler.cpp

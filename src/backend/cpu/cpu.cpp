@@ -11,6 +11,7 @@
 #include "backend/cpu/scan/scan.hpp"
 #include "backend/cpu/schedule/retry.hpp"
 #include "backend/cpu/schedule/split_reduce.hpp"
+#include "backend/cpu/segments/segments.hpp"
 #include "backend/cpu/tile/executable.hpp"
 #include "backend/cpu/topk.hpp"
 #include "core/environment.hpp"

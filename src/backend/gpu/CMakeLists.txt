@@ -36,6 +36,10 @@ target_sources(treefold PRIVATE
   schedule/staging.cpp
   schedule/traits.cpp
   schedule/transposed.cpp
+  segments/launches.cpp
+  segments/segments.cpp
+  segments/shape.cpp
+  segments/source.cpp
   topk/passes.cpp
   topk/topk.cpp
 )

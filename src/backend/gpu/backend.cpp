@@ -12,6 +12,7 @@
 #include "backend/gpu/scan/scan.hpp"
 #include "backend/gpu/scan/source.hpp"
 #include "backend/gpu/schedule/launches.hpp"
+#include "backend/gpu/segments/segments.hpp"
 #include "backend/gpu/topk/topk.hpp"
 #include "core/hash.hpp"
 #include "graph/task_kinds.hpp"

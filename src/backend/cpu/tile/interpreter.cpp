@@ -13,11 +13,20 @@
 namespace treefold::cpu {
 
 Interpreter::Interpreter(const TileCode& code, std::span<void* const> operands, void* workspace)
+    : Interpreter(code, thread_scratch(code.scratch_bytes)) {
+  operands_ = operands;
+  workspace_ = static_cast<std::byte*>(workspace);
+}
+
+Interpreter::Interpreter(const TileCode& code, TileSource& source, std::byte* scratch)
+    : Interpreter(code, scratch) {
+  source_ = &source;
+}
+
+Interpreter::Interpreter(const TileCode& code, std::byte* scratch)
     : code_(code),
       tiling_(code.tiling),
-      operands_(operands),
-      workspace_(static_cast<std::byte*>(workspace)),
-      scratch_(thread_scratch(code.scratch_bytes)),
+      scratch_(scratch),
       views_(reinterpret_cast<TileView*>(scratch_)),
       levels_(reinterpret_cast<Levels*>(scratch_ + code.levels_offset)) {
   for (int stack = 0; stack < std::ssize(code.stacks); ++stack) levels_[stack].depth = 0;
@@ -119,6 +128,32 @@ void Interpreter::merge_pieces(int pass, std::int64_t block, std::int64_t part,
   }
 }
 
+// ---- Rows from a source ----
+
+void Interpreter::fold_subtree(std::int64_t rows, Range positions) {
+  rows_ = {0, rows};
+  run_row_steps(code_.passes[0]);
+  run_tiles(code_.passes[0], positions);
+}
+
+void Interpreter::save_state(std::byte* to) const {
+  for (const int stack : code_.passes[0].stacks) transfer(stack, 0, to, rows_, true);
+}
+
+void Interpreter::append_state(std::int64_t rows, const std::byte* from, std::int64_t length) {
+  rows_ = {0, rows};
+  run_row_steps(code_.passes[0]);
+  for (const int stack : code_.passes[0].stacks) {
+    transfer(stack, levels_[stack].depth, const_cast<std::byte*>(from), rows_, false);
+    push(stack, length);
+  }
+}
+
+void Interpreter::finish_rows() {
+  for (const int stack : code_.passes[0].stacks) collapse(stack);
+  run_row_steps(code_.passes[1]);
+}
+
 // ---- Tiles ----
 
 void Interpreter::run_row_steps(const Pass& pass) { run(pass.row_steps, {rows_, {0, 1}, false}); }
@@ -210,6 +245,7 @@ inline void Interpreter::execute(const Step& step, const Tile& tile) {
     }
     case Step::Action::BindOutput: return bind_output(step, tile);
     case Step::Action::Store:
+      if (source_ != nullptr) return source_->store(step.index - code_.input_count, views_[a].data);
       if (views_[a].data != home(a).data || !stores(a)) return;
       return code_.operands[step.index].store(base(step.index), tile, views_[a], prefetcher_);
     case Step::Action::Broadcast: {
@@ -239,6 +275,10 @@ void Interpreter::raise_alarm(const Step& step) const {
 }
 
 void Interpreter::load(const Step& step, Tile tile) {
+  if (source_ != nullptr) {
+    views_[step.out] = source_->load(step.index, tile, home(step.out));
+    return;
+  }
   const Access& access = code_.operands[step.index];
   if (transposed_piece_ != nullptr && step.index == code_.main) {
     views_[step.out].data = transposed_piece_;
@@ -259,7 +299,7 @@ void Interpreter::load(const Step& step, Tile tile) {
 
 void Interpreter::bind_output(const Step& step, const Tile& tile) {
   std::optional<TileView> view;
-  if (stores(step.out)) {
+  if (source_ == nullptr && stores(step.out)) {
     view = code_.operands[step.index].in_place(base(step.index), tile, true);
   }
   if (view && code_.bypasses_cache[step.index]) {
@@ -346,15 +386,20 @@ void Interpreter::collapse(int stack) {
 
 /// The workspace holds blocks, which hold pieces, which hold one array for each field.
 void Interpreter::transfer(int stack, int index, std::int64_t piece, bool saving) const {
+  const auto [first, count] = split_block_;
+  transfer(stack, index, workspace_ + (first * tiling_.pieces + piece * count) * code_.state_bytes,
+           split_block_, saving);
+}
+
+void Interpreter::transfer(int stack, int index, std::byte* saved, Range block, bool saving) const {
   const Stack& found = code_.stacks[stack];
   const States states = level(stack, index);
-  const auto [first, count] = split_block_;
-  std::byte* array = workspace_ + (first * tiling_.pieces + piece * count) * code_.state_bytes +
-                     found.saved_offset * count;
+  const auto [first, count] = block;
+  std::byte* array = saved + found.saved_offset * count;
   for (std::size_t i = 0; i < found.fold.fields.size(); ++i) {
     const std::int64_t size = size_of(found.fold.fields[i]);
-    std::byte* saved = array + (rows_.first - first) * size;
-    std::memcpy(saving ? saved : states[i], saving ? states[i] : saved, rows_.count * size);
+    std::byte* part = array + (rows_.first - first) * size;
+    std::memcpy(saving ? part : states[i], saving ? states[i] : part, rows_.count * size);
     array += count * size;
   }
 }

@@ -18,10 +18,23 @@
 
 namespace treefold::cpu {
 
-/// It uses the thread's scratch, so a thread has one at a time.
+/// Stands in for the operands, where rows lie in memory in a way that no layout describes.
+class TileSource {
+ public:
+  virtual ~TileSource() = default;
+
+  /// A tile of an input: where it lies, or else copied to `buffer`.
+  virtual TileView load(int input, const Tile& tile, const TileView& buffer) = 0;
+
+  /// Takes a result for each row.
+  virtual void store(int output, const std::byte* results) = 0;
+};
+
+/// It uses the thread's scratch, so a thread has one at a time, unless it gives each its own.
 class Interpreter {
  public:
   Interpreter(const TileCode& code, std::span<void* const> operands, void* workspace);
+  Interpreter(const TileCode& code, TileSource& source, std::byte* scratch);
   Interpreter(const Interpreter&) = delete;
   Interpreter& operator=(const Interpreter&) = delete;
   ~Interpreter();
@@ -39,7 +52,22 @@ class Interpreter {
   /// first piece's.
   void merge_pieces(int pass, std::int64_t block, std::int64_t part, std::int64_t width);
 
+  // These are for a `TileSource`, and code with one round and outputs of row scope. The rows may be
+  // fewer and shorter than the code was compiled for. A saved state has `state_bytes` for each row.
+
+  /// Folds a subtree of so many rows.
+  void fold_subtree(std::int64_t rows, Range positions);
+  void save_state(std::byte* to) const;
+
+  /// Appends a saved subtree of `length` positions to those that were appended before.
+  void append_state(std::int64_t rows, const std::byte* from, std::int64_t length);
+
+  /// Stores the results for the subtree that was folded, or for all that were appended.
+  void finish_rows();
+
  private:
+  Interpreter(const TileCode& code, std::byte* scratch);
+
   std::byte* base(int operand) const { return static_cast<std::byte*>(operands_[operand]); }
   /// A slot's own buffer. Its view points there, unless an operand is used in place.
   TileView home(int slot) const;
@@ -71,11 +99,14 @@ class Interpreter {
   void collapse(int stack);
   /// Copies one level of a stack to a piece's states in the workspace, or back.
   void transfer(int stack, int index, std::int64_t piece, bool saving) const;
+  /// The same for the states at `saved`, which are those of the rows `block`.
+  void transfer(int stack, int index, std::byte* saved, Range block, bool saving) const;
 
   const TileCode& code_;
   const Tiling& tiling_;
   std::span<void* const> operands_;
-  std::byte* workspace_;
+  TileSource* source_ = nullptr;
+  std::byte* workspace_ = nullptr;
   std::byte* scratch_;
   TileView* views_;                        ///< Where each slot's value is now.
   Levels* levels_;                         ///< Of each stack.
