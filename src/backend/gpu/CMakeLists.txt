@@ -3,6 +3,11 @@ target_sources(treefold PRIVATE
   cluster_fallback.cpp
   fold.cpp
   codegen/expressions.cpp
+  attention/attention.cpp
+  attention/executable.cpp
+  attention/launches.cpp
+  attention/operands.cpp
+  attention/source.cpp
   codegen/fold_source.cpp
   codegen/graph_source.cpp
   codegen/kernel_source.cpp
@@ -44,6 +49,6 @@ target_sources(treefold PRIVATE
   topk/topk.cpp
 )
 
-file(GLOB kernel_files CONFIGURE_DEPENDS */*.cl matmul/kernels/*
+file(GLOB kernel_files CONFIGURE_DEPENDS */*.cl kernels/*.cu */kernels/*
      ${PROJECT_SOURCE_DIR}/src/numerics/portable/*.inc)
 treefold_embed(treefold ${kernel_files})

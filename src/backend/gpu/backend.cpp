@@ -3,6 +3,8 @@
 #include <utility>
 #include <vector>
 
+#include "backend/gpu/attention/attention.hpp"
+#include "backend/gpu/attention/source.hpp"
 #include "backend/gpu/codegen/kernel_source.hpp"
 #include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/fold.hpp"
@@ -25,18 +27,6 @@ std::vector<backend::TuningConfig> all_configs() {
   std::vector configs(tuning_configs().begin(), tuning_configs().end());
   for (int tile = 1; tile <= matmul::max_tiles; ++tile) configs.push_back({.tile = tile});
   return configs;
-}
-
-std::optional<backend::Schedule> schedule_task(Driver& /*driver*/,
-                                               const graph::AttentionTask& /*task*/,
-                                               const backend::TuningConfig& /*config*/) {
-  fail(ErrorKind::Unavailable, "attention has no GPU kernels");
-}
-
-std::unique_ptr<backend::Executable> compile_task(Driver& /*driver*/,
-                                                  const graph::AttentionTask& /*task*/,
-                                                  const backend::TuningConfig& /*config*/) {
-  fail(ErrorKind::Unavailable, "attention has no GPU kernels");
 }
 
 class Gpu final : public backend::Backend {
@@ -66,9 +56,9 @@ class Gpu final : public backend::Backend {
  private:
   std::unique_ptr<Driver> driver_;
   std::vector<backend::TuningConfig> configs_ = all_configs();
-  std::uint64_t checksum_ =
-      stable_hash(prelude(info(), driver_->capabilities()) + kernel_templates() +
-                  matmul::kernel_templates() + scan::kernel_templates());
+  std::uint64_t checksum_ = stable_hash(prelude(info(), driver_->capabilities()) +
+                                        kernel_templates() + matmul::kernel_templates() +
+                                        scan::kernel_templates() + attention::kernel_templates());
 };
 
 }  // namespace

@@ -7,7 +7,6 @@
 #include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/matmul/launches.hpp"
 #include "backend/gpu/matmul/source.hpp"
-#include "core/memory.hpp"
 
 namespace treefold::gpu::matmul {
 namespace {
@@ -45,10 +44,7 @@ class Product final : public backend::Executable {
       const KernelLaunch& launch = launches_.kernels[i];
       std::array<void*, SlotCount> pointers{};
       for (int slot = 0; slot < SlotCount; ++slot) {
-        const auto [operand, offset] = launch.pointers[slot];
-        if (operand == Place::nowhere) continue;
-        pointers[slot] =
-            advance(operand == Place::workspace ? workspace : operands[operand], offset);
+        pointers[slot] = launch.pointers[slot].resolve(operands, workspace);
       }
       const auto launch_with = [&](const auto& arguments) {
         kernels_[i]->launch(launch.launch, pointers, std::as_bytes(std::span(&arguments, 1)),

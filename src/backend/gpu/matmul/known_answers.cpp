@@ -2,12 +2,16 @@
 // are trusted, they multiply two matrices that reach each of its rules, and the host does the same.
 #include "backend/gpu/matmul/known_answers.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <random>
 #include <vector>
 
 #include "backend/gpu/matmul/executable.hpp"
 #include "core/float_environment.hpp"
+#include "core/once_map.hpp"
+#include "core/warn.hpp"
 #include "numerics/scalar.hpp"
 #include "numerics/types.hpp"
 
@@ -107,6 +111,20 @@ bool tensor_cores_give_known_answers(Driver& driver, DType type) {
   const std::vector<std::uint16_t> a = make_factor(type, 1);
   const std::vector<std::uint16_t> b = make_factor(type, 2);
   return multiply_on_device(driver, type, a, b) == multiply_on_host(type, a, b);
+}
+
+bool are_tensor_cores_trusted(Driver& driver, DType type) {
+  static OnceMap<bool> verdicts;
+  const std::string subject =
+      fmt::format("{} on {}", to_string(type), to_string(driver.info().device));
+  return verdicts.get(subject, [&] {
+    if (tensor_cores_give_known_answers(driver, type)) return true;
+    warn_once("tensor cores",
+              fmt::format("the tensor cores failed their known-answer check for {}; "
+                          "matmul and attention give the right bits without them, but slowly",
+                          subject));
+    return false;
+  });
 }
 
 }  // namespace treefold::gpu::matmul

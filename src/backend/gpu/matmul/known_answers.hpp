@@ -9,4 +9,7 @@ namespace treefold::gpu::matmul {
 /// compiles and runs one small product, and may be called while a graph is being captured.
 bool tensor_cores_give_known_answers(Driver& driver, DType type);
 
+/// The same, checked once for each device and type. A failure gives one warning.
+bool are_tensor_cores_trusted(Driver& driver, DType type);
+
 }  // namespace treefold::gpu::matmul

@@ -13,7 +13,6 @@ namespace {
 
 using graph::MatmulTask;
 
-constexpr std::int64_t workspace_alignment = 256;
 constexpr std::int64_t max_items = (std::int64_t{1} << 31) - 1;
 constexpr std::int64_t max_pack_blocks = 1 << 20;
 constexpr int result_box_lines = 16;
@@ -39,13 +38,6 @@ void set_batch(Parameters& parameters, const Dims& batch) {
   std::ranges::copy(batch, parameters.batch);
 }
 
-Place reserve(Launches& launches, std::int64_t bytes) {
-  if (bytes == 0) return {};
-  const Place place{Place::workspace, launches.workspace_bytes};
-  launches.workspace_bytes += round_up(bytes, workspace_alignment);
-  return place;
-}
-
 /// Adds a launch that packs an operand, and makes `lines` and `place` describe the copy.
 void pack(Launches& launches, const MatmulTask& task, Lines& lines, Place& place) {
   const std::int64_t bytes = lines.packed_bytes();
@@ -62,7 +54,7 @@ void pack(Launches& launches, const MatmulTask& task, Lines& lines, Place& place
                                      .result = strides_of(lines.packed())}};
   set_batch(kernel.parameters, lines.batch);
   kernel.pointers[A] = place;
-  kernel.pointers[Result] = place = reserve(launches, bytes);
+  kernel.pointers[Result] = place = reserve_place(launches.workspace_bytes, bytes);
   launches.kernels.push_back(std::move(kernel));
   lines = lines.packed();
 }
@@ -135,8 +127,8 @@ Launches plan_launches(const MatmulTask& task, const Tiling& tiling,
   for (const Slot slot : {A, B}) {
     if (needs_packing(task, tile)[slot]) pack(launches, task, factors[slot], pointers[slot]);
   }
-  pointers[Partials] = reserve(launches, tiling.splits * tiling.split_bytes);
-  pointers[Nodes] = reserve(launches, tiling.node_bytes);
+  pointers[Partials] = reserve_place(launches.workspace_bytes, tiling.splits * tiling.split_bytes);
+  pointers[Nodes] = reserve_place(launches.workspace_bytes, tiling.node_bytes);
 
   KernelLaunch multiply{.source = multiply_source(task, tile),
                         .launch = {.blocks = tiling.blocks,

@@ -9,6 +9,7 @@
 
 #include "backend/gpu/driver.hpp"
 #include "backend/gpu/matmul/tiling.hpp"
+#include "backend/gpu/place.hpp"
 
 namespace treefold::gpu::matmul {
 
@@ -18,15 +19,6 @@ using i64 = std::int64_t;
 
 /// The pointers that every kernel takes, in order.
 enum Slot : std::uint8_t { A, B, Bias, Result, Partials, Nodes, SlotCount };
-
-/// Where a pointer points.
-struct Place {
-  static constexpr int nowhere = -2;
-  static constexpr int workspace = -1;
-
-  int operand = nowhere;  ///< One of those two, or an index into the task's operands.
-  std::int64_t offset = 0;
-};
 
 struct KernelLaunch {
   std::string source;

@@ -12,7 +12,6 @@
 #include "core/fail.hpp"
 #include "core/hash.hpp"
 #include "core/once_map.hpp"
-#include "core/warn.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -21,20 +20,6 @@ using graph::MatmulStep;
 using graph::MatmulTask;
 using matmul::Policy;
 using matmul::Tiling;
-
-bool are_tensor_cores_trusted(Driver& driver, DType type) {
-  static OnceMap<bool> verdicts;
-  const std::string subject =
-      fmt::format("{} on {}", to_string(type), to_string(driver.info().device));
-  return verdicts.get(subject, [&] {
-    if (matmul::tensor_cores_give_known_answers(driver, type)) return true;
-    warn_once("tensor cores",
-              fmt::format("the tensor cores failed their known-answer check for {}; "
-                          "matmul gives the right bits without them, but slowly",
-                          subject));
-    return false;
-  });
-}
 
 /// Why a group step cannot run on the tensor cores, or nothing if it can.
 std::optional<std::string_view> tensor_core_obstacle(Driver& driver, const MatmulTask& task) {
@@ -45,7 +30,8 @@ std::optional<std::string_view> tensor_core_obstacle(Driver& driver, const Matmu
       !matmul::lines_of_b(task).packed().fits_tensor_map()) {
     return "an axis is too long for the copy engine";
   }
-  if (!are_tensor_cores_trusted(driver, task.a.type)) return "they failed their known-answer check";
+  if (!matmul::are_tensor_cores_trusted(driver, task.a.type))
+    return "they failed their known-answer check";
   return std::nullopt;
 }
 

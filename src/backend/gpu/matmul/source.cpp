@@ -5,6 +5,7 @@
 #include <numeric>
 #include <string_view>
 
+#include "backend/gpu/codegen/define.hpp"
 #include "numerics/portable_types.hpp"
 #include "numerics/types.hpp"
 
@@ -37,16 +38,11 @@ constexpr std::string_view ordinary_text =
 #include "embedded/backend/gpu/matmul/kernels/ordinary.cl"
     ;
 constexpr std::string_view tensor_cores_text =
-#include "embedded/backend/gpu/matmul/kernels/hopper.cu"
+#include "embedded/backend/gpu/kernels/hopper.cu"
 #include "embedded/backend/gpu/matmul/kernels/tensor_results.cu"
 #include "embedded/backend/gpu/matmul/kernels/tensor_cores.cu"
     ;
 // clang-format on
-
-template <typename Value>
-std::string define(std::string_view name, const Value& value) {
-  return fmt::format("#define TF_{} {}\n", name, value);
-}
 
 bool is_narrow_float(DType type) { return is_float(type) && size_of(type) < 4; }
 

@@ -17,6 +17,18 @@ constexpr int consumer_warps = TF_WORKERS / 32;
 constexpr int cluster_blocks = TF_CLUSTER_M * TF_CLUSTER_N;
 constexpr int stage_steps = TF_TILE_K / 16;
 
+// Starts one group step for 64 x TF_TILE_N sums, or from +0 unless it `resumes`. The host spells
+// out the instruction with its list of registers, from %3 on.
+TF_FN void start_step(f32* sums, u64 a, u64 b, u32 resumes) {
+  asm volatile("{ .reg .pred resumes; setp.ne.u32 resumes, %2, 0;" TF_WGMMA "}"
+               : "+l"(a), "+l"(b), "+r"(resumes), TF_WGMMA_SUMS(sums));
+}
+
+// The compiler does not know that steps end late. It moves no use of the sums across this.
+TF_FN void pin_sums(f32* sums) {
+  TF_UNROLL for (int i = 0; i < TF_SUMS; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+}
+
 // One operand's part of a stage: panels of lines, each line a swizzled piece of a line in memory.
 // `Extent` is the tile's length across k, and `Sharers` blocks need the same part.
 template <int Extent, bool IsKMajor, int LineBytes, int Sharers>

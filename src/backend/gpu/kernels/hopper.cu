@@ -19,6 +19,15 @@ TF_FN void arrive(u32 barrier) {
   asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(barrier) : "memory");
 }
 
+// A whole warp calls this, and arrives once. It has no branch, after which the compiler would doubt
+// that the warp agrees on its loop counters.
+TF_FN void arrive_for_warp(u32 barrier) {
+  asm volatile(
+      "{ .reg .pred p; elect.sync _|p, ~0; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(
+          barrier)
+      : "memory");
+}
+
 // Arrives at the same barrier of another block in the cluster.
 TF_FN void arrive_in_block(u32 barrier, u32 rank) {
   asm("mapa.shared::cluster.u32 %0, %0, %1;" : "+r"(barrier) : "r"(rank));
@@ -111,18 +120,6 @@ TF_FN void commit_steps() { asm volatile("wgmma.commit_group.sync.aligned;" ::: 
 template <int Latest>
 TF_FN void await_steps() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Latest) : "memory");
-}
-
-// Starts one group step for 64 x TF_TILE_N sums, or from +0 unless it `resumes`. The host spells
-// out the instruction with its list of registers, from %3 on.
-TF_FN void start_step(f32* sums, u64 a, u64 b, u32 resumes) {
-  asm volatile("{ .reg .pred resumes; setp.ne.u32 resumes, %2, 0;" TF_WGMMA "}"
-               : "+l"(a), "+l"(b), "+r"(resumes), TF_WGMMA_SUMS(sums));
-}
-
-// The compiler does not know that steps end late. It moves no use of the sums across this.
-TF_FN void pin_sums(f32* sums) {
-  TF_UNROLL for (int i = 0; i < TF_SUMS; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
 // ---- Registers move between the warpgroups of a block ----
