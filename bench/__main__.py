@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import treefold
-from bench import attention, cases, latency, matmul, report, scans
+from bench import attention, cases, latency, matmul, report, scans, training
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import VALUES, Cuda, Host, Machine
@@ -30,10 +30,11 @@ SUITES = {
     "matmul": "the products of three models' layers, forward and backward; needs PyTorch",
     "attention": "prefill, training and decoding, with and without a mask; needs PyTorch",
     "scans": "cumsum and its siblings, beside a copy; needs PyTorch",
+    "training": "softmax, the losses and the norm layers, forward and backward; needs PyTorch",
     "latency": "the first call of a process, and the host's time for a small call",
 }
 # The suites that have cases of their own: a module with `measure` and `tables`.
-MODULES = {"matmul": matmul, "attention": attention, "scans": scans}
+MODULES = {"matmul": matmul, "attention": attention, "scans": scans, "training": training}
 PEERS = {"cpu": ["torch", "jax", "numpy"], "cuda": ["torch", "compile", "jax", "cub"]}
 STARTED = time.perf_counter()
 
@@ -77,6 +78,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("the peer of the attention suite is torch")
     if arguments.suite == "scans" and set(arguments.peers or ()) - {"torch", "numpy", "cub"}:
         parser.error("the peers of the scans suite are torch, numpy and cub")
+    if arguments.suite == "training" and set(arguments.peers or ()) - {"torch", "compile"}:
+        parser.error("the peers of the training suite are torch and compile")
     if {"cpu": "cub", "cuda": "numpy"}[arguments.device] in (arguments.peers or ()):
         parser.error("numpy is a peer only on cpu, and cub only on cuda")
     return arguments
@@ -117,6 +120,7 @@ def find_peers(arguments: argparse.Namespace) -> list[Contender]:
         "workloads": PEERS[arguments.device],
         "matmul": ["torch", "numpy"] if arguments.device == "cpu" else ["torch"],
         "attention": ["torch"],
+        "training": ["torch"] if arguments.device == "cpu" else ["torch", "compile"],
         "scans": ["torch", "numpy" if arguments.device == "cpu" else "cub"],
         "latency": ["numpy" if arguments.device == "cpu" else "torch"],
     }

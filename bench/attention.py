@@ -185,12 +185,16 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
         yield row
 
 
-def tables(rows: Sequence[Row]) -> str:
-    """Treefold's speed as a multiple of each peer's: by group, and then the times of each case."""
+def tables(rows: Sequence[Row], whole: str | None = None) -> str:
+    """Treefold's speed as a multiple of each peer's: by group, and then the times of each case.
+
+    `whole` names a further group that holds every case.
+    """
     speeds: dict[tuple[str, str], dict[str, float]] = {}
     for row in rows:
         for peer, speed in report.speedups(row, report.UNTUNED).items():
-            speeds.setdefault((row.group, peer), {})[row.case] = speed
+            for group in filter(None, (whole, row.group)):
+                speeds.setdefault((group, peer), {})[row.case] = speed
     summary = []
     for (group, peer), by_case in speeds.items():
         worst = min(by_case, key=by_case.__getitem__)
