@@ -13,6 +13,7 @@
 
 #include "treefold/allocator.hpp"
 #include "treefold/options.hpp"
+#include "treefold/segments.hpp"
 #include "treefold/tensor.hpp"
 
 namespace treefold {
@@ -27,6 +28,9 @@ struct Backward {
 
   /// The results of `GradientInfo::forward`. If they are needed and left out, it runs again.
   std::vector<TensorView> results{};
+
+  /// If given, the forward call is `segment_reduce` of the op, with these segments.
+  std::optional<Segments> segments{};
 };
 
 /// What to keep of a forward call for its backward pass, besides the tensors among its options.

@@ -61,8 +61,8 @@ CallArguments::CallArguments(Reduction op, nb::handle input, Access access, nb::
 }
 
 CallArguments::CallArguments(Reduction op, nb::handle input, nb::handle axis,
-                             const nb::dict& keywords, Access access)
-    : CallArguments(op, input, access) {
+                             const nb::dict& keywords)
+    : CallArguments(op, input) {
   if (axis.ptr() != Py_Ellipsis) set("axis", axis);
   for (const auto [key, value] : keywords) set(to_text("a keyword", key), value);
 }
@@ -83,6 +83,27 @@ void CallArguments::set(std::string_view name, nb::handle value) {
   } else if (!value.is_none()) {
     add_output(value);
   }
+}
+
+std::optional<Segments> CallArguments::set_all_but_segments(const nb::dict& keywords) {
+  const nb::object offsets = keywords.get("offsets", nb::none());
+  const nb::object count = keywords.get("segments", nb::none());
+  const bool by_ids = offsets.is_none() && !count.is_none();
+  for (const auto [key, value] : keywords) {
+    const std::string_view name = to_text("a keyword", key);
+    if (name != "offsets" && name != "segments" && !(by_ids && name == "ids")) set(name, value);
+  }
+  if (offsets.is_none() && count.is_none()) return std::nullopt;
+  const nb::object index = by_ids ? keywords.get("ids", nb::none()) : offsets;
+  if (index.is_none()) throw nb::type_error("`segments` needs `offsets` or `ids`");
+  Segments segments =
+      by_ids ? Segments::from_ids(view_of(index), 0) : Segments::from_offsets(view_of(index));
+  if (!count.is_none()) read_field("segments", count, segments.count);
+  return segments;
+}
+
+TensorView CallArguments::view_of(nb::handle array) {
+  return operands.emplace_back(x.operand(array, access_, name_)).view();
 }
 
 nb::handle CallArguments::taker() const {
@@ -118,7 +139,7 @@ void CallArguments::set_field(const OptionInfo& /*option*/, nb::handle value, Ax
 void CallArguments::set_field(const OptionInfo& option, nb::handle value,
                               std::optional<TensorView>& field) {
   if (value.is_none()) return;
-  field = operands.emplace_back(x.operand(value, access_, name_)).view();
+  field = view_of(value);
   if (option.elements == OptionElements::AsInput) rank_ = std::max(rank_, field->rank());
 }
 

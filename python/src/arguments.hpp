@@ -8,6 +8,7 @@
 #include "array.hpp"
 #include "conversions.hpp"
 #include "treefold/options.hpp"
+#include "treefold/segments.hpp"
 
 namespace treefold::python {
 
@@ -18,11 +19,17 @@ class CallArguments {
   CallArguments(Reduction op, nb::handle input, Access access = Access::Read, nb::handle name = {});
 
   /// For functions that take an op by name. `axis` is `...` if the caller left it out.
-  CallArguments(Reduction op, nb::handle input, nb::handle axis, const nb::dict& keywords,
-                Access access = Access::Read);
+  CallArguments(Reduction op, nb::handle input, nb::handle axis, const nb::dict& keywords);
 
   /// Sets one option. `None` keeps its default, except that for `axis` it means every axis.
   void set(std::string_view name, nb::handle value);
+
+  /// Sets every option in `keywords`. If they hold `offsets`, or `ids` and `segments`, the call is
+  /// one of `segment_reduce`, and these are returned instead.
+  std::optional<Segments> set_all_but_segments(const nb::dict& keywords);
+
+  /// Reads one more array, which lives as long as the call.
+  TensorView view_of(nb::handle array);
 
   /// The first library that took up an offer, or null.
   nb::handle taker() const;

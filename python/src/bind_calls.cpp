@@ -14,10 +14,6 @@ namespace {
 using nb::literals::operator""_a;
 using Arrays = nb::typed<nb::tuple, Any, nb::ellipsis>;
 
-CallArguments read_call(Reduction op, nb::handle x, const nb::dict& options, Access access) {
-  return {op, x, Py_Ellipsis, options, access};
-}
-
 /// Runs `work(allocator)`, and gives its results as a tuple, however many they are.
 template <typename Work>
 Arrays finish_as_tuple(const CallArguments& call, const Work& work) {
@@ -30,17 +26,22 @@ Arrays finish_as_tuple(const CallArguments& call, const Work& work) {
 
 Arrays call_by_name(nb::handle name, nb::handle x, const nb::dict& options) {
   const Reduction op = parse_reduction(to_text("op", name));
-  const CallArguments call = read_call(op, x, options, Access::Operator);
+  CallArguments call(op, x, Access::Operator);
+  const std::optional<Segments> segments = call.set_all_but_segments(options);
   return finish_as_tuple(call, [&](const Allocator& allocator) {
-    return reduce(op, call.x.view(), call.options, allocator);
+    return segments ? segment_reduce(op, call.x.view(), *segments, call.options, allocator)
+                    : reduce(op, call.x.view(), call.options, allocator);
   });
 }
 
 Any infer_by_name(nb::handle name, nb::handle x, const nb::dict& options) {
   const Reduction op = parse_reduction(to_text("op", name));
-  const CallArguments call = read_call(op, x, options, Access::ShapeOnly);
+  CallArguments call(op, x, Access::ShapeOnly);
+  const std::optional<Segments> segments = call.set_all_but_segments(options);
   nb::list specs;
-  for (const TensorSpec& spec : infer_results(op, call.x.view(), call.options)) {
+  for (const TensorSpec& spec :
+       segments ? infer_segment_results(op, call.x.view(), *segments, call.options)
+                : infer_results(op, call.x.view(), call.options)) {
     specs.append(nb::make_tuple(to_tuple(spec.shape), to_string(spec.dtype)));
   }
   return {std::move(specs)};
@@ -50,16 +51,13 @@ Arrays gradients_by_name(nb::handle name, nb::handle x, const nb::dict& options,
                          const nb::tuple& incoming, const std::vector<std::string_view>& wrt,
                          const nb::tuple& results, bool is_operator) {
   const Reduction op = parse_reduction(to_text("op", name));
-  const Access access = is_operator ? Access::Operator : Access::Read;
-  CallArguments call = read_call(op, x, options, access);
-  const auto view_of = [&](nb::handle array) {
-    return call.operands.emplace_back(call.x.operand(array, access)).view();
-  };
-  Backward backward{.wrt = wrt};
+  CallArguments call(op, x, is_operator ? Access::Operator : Access::Read);
+  Backward backward{.wrt = wrt, .segments = call.set_all_but_segments(options)};
   for (const nb::handle array : incoming) {
-    backward.incoming.push_back(array.is_none() ? std::nullopt : std::optional(view_of(array)));
+    backward.incoming.push_back(array.is_none() ? std::nullopt
+                                                : std::optional(call.view_of(array)));
   }
-  for (const nb::handle array : results) backward.results.push_back(view_of(array));
+  for (const nb::handle array : results) backward.results.push_back(call.view_of(array));
   return finish_as_tuple(call, [&](const Allocator& allocator) {
     return gradients(op, call.x.view(), call.options, backward, allocator);
   });

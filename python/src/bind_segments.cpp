@@ -10,14 +10,14 @@ namespace {
 
 using nb::literals::operator""_a;
 
-Any run_segments(nb::handle name, nb::handle x, nb::handle axis, nb::handle index, bool by_ids,
-                 nb::handle count, const nb::dict& keywords) {
+/// These give NotImplemented if the library of an array must see the call, as for autograd.
+Any run_segments(nb::handle name, nb::handle x, const nb::dict& keywords) {
+  static const nb::handle function = intern("segment_reduce");
   const Reduction op = parse_reduction(to_text("op", name));
-  const CallArguments call(op, x, axis, keywords);
-  const Array entries = call.x.operand(index);
-  Segments segments =
-      by_ids ? Segments::from_ids(entries.view(), 0) : Segments::from_offsets(entries.view());
-  if (!count.is_none()) read_field("segments", count, segments.count);
+  CallArguments call(op, x, Access::Offer, function);
+  if (call.taker()) return nb::not_implemented();
+  const Segments segments = call.set_all_but_segments(keywords).value();
+  if (call.taker()) return nb::not_implemented();
 
   Lender lender(call.x.destination());
   return call.finish(without_gil([&] {
@@ -37,7 +37,7 @@ std::vector<TensorView> views_of_list(CallArguments& call, const nb::tuple& arra
   if (!are_plain) call.operands.reserve(call.operands.size() + arrays.size());
   for (std::size_t i = 0; i < views.size(); ++i) {
     if (are_plain && views[i].data != nullptr && views[i].device == call.x.view().device) continue;
-    views[i] = call.operands.emplace_back(call.x.operand(arrays[i])).view();
+    views[i] = call.view_of(arrays[i]);
   }
   return views;
 }
@@ -46,11 +46,15 @@ Any run_many(nb::handle name, const nb::tuple& tensors, const nb::tuple& where,
              const nb::tuple& other, const nb::dict& keywords) {
   const Reduction op = parse_reduction(to_text("op", name));
   // The first tensor decides what the results are arrays of. With none, that is NumPy.
+  static const nb::handle function = intern("reduce_many");
   CallArguments call(op, tensors.empty() ? nb::handle(tensors) : nb::handle(tensors[0]),
-                     Py_Ellipsis, keywords);
+                     Access::Offer, function);
+  if (call.taker()) return nb::not_implemented();
+  for (const auto [key, value] : keywords) call.set(to_text("a keyword", key), value);
   const std::vector<TensorView> views = views_of_list(call, tensors);
   const std::vector<TensorView> masks = views_of_list(call, where);
   const std::vector<TensorView> factors = views_of_list(call, other);
+  if (call.taker()) return nb::not_implemented();
 
   Lender lender(call.x.destination());
   return call.finish(without_gil(
@@ -60,8 +64,7 @@ Any run_many(nb::handle name, const nb::tuple& tensors, const nb::tuple& where,
 }  // namespace
 
 void bind_segments(nb::module_ module) {
-  module.def("segment_reduce", run_segments, "op"_a.none(), "x"_a.none(), "axis"_a, "index"_a,
-             "by_ids"_a, "segments"_a.none(), "keywords"_a);
+  module.def("segment_reduce", run_segments, "op"_a.none(), "x"_a.none(), "keywords"_a);
   module.def("reduce_many", run_many, "op"_a.none(), "tensors"_a, "where"_a, "other"_a,
              "keywords"_a);
 }

@@ -4,9 +4,10 @@
 // treefold/_jax_operators.py describes a call by these attributes:
 //
 //   op         the op's name
-//   operands   a name for each argument buffer, between commas: "x", a tensor option,
+//   operands   a name for each argument buffer, between commas: "x", a tensor option, "offsets",
 //              "incoming0", "incoming1", "result0" or "result1"
 //   wrt        only in a backward pass: the names of the tensors whose gradients are the results
+//   segments   only in a call of `segment_reduce`: their number
 //   others     the options that are no tensors, by their names in the table
 #include <nanobind/nanobind.h>
 
@@ -99,13 +100,21 @@ class XlaCall {
 
   void run() const {
     const Reduction op = parse_reduction(text("op"));
-    const ReduceOptions options = read_options();
+    const std::optional<Segments> segments = read_segments();
+    ReduceOptions options = read_options();
+    if (segments) options.ids.reset();
     const std::optional<TensorView> x = operand("x");
     if (attribute("wrt") == nullptr) {
-      reduce(op, x.value(), options, allocator());
+      if (segments) {
+        segment_reduce(op, x.value(), *segments, options, allocator());
+      } else {
+        reduce(op, x.value(), options, allocator());
+      }
       return;
     }
-    Backward backward{.incoming = {operand("incoming0")}, .wrt = split_at_commas(text("wrt"))};
+    Backward backward{.incoming = {operand("incoming0")},
+                      .wrt = split_at_commas(text("wrt")),
+                      .segments = segments};
     if (const auto second = operand("incoming1")) backward.incoming.push_back(second);
     for (const std::string_view name : {"result0", "result1"}) {
       if (const auto result = operand(name)) backward.results.push_back(*result);
@@ -145,6 +154,13 @@ class XlaCall {
     const auto found = std::ranges::find(operands_, name);
     if (found == operands_.end()) return std::nullopt;
     return view_of(*frame_.arguments.buffers[found - operands_.begin()]);
+  }
+
+  std::optional<Segments> read_segments() const {
+    if (const auto offsets = operand("offsets")) return Segments::from_offsets(*offsets);
+    const void* count = attribute("segments");
+    if (count == nullptr) return std::nullopt;
+    return Segments::from_ids(operand("ids").value(), scalar_at<std::int64_t>(count));
   }
 
   ReduceOptions read_options() const {

@@ -37,6 +37,8 @@ def gradients(
     *,
     wrt: str | Sequence[str] = "x",
     results: Array | tuple[Array, ...] | None = None,
+    offsets: Array | None = None,
+    segments: int | None = None,
     **options: Unpack[AnyOptions],
 ) -> tuple[Array, ...]:
     """The backward pass of the function named `op`, as a plain call: a gradient for each of `wrt`.
@@ -44,11 +46,13 @@ def gradients(
     incoming: The gradient of the result, or a tuple with one or None for each result.
     wrt: "x", or tensors among the options, such as "weight" or "other".
     results: What the forward call gave. If they are needed and left out, it runs again.
+    offsets, segments: With the first, or the second and `ids`, the call is `segment_reduce(op)`.
     """
+    given = {"offsets": offsets, "segments": segments, **options}
     return reductions.gradients(
         op,
         x,
-        dict(options) if axis is ... else {"axis": axis, **options},
+        given if axis is ... else {"axis": axis, **given},
         incoming if isinstance(incoming, tuple) else (incoming,),
         [wrt] if isinstance(wrt, str) else list(wrt),
         () if results is None else results if isinstance(results, tuple) else (results,),

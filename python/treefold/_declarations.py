@@ -15,6 +15,11 @@ OPS = {op.name: op for op in tables.ops()}
 OPTIONS = {option.name: option for option in tables.options()}
 
 
+def is_compiling() -> bool:
+    """Whether torch.compile is reading the caller's code. It cannot see into the extension."""
+    return "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling()
+
+
 def reduction(declaration: Function) -> Function:
     """Gives a body to the declaration of the op with the same name.
 
@@ -29,7 +34,7 @@ def reduction(declaration: Function) -> Function:
     required = ("x", *OPS[name].parameters[: OPS[name].required])
 
     def function(*arguments: object, **keywords: object) -> Any:
-        # torch.compile reads this code instead of running it, and cannot see into the extension.
+        # This is `is_compiling()`, without the cost of a call.
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
             from treefold._torch_operators import is_tensor, take_over
 

@@ -15,10 +15,11 @@ from jax.interpreters import ad, batching, mlir
 from treefold._core import xla
 from treefold._operators import (
     KINDS,
-    OPERATORS,
     Operator,
     Tensors,
+    by_result,
     call_batch,
+    operator_named,
     specs_of,
     split_options,
 )
@@ -39,9 +40,8 @@ _linear_p.multiple_results = True
 
 
 def take_over(op: str, x: Array, options: dict[str, Any]) -> Any:
-    if options.pop("out", None) is not None:
-        raise TypeError("a JAX array is immutable, so it cannot be an output")
-    operator = OPERATORS[op]
+    out = options.pop("out", None)
+    operator = operator_named(op)
     tensors, settings = split_options(operator, x, options, jnp.asarray)
     for index, (_, dtype) in enumerate(operator.results(specs_of(tensors), settings)):
         narrow = jax.dtypes.canonicalize_dtype(dtype).name
@@ -52,7 +52,17 @@ def take_over(op: str, x: Array, options: dict[str, Any]) -> Any:
             )
         if narrow != dtype:
             settings["index_dtype" if index else "dtype"] = narrow
-    results = _bind(operator, tensors, settings)
+    return _deliver(_bind(operator, tensors, settings), out)
+
+
+def stack(calls: list[Any], out: Any) -> Any:
+    """Joins the results of several calls."""
+    return _deliver([jnp.stack(each) for each in by_result(calls)], out)
+
+
+def _deliver(results: list[Array], out: Any) -> Any:
+    if out is not None:
+        raise TypeError("a JAX array is immutable, so it cannot be an output")
     return results[0] if len(results) == 1 else tuple(results)
 
 

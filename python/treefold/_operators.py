@@ -12,7 +12,7 @@ from treefold._core import reductions, tables
 from treefold._core.devices import DeviceInfo
 from treefold._declarations import OPS, OPTIONS
 from treefold._libraries import dtype_name
-from treefold._shapes import Batch, Layout, Settings, Shape, layout_of
+from treefold._shapes import Batch, BySegments, Settings, Shape, layout_of
 from treefold._types import Array
 
 Tensors: TypeAlias = Mapping[str, Array]
@@ -21,10 +21,13 @@ Specs: TypeAlias = Mapping[str, Spec]
 
 # The kind of each setting is that of its option, or one of these.
 KINDS = {name: option.kind for name, option in OPTIONS.items()} | {
+    "offsets": "tensor",
+    "segments": "int",
     "wrt": "text",
     "x_shape": "shape",
     "x_dtype": "dtype",
 }
+_SEGMENTS = ("offsets", "ids", "segments")
 _DEFAULTS = {name: option.default for name, option in OPTIONS.items()}
 
 # Stands in for a symbolic length that has no example, such as one that depends on data.
@@ -64,14 +67,14 @@ def _shapes_of(specs: Specs) -> dict[str, Shape]:
 
 
 class Forward(Operator):
-    def __init__(self, op: tables.Op, layout: Layout) -> None:
-        self.name = self.op = op.name
+    def __init__(self, op: tables.Op, by_segments: bool = False) -> None:
+        self.name, self.op = f"segment_{op.name}" if by_segments else op.name, op.name
         taken = [name for name, option in OPTIONS.items() if op.takes(option) and name != "out"]
-        names = dict.fromkeys([*op.parameters, *taken])
+        names = dict.fromkeys([*op.parameters, *taken, *(_SEGMENTS if by_segments else ())])
         self.tensors = ("x", *(name for name in names if KINDS[name] == "tensor"))
         self.settings = tuple(name for name in names if KINDS[name] != "tensor")
         self.most_results = len(op.results)
-        self.layout = layout
+        self.layout = BySegments(op) if by_segments else layout_of(op)
 
     def run(self, tensors: Tensors, settings: Settings) -> tuple[Array, ...]:
         options = {**tensors, **settings}
@@ -109,7 +112,8 @@ class Backward(Operator):
         self.tensors = (*self.incoming, *self.saved, *operator.tensors)
         self.settings = ("wrt", "x_shape", "x_dtype", *operator.settings)
         self.most_results = sum(
-            name == "x" or OPTIONS[name].may_be_float for name in operator.tensors
+            name == "x" or (name in OPTIONS and OPTIONS[name].may_be_float)
+            for name in operator.tensors
         )
 
     def keep(
@@ -160,14 +164,25 @@ class Backward(Operator):
 
 
 def _make_operators() -> dict[str, Forward]:
-    operators = {name: Forward(op, layout_of(op)) for name, op in OPS.items()}
+    operators = {name: Forward(op) for name, op in OPS.items()}
     for name, op in OPS.items():
-        if info := op.gradient:
-            operators[name].backward = Backward(operators[name], info, operators[info.forward])
+        if not (info := op.gradient):
+            continue
+        operators[name].backward = Backward(operators[name], info, operators[info.forward])
+        if not (op.keeps_shape or op.has_own_shape or "ids" in op.parameters):
+            segmented = Forward(op, by_segments=True)
+            segmented.backward = Backward(segmented, info, segmented)
+            operators[segmented.name] = segmented
     return operators
 
 
 OPERATORS = _make_operators()
+
+
+def operator_named(name: str) -> Forward:
+    if name not in OPERATORS:
+        raise ValueError(f"{name}: only reductions that take one pass are offered, such as sum")
+    return OPERATORS[name]
 
 
 # ---- Calls ----
@@ -214,6 +229,14 @@ def split_options(
         rank = max(tensors["x"].ndim, tensors["other"].ndim if "other" in tensors else 0)
         settings["axis"] = tuple(range(rank))
     return tensors, settings
+
+
+def by_result(calls: list[Any]) -> list[list[Array]]:
+    """Regroups what several calls gave, as a list for each of the op's results."""
+    tuples = [each if isinstance(each, tuple) else (each,) for each in calls]
+    if any(each[0].dtype != tuples[0][0].dtype for each in tuples):
+        raise TypeError("the tensors' results differ in type; ask for one with dtype=")
+    return [list(results) for results in zip(*tuples, strict=True)]
 
 
 def specs_of(tensors: Tensors) -> dict[str, Spec]:

@@ -2,10 +2,11 @@
 
 import operator
 from collections.abc import Iterable, Sequence
-from typing import SupportsIndex, Unpack
+from sys import modules
+from typing import Any, SupportsIndex, Unpack
 
 from treefold._core import segments as native
-from treefold._declarations import lists_options
+from treefold._declarations import is_compiling, lists_options
 from treefold._reductions import RunOptions
 from treefold._types import Array, DTypeLike
 
@@ -45,11 +46,12 @@ def segment_reduce(
         raise TypeError("segment_reduce() takes either `offsets` or `ids`")
     if ids is not None and segments is None:
         raise TypeError("segment_reduce() needs `segments`, the number of results, with `ids`")
-    index = offsets if ids is None else ids
-    keywords = {"where": where, "other": other, **options}
-    return native.segment_reduce(
-        op, x, operator.index(axis), index, ids is not None, segments, keywords
-    )
+    given = {"offsets": offsets, "ids": ids, "segments": segments, "where": where, "other": other}
+    keywords = {**given, "axis": operator.index(axis), **options}
+    results = NotImplemented if is_compiling() else native.segment_reduce(op, x, keywords)
+    if results is not NotImplemented:
+        return results
+    return _framework_of([x, *given.values()]).take_over(f"segment_{op}", x, keywords)
 
 
 @lists_options
@@ -69,7 +71,28 @@ def reduce_many(
     """
     arrays = tuple(tensors)
     masks, factors = _one_each("where", where, arrays), _one_each("other", other, arrays)
-    return native.reduce_many(op, arrays, masks, factors, dict(options))
+    if not is_compiling():
+        results = native.reduce_many(op, arrays, masks, factors, dict(options))
+        if results is not NotImplemented:
+            return results
+    # A framework that must see the call is shown one for each tensor, which has the same bits.
+    framework = _framework_of([*arrays, *masks, *factors])
+    each = []
+    for i, x in enumerate(arrays):
+        own = {"where": masks[i] if masks else None, "other": factors[i] if factors else None}
+        each.append(framework.take_over(op, x, {**options, **own, "axis": None, "out": None}))
+    return framework.stack(each, options.get("out"))
+
+
+def _framework_of(arrays: Sequence[object]) -> Any:
+    """The operators of PyTorch or JAX, whichever has one of these arrays."""
+    if "torch" in modules and any(isinstance(x, modules["torch"].Tensor) for x in arrays):
+        from treefold import _torch_operators
+
+        return _torch_operators
+    from treefold import _jax_operators
+
+    return _jax_operators
 
 
 def _one_each(name: str, given: object, arrays: tuple[Array, ...]) -> tuple[Array, ...]:

@@ -108,6 +108,23 @@ class TopK(AlongAxes):
         return [(*domain[:axis], settings.get("k", 1), *domain[axis + 1 :])] * 2
 
 
+class BySegments(AlongAxes):
+    def results(self, shapes: Shapes, settings: Settings, examples: list[Shape]) -> list[Shape]:
+        domain, (axis,) = self._domain(shapes, {"axis": (0,), **settings})
+        count = shapes["offsets"][0] - 1 if "offsets" in shapes else settings["segments"]
+        return [(*domain[:axis], count, *domain[axis + 1 :])] * len(examples)
+
+    def batch(self, size: Any, shapes: Shapes, settings: Settings, full: set[str]) -> Batch | None:
+        """Only calls that have the same segments can be made as one."""
+        index = "offsets" if "offsets" in shapes else "ids"
+        others = {name: shape for name, shape in shapes.items() if name != index}
+        batch = super().batch(size, others, {"axis": (0,), **settings}, full)
+        if batch is None or index in full:
+            return None
+        batch.shapes[index] = shapes[index]
+        return batch
+
+
 class Matmul(Layout):
     is_symbolic = True
 
@@ -131,8 +148,7 @@ class Attention(Layout):
 
     def results(self, shapes: Shapes, settings: Settings, examples: list[Shape]) -> list[Shape]:
         queries = shapes["x"][:3]
-        statistics = [(*queries, *example[3:]) for example in examples[1:]]
-        return [(*queries, shapes["values"][3]), *statistics]
+        return [(*queries, shapes["values"][3]), queries][: len(examples)]
 
     def batch(self, size: Any, shapes: Shapes, settings: Settings, full: set[str]) -> Batch | None:
         """The new axis is merged into the first."""

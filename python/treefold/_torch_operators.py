@@ -20,7 +20,9 @@ from treefold._operators import (
     OPERATORS,
     Operator,
     Tensors,
+    by_result,
     call_batch,
+    operator_named,
     specs_of,
     split_options,
 )
@@ -54,8 +56,16 @@ def _as_tensor(x: Array) -> Array:
 
 def take_over(op: str, x: Array, options: dict[str, Any]) -> Any:
     out = options.pop("out", None)
-    operator = OPERATORS[op]
-    results = _call(operator, *split_options(operator, x, options, _as_tensor))
+    operator = operator_named(op)
+    return _deliver(_call(operator, *split_options(operator, x, options, _as_tensor)), out)
+
+
+def stack(calls: list[Any], out: Any) -> Any:
+    """Joins the results of several calls."""
+    return _deliver(tuple(torch.stack(each) for each in by_result(calls)), out)
+
+
+def _deliver(results: tuple[Array, ...], out: Any) -> Any:
     if out is not None:
         results = _copy_to(out if isinstance(out, tuple) else (out,), results)
     return results[0] if len(results) == 1 else results

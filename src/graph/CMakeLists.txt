@@ -3,6 +3,7 @@ target_sources(treefold PRIVATE
   fold_task.cpp
   graph.cpp
   host_index.cpp
+  index_task.cpp
   layout.cpp
   matmul_task.cpp
   queries.cpp

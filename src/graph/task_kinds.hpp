@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "graph/attention_task.hpp"
 #include "graph/fold_task.hpp"
+#include "graph/index_task.hpp"
 #include "graph/matmul_task.hpp"
 #include "graph/scan_task.hpp"
 #include "graph/segment_task.hpp"
@@ -24,8 +25,8 @@ auto visit_among(const Task& task, const auto& visit) {
 
 /// Calls `visit` with the task as its own type.
 auto visit_kind(const Task& task, const auto& visit) {
-  return visit_among<FoldTask, ScanTask, SegmentTask, TopKTask, MatmulTask, AttentionTask>(task,
-                                                                                           visit);
+  return visit_among<FoldTask, ScanTask, SegmentTask, TopKTask, MatmulTask, AttentionTask,
+                     IndexTask>(task, visit);
 }
 
 }  // namespace treefold::graph

@@ -6,12 +6,14 @@ target_sources(treefold PRIVATE
   decomposer.cpp
   elementwise.cpp
   extrema.cpp
-  formula_steps.cpp
+  formula_gradient.cpp
   matmul.cpp
   matmul_gradient.cpp
   norm_layers.cpp
   scans.cpp
   segments.cpp
+  scan_gradients.cpp
+  segment_gradients.cpp
   softmax.cpp
   statistics.cpp
   sums.cpp

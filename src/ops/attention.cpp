@@ -6,6 +6,7 @@
 #include "core/memory.hpp"
 #include "graph/attention_task.hpp"
 #include "numerics/types.hpp"
+#include "ops/backward_pass.hpp"
 #include "ops/call.hpp"
 
 namespace treefold::ops {
@@ -140,6 +141,28 @@ graph::Task make_attention(const Call& call, std::span<const TensorView> results
                                     options.mask.has_value(), views);
 }
 
+void add_attention_gradients(BackwardPass& pass) {
+  const TensorView& q = pass.x();
+  ReduceOptions options = pass.options();
+  options.gradient = pass.converted(pass.incoming().value(), q.dtype);
+  options.result = pass.backward().results[0];
+  options.statistics = pass.backward().results[1];
+  if (const auto of_mask = pass.wanted("mask")) {
+    pass.sum_into(pass.run(Reduction::AttentionMaskBackward, q, options)[0], *of_mask);
+    if (pass.gradients().size() == 1) return;
+  }
+  const auto place = [&](std::string_view name, const TensorView& input) {
+    const std::optional<TensorView> wanted = pass.wanted(name);
+    return wanted ? *wanted : pass.temporary(input.spec());
+  };
+  options.out = {place("x", q), place("other", *options.other), place("values", *options.values)};
+  pass.run(Reduction::AttentionBackward, q, options);
+}
+
+constexpr GradientRule attention_gradient{.steps = add_attention_gradients,
+                                          .reads_results = true,
+                                          .forward = Reduction::AttentionForward};
+
 OpRow attention_row(Reduction id, std::string_view name, std::vector<std::string_view> results) {
   std::vector<std::string_view> parameters{"other", "values"};
   if (pass_of(id) != AttentionPass::Forward) {
@@ -154,6 +177,7 @@ OpRow attention_row(Reduction id, std::string_view name, std::vector<std::string
                    .keywords = {},
                    .results = std::move(results),
                    .result_shape = ResultShape::Own},
+          .gradient = id == Reduction::Attention ? &attention_gradient : nullptr,
           .kernel = {check_attention, make_attention}};
 }
 

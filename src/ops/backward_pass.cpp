@@ -8,6 +8,8 @@
 #include "core/memory.hpp"
 #include "numerics/types.hpp"
 #include "ops/checks.hpp"
+#include "ops/formula_gradient.hpp"
+#include "ops/segments.hpp"
 #include "treefold/plan.hpp"
 
 namespace treefold::ops {
@@ -33,17 +35,41 @@ Dims padded_to(const Dims& shape, int rank) {
   return padded;
 }
 
+void check_incoming(const Backward& backward, std::span<const TensorSpec> results) {
+  if (backward.incoming.size() > results.size()) {
+    fail(ErrorKind::InvalidArgument, "there are {} incoming gradients, but {} results",
+         backward.incoming.size(), results.size());
+  }
+  for (std::size_t i = 0; i < backward.incoming.size(); ++i) {
+    const std::optional<TensorView>& given = backward.incoming[i];
+    if (!given) continue;
+    byte_range(*given);
+    const TensorSpec& result = results[i];
+    if (given->shape != result.shape) {
+      fail(ErrorKind::InvalidArgument, "the incoming gradient has shape {}, but its result has {}",
+           to_string(given->shape), to_string(result.shape));
+    }
+    if (!is_float(given->dtype) || !is_float(result.dtype)) {
+      fail(ErrorKind::InvalidType,
+           "the incoming gradient is {} and its result is {}, but both must be floats",
+           to_string(given->dtype), to_string(result.dtype));
+    }
+  }
+}
+
 BackwardPass::BackwardPass(Reduction op, const TensorView& x, const ReduceOptions& options,
                            const Backward& backward)
     : x_(x), options_(options), backward_(backward) {
   options_.out.clear();
   for_each_backward_input(x_, options_, backward_,
                           [&](TensorView& view) { view = in_next_buffer(view); });
-  call_ = check_call(op, x_, options_);
+  call_ = backward_.segments ? check_segment_call(op, x_, *backward_.segments, options_)
+                             : check_call(op, x_, options_);
   try {
     const std::optional<GradientInfo> info = gradient_info(op);
     if (!info) fail(ErrorKind::InvalidArgument, "this op has no gradient");
-    check_backward(*info);
+    check_incoming(backward_, call_.results);
+    if (!backward_.segments) check_saved_results(*info);
     check_wanted();
     if (!options.out.empty()) check_out(gradients_, options.out);
   } catch (const Error& error) {
@@ -63,26 +89,7 @@ BackwardPass::Place BackwardPass::place_of(const TensorView& view) {
   return {buffer, address - std::bit_cast<std::intptr_t>(buffer_start(buffer))};
 }
 
-void BackwardPass::check_backward(const GradientInfo& info) {
-  if (backward_.incoming.size() > call_.results.size()) {
-    fail(ErrorKind::InvalidArgument, "there are {} incoming gradients, but {} results",
-         backward_.incoming.size(), call_.results.size());
-  }
-  for (std::size_t i = 0; i < backward_.incoming.size(); ++i) {
-    const std::optional<TensorView>& given = backward_.incoming[i];
-    if (!given) continue;
-    byte_range(*given);
-    const TensorSpec& result = call_.results[i];
-    if (given->shape != result.shape) {
-      fail(ErrorKind::InvalidArgument, "the incoming gradient has shape {}, but its result has {}",
-           to_string(given->shape), to_string(result.shape));
-    }
-    if (!is_float(given->dtype) || !is_float(result.dtype)) {
-      fail(ErrorKind::InvalidType,
-           "the incoming gradient is {} and its result is {}, but both must be floats",
-           to_string(given->dtype), to_string(result.dtype));
-    }
-  }
+void BackwardPass::check_saved_results(const GradientInfo& info) const {
   if (backward_.results.empty()) return;
   const std::vector<TensorSpec> expected = infer_results(info.forward, x_, options_);
   if (backward_.results.size() != expected.size()) {
@@ -134,6 +141,7 @@ void BackwardPass::differentiate() {
   } else if (backward_.results.empty()) {
     backward_.results = run(info.forward, x_, options_);
   }
+  if (backward_.segments) return add_segment_steps(*this);
   const GradientRule& rule = *row_of(call_.op).gradient;
   (rule.formula != nullptr ? add_formula_steps : rule.steps)(*this);
 }
@@ -157,14 +165,10 @@ TensorView BackwardPass::temporary(const TensorSpec& spec) {
   return TensorView::contiguous(start, spec.dtype, spec.shape, x_.device);
 }
 
-void BackwardPass::add(graph::Task task, std::vector<TensorView> operands) {
-  steps_.push_back({std::move(task), std::move(operands)});
-}
-
 void BackwardPass::add(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
                        std::vector<TensorView> operands) {
   graph::Task task = graph::make_fold_task(graph, shape, reduced, operands);
-  add(std::move(task), std::move(operands));
+  steps_.push_back({std::move(task), std::move(operands)});
 }
 
 std::vector<TensorView> BackwardPass::run(Reduction op, const TensorView& x,
@@ -175,8 +179,37 @@ std::vector<TensorView> BackwardPass::run(Reduction op, const TensorView& x,
   }
   std::vector<TensorView> operands = call.inputs;
   operands.insert(operands.end(), options.out.begin(), options.out.end());
-  add(make_task(call, options), std::move(operands));
+  steps_.push_back({make_task(call, options), std::move(operands)});
   return options.out;
+}
+
+std::vector<TensorView> BackwardPass::run_segments(const Call& call, Segments::Form form) {
+  std::vector<TensorView> results;
+  for (const TensorSpec& spec : call.results) results.push_back(temporary(spec));
+  const std::int64_t count = reduced_length(results[0].shape, call.reduced);
+  graph::SegmentTask task = make_segment_task(
+      call, form == Segments::Form::Ids ? graph::Grouping::Ids : graph::Grouping::Offsets, count,
+      results);
+  task.empty_results.assign(results.size(), 0);
+  std::vector<TensorView> operands = call.inputs;
+  operands.insert(operands.end(), results.begin(), results.end());
+  steps_.push_back({std::move(task), std::move(operands), /*is_tunable=*/false});
+  return results;
+}
+
+void BackwardPass::copy_by_index(graph::Indexing indexing, const TensorView& from,
+                                 const TensorView& index, const TensorView& to, int axis) {
+  steps_.push_back({graph::make_index_task(indexing, from.spec(), to.spec(), axis),
+                    {from, index, to},
+                    /*is_tunable=*/false});
+}
+
+TensorView BackwardPass::positions(std::int64_t count) {
+  const TensorView numbers = temporary({DType::Int64, {count}});
+  graph::Graph graph;
+  graph.output(graph.position());
+  add(graph, numbers.shape, every_axis(1), {numbers});
+  return numbers;
 }
 
 void BackwardPass::map(const std::vector<TensorView>& inputs,

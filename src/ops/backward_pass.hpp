@@ -10,6 +10,7 @@
 #include <string_view>
 #include <vector>
 
+#include "graph/index_task.hpp"
 #include "ops/call.hpp"
 #include "ops/gradient_rule.hpp"
 #include "treefold/gradient.hpp"
@@ -21,6 +22,7 @@ class BackwardPass {
   struct Step {
     graph::Task task;
     std::vector<TensorView> operands;
+    bool is_tunable = true;
   };
 
   /// Buffers are those of `for_each_backward_input`, then the gradients, then the temporaries.
@@ -45,11 +47,11 @@ class BackwardPass {
   const TensorView& x() const { return x_; }
   const ReduceOptions& options() const { return options_; }
 
+  /// It has the forward call's results if, and only if, the rule reads them.
+  const Backward& backward() const { return backward_; }
+
   /// The gradient of a result. Of an op with one float result, that one's is always there.
   std::optional<TensorView> incoming(int result = 0) const;
-
-  /// The forward call's results. Only for a rule that `reads_results`.
-  std::span<const TensorView> saved() const { return backward_.results; }
 
   /// Where the gradient of a tensor goes, if it is wanted. The view is dense.
   std::optional<TensorView> wanted(std::string_view name) const;
@@ -59,12 +61,21 @@ class BackwardPass {
   /// Dense and uninitialised.
   TensorView temporary(const TensorSpec& spec);
 
-  void add(graph::Task task, std::vector<TensorView> operands);
   void add(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
            std::vector<TensorView> operands);
 
   /// Runs an op. Its results are `options.out`, or else temporaries.
   std::vector<TensorView> run(Reduction op, const TensorView& x, ReduceOptions options);
+
+  /// Runs a call like those of `check_segment_call`. An empty segment gives zeros.
+  std::vector<TensorView> run_segments(const Call& call, Segments::Form form);
+
+  /// The views must be whole temporaries or gradients.
+  void copy_by_index(graph::Indexing indexing, const TensorView& from, const TensorView& index,
+                     const TensorView& to, int axis);
+
+  /// The int64 numbers from 0 to before `count`.
+  TensorView positions(std::int64_t count);
 
   /// Stores element-wise functions of `inputs` in `outputs`, converted to their types.
   void map(const std::vector<TensorView>& inputs, const std::vector<TensorView>& outputs,
@@ -88,7 +99,7 @@ class BackwardPass {
 
  private:
   TensorView in_next_buffer(TensorView view);
-  void check_backward(const GradientInfo& info);
+  void check_saved_results(const GradientInfo& info) const;
   void check_wanted();
 
   TensorView x_;
@@ -111,20 +122,11 @@ void for_each_backward_input(View& x, Options& options, Given& backward, Visit v
     if (view) visit(*view);
   }
   for (auto& view : backward.results) visit(view);
+  if (backward.segments) visit(backward.segments->index);
 }
 
-/// The rule's formula as a graph. Its inputs are those of the forward call, then the incoming
-/// gradients and the saved results.
-struct GradientGraph {
-  graph::Graph graph;              ///< It has no outputs yet.
-  std::vector<TensorView> inputs;  ///< Those of row scope have the results' shape.
-  std::map<std::string_view, graph::Value> gradients;  ///< The wanted ones, in the accumulator.
-};
-
-GradientGraph gradient_graph(const BackwardPass& pass);
-
-/// The steps of a rule that has a formula.
-void add_formula_steps(BackwardPass& pass);
+/// Throws unless the incoming gradients fit these results.
+void check_incoming(const Backward& backward, std::span<const TensorSpec> results);
 
 /// `shape` with leading axes of length 1, up to `rank`.
 Dims padded_to(const Dims& shape, int rank);

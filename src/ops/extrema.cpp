@@ -92,8 +92,9 @@ Terms with_index(Decomposer& op) {
 }
 
 /// All of the gradient goes to the element whose index was returned.
+template <Combiner combiner>
 Gradients with_index_gradient(const Differentiator& op) {
-  const Term is_chosen = equal(op.position(), op.saved(1).as(DType::Int64));
+  const Term is_chosen = equal(op.position(), best(op, combiner)[1]);
   return {{"x", select(is_chosen, op.incoming(), op.incoming().like(0))}};
 }
 
@@ -105,8 +106,8 @@ std::vector<OpRow> extremum_ops() {
   static constexpr GradientRule of_max{extremum_gradient<Combiner::Max>};
   static constexpr GradientRule of_minmax{minmax_gradient};
   static constexpr GradientRule of_absmax{absmax_gradient};
-  static constexpr GradientRule of_indexed{
-      .formula = with_index_gradient, .reads_input = false, .reads_results = true};
+  static constexpr GradientRule of_indexed_min{with_index_gradient<Combiner::ArgMin>};
+  static constexpr GradientRule of_indexed_max{with_index_gradient<Combiner::ArgMax>};
   const auto indexed = [](Reduction id, std::string_view name) {
     return OpInfo{.id = id,
                   .name = name,
@@ -120,8 +121,8 @@ std::vector<OpRow> extremum_ops() {
       {{AbsMax, "absmax"}, absmax, &of_absmax},
       {{ArgMin, "argmin"}, index_alone<Combiner::ArgMin>, &zero_gradient},
       {{ArgMax, "argmax"}, index_alone<Combiner::ArgMax>, &zero_gradient},
-      {indexed(MinWithIndex, "min_with_index"), with_index<Combiner::ArgMin>, &of_indexed},
-      {indexed(MaxWithIndex, "max_with_index"), with_index<Combiner::ArgMax>, &of_indexed},
+      {indexed(MinWithIndex, "min_with_index"), with_index<Combiner::ArgMin>, &of_indexed_min},
+      {indexed(MaxWithIndex, "max_with_index"), with_index<Combiner::ArgMax>, &of_indexed_max},
   };
 }
 

@@ -22,8 +22,8 @@ class Differentiator : public Decomposer {
   /// The gradient of a result, in the accumulator.
   Term incoming(int result = 0) const { return real(incoming_.at(result)); }
 
-  /// A result of the forward call, in its own type. Only for a rule that `reads_results`.
-  Term saved(int result = 0) const { return results_.at(result); }
+  /// The result of the forward call, in its own type. Only for a rule that `reads_results`.
+  Term saved() const { return results_.at(0); }
 
  private:
   Terms incoming_;

@@ -2,6 +2,7 @@
 #include "core/fail.hpp"
 #include "graph/scan_task.hpp"
 #include "ops/call.hpp"
+#include "ops/scan_gradients.hpp"
 #include "ops/sums.hpp"
 
 namespace treefold::ops {
@@ -49,16 +50,18 @@ graph::Task make_scan(const Call& call, std::span<const TensorView> results,
 
 std::vector<OpRow> scan_ops() {
   using enum Reduction;
-  const auto scan = [](Reduction id, std::string_view name) {
+  const auto scan = [](Reduction id, std::string_view name, const GradientRule& gradient) {
     return OpRow{.info = {.id = id,
                           .name = name,
                           .parameters = {"axis", "reverse"},
                           .default_axes = DefaultAxes::Last,
                           .result_shape = ResultShape::OfInput},
+                 .gradient = &gradient,
                  .kernel = {check_scan, make_scan}};
   };
-  return {scan(CumSum, "cumsum"), scan(CumProd, "cumprod"), scan(CumMax, "cummax"),
-          scan(CumMin, "cummin")};
+  return {scan(CumSum, "cumsum", cumsum_gradient), scan(CumProd, "cumprod", cumprod_gradient),
+          scan(CumMax, "cummax", running_extremum_gradient),
+          scan(CumMin, "cummin", running_extremum_gradient)};
 }
 
 }  // namespace treefold::ops

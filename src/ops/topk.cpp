@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "graph/topk_task.hpp"
 #include "numerics/types.hpp"
+#include "ops/backward_pass.hpp"
 #include "ops/call.hpp"
 #include "ops/checks.hpp"
 
@@ -38,9 +39,24 @@ graph::Task make_selection(const Call& call, std::span<const TensorView> results
                                options.largest);
 }
 
+/// Each value's gradient goes to the element that it came from.
+void add_selection_gradient(BackwardPass& pass) {
+  const TensorView gradient = pass.wanted("x").value();
+  const TensorView incoming = pass.incoming().value();
+  const TensorView values = pass.temporary({gradient.dtype, incoming.shape});
+  const TensorView indices = pass.temporary({DType::Int64, incoming.shape});
+  pass.map({incoming, pass.backward().results[1]}, {values, indices},
+           [](const Terms& both) { return both; });
+  pass.fill_zeros(gradient);
+  pass.copy_by_index(graph::Indexing::Scatter, values, indices, gradient,
+                     std::countr_zero(pass.call().reduced.to_ulong()));
+}
+
 }  // namespace
 
 std::vector<OpRow> selection_ops() {
+  static constexpr GradientRule gradient{
+      .steps = add_selection_gradient, .reads_input = false, .reads_results = true};
   return {{.info = {.id = Reduction::TopK,
                     .name = "topk",
                     .parameters = {"k", "axis", "largest"},
@@ -49,6 +65,7 @@ std::vector<OpRow> selection_ops() {
                     .results = {"values", "indices"},
                     .default_axes = DefaultAxes::Last,
                     .result_shape = ResultShape::Own},
+           .gradient = &gradient,
            .kernel = {check_selection, make_selection}}};
 }
 

@@ -48,6 +48,7 @@ std::shared_ptr<const runtime::Steps> plan_backward(Reduction op, const TensorVi
           is_input ? std::bit_cast<std::intptr_t>(inputs[buffer].data) % max_alignment : 0;
       addresses.push_back({buffer, offset - misalignment});
     }
+    execution.tune = step.is_tunable ? options.tune : TuneMode::Off;
     steps->add({step.task, execution}, std::move(addresses));
   }
   return steps;
@@ -74,6 +75,12 @@ std::vector<Tensor> run_backward(Reduction op, const TensorView& x, const Reduce
     for (const auto& incoming : backward.incoming) key.add(incoming);
     key.add(backward.results.size());
     for (const TensorView& result : backward.results) key.add(result);
+    key.add(backward.segments.has_value());
+    if (const auto& segments = backward.segments) {
+      key.add(segments->form);
+      key.add(segments->index);
+      key.add(segments->count);
+    }
     key.add(backward.wrt.size());
     for (const std::string_view name : backward.wrt) {
       key.add(name.size());

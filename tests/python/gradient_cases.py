@@ -10,6 +10,7 @@ from support import as_tuple, normal
 MASK = np.random.default_rng(1).random((3, 4, 5)) < 0.7
 MASK[:, :, :2] = True
 IDS = np.array([[0, 4, 2, 2], [1, 1, 3, 0], [4, 0, 1, 2]], "int32")
+OFFSETS = np.array([1, 1, 3, 5], "int32")
 
 
 @dataclasses.dataclass
@@ -34,13 +35,17 @@ class Case:
         """The op as a function of `inputs`, which gives its float results."""
         options = {k: convert(v) if hasattr(v, "shape") else v for k, v in self.options.items()}
         function = getattr(treefold, self.op)
+        is_segmented = "offsets" in options or "segments" in options
         names = list(self.shapes)
 
         def call(*inputs):
             given = {**dict(zip(names, inputs, strict=True)), **options}
-            factors = [given.pop(name) for name in ("x", "other", "values") if name in given]
-            results = as_tuple(function(*factors, **given))
-            return tuple(y for y in results if "float" in str(y.dtype))
+            if is_segmented:
+                results = treefold.segment_reduce(self.op, **given)
+            else:
+                factors = [given.pop(name) for name in ("x", "other", "values") if name in given]
+                results = function(*factors, **given)
+            return tuple(y for y in as_tuple(results) if "float" in str(y.dtype))
 
         return call
 
@@ -57,6 +62,9 @@ class Case:
 
 
 _PLAIN = "sum mean prod min max absmax minmax var std var_mean norm logsumexp softmax log_softmax"
+_ONE_PASS = "sum mean prod minmax absmax var_mean std norm max_with_index"
+_SCANS = "cumsum", "cumprod", "cummax", "cummin"
+_HEADS = {"x": (2, 4, 3, 8), "other": (2, 2, 5, 8), "values": (2, 2, 5, 3)}
 
 CASES = [
     *(Case(op, {"axis": -1, "where": MASK}) for op in _PLAIN.split()),
@@ -81,7 +89,18 @@ CASES = [
     Case("matmul", {}, {"x": (5,), "other": (3, 5, 6), "bias": (3, 6)}),
     Case("matmul", {}, {"other": (5,), "bias": ()}),
     Case("matmul", {}, {"x": (5,), "other": (5,)}),
+    Case("topk", {"k": 2, "axis": 1}),
+    Case("topk", {"k": 5, "largest": False, "index_dtype": "int32"}),
+    *(Case(op, {"where": MASK}) for op in _SCANS),
+    *(Case(op, {"axis": 1, "reverse": True}) for op in _SCANS),
+    Case("attention", {"causal": True}, _HEADS),
+    Case("attention", {"mask": MASK[0, :3], "scale": 0.3}, _HEADS),
+    Case("attention", {}, {**_HEADS, "mask": (4, 1, 5)}),
+    *(Case(op, {"offsets": OFFSETS, "axis": -1}) for op in _ONE_PASS.split()),
+    *(Case(op, {"ids": IDS[2], "segments": 6, "axis": 1}) for op in ("mean", "min_with_index")),
+    Case("std", {"ids": IDS[1, :3] % 2 * 2, "segments": 3, "where": MASK}),
+    Case("dot", {"offsets": OFFSETS[:3]}, {"other": (4, 1)}),
 ]
 
-# The last case of each op, for tests that are slow.
-ONE_PER_OP = list({case.op: case for case in CASES}.values())
+# The last case of each operator, for tests that are slow.
+ONE_PER_OP = list({(case.op, "offsets" in case.options): case for case in CASES}.values())

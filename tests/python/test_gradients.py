@@ -57,28 +57,34 @@ def test_bits_depend_on_no_layout(case):
 
 
 GOLDEN = {
-    "sum": "8d29c4a7eb62",
-    "mean": "aaabf73b742f",
-    "prod": "36bc8b721eba",
+    "sum": "6f300796a545",
+    "mean": "23339a730375",
+    "prod": "1ba4cbd7eae9",
     "min": "c763c2b8710c",
     "max": "fdd186ca0cb6",
-    "absmax": "10ac6bd09153",
-    "minmax": "e27f18752fc3",
+    "absmax": "efd07e7b8d36",
+    "minmax": "c1000556ac0c",
     "var": "bd8a28ce9d81",
-    "std": "70e7800bed88",
-    "var_mean": "6b489c363716",
-    "norm": "3cd5eaf9a45c",
+    "std": "35c933648167",
+    "var_mean": "78146bbe5ace",
+    "norm": "943b53808bdd",
     "logsumexp": "aa9fb9afa7ad",
     "softmax": "3ce6eedad926",
     "log_softmax": "95b8cfcfdae1",
-    "max_with_index": "09f419bca39a",
-    "min_with_index": "37d69a89ff12",
-    "dot": "a3f5054f00a9",
+    "max_with_index": "592a5c0e8cf3",
+    "min_with_index": "69caf3efb25f",
+    "dot": "ba9cc9604c02",
     "log_prob": "4a7f35af4f5c",
     "cross_entropy": "f9b638ed961c",
     "rms_norm": "f6ea6b18fa1e",
     "layer_norm": "7855263f4aa8",
     "matmul": "d63b76a4d22b",
+    "topk": "20649834c423",
+    "cumsum": "cb2310ea4e6b",
+    "cumprod": "86c5cfd15f93",
+    "cummax": "49b96f1f5985",
+    "cummin": "cca5a31b9294",
+    "attention": "1820fac9205b",
 }
 
 
@@ -97,7 +103,7 @@ def test_golden_hashes(op):
 )
 def test_other_devices_give_the_same_bits(device):
     # OpenCL takes a second for each kernel.
-    few = [case for case in CASES if case.op == "cross_entropy"]
+    few = [case for case in CASES if case.op == "topk" or "offsets" in case.options][1:3]
     for case in CASES if device.startswith("cuda") else few:
         inputs = case.inputs()
         assert_same_bits(case.gradients(inputs, device=device), case.gradients(inputs))
@@ -110,12 +116,16 @@ def test_ties_share_the_gradient_unless_an_index_is_returned():
     assert gradient("absmax", [-3, 1, 3]) == gradient("norm", [-3, 1, 3], ord=INF) == [-0.5, 0, 0.5]
     x = np.float32([1, 3, 3])
     assert treefold.gradients("max_with_index", np.float32(2), x)[0].tolist() == [0, 2, 0]
+    assert treefold.gradients("topk", np.float32([2]), x, k=1)[0].tolist() == [0, 2, 0]
+    assert gradient("cummax", [1, 3, 2, 3, 0]) == [1, 2, 0, 2, 0]
+    assert gradient("cummin", [NAN, 3, 2], skip_nan=True, reverse=True) == [0, 0, 3]
 
 
 def test_zeros():
     assert gradient("prod", [2, 0, -3]) == [0, -6, 0]
     assert gradient("prod", [2, 0, 0]) == [0, 0, 0]
     assert gradient("prod", [2, -INF, 3]) == [-INF, 6, -INF]
+    assert gradient("cumprod", [2, 0, 3, 0, 5]) == [1, 8, 0, 0, 0]
     for order in 0.5, 1, 2, 3, -1, INF:
         assert gradient("norm", [0, 0], ord=order) == [0, 0]
     assert gradient("norm", [0, -2], ord=0.5) == pytest.approx([0, -1])

@@ -81,6 +81,16 @@ def test_sharded_arrays(axis_type):
     assert_same_bits(np.asarray(whole), expected[1])
 
 
+def test_reduce_many_and_segments_that_differ_within_a_batch():
+    def loss(tensors, ids):
+        norms = treefold.reduce_many("norm", tensors)
+        return treefold.prod(treefold.segment_reduce("mean", norms, ids=ids, segments=2))
+
+    tensors = [np.float32([0, 5]), np.float32([[1]]), np.float32(2)]
+    found = jax.vmap(jax.grad(loss), (None, 0))(tensors, np.int32([[0, 0, 1], [0, 1, 1]]))
+    assert [x.tolist() for x in found] == [[[0, 1], [0, 1.5]], [[[1]], [[2.5]]], [3, 2.5]]
+
+
 def test_wide_results_follow_jaxs_rules():
     x = np.int32([2**31 - 1, 1])
     assert jax.jit(treefold.sum)(x).item() == jnp.sum(x).item()

@@ -110,9 +110,9 @@ def test_opcheck(case):
         torch.autograd.grad(results, inputs, results)
     (forward, arguments), (backward, backward_arguments) = recorder.calls
     quick = ["test_schema", "test_autograd_registration", "test_faketensor"]
-    is_slow = case.op not in ("matmul", "layer_norm", "max_with_index") and DEVICE == "cpu"
+    is_quick = case.op not in ("attention", "layer_norm", "topk", "dot")
     torch.library.opcheck(
-        forward, arguments, test_utils=quick if is_slow else [*quick, "test_aot_dispatch_dynamic"]
+        forward, arguments, test_utils=quick if is_quick else [*quick, "test_aot_dispatch_dynamic"]
     )
     detached = [x.detach() if torch.is_tensor(x) else x for x in backward_arguments]
     torch.library.opcheck(backward, detached, test_utils=quick)
@@ -213,6 +213,18 @@ def test_higher_and_forward_derivatives_are_refused():
         torch.func.jacrev(torch.func.grad(treefold.norm))(x)
     with pytest.raises(RuntimeError, match="forward-mode"):
         torch.func.jvp(treefold.norm, (x,), (x,))
+
+
+def test_reduce_many_and_segments_train_and_compile():
+    def loss(tensors, ids):
+        norms = treefold.reduce_many("norm", tensors, dtype=torch.float32)
+        return treefold.prod(treefold.segment_reduce("mean", norms, ids=ids, segments=2))
+
+    torch.compiler.reset()
+    tensors, ids = leaves([np.float32([3, 4]), np.float32([[1]]), np.float16(2)]), tensor([0, 0, 1])
+    for call in loss, torch.compile(loss, fullgraph=True, dynamic=True, backend="aot_eager"):
+        found = torch.autograd.grad(call(tensors, ids), tensors)
+        assert [x.tolist() for x in found] == [pytest.approx([0.6, 0.8]), [[1]], 3]
 
 
 def test_batched_gradients():

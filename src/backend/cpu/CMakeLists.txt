@@ -46,7 +46,7 @@ set(engine
   tile/interpreter.cpp
 )
 target_sources(treefold PRIVATE ${kernels} ${engine}
-               cpu.cpp platform/host.cpp platform/memory.cpp topk.cpp)
+               cpu.cpp index.cpp platform/host.cpp platform/memory.cpp topk.cpp)
 
 # Each target costs build time, so there are few. The fallback is always Highway's one-lane target.
 set(targets "HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR")

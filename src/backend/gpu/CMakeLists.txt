@@ -14,6 +14,7 @@ target_sources(treefold PRIVATE
   codegen/words_source.cpp
   codegen/parameters.cpp
   codegen/prelude.cpp
+  index/index.cpp
   matmul/choose.cpp
   matmul/executable.cpp
   matmul/known_answers.cpp

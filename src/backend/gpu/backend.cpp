@@ -8,6 +8,7 @@
 #include "backend/gpu/codegen/kernel_source.hpp"
 #include "backend/gpu/codegen/prelude.hpp"
 #include "backend/gpu/fold.hpp"
+#include "backend/gpu/index/index.hpp"
 #include "backend/gpu/matmul/matmul.hpp"
 #include "backend/gpu/matmul/policy.hpp"
 #include "backend/gpu/matmul/source.hpp"
