@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "treefold/error.hpp"
+#include "treefold/exact.hpp"
 #include "treefold/ir.hpp"
 #include "treefold/options.hpp"
 #include "treefold/tensor.hpp"
@@ -154,6 +155,9 @@ class Group {
   void all_reduce(const ir::AllReduceOpIr& op, const TensorView& x, const TensorView& out,
                   CollectiveOptions options = {});
 
+  /// Replaces each sum by the merge of every rank's sum in that place. They travel as one message.
+  void all_reduce(std::span<ExactSum> sums, Stream stream = {});
+
   /// Cuts the all-reduce of `x`, in row-major order, into `size()` equal parts. The `out` of rank r
   /// receives part r.
   void reduce_scatter(const TensorView& x, const TensorView& out,
@@ -165,6 +169,8 @@ class Group {
   /// The results of `reduce` on the tensor that the ranks' shards make when joined, in rank order,
   /// along the outermost reduced axis. Shards may have any lengths. Indices and `options.ids` count
   /// in the whole tensor; `options.where` and `options.other` are cut like the shard.
+  ///
+  /// With `options.exact`, the ranks may share out the elements of each result in any way.
   std::vector<Tensor> reduce_sharded(Reduction op, const TensorView& shard,
                                      const ReduceOptions& options = {});
 

@@ -16,7 +16,8 @@
 namespace treefold {
 
 /// The unrounded state of a reduction over a range of the outermost reduced axis. Merging the
-/// states of adjacent ranges gives the bits of the whole, wherever the cuts fall.
+/// states of adjacent ranges gives the bits of the whole, wherever the cuts fall. With
+/// `exact`, it is the state of any of the elements, and merges with any other.
 ///
 /// A state never changes, and copies share it. It lives on the device that computed it.
 ///
@@ -30,11 +31,13 @@ class Partial {
   explicit Partial(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
   Reduction op() const;
+  bool is_exact() const;
 
   /// Where `finalize` puts its results: the device of the piece.
   Device device() const;
 
-  /// The range covered, in indices of the outermost reduced axis.
+  /// The range covered, in indices of the outermost reduced axis. An exact state has an offset of
+  /// 0, and its length counts the elements of one result, skipped ones too.
   std::int64_t offset() const;
   std::int64_t length() const;
 
@@ -66,8 +69,14 @@ class Partial {
 Partial partial(Reduction op, const TensorView& piece, std::int64_t offset,
                 const ReduceOptions& options = {}, const std::optional<TensorView>& shift = {});
 
+/// For `exact`, whose pieces may be cut in any way, and so need no offset.
+inline Partial partial(Reduction op, const TensorView& piece, const ReduceOptions& options) {
+  return partial(op, piece, 0, options);
+}
+
 /// Joins states, given in any order, on the device of the first. Throws `Mismatch` if their ranges
-/// leave a gap or overlap, or if they differ in op, type, options or any other axis.
+/// leave a gap or overlap, or if they differ in op, type, options or any other axis. Exact states
+/// have no ranges, and their pieces may differ along every reduced axis.
 Partial merge(std::span<const Partial> states, std::optional<Stream> stream = {});
 inline Partial merge(std::initializer_list<Partial> states, std::optional<Stream> stream = {}) {
   return merge(std::span(states), stream);

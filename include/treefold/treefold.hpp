@@ -5,6 +5,7 @@
 #include "treefold/audit.hpp"
 #include "treefold/check.hpp"
 #include "treefold/error.hpp"
+#include "treefold/exact.hpp"
 #include "treefold/gradient.hpp"
 #include "treefold/group.hpp"
 #include "treefold/io.hpp"

@@ -63,10 +63,12 @@ State from_bytes(nb::handle data, nb::handle like) {
 }  // namespace
 
 void bind_partial(nb::module_ module) {
-  nb::class_<State>(module, "Partial",
-                    "The unrounded state of a reduction over a range of the outermost reduced "
-                    "axis. It never changes, and can be pickled.")
+  nb::class_<State>(
+      module, "Partial",
+      "The unrounded state of a reduction over a range of the outermost reduced "
+      "axis, or of an exact sum over any elements. It never changes, and can be pickled.")
       .def_prop_ro("op", [](const State& state) { return to_string(state.partial.op()); })
+      .def_prop_ro("exact", [](const State& state) { return state.partial.is_exact(); })
       .def_prop_ro("offset", [](const State& state) { return state.partial.offset(); })
       .def_prop_ro("length", [](const State& state) { return state.partial.length(); })
       .def(
@@ -81,8 +83,10 @@ void bind_partial(nb::module_ module) {
              new (&state) State(from_bytes(data, nb::none()));
            })
       .def("__repr__", [](const State& state) {
-        return nb::str("Partial({!r}, offset={}, length={})")
-            .format(to_string(state.partial.op()), state.partial.offset(), state.partial.length());
+        const Partial& partial = state.partial;
+        return nb::str(partial.is_exact() ? "Partial({0!r}, exact=True, length={2})"
+                                          : "Partial({0!r}, offset={1}, length={2})")
+            .format(to_string(partial.op()), partial.offset(), partial.length());
       });
   module.def("partial", make, "op"_a.none(), "piece"_a.none(), "axis"_a.none(), "offset"_a,
              "shift"_a.none(), "keywords"_a);

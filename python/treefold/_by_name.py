@@ -74,6 +74,7 @@ def partial(
 
     `op` names a reduction that takes one pass, whose `axis` and keywords apply; `where`, and the
     `other` of "dot", are cut like the piece. "logsumexp" needs `shift`: the whole tensor's `max`.
+    With `exact`, a piece is any of the elements of each result, and `offset` does not matter.
     """
     return native_partial.partial(op, piece, axis, offset, shift, dict(options))
 
@@ -81,6 +82,7 @@ def partial(
 def merge(states: Iterable[Partial]) -> Partial:
     """Joins the states of adjacent pieces, given in any order.
 
-    A gap, an overlap or a difference in op, type, options or any other axis is a ValueError.
+    A gap, an overlap or a difference in op, type, options or any other axis is a ValueError. Exact
+    states have no ranges, and their pieces may differ along every reduced axis.
     """
     return native_partial.merge(list(states))

@@ -248,6 +248,7 @@ class Group:
 
         Shards may have any lengths, and `options` are the op's keywords. Indices, and the `ids` of
         "log_prob", count in the whole tensor; `where`, and the `other` of "dot", are cut like it.
+        With `exact`, the ranks may share out the elements of each result in any way.
         """
         return self._native.reduce_sharded(op, shard, axis, dict(options))
 

@@ -64,6 +64,7 @@ class AnyOptions(IndexOptions, total=False):
     weight: Array
     bias: Array
     block: int | None
+    exact: bool
     ignore_index: int
     temperature: float
     values: Array
@@ -79,7 +80,7 @@ class AnyOptions(IndexOptions, total=False):
 def sum(
     x: Array, axis: Axis = None, *,
     keepdims: bool = False, skip_nan: bool = False, where: Array = None, dtype: DTypeLike = None,
-    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    exact: bool = False, accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
     strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
 ) -> Array:
     """The sum. Integers and bools add in 64 bits, and wrap."""
@@ -99,7 +100,7 @@ def prod(
 def mean(
     x: Array, axis: Axis = None, *,
     keepdims: bool = False, skip_nan: bool = False, where: Array = None, dtype: DTypeLike = None,
-    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    exact: bool = False, accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
     strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
 ) -> Array:
     """The sum, divided once by the count. Integers give float64."""
@@ -325,7 +326,7 @@ def cummin(
 def dot(
     x: Array, y: Array, axis: Axis = -1, *,
     keepdims: bool = False, where: Array = None, dtype: DTypeLike = None,
-    accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
+    exact: bool = False, accumulate: DTypeLike = None, out: Array = None, device: DeviceLike = None,
     strategy: Strategy = None, threads: int | None = None, tune: Tune = None, numerics: int = 1,
 ) -> Array:
     """The sum of `x * y`, which are broadcast together and must have one type."""

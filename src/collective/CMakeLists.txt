@@ -1,5 +1,6 @@
 target_sources(treefold PRIVATE
-  algorithms.cpp call_header.cpp checks.cpp group.cpp exchange.cpp message.cpp names.cpp
+  algorithms.cpp call_header.cpp checks.cpp exact_sums.cpp group.cpp exchange.cpp
+  message.cpp names.cpp
   rank_reducer.cpp sharded.cpp shared_channel.cpp
   host/host.cpp mpi/load.cpp nccl/nccl.cpp threads/threads.cpp)
 

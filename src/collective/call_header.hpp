@@ -18,6 +18,7 @@ enum class Collective : std::uint8_t {
   AllGather,
   ReduceSharded,
   RunProgram,
+  AllReduceExactSums,
   Unknown,  ///< The caller failed before it could make a call; see `Group::refuse`.
 };
 
@@ -42,6 +43,16 @@ struct CallHeader {
 
   void add(const TensorView& tensor);
   void add_rank(std::int64_t rank);
+
+  /// What must be the same on every rank. `reduce_sharded` describes a rank's own shard in `size`
+  /// and the first two digests, and compares those itself.
+  CallHeader common() const {
+    CallHeader header = *this;
+    if (collective != Collective::ReduceSharded) return header;
+    header.size = 0;
+    header.shapes_digest = header.types_digest = 0;
+    return header;
+  }
 
   friend bool operator==(const CallHeader&, const CallHeader&) = default;
 };

@@ -75,13 +75,16 @@ void Exchange::refuse() {
 }
 
 void Exchange::compare_headers_once() {
-  if (std::exchange(has_started_, true) || !info().compares_headers) return;
+  if (!std::exchange(has_started_, true) && info().compares_headers) compare_headers();
+}
+
+Blocks Exchange::compare_headers() {
+  has_started_ = true;
   const Blocks all = group_.channel->gather_headers(header_, stream_);
-  const auto of = [&](int rank) -> const CallHeader& {
-    return *static_cast<const CallHeader*>(all[rank]);
-  };
+  const auto of = [&](int rank) { return static_cast<const CallHeader*>(all[rank])->common(); };
   const std::vector<int>& ranks = group_.ranks;
-  if (std::ranges::all_of(ranks, [&](int rank) { return of(rank) == header_; })) return;
+  const CallHeader own = header_.common();
+  if (std::ranges::all_of(ranks, [&](int rank) { return of(rank) == own; })) return all;
 
   // Every rank sees the same headers, so all of them end the call here.
   finish();
@@ -91,7 +94,7 @@ void Exchange::compare_headers_once() {
     for (const int rank : ranks)
       require_same_as_first(caller, fields_of(of(0)), rank, fields_of(of(rank)));
   }
-  if (header_.refused != 0) return;
+  if (header_.refused != 0) return all;
   fail(ErrorKind::Mismatch, "{}: rank {} refused its own arguments; see its error", caller,
        *std::ranges::find_if(ranks, [&](int rank) { return of(rank).refused != 0; }));
 }

@@ -69,6 +69,10 @@ class Exchange {
   /// Scratch space with room for one pointer per rank.
   std::span<void*> terms() { return group_.terms; }
 
+  /// Compares the ranks' headers, which the first step otherwise does, and gives them all. They
+  /// last until the next step. An outbox that is already filled travels with them where it can.
+  Blocks compare_headers();
+
   /// A step: fill the outbox, then `transfer` it to get what the other ranks sent. See `Channel`.
   Blocks outbox(Pattern pattern, std::int64_t bytes) {
     return group_.channel->outbox(pattern, bytes, stream_);

@@ -3,6 +3,7 @@
 
 #include "collective/algorithms.hpp"
 #include "collective/checks.hpp"
+#include "collective/exact_sums.hpp"
 
 namespace treefold {
 namespace {
@@ -124,6 +125,11 @@ void Group::all_reduce(const ir::AllReduceOpIr& op, const TensorView& x, const T
     check_all_reduce({&x, 1}, {&out, 1}, options);
     run_all_reduce(exchange, {&x, 1}, {&out, 1}, check_op(op, x, device_ids()), options);
   });
+}
+
+void Group::all_reduce(std::span<ExactSum> sums, Stream stream) {
+  Exchange::run(*impl_, Collective::AllReduceExactSums, stream,
+                [&](Exchange& exchange) { all_reduce_exact_sums(exchange, sums); });
 }
 
 void Group::reduce_scatter(const TensorView& x, const TensorView& out,

@@ -10,6 +10,7 @@
 #include "core/memory.hpp"
 #include "numerics/types.hpp"
 #include "ops/decomposer.hpp"
+#include "runtime/plan_cache.hpp"
 #include "treefold/reduce.hpp"
 
 namespace treefold::collective {
@@ -21,7 +22,6 @@ using graph::Value;
 // The most terms that one kernel folds. It is a power of two, so that each kernel of a tree folds a
 // whole subtree and the grouping of the additions stays the same.
 constexpr int max_terms = 8;
-constexpr std::size_t max_tasks = 1024;
 
 constexpr std::array rank_ops{Reduction::Sum, Reduction::Mean, Reduction::Prod, Reduction::Min,
                               Reduction::Max};
@@ -226,13 +226,21 @@ void RankReducer::run(Pass pass, std::span<void* const> terms, void* out, Stream
   pass.terms = static_cast<int>(terms.size());
   pass.alignment = max_alignment;
   for (void* operand : operands) pass.alignment = std::min(pass.alignment, alignment_of(operand));
-  prepared(pass, stream).run(operands, stream);
+
+  const auto write_key = [&](runtime::PlanKey& key) {
+    const auto add = [&](auto... fields) { (key.add(fields), ...); };
+    const Arithmetic& how = pass.arithmetic;
+    add(runtime::PlanOf::RankFold, device_, how.op, how.order, how.type, how.accumulator,
+        how.divides_first);
+    add(pass.count, pass.ranks, pass.quantity, pass.is_last, pass.folded_terms, pass.terms,
+        pass.alignment);
+  };
+  runtime::PlanCache::of_this_thread()
+      .get(write_key, [&] { return prepare(pass, stream); })
+      ->run(operands, stream);
 }
 
-const runtime::PreparedTask& RankReducer::prepared(const Pass& pass, Stream stream) {
-  if (const auto found = tasks_.find(pass); found != tasks_.end()) return found->second;
-  if (tasks_.size() == max_tasks) tasks_.clear();
-
+std::shared_ptr<runtime::PreparedTask> RankReducer::prepare(const Pass& pass, Stream stream) const {
   const graph::Graph graph = graph_of(pass);
   const void* const stand_in = advance(nullptr, pass.alignment);
   std::vector<TensorView> operands(graph.operand_count());
@@ -243,9 +251,8 @@ const runtime::PreparedTask& RankReducer::prepared(const Pass& pass, Stream stre
   // One thread, as the other ranks use the other cores; and no tuning, which would make them wait.
   const runtime::ExecutionOptions execution{
       .device = device_, .stream = stream, .threads = 1, .tune = TuneMode::Off};
-  return tasks_
-      .try_emplace(pass, graph::make_fold_task(graph, {pass.count}, {}, operands), execution)
-      .first->second;
+  return std::make_shared<runtime::PreparedTask>(
+      graph::make_fold_task(graph, {pass.count}, {}, operands), execution);
 }
 
 }  // namespace treefold::collective

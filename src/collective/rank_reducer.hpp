@@ -1,9 +1,8 @@
 // Combines one dense block from each rank, element by element, with the engine's own kernels.
 #pragma once
 
-#include <compare>
 #include <cstdint>
-#include <map>
+#include <memory>
 #include <span>
 
 #include "runtime/prepared_task.hpp"
@@ -22,14 +21,12 @@ struct Arithmetic {
   /// For a mean or product of floats that must be right although it overflows or underflows on the
   /// way. The orders and accumulators that mimic other libraries overflow as those do.
   bool keeps_range = false;
-
-  friend auto operator<=>(const Arithmetic&, const Arithmetic&) = default;
 };
 
 /// Throws, with `caller` before the cause, if ranks cannot combine this type in this way.
 Arithmetic arithmetic_for(std::string_view caller, DType type, const CollectiveOptions& options);
 
-/// Builds and runs the kernels of one rank, and remembers them for later calls.
+/// Builds and runs the kernels of one rank, which the thread's cache of plans keeps.
 class RankReducer {
  public:
   explicit RankReducer(Device device) : device_(device) {}
@@ -55,8 +52,6 @@ class RankReducer {
     int folded_terms = 0;  ///< How many terms, from the first, are results of earlier passes.
     int terms = 0;
     int alignment = 0;
-
-    friend auto operator<=>(const Pass&, const Pass&) = default;
   };
 
   void reduce_stacked(const Arithmetic& arithmetic, std::span<void* const> terms, void* out,
@@ -64,10 +59,9 @@ class RankReducer {
   void run_passes(Pass pass, std::span<void*> terms, void* out, Stream stream);
   static graph::Graph graph_of(const Pass& pass);
   void run(Pass pass, std::span<void* const> terms, void* out, Stream stream);
-  const runtime::PreparedTask& prepared(const Pass& pass, Stream stream);
+  std::shared_ptr<runtime::PreparedTask> prepare(const Pass& pass, Stream stream) const;
 
   Device device_;
-  std::map<Pass, runtime::PreparedTask> tasks_;
 };
 
 }  // namespace treefold::collective

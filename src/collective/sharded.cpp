@@ -1,127 +1,183 @@
 // Each rank folds its shard to a partial state. All gather the states, and merge them alike.
+//
+// The call's header carries the length of each rank's shard, and digests of all else that the ranks
+// must agree on. A fold needs the lengths to find its subtrees, and so takes a second step for the
+// states. An exact sum does not wait for them.
 #include <algorithm>
 #include <array>
-#include <iterator>
 
 #include "collective/algorithms.hpp"
+#include "collective/exact_sums.hpp"
 #include "core/hash.hpp"
+#include "core/integers.hpp"
+#include "runtime/plan.hpp"
+#include "runtime/transfer.hpp"
 #include "treefold/reduce.hpp"
 
 namespace treefold::collective {
 namespace {
 
+using runtime::BoundShard;
+using runtime::FoldRound;
 using runtime::PartialFold;
-
-/// What each rank tells the others first.
-struct ShardSummary {
-  std::int64_t length;
-  std::uint64_t header_digest;
-  std::uint64_t ids_digest;
-};
+using runtime::PieceRange;
 
 std::uint64_t digest_of(std::span<const std::byte> bytes) {
   return stable_hash({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
-std::vector<std::byte> bytes_of(const runtime::PartialHeader& header) {
-  std::vector<std::byte> bytes;
-  header.append_to(bytes);
-  return bytes;
-}
-
-ShardSummary summarize(const runtime::Shard& shard) {
-  ShardSummary summary{shard.length, digest_of(bytes_of(shard.header)), 0};
-  if (!shard.header.options().ids) return summary;
-  const TensorView& given = shard.call.inputs.back();
-  const Dims rows = reduced_shape(shard.call.shape, shard.call.reduced, /*keepdims=*/true);
-  const Tensor ids = copy_to(given.broadcast_to(rows), {}, shard.execution.stream);
-  summary.ids_digest = digest_of(std::span(ids.data<std::byte>(), ids.view().spec().bytes()));
-  return summary;
-}
-
-/// Every rank's header, which only the message about a mismatch needs.
-std::vector<runtime::PartialHeader> gather_headers(Exchange& exchange,
-                                                   const runtime::PartialHeader& own) {
-  using Room = std::array<std::byte, 1024>;
-  const std::vector<std::byte> bytes = bytes_of(own);
-  ensure(bytes.size() <= sizeof(Room), "a header with every option fits");
-  Room room{};
-  std::ranges::copy(bytes, room.begin());
-  std::vector<runtime::PartialHeader> headers;
-  for (const Room& each : gather_records(exchange, room)) {
-    runtime::ByteReader reader(each);
-    headers.push_back(runtime::PartialHeader::read(reader));
+/// All that one rank can work out from its own arguments. Only one thread ever has it.
+struct ShardedPlan {
+  explicit ShardedPlan(runtime::Shard checked)
+      : shard(std::move(checked)), header_digest(digest_of(shard.header.bytes())) {
+    if (!shard.exact) graph.emplace(shard.call.graph, shard.call.shape, shard.call.reduced);
   }
-  return headers;
+
+  runtime::Shard shard;
+  std::uint64_t header_digest;
+  std::optional<runtime::PiecewiseGraph> graph;
+  mutable std::int64_t checked_length = 0;  ///< A whole tensor this long passed `check_whole`.
+};
+
+std::uint64_t digest_of_ids(const BoundShard& piece, const ReduceOptions& options) {
+  const ops::Call& call = piece.shard.call;
+  if (!options.ids) return 0;
+  const Dims rows = reduced_shape(call.shape, call.reduced, /*keepdims=*/true);
+  const Tensor ids = copy_to(piece.inputs.back().broadcast_to(rows), {}, piece.execution.stream);
+  return digest_of(std::span(ids.data<std::byte>(), ids.view().spec().bytes()));
 }
 
-/// Throws on every rank unless their shards make one tensor that the op can take.
-void check_shards(Exchange& exchange, const runtime::PartialHeader& own,
-                  std::span<const ShardSummary> shards) {
-  const bool agree = std::ranges::all_of(shards, [&](const ShardSummary& shard) {
-    return shard.header_digest == shards[0].header_digest &&
-           shard.ids_digest == shards[0].ids_digest;
-  });
-  const auto headers =
-      agree ? std::vector<runtime::PartialHeader>{} : gather_headers(exchange, own);
-  const auto fields = [&](int rank) {
-    std::vector<runtime::Field> all = fields_of(headers[rank]);
-    all.push_back({"ids", "digest " + std::to_string(shards[rank].ids_digest)});
-    return all;
+const CallHeader& header_of(Blocks headers, int rank) {
+  return *static_cast<const CallHeader*>(headers[rank]);
+}
+
+/// Gathers what the digests stand for, to say how the ranks differ.
+[[noreturn]] void refuse_shards(Exchange& exchange, const runtime::PartialHeader& own) {
+  struct Description {
+    std::array<std::byte, 1016> header;
+    std::uint64_t ids_digest;
   };
+  Description description{{}, exchange.header().types_digest};
+  const std::vector<std::byte> bytes = own.bytes();
+  ensure(bytes.size() <= description.header.size(), "a header with every option fits");
+  std::ranges::copy(bytes, description.header.begin());
+  const std::vector<Description> all = gather_records(exchange, description);
+  exchange.finish();
+
+  const auto fields = [&](int rank) {
+    runtime::ByteReader reader(all[rank].header);
+    std::vector<runtime::Field> listed = fields_of(runtime::PartialHeader::read(reader));
+    listed.push_back({"ids", "digest " + std::to_string(all[rank].ids_digest)});
+    return listed;
+  };
+  for (int rank = 1; rank < std::ssize(all); ++rank) {
+    require_same_as_first("reduce_sharded", fields(0), rank, fields(rank));
+  }
+  fail(ErrorKind::Mismatch, "reduce_sharded: the ranks make different calls");
+}
+
+/// Gives all ranks' headers. Throws on every rank unless their shards make one tensor that the op
+/// can take.
+Blocks check_shards(Exchange& exchange, const ShardedPlan& plan) {
+  const runtime::PartialHeader& own = plan.shard.header;
+  const Blocks headers = exchange.compare_headers();
+  for (int rank = 0; rank < exchange.info().size; ++rank) {
+    const CallHeader& other = header_of(headers, rank);
+    if (other.shapes_digest != plan.header_digest ||
+        other.types_digest != exchange.header().types_digest) {
+      refuse_shards(exchange, own);
+    }
+  }
   try {
-    for (int rank = 1; rank < std::ssize(headers); ++rank) {
-      require_same_as_first("reduce_sharded", fields(0), rank, fields(rank));
-    }
     std::int64_t length = 0;
-    for (const ShardSummary& shard : shards) {
-      own.check_cut(length, shard.length);
-      length += shard.length;
+    for (int rank = 0; rank < exchange.info().size; ++rank) {
+      own.check_cut(length, header_of(headers, rank).size);
+      length = runtime::total_terms("reduce_sharded", length, header_of(headers, rank).size);
     }
-    check_whole(own, length);
+    if (plan.graph && length > plan.checked_length) {
+      check_whole(own, length);
+      plan.checked_length = length;
+    }
   } catch (const Error&) {
     exchange.finish();
     throw;
   }
+  return headers;
 }
 
-// The positions of the reduced order that each rank holds.
-std::vector<graph::Window> ranges_of(const runtime::PartialHeader& header,
-                                     std::span<const ShardSummary> shards) {
-  std::vector<graph::Window> ranges;
-  std::int64_t first = 0;
-  for (const ShardSummary& shard : shards) {
-    ranges.push_back({first, header.positions(shard.length)});
-    first += ranges.back().length;
+/// The positions of the reduced order that each rank holds.
+std::vector<PieceRange> ranges_of(const runtime::PartialHeader& header, Blocks headers, int ranks) {
+  std::vector<PieceRange> ranges(ranks);
+  std::int64_t end = 0;
+  for (int rank = 0; rank < ranks; ++rank) {
+    ranges[rank] = {end, header.positions(header_of(headers, rank).size)};
+    end = ranges[rank].end();
   }
+  for (PieceRange& range : ranges) range.total = end;
   return ranges;
 }
 
-// Every rank can tell from the ranges which subtrees the others hold, so only blocks are sent.
-PartialFold merge_across(Exchange& exchange, const PartialFold& own,
-                         std::span<const graph::Window> ranges) {
+/// Appends every rank's blocks to `whole`. Each can tell from the ranges which subtrees the others
+/// hold, so nothing else is sent.
+void merge_across(Exchange& exchange, const PartialFold& own, Device device,
+                  std::span<const PieceRange> ranges, PartialFold& whole) {
+  const ChannelInfo& group = exchange.info();
+  const FoldRound& round = own.round();
   std::int64_t most = 0;
-  for (const graph::Window range : ranges) most = std::max(most, std::ssize(own.cut(range)));
-  const Tensor all = Tensor::empty({DType::UInt8, {std::ssize(ranges), most, own.block_bytes()}},
-                                   own.execution().device, exchange.stream());
-  const auto block = [&](int rank, std::int64_t index) {
-    const TensorView view = all.view().slice(0, rank, 1).slice(1, index, 1);
-    return Tensor(all.owner(), view.reshape({own.block_bytes()}));
+  for (const PieceRange& range : ranges) most = std::max(most, round.count_subtrees(range));
+  const std::int64_t own_bytes = own.subtrees() * round.block_bytes();
+  const std::int64_t bytes =
+      round_up(std::max<std::int64_t>(most * round.block_bytes(), 1), block_alignment);
+
+  Blocks all;
+  Tensor gathered;
+  if (bytes <= group.block_bytes) {
+    runtime::copy_bytes(exchange.outbox(Pattern::AllGather, bytes)[0], group.device, own.blocks(),
+                        device, own_bytes, exchange.stream());
+    all = exchange.transfer(Pattern::AllGather, bytes);
+    device = group.device;
+  } else {
+    gathered = Tensor::empty({DType::UInt8, {group.size, bytes}}, device, exchange.stream());
+    all = {gathered.data(), bytes};
+    runtime::copy_bytes(all[group.rank], device, own.blocks(), device, own_bytes,
+                        exchange.stream());
+    all_gather(exchange, gathered.view().slice(0, group.rank, 1), gathered);
+  }
+  for (int rank = 0; rank < group.size; ++rank) {
+    whole.append_blocks(all[rank], device, ranges[rank].length);
+  }
+}
+
+/// Gives nothing if every shard is empty.
+std::vector<Tensor> fold_across(Exchange& exchange, const ShardedPlan& plan,
+                                const BoundShard& piece) {
+  const std::vector<PieceRange> ranges =
+      ranges_of(plan.shard.header, check_shards(exchange, plan), exchange.info().size);
+  const std::int64_t total = ranges.back().end();
+  if (total == 0) return {};
+
+  const auto fold_all = [&](const FoldRound& round, std::span<const Tensor> earlier) {
+    PartialFold own(round, piece.execution, {ranges[exchange.info().rank].first, 0, total},
+                    earlier);
+    piece.append_to(own);
+    PartialFold whole(round, piece.execution, {0, 0, total}, earlier);
+    merge_across(exchange, own, piece.execution.device, ranges, whole);
+    return whole;
   };
+  // Every rank finishes the same states, so all or none see an alarm.
+  return plan.graph->run(piece.inputs, exchange.stream(), std::cref(fold_all));
+}
 
-  const int own_rank = exchange.info().rank;
-  for (std::int64_t index = 0; const PartialFold::Subtree& subtree : own.subtrees()) {
-    copy(subtree.block, block(own_rank, index++), exchange.stream());
-  }
-  all_gather(exchange, all.view().slice(0, own_rank, 1), all);
-
-  PartialFold whole = own.restarted(0);
-  for (int rank = 0; rank < exchange.info().size; ++rank) {
-    for (std::int64_t index = 0; const graph::Window range : own.cut(ranges[rank])) {
-      whole.append({range, block(rank, index++)});
-    }
-  }
-  return whole;
+std::vector<Tensor> sum_exactly_across(Exchange& exchange, const ShardedPlan& plan,
+                                       const BoundShard& piece) {
+  const TensorSpec& spec = plan.shard.call.results[0];
+  const std::shared_ptr<void> own = exact_states_of(piece);
+  std::vector<Tensor> results;
+  results.push_back(Tensor::empty(spec, exchange.info().device, exchange.stream()));
+  merge_exact_across(exchange, *plan.shard.exact, {own.get(), piece.execution.device},
+                     element_count(spec.shape), results[0].data(),
+                     [&] { check_shards(exchange, plan); });
+  return results;
 }
 
 }  // namespace
@@ -132,35 +188,22 @@ std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const Tenso
   header.op = op;
   header.type = shard.dtype;
   header.numerics = options.numerics;
-  const runtime::Shard piece = runtime::check_shard(op, shard, options);
-  const std::vector<ShardSummary> shards = gather_records(exchange, summarize(piece));
-  check_shards(exchange, piece.header, shards);
+  const auto plan = runtime::PlanCache::of_this_thread().get(
+      [&](runtime::PlanKey& key) {
+        key.add(runtime::PlanOf::ShardedCall);
+        add_call(key, op, shard, options);
+      },
+      [&] { return std::make_shared<ShardedPlan>(runtime::check_shard(op, shard, options)); });
+  const BoundShard piece(plan->shard, shard, options);
+  header.size = plan->shard.length;
+  header.shapes_digest = plan->header_digest;
+  header.types_digest = digest_of_ids(piece, options);
 
-  const std::vector<graph::Window> ranges = ranges_of(piece.header, shards);
-  const std::int64_t total = ranges.back().first + ranges.back().length;
-  if (total == 0) {
-    exchange.finish();
-    return reduce(op, shard, options);
-  }
-
-  const ops::Call& call = piece.call;
-  const PartialFold::Extent extent{ranges[exchange.info().rank].first, total};
-  // Every rank finishes the same states, so all or none see an alarm.
-  const auto fold_across_ranks = [&](const graph::Graph& graph) {
-    std::vector<Tensor> earlier;
-    for (int round = 1;; ++round) {
-      PartialFold own(graph, call.shape, call.reduced, piece.execution, extent, round, earlier);
-      piece.append_to(own);
-      const PartialFold whole = merge_across(exchange, own, ranges);
-      if (round == graph.rounds())
-        return results_of(piece.header, whole, call.inputs, shard.device);
-      std::ranges::move(whole.states(), std::back_inserter(earlier));
-    }
-  };
   std::vector<Tensor> results =
-      runtime::run_usual_graph_first(call.graph, exchange.stream(), fold_across_ranks);
+      delivered((plan->graph ? fold_across : sum_exactly_across)(exchange, *plan, piece),
+                plan->shard.header, shard.device, exchange.stream());
   exchange.finish();
-  return results;
+  return results.empty() ? reduce(op, shard, options) : std::move(results);
 }
 
 }  // namespace treefold::collective

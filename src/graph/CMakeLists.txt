@@ -1,5 +1,6 @@
 target_sources(treefold PRIVATE
   attention_task.cpp
+  exact_sum_task.cpp
   fold_task.cpp
   graph.cpp
   host_index.cpp

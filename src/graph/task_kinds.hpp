@@ -3,6 +3,7 @@
 
 #include "core/fail.hpp"
 #include "graph/attention_task.hpp"
+#include "graph/exact_sum_task.hpp"
 #include "graph/fold_task.hpp"
 #include "graph/index_task.hpp"
 #include "graph/matmul_task.hpp"
@@ -26,7 +27,7 @@ auto visit_among(const Task& task, const auto& visit) {
 /// Calls `visit` with the task as its own type.
 auto visit_kind(const Task& task, const auto& visit) {
   return visit_among<FoldTask, ScanTask, SegmentTask, TopKTask, MatmulTask, AttentionTask,
-                     IndexTask>(task, visit);
+                     IndexTask, ExactSumTask>(task, visit);
 }
 
 }  // namespace treefold::graph

@@ -1,1 +1,1 @@
-target_sources(treefold PRIVATE combiner.cpp types.cpp)
+target_sources(treefold PRIVATE combiner.cpp exact.cpp types.cpp)

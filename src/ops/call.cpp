@@ -5,6 +5,7 @@
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "ops/checks.hpp"
+#include "ops/exact.hpp"
 #include "treefold/plan.hpp"
 
 namespace treefold::ops {
@@ -134,6 +135,11 @@ graph::Task make_task(const Call& call, const ReduceOptions& options) {
     const bool has_every_axis = out.rank() == call.shape.size();
     operands.push_back(has_every_axis ? out
                                       : with_reduced_axes(out, call.shape.size(), call.reduced));
+  }
+  if (options.exact) {
+    // The tree is exact for a sum of integers, and faster.
+    const graph::ExactSumSpec spec = exact_spec(call, options);
+    if (!spec.wraps()) return make_exact_sum_task(spec, call.shape, call.reduced, operands);
   }
   return graph::make_fold_task(call.graph, call.shape, call.reduced, operands);
 }

@@ -274,7 +274,9 @@ std::vector<OpRow> statistics_ops() {
   static constexpr GradientRule of_norm{norm_gradient};
   const std::vector<std::string_view> corrected{"axis", "correction"};
   return {
-      {{Mean, "mean"}, mean, &of_mean},
+      {{.id = Mean, .name = "mean", .keywords = {"dtype", "skip_nan", "where", "exact"}},
+       mean,
+       &of_mean},
       {{Var, "var", corrected}, var, &of_var},
       {{Std, "std", corrected}, stddev, &of_stddev},
       {{.id = VarMean, .name = "var_mean", .parameters = corrected, .results = {"var", "mean"}},

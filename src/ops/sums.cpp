@@ -147,13 +147,15 @@ std::vector<OpRow> sum_ops() {
   static constexpr GradientRule of_prod{prod_gradient};
   static constexpr GradientRule of_dot{dot_gradient};
   return {
-      {{Sum, "sum"}, sum, &of_sum},
+      {{.id = Sum, .name = "sum", .keywords = {"dtype", "skip_nan", "where", "exact"}},
+       sum,
+       &of_sum},
       {{Prod, "prod"}, prod, &of_prod},
       {{.id = Dot,
         .name = "dot",
         .parameters = {"other", "axis"},
         .required = 1,
-        .keywords = {"dtype", "where"},
+        .keywords = {"dtype", "where", "exact"},
         .default_axes = DefaultAxes::Last},
        dot,
        &of_dot},

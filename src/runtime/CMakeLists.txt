@@ -4,12 +4,16 @@ target_sources(treefold PRIVATE
   devices.cpp
   gradients.cpp
   partial/bytes.cpp
+  partial/exact_states.cpp
+  partial/exact_sum.cpp
+  partial/fold_round.cpp
   partial/header.cpp
+  partial/host_join.cpp
   partial/partial.cpp
   partial/partial_fold.cpp
   partial/product_shard.cpp
   partial/shard.cpp
-  partial/state_graph.cpp
+  partial/state_form.cpp
   partial/version1.cpp
   plan.cpp
   plan_cache.cpp

@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "ops/call.hpp"
+#include "runtime/plan_cache.hpp"
 #include "runtime/steps.hpp"
 
 struct treefold::Plan::Impl : runtime::Steps {
@@ -10,8 +11,6 @@ struct treefold::Plan::Impl : runtime::Steps {
 };
 
 namespace treefold::runtime {
-
-class PlanKey;
 
 /// Ends a key with all of a call that its plan depends on.
 void add_call(PlanKey& key, Reduction op, const TensorView& x, const ReduceOptions& options);

@@ -18,7 +18,7 @@ PlanCache& PlanCache::of_this_thread() {
   return cache;
 }
 
-std::shared_ptr<const Steps> PlanCache::find(std::string_view key) {
+std::shared_ptr<const void> PlanCache::find(std::string_view key) {
   const unsigned epoch = current_epoch.load(std::memory_order_acquire);
   if (std::exchange(epoch_, epoch) != epoch) {
     index_.clear();
@@ -30,7 +30,7 @@ std::shared_ptr<const Steps> PlanCache::find(std::string_view key) {
   return found->second->plan;
 }
 
-void PlanCache::add(std::string key, std::shared_ptr<const Steps> plan) {
+void PlanCache::add(std::string key, std::shared_ptr<const void> plan) {
   if (index_.contains(key)) return;
   if (entries_.size() == capacity) {
     index_.erase(entries_.back().key);

@@ -1,5 +1,5 @@
-// Remembers each thread's recent plans, of calls and programs alike, so that repeating one costs a
-// look-up and no lock.
+// Remembers each thread's recent plans, of calls, programs and collectives alike, so that repeating
+// one costs a look-up and no lock.
 #pragma once
 
 #include <bit>
@@ -20,8 +20,23 @@ namespace treefold::runtime {
 /// Makes every thread forget its plans, after a change to what they were chosen from.
 void forget_plans();
 
-/// The first entry of every key.
-enum class PlanOf : std::uint8_t { Call, Gradients, Many, Program, Segments };
+/// The first entry of every key. Each kind of plan has a type of its own.
+enum class PlanOf : std::uint8_t {
+  Call,
+  Gradients,
+  Many,
+  Program,
+  Segments,
+  Shard,
+  StateForm,
+  Piece,
+  Join,
+  Finish,
+  ExactStates,
+  ExactMerge,
+  ShardedCall,
+  RankFold,
+};
 
 /// Everything that a plan depends on, as bytes.
 class PlanKey {
@@ -47,6 +62,14 @@ class PlanKey {
   void add(Device device) {
     add(device.kind);
     add(device.index);
+  }
+
+  /// All but the stream and the name.
+  void add(const ExecutionOptions& execution) {
+    add(execution.device);
+    add(execution.strategy);
+    add(execution.threads);
+    add(execution.tune);
   }
 
   void add(const Dims& dims) {
@@ -84,26 +107,33 @@ class PlanCache {
 
   static PlanCache& of_this_thread();
 
-  /// The plan for the key that `write_key(PlanKey&)` writes. If there is none, `make()` gives it.
-  template <typename WriteKey, typename Make>
-  std::shared_ptr<const Steps> get(WriteKey write_key, Make make) {
+  /// The plan for the key that `write_key(PlanKey&)` writes. If there is none, `make()` gives a
+  /// `shared_ptr` to it, and it is kept unless it says that it `is_provisional()`.
+  template <typename WriteKey, typename Make,
+            typename Plan = const typename std::invoke_result_t<Make>::element_type>
+  std::shared_ptr<Plan> get(WriteKey write_key, Make make) {
     key_.clear();
     write_key(key_);
-    if (std::shared_ptr<const Steps> known = find(key_.bytes())) return known;
-    std::string key(key_.bytes());  // Tuning calls back to the user, who may use the cache.
-    std::shared_ptr<const Steps> made = make();
-    if (!made->is_provisional()) add(std::move(key), made);
+    if (std::shared_ptr<const void> known = find(key_.bytes())) {
+      return std::static_pointer_cast<Plan>(std::move(known));
+    }
+    std::string key(key_.bytes());  // Making one plan may ask for others.
+    std::shared_ptr<Plan> made = make();
+    if constexpr (requires { made->is_provisional(); }) {
+      if (made->is_provisional()) return made;
+    }
+    add(std::move(key), made);
     return made;
   }
 
  private:
   struct Entry {
     std::string key;
-    std::shared_ptr<const Steps> plan;
+    std::shared_ptr<const void> plan;
   };
 
-  std::shared_ptr<const Steps> find(std::string_view key);
-  void add(std::string key, std::shared_ptr<const Steps> plan);
+  std::shared_ptr<const void> find(std::string_view key);
+  void add(std::string key, std::shared_ptr<const void> plan);
 
   std::list<Entry> entries_;  ///< The most recently used comes first.
   std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;

@@ -13,6 +13,8 @@ namespace treefold {
 namespace {
 
 using backend::Direction;
+using runtime::copy_bytes;
+using runtime::require_address;
 
 /// A view goes to another device with its gaps, which saves packing it, unless its range of bytes
 /// is more than this many times its elements.
@@ -20,26 +22,6 @@ constexpr std::int64_t max_range_ratio = 2;
 
 bool is_dense_and_native(const TensorView& view) {
   return view.is_contiguous() && !view.byte_swapped;
-}
-
-void require_address(const TensorView& view) {
-  if (view.data != nullptr || view.size() == 0) return;
-  fail(ErrorKind::InvalidArgument, "a tensor of shape {} has elements, but its address is null",
-       to_string(view.shape));
-}
-
-void copy_bytes(void* to, Device to_device, const void* from, Device from_device,
-                std::int64_t bytes, Stream stream) {
-  const Device host;
-  const auto move = [&](Device device, void* target, const void* source, Direction direction) {
-    runtime::backend_for(device).memory().copy(target, source, bytes, direction, stream);
-  };
-  if (to_device == from_device) return move(to_device, to, from, Direction::OnDevice);
-  if (from_device == host) return move(to_device, to, from, Direction::ToDevice);
-  if (to_device == host) return move(from_device, to, from, Direction::ToHost);
-  const Tensor staging = Tensor::empty({DType::UInt8, {bytes}});
-  move(from_device, staging.data(), from, Direction::ToHost);
-  move(to_device, to, staging.data(), Direction::ToDevice);
 }
 
 /// Copies between views on one device. Moved as integers, NaNs keep their payloads.
@@ -53,9 +35,33 @@ void rearrange(TensorView from, TensorView to, Stream stream) {
 
 }  // namespace
 
+void runtime::require_address(const TensorView& view) {
+  if (view.data != nullptr || view.size() == 0) return;
+  fail(ErrorKind::InvalidArgument, "a tensor of shape {} has elements, but its address is null",
+       to_string(view.shape));
+}
+
+void runtime::copy_bytes(void* to, Device to_device, const void* from, Device from_device,
+                         std::int64_t bytes, Stream stream) {
+  if (bytes == 0) return;
+  const Device host;
+  const auto move = [&](Device device, void* target, const void* source, Direction direction) {
+    backend_for(device).memory().copy(target, source, bytes, direction, stream);
+  };
+  if (to_device == from_device) return move(to_device, to, from, Direction::OnDevice);
+  if (from_device == host) return move(to_device, to, from, Direction::ToDevice);
+  if (to_device == host) return move(from_device, to, from, Direction::ToHost);
+  const Tensor staging = Tensor::empty({DType::UInt8, {bytes}});
+  move(from_device, staging.data(), from, Direction::ToHost);
+  move(to_device, to, staging.data(), Direction::ToDevice);
+}
+
+std::shared_ptr<void> runtime::allocate_bytes(std::int64_t bytes, Device device, Stream stream) {
+  return backend_for(device).memory().allocate(std::max<std::int64_t>(bytes, 1), stream);
+}
+
 Tensor Tensor::empty(const TensorSpec& spec, Device device, Stream stream) {
-  const std::int64_t bytes = std::max<std::int64_t>(spec.bytes(), 1);
-  std::shared_ptr<void> memory = runtime::backend_for(device).memory().allocate(bytes, stream);
+  std::shared_ptr<void> memory = runtime::allocate_bytes(spec.bytes(), device, stream);
   const TensorView view = TensorView::contiguous(memory.get(), spec.dtype, spec.shape, device);
   return {std::move(memory), view};
 }

@@ -4,7 +4,9 @@
 
 #include "core/fail.hpp"
 #include "ops/call.hpp"
+#include "runtime/partial/header.hpp"
 #include "runtime/partial/partial_fold.hpp"
+#include "treefold/partial.hpp"
 #include "treefold/windowed.hpp"
 #include "windowed/region.hpp"
 #include "windowed/running_topk.hpp"
@@ -17,6 +19,8 @@ using windowed::Region;
 
 /// About the most that the partial state of one row takes. It bounds the rows of a group.
 constexpr std::int64_t state_bytes_per_row = 512;
+/// The same for an exact sum, which holds five states while it merges two.
+constexpr std::int64_t exact_state_bytes_per_row = 2048;
 
 /// A dense copy on `device` whose axes lie in the same order in memory.
 Tensor upload(const TensorView& x, Device device, std::int64_t window_bytes) {
@@ -58,6 +62,7 @@ class Reducer {
 
   void reduce_rows(const Region& region) const {
     if (call_.op == Reduction::TopK) return select_rows(region);
+    if (options_.exact) return sum_exactly(region);
     if (region.span() > windows_.bytes) return fold_windows(region);
     std::vector<TensorView> operands = region.inputs;
     operands.insert(operands.end(), region.outputs.begin(), region.outputs.end());
@@ -83,31 +88,53 @@ class Reducer {
     best.write(region.outputs[0], region.outputs[1]);
   }
 
-  void fold_windows(const Region& region) const {
-    bool is_first_reading = true;
-    const auto fold = [&](const graph::Graph& graph) {
-      return fold_windows(region, graph, std::exchange(is_first_reading, false));
-    };
-    const std::vector<Tensor> results = runtime::run_usual_graph_first(call_.graph, {}, fold);
-    for (std::size_t i = 0; i < results.size(); ++i) copy(results[i], region.outputs[i]);
+  /// The call's options for a part of it, whose results keep their axes.
+  ReduceOptions options_for(const Region& part) const {
+    ReduceOptions options = options_;
+    options.axes = runtime::axes_of(part.reduced);
+    options.keepdims = true;
+    auto input = part.inputs.begin();
+    for_each_tensor_option(
+        options, [&](const OptionInfo& /*option*/, TensorView& view) { view = *++input; });
+    return options;
+  }
+
+  void sum_exactly(const Region& given) const {
+    if (given.span() <= windows_.bytes || given.reduced.none()) {
+      ReduceOptions options = options_for(given);
+      options.out = given.outputs;
+      reduce(call_.op, given.inputs[0], options);
+      given.release();
+      return report(given, 1);
+    }
+    // Terms may come in any order, so windows follow the file.
+    const Region region = given.in_memory_order();
+    std::optional<Partial> total;
+    windowed::for_each_window(region, windows_.bytes, [&](const Region& window) {
+      const Partial state = partial(call_.op, window.inputs[0], options_for(window));
+      total = total ? merge({*total, state}) : state;
+      report(window, 1);
+    });
+    copy(total->finalize()[0], region.outputs[0]);
   }
 
   /// A fold that needs the result of another takes one more round through the windows.
-  std::vector<Tensor> fold_windows(const Region& region, const graph::Graph& graph,
-                                   bool reports) const {
-    const runtime::PartialFold::Extent extent{.total =
-                                                  reduced_length(region.shape, region.reduced)};
-    std::vector<Tensor> states;
-    for (int round = 1;; ++round) {
-      runtime::PartialFold fold(graph, region.shape, region.reduced, execution_, extent, round,
-                                states);
+  void fold_windows(const Region& region) const {
+    const runtime::PieceRange start{.total = reduced_length(region.shape, region.reduced)};
+    bool is_first_reading = true;
+    const auto fold_all = [&](const runtime::FoldRound& round, std::span<const Tensor> earlier) {
+      runtime::PartialFold fold(round, execution_, start, earlier);
       windowed::for_each_window(region, windows_.bytes, [&](const Region& window) {
         fold.append(window.shape, window.inputs);
-        if (reports) report(window, graph.rounds());
+        if (is_first_reading) report(window, round.graph().rounds());
       });
-      if (round == graph.rounds()) return fold.finish(region.inputs);
-      std::ranges::move(fold.states(), std::back_inserter(states));
-    }
+      if (round.is_last()) is_first_reading = false;
+      return fold;
+    };
+    const std::vector<Tensor> results =
+        runtime::PiecewiseGraph(call_.graph, region.shape, region.reduced)
+            .run(region.inputs, {}, fold_all);
+    for (std::size_t i = 0; i < results.size(); ++i) copy(results[i], region.outputs[i]);
   }
 
   void report(const Region& region, int rounds) const {
@@ -153,8 +180,8 @@ std::vector<Tensor> reduce_in_windows(Reduction op, const TensorView& x,
         has_every_axis ? out : ops::with_reduced_axes(out, call.shape.size(), call.reduced));
   }
   const Reducer reducer(call, options, windows);
-  windowed::for_each_group_of_rows(region, windows.bytes,
-                                   windows.bytes / state_bytes_per_row / options.k,
+  const std::int64_t row_bytes = options.exact ? exact_state_bytes_per_row : state_bytes_per_row;
+  windowed::for_each_group_of_rows(region, windows.bytes, windows.bytes / row_bytes / options.k,
                                    [&](const Region& rows) { reducer.reduce_rows(rows); });
   return results;
 }

@@ -58,6 +58,18 @@ void Region::release() const {
   for (const TensorView& input : inputs) io::release(input);
 }
 
+Region Region::in_memory_order() const {
+  const Dims order = axes_in_memory_order(main_input(*this));
+  Region sorted = *this;
+  for (int axis = 0; axis < order.size(); ++axis) {
+    sorted.shape[axis] = shape[static_cast<int>(order[axis])];
+    sorted.reduced[axis] = reduced[order[axis]];
+  }
+  for (TensorView& input : sorted.inputs) input = input.permute(order);
+  for (TensorView& output : sorted.outputs) output = output.permute(order);
+  return sorted;
+}
+
 void for_each_group_of_rows(const Region& region, std::int64_t window_bytes, std::int64_t max_rows,
                             const RegionVisitor& visit) {
   TensorView main = main_input(region);

@@ -32,6 +32,9 @@ struct Region {
 
   /// Drops the inputs from the resident set.
   void release() const;
+
+  /// The same with its axes sorted by the main input's strides, which changes the order of a row.
+  Region in_memory_order() const;
 };
 
 using RegionVisitor = std::function<void(const Region&)>;

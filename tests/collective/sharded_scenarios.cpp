@@ -1,10 +1,12 @@
 #include <algorithm>
+#include <cmath>
 #include <random>
 
 #include "collective/scenarios.hpp"
 #include "reference/reference.hpp"
 #include "support/compare.hpp"
 #include "support/tensors.hpp"
+#include "treefold/reduce.hpp"
 
 namespace treefold::test {
 namespace {
@@ -122,6 +124,78 @@ void refuses_other_cuts(Group& group) {
   EXPECT_EQ(sharded(group, Sum, Float32, {{1}, {2}}), 3);
 }
 
+// The same call again, but for the lengths of the other ranks' shards.
+void follows_the_lengths_of_the_others(Group& group) {
+  const Tensor x = random_tensor({Float32, {40 + 5 * group.size()}}, 6);
+  for (const std::int64_t head : {35, 12, 35}) {
+    const std::int64_t first = group.rank() == 0 ? 0 : head + 5 * group.rank();
+    const TensorView own = x.view().slice(0, first, head + 5 * (group.rank() + 1) - first);
+    EXPECT_TRUE(same_bits(reference::reduce(Sum, x.view().slice(0, 0, head + 5 * group.size())),
+                          group.reduce_sharded(Sum, own)));
+  }
+}
+
+// The states of 2000 rows outgrow a block of shared memory.
+void takes_many_rows(Group& group) {
+  const Tensor x = random_tensor({Float64, {2000, 23}}, 7);
+  expect_unsharded(group, VarMean, x, 1, {.axes = 1}, 8);
+  const TensorView cells =
+      x.view().slice(1, group.rank(), (22 - group.rank()) / group.size() + 1, group.size());
+  EXPECT_TRUE(same_bits(sum(x, {.axes = 1, .exact = true}),
+                        group.reduce_sharded(Sum, cells, {.axes = 1, .exact = true})[0]));
+}
+
+// Rank 0 has a block of a grid, rank 1 nothing, and the last rank the rest as a list of cells.
+void sums_any_decomposition_exactly(Group& group) {
+  const Tensor grid = random_tensor({Float32, {2, 6, 5}}, 9, Values::Spiky);
+  const bool is_last = group.rank() == group.size() - 1;
+  const TensorView cells = grid.view().reshape({2, 30});
+  const TensorView own = is_last
+                             ? cells.slice(1, group.size() > 1 ? 10 : 0, group.size() > 1 ? 20 : 30)
+                             : grid.view().slice(1, 0, group.rank() == 0 ? 2 : 0);
+  const ReduceOptions options{.axes = is_last ? Axes{1} : Axes{1, 2}, .exact = true};
+  EXPECT_TRUE(same_bits(mean(cells, {.axes = 1, .exact = true}),
+                        group.reduce_sharded(Mean, place(own, group.device()), options)[0]));
+}
+
+void adds_up_exact_sums(Group& group) {
+  std::vector<ExactSum> sums(3);
+  sums[0].add(group.rank() == 0 ? 1 : 0);
+  sums[0].add_product(0x1p-600, 0x1p-600);
+  sums[0].add(group.rank() == group.size() - 1 ? 0x1p-53 : 0);
+  sums[1].add(-0x1p1023);
+  group.all_reduce(sums);
+  EXPECT_EQ(sums[0].sum(), 1 + 0x1p-52);
+  EXPECT_EQ(sums[1].mean(), -0x1p1023);
+  EXPECT_EQ(sums[1].count(), group.size());
+  EXPECT_TRUE(std::isnan(sums[2].mean()));
+  if (group.size() == 1) return;
+  EXPECT_TRUE(fails_with(ErrorKind::Mismatch, "on size",
+                         [&] { group.all_reduce(std::span(sums).first(group.rank() % 2 * 2)); }));
+  EXPECT_EQ(sums[1].count(), group.size());
+}
+
+// Each rank has made its own call before, in agreement, so none has a reason to look twice.
+void refuses_exact_calls_that_differ(Group& group) {
+  if (group.size() == 1) return;
+  const Tensor x = random_tensor({Float32, {3, 3}}, 10);
+  const ReduceOptions usual{.axes = 1, .exact = true};
+  const auto disagrees = [&](std::string_view words, const TensorView& odd_shard,
+                             const ReduceOptions& odd) {
+    group.reduce_sharded(Sum, x, usual);
+    group.reduce_sharded(Sum, odd_shard, odd);
+    return fails_with(ErrorKind::Mismatch, words, [&] {
+      const bool is_odd = group.rank() == 1;
+      group.reduce_sharded(Sum, is_odd ? odd_shard : x.view(), is_odd ? odd : usual);
+    });
+  };
+  EXPECT_TRUE(disagrees("on exact", x, {.axes = 1}));
+  EXPECT_TRUE(disagrees("on axes", x, {.axes = 0, .exact = true}));
+  EXPECT_TRUE(disagrees("on dtype", x, {.axes = 1, .dtype = Float64, .exact = true}));
+  EXPECT_TRUE(disagrees("on the shape of the result", x.view().slice(0, 0, 2), usual));
+  EXPECT_TRUE(disagrees("on the shape of the result", x.view().slice(0, 0, 0), usual));
+}
+
 }  // namespace
 
 void check_reduce_sharded(Group& group) {
@@ -132,6 +206,12 @@ void check_reduce_sharded(Group& group) {
   holds_near_the_limits_of_floats(group);
   refuses_indices_that_outgrow_their_type(group);
   refuses_other_cuts(group);
+  sums_any_decomposition_exactly(group);
+  if (has_gpu(group)) return;
+  follows_the_lengths_of_the_others(group);
+  if (group.size() <= 3) takes_many_rows(group);
+  adds_up_exact_sums(group);
+  refuses_exact_calls_that_differ(group);
 }
 
 }  // namespace treefold::test

@@ -111,6 +111,20 @@ TEST(Partial, MergesInAnyGrouping) {
   EXPECT_TRUE(same_bits(reference::reduce(Sum, x), whole.finalize()));
 }
 
+// A few rows are joined by scalar code, and many by a task.
+TEST(Partial, HasOneStateHoweverItsSubtreesAreJoined) {
+  for (const std::int64_t rows : {9, 300}) {
+    const Tensor where = random_tensor({Bool, {rows, 21}}, 11, Values::Ties);
+    for (const Reduction op : {Sum, Prod, Std, MinMax, ArgMax}) {
+      const Tensor x = random_tensor({Float32, {rows, 21}}, 12, Values::Special);
+      const ReduceOptions options{.axes = 1, .where = where};
+      EXPECT_EQ(merge(states_of(op, x, 1, {0, 1, 2, 7, 20, 21}, options)).to_bytes(),
+                partial(op, x, 0, options).to_bytes())
+          << to_string(op) << " of " << rows << " rows";
+    }
+  }
+}
+
 TEST(Partial, TakesEmptyPieces) {
   const Tensor x = vector_of(Float32, {2, 3});
   const auto whole = [&](Reduction op) { return merge(states_of(op, x, 0, {0, 0, 2, 2})); };
@@ -184,16 +198,17 @@ TEST(PartialFold, StreamsAGraphOfManyFoldsInLittleMemory) {
   graph.output(graph.fold(graph::Combiner::Max, graph.position()));
 
   const Tensor x = random_tensor({Float32, {3, 333}}, 10);
-  runtime::PartialFold fold(graph, x.shape(), every_axis(2), {});
+  const runtime::FoldRound round(graph, x.shape(), every_axis(2), 1);
+  runtime::PartialFold fold(round, {});
   for (std::int64_t first = 0; first < 999; first += 37) {
     fold.append(x.shape(), std::span(&x.view(), 1), graph::Window{first, 37});
-    EXPECT_LE(fold.subtrees().size(), 10);
+    EXPECT_LE(fold.subtrees(), 10);
   }
   const std::vector<Tensor> results = fold.finish();
   EXPECT_TRUE(same_bits(reference::reduce(Sum, x, {.keepdims = true})[0], results[0]));
   EXPECT_TRUE(same_bits(reference::reduce(Max, x, {.keepdims = true})[0], results[1]));
   EXPECT_EQ(read_numbers(results[2])[0], 998);
-  EXPECT_EQ(read_numbers(fold.restarted(0).finish()[1])[0], -INFINITY);
+  EXPECT_EQ(read_numbers(runtime::PartialFold(round, {}).finish()[1])[0], -INFINITY);
 }
 
 TEST(PartialIndices, MustFitTheirTypeInTheWholeTensor) {

@@ -1,4 +1,5 @@
-set(kernels kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
+set(kernels exact/kernels.cpp
+            kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp scan/kernels.cpp
             matmul/fma_kernels.cpp matmul/group_kernels.cpp attention/row_kernels.cpp)
 set(engine
@@ -11,6 +12,7 @@ set(engine
   attention/tiles.cpp
   attention/tiling.cpp
   attention/visibility.cpp
+  exact/exact_sum.cpp
   kernels/prefetcher.cpp
   layout/access.cpp
   layout/input_transpose.cpp

@@ -4,6 +4,7 @@
 #include <charconv>
 
 #include "backend/cpu/attention/attention.hpp"
+#include "backend/cpu/exact/exact_sum.hpp"
 #include "backend/cpu/index.hpp"
 #include "backend/cpu/layout/output_transpose.hpp"
 #include "backend/cpu/matmul/matmul.hpp"

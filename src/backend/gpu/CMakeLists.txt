@@ -14,6 +14,9 @@ target_sources(treefold PRIVATE
   codegen/words_source.cpp
   codegen/parameters.cpp
   codegen/prelude.cpp
+  exact/exact_sum.cpp
+  exact/schedule.cpp
+  exact/source.cpp
   index/index.cpp
   matmul/choose.cpp
   matmul/executable.cpp

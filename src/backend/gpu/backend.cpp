@@ -7,6 +7,7 @@
 #include "backend/gpu/attention/source.hpp"
 #include "backend/gpu/codegen/kernel_source.hpp"
 #include "backend/gpu/codegen/prelude.hpp"
+#include "backend/gpu/exact/exact_sum.hpp"
 #include "backend/gpu/fold.hpp"
 #include "backend/gpu/index/index.hpp"
 #include "backend/gpu/matmul/matmul.hpp"

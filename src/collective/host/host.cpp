@@ -14,7 +14,7 @@ namespace {
 constexpr std::int64_t outbox_budget = 4 << 20;
 
 // Changes with the layout of shared memory or of a header, and with any algorithm's steps.
-constexpr std::int32_t protocol = 2;
+constexpr std::int32_t protocol = 3;
 
 // Owns a transport and three buffers for it: the outbox, one for small records, and the inbox.
 class Link {

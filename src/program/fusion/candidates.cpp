@@ -34,7 +34,8 @@ class CandidateFinder {
     for (const Statement& statement : module_.statements) {
       FusionCandidate candidate;
       if (statement.opcode() == Opcode::Reduce &&
-          ops::is_decomposed(statement.function->reduction)) {
+          ops::is_decomposed(statement.function->reduction) &&
+          !reduce_options(module_, statement).exact) {
         candidate = of_reduction(statement);
       } else if (statement.opcode() == Opcode::Positions) {
         candidate = of_positions(statement);

@@ -3,17 +3,18 @@
 #include <array>
 
 #include "core/hash.hpp"
+#include "core/memory.hpp"
 #include "graph/split.hpp"
 #include "runtime/partial/partial_impl.hpp"
-#include "runtime/partial/state_graph.hpp"
 #include "runtime/partial/version1.hpp"
+#include "runtime/transfer.hpp"
 
 namespace treefold {
 namespace {
 
 using runtime::ByteReader;
-using runtime::PartialFold;
 using runtime::PartialHeader;
+using runtime::StateForm;
 using runtime::write;
 namespace version1 = runtime::version1;
 
@@ -33,18 +34,20 @@ void write_tensor(std::vector<std::byte>& bytes, const TensorView& tensor, Strea
 }
 
 /// All that comes before the arrays.
-std::vector<std::byte> preamble(const PartialHeader& header, std::int64_t offset,
-                                std::int64_t length, const graph::Graph& graph) {
+std::vector<std::byte> preamble(const StateForm& form, std::int64_t offset, std::int64_t length) {
   std::vector<std::byte> bytes;
   write(bytes, magic);
   write(bytes, format_version);
-  header.append_to(bytes);
+  for (const std::byte byte : form.header.bytes()) bytes.push_back(byte);
   write(bytes, offset);
   write(bytes, length);
-  const std::vector<DType> types = graph::state_types(graph, graph.rounds());
-  write(bytes, static_cast<std::uint16_t>(types.size()));
-  for (const DType type : types) write(bytes, type);
+  write(bytes, static_cast<std::uint16_t>(form.types.size()));
+  for (const DType type : form.types) write(bytes, type);
   return bytes;
+}
+
+TensorSpec exact_block_spec(const StateForm& form) {
+  return {DType::UInt8, {form.rows(), form.exact->format().state_bytes()}};
 }
 
 /// Checks the magic number, the version and the checksum.
@@ -65,24 +68,26 @@ std::uint32_t checked_version(std::span<const std::byte> bytes) {
   return version;
 }
 
-Partial::Impl parse(std::span<const std::byte> bytes, const runtime::ExecutionOptions& execution) {
-  const bool is_version1 = checked_version(bytes) == 1;
-  const auto body = bytes.first(bytes.size() - sizeof(Checksum));
-  ByteReader reader(body);
-  reader.take(sizeof magic + sizeof format_version);
-  const PartialHeader header =
-      is_version1 ? version1::read_header(reader) : PartialHeader::read(reader);
-  const auto offset = reader.value<std::int64_t>();
-  const auto length = reader.value<std::int64_t>();
-  const graph::Graph graph = state_graph(header);
-  if (!is_version1) {
-    reader.take(reader.value<std::uint16_t>());
-    if (!std::ranges::equal(body.first(body.size() - reader.remaining()),
-                            preamble(header, offset, length, graph))) {
-      fail(ErrorKind::InvalidFormat, "its fields are not those of {} with its options",
-           to_string(header.op()));
-    }
+void read_exact_states(ByteReader& reader, Partial::Impl& state) {
+  if (state.offset != 0 || state.length < 0) {
+    fail(ErrorKind::InvalidFormat, "it is an exact sum with offset {} and length {}", state.offset,
+         state.length);
   }
+  const TensorView states = reader.tensor(exact_block_spec(*state.form));
+  for (std::int64_t row = 0; row < states.shape[0]; ++row) {
+    const std::int64_t count =
+        numerics::checked_count(static_cast<const std::byte*>(states.data) + row * states.shape[1]);
+    if (count >= 0 && count <= state.length) continue;
+    fail(ErrorKind::InvalidFormat, "sum {} is not one of at most {} terms", row, state.length);
+  }
+  state.blocks = copy_to(states, state.execution.device, state.execution.stream).owner();
+}
+
+void read_subtrees(ByteReader& reader, bool is_version1, Partial::Impl& state) {
+  const PartialHeader& header = state.form->header;
+  const runtime::FoldRound& last_round = *state.form->round;
+  const graph::Graph& graph = last_round.graph();
+  const runtime::ExecutionOptions& execution = state.execution;
 
   const Dims rows = reduced_shape(header.shape(1), header.reduced(), /*keepdims=*/true);
   std::vector<Tensor> earlier_on_host;
@@ -98,38 +103,70 @@ Partial::Impl parse(std::span<const std::byte> bytes, const runtime::ExecutionOp
     return fields;
   };
 
-  std::vector<Tensor> earlier;
   for (int round = 1; round < graph.rounds(); ++round) {
     for (const Tensor& field : read_state(round)) {
       earlier_on_host.push_back(field);
-      earlier.push_back(copy_to(field, execution.device, execution.stream));
+      state.earlier.push_back(copy_to(field, execution.device, execution.stream));
     }
   }
-  PartialFold fold = start_fold(header, graph, offset, length, execution, std::move(earlier));
-  for (const graph::Window range : fold.cut({header.positions(offset), header.positions(length)})) {
-    // Reading comes first, so that nothing is allocated for a size that the bytes only claim.
-    const std::vector<Tensor> fields = read_state(graph.rounds());
-    const Tensor block = fold.new_block();
-    for (std::size_t i = 0; const TensorView& field : fold.fields(block))
-      copy(fields[i++], field, execution.stream);
-    fold.append({range, block});
+  // Reading comes first, so that nothing is allocated for a size that the bytes only claim.
+  std::vector<std::vector<Tensor>> subtrees;
+  last_round.for_each_subtree(
+      state.form->range_of(state.offset, state.length),
+      [&](graph::Window /*subtree*/) { subtrees.push_back(read_state(graph.rounds())); });
+  state.blocks = runtime::allocate_bytes(std::ssize(subtrees) * last_round.block_bytes(),
+                                         execution.device, execution.stream);
+  for (std::int64_t index = 0; const std::vector<Tensor>& stored : subtrees) {
+    const void* const block = advance(state.blocks.get(), index++ * last_round.block_bytes());
+    for (std::size_t i = 0; const TensorView& field : last_round.fields(block, execution.device)) {
+      copy(stored[i++], field, execution.stream);
+    }
   }
+}
+
+Partial::Impl parse(std::span<const std::byte> bytes, const runtime::ExecutionOptions& execution) {
+  const bool is_version1 = checked_version(bytes) == 1;
+  const auto body = bytes.first(bytes.size() - sizeof(Checksum));
+  ByteReader reader(body);
+  reader.take(sizeof magic + sizeof format_version);
+  Partial::Impl state{
+      .form = form_of(is_version1 ? version1::read_header(reader) : PartialHeader::read(reader)),
+      .offset = reader.value<std::int64_t>(),
+      .length = reader.value<std::int64_t>(),
+      .execution = execution,
+      .result_device = execution.device};
+  if (!is_version1) {
+    reader.take(reader.value<std::uint16_t>());
+    if (!std::ranges::equal(body.first(body.size() - reader.remaining()),
+                            preamble(*state.form, state.offset, state.length))) {
+      fail(ErrorKind::InvalidFormat, "its fields are not those of {} with its options",
+           to_string(state.form->header.op()));
+    }
+  }
+  state.form->exact ? read_exact_states(reader, state) : read_subtrees(reader, is_version1, state);
   if (reader.remaining() > 0) {
     fail(ErrorKind::InvalidFormat, "it has {} bytes too many", reader.remaining());
   }
-  return {header, offset, length, execution.device, std::move(fold)};
+  return state;
 }
 
 }  // namespace
 
 std::vector<std::byte> Partial::to_bytes(std::optional<Stream> stream) const {
-  const PartialFold fold = impl_->on(stream).fold;
-  const Stream queue = fold.execution().stream;
-  std::vector<std::byte> bytes =
-      preamble(impl_->header, offset(), length(), state_graph(impl_->header));
-  for (const Tensor& state : fold.earlier()) write_tensor(bytes, state, queue);
-  for (const PartialFold::Subtree& subtree : fold.subtrees()) {
-    for (const TensorView& field : fold.fields(subtree.block)) write_tensor(bytes, field, queue);
+  const StateForm& form = *impl_->form;
+  const runtime::ExecutionOptions execution = impl_->on(stream);
+  std::vector<std::byte> bytes = preamble(form, offset(), length());
+  const auto add = [&](const TensorView& array) { write_tensor(bytes, array, execution.stream); };
+  const void* block = impl_->blocks.get();
+  for (const Tensor& state : impl_->earlier) add(state);
+  if (form.exact) {
+    add(TensorView::contiguous(block, DType::UInt8, exact_block_spec(form).shape,
+                               execution.device));
+  } else {
+    form.round->for_each_subtree(form.range_of(offset(), length()), [&](graph::Window /*subtree*/) {
+      std::ranges::for_each(form.round->fields(block, execution.device), add);
+      block = advance(block, form.round->block_bytes());
+    });
   }
   write(bytes, checksum(bytes));
   return bytes;

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
-#include "core/integers.hpp"
 #include "ops/call.hpp"
 #include "ops/given_options.hpp"
 
@@ -58,17 +58,38 @@ bool set_option(ReduceOptions& options, std::string_view name, std::uint64_t bit
 PartialHeader::PartialHeader(Reduction op, DType type, const Dims& shape,
                              const ReduceOptions& options)
     : op_(op), type_(type), reduced_(ops::reduced_axes(op, options.axes, shape)), shape_(shape) {
+  if (options.exact) forget_cuts(options.keepdims);
   if (reduced_.none()) {
     fail(ErrorKind::InvalidAxis, "{}: pieces are cut along a reduced axis, and none is reduced",
          to_string(op));
   }
   shape_[cut_axis()] = 1;
   ops::for_each_given_option(options, [&](const OptionInfo& option, const auto& value) {
+    if (options.exact && option.name == "where") return;
     if constexpr (requires { to_bits(value); }) options_.push_back({option.name, to_bits(value)});
   });
+  result_shape_ = reduced_shape(shape_, reduced_, options.keepdims);
+  positions_per_index_ = reduced_length(shape_, reduced_);
+  block_ = options.block.value_or(1);
 }
 
-void PartialHeader::append_to(std::vector<std::byte>& bytes) const {
+void PartialHeader::forget_cuts(bool keepdims) {
+  const Dims shape = std::exchange(shape_, {});
+  const AxisSet reduced = std::exchange(reduced_, {});
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (reduced[axis] && axis > 0 && reduced[axis - 1] && !keepdims) continue;
+    reduced_[shape_.size()] = reduced[axis];
+    shape_.push_back(reduced[axis] ? 1 : shape[axis]);
+  }
+  // A scalar is a list of one element.
+  if (shape.empty() && !keepdims) {
+    shape_ = {1};
+    reduced_[0] = true;
+  }
+}
+
+std::vector<std::byte> PartialHeader::bytes() const {
+  std::vector<std::byte> bytes;
   write(bytes, op_);
   write(bytes, type_);
   write(bytes, static_cast<std::uint16_t>(reduced_.to_ulong()));
@@ -80,6 +101,7 @@ void PartialHeader::append_to(std::vector<std::byte>& bytes) const {
     for (const char letter : name) write(bytes, letter);
     write(bytes, bits);
   }
+  return bytes;
 }
 
 PartialHeader PartialHeader::read(ByteReader& reader) {
@@ -107,21 +129,12 @@ Dims PartialHeader::shape(std::int64_t length) const {
   return dims;
 }
 
-std::int64_t PartialHeader::positions(std::int64_t length) const {
-  return element_count({ceil_div(length, block()), reduced_length(shape_, reduced_)});
-}
-
-std::int64_t PartialHeader::block() const {
-  const auto found = std::ranges::find(options_, "block", &Option::name);
-  return found == options_.end() ? 1 : static_cast<std::int64_t>(found->bits);
-}
-
 void PartialHeader::check_cut(std::int64_t offset, std::int64_t length) const {
-  if (length == 0 || offset % block() == 0) return;
+  if (length == 0 || offset % block_ == 0) return;
   fail(ErrorKind::InvalidArgument,
        "{}: k is cut at {}, inside a block of {} terms, which cannot keep the bits; cut at a "
        "multiple of `block`, or name one that divides the cuts",
-       to_string(op_), offset, block());
+       to_string(op_), offset, block_);
 }
 
 ReduceOptions PartialHeader::options(Device device) const {
@@ -160,9 +173,12 @@ std::vector<Field> fields_of(const PartialHeader& header) {
   std::vector<Field> fields{
       {"op", std::string(to_string(header.op()))},
       {"type", to_text(header.type())},
+      {"exact", to_text(options.exact)},
       {"axes", to_text(options.axes)},
-      {"shape, which may differ only along the outermost reduced axis (shown as -1)",
-       to_string(header.shape(-1))}};
+      options.exact
+          ? Field{"the shape of the result", to_string(header.result_shape())}
+          : Field{"shape, which may differ only along the outermost reduced axis (shown as -1)",
+                  to_string(header.shape(-1))}};
   for_each_option(options, [&](const OptionInfo& option, const auto& value) {
     fields.push_back({option.name, to_text(value)});
   });

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/axes.hpp"
+#include "core/integers.hpp"
 #include "runtime/partial/byte_stream.hpp"
 #include "treefold/options.hpp"
 
@@ -17,23 +18,31 @@ class PartialHeader {
  public:
   /// `shape` is that of any piece. Of `options` it keeps what `for_each_option` lists, and of a
   /// tensor there only the type. Throws if no axis is reduced.
+  ///
+  /// The pieces of an exact sum have less in common. Its header has no mask, and a length of 1
+  /// along every reduced axis. Unless the result keeps them, neighbouring reduced axes count as
+  /// one.
   PartialHeader(Reduction op, DType type, const Dims& shape, const ReduceOptions& options);
 
   /// Throws `InvalidFormat` if the bytes name no op, type or option of this build. Whether these go
   /// together is for `ops::check_call` to say.
   static PartialHeader read(ByteReader& reader);
-  void append_to(std::vector<std::byte>& bytes) const;
+  std::vector<std::byte> bytes() const;
 
   Reduction op() const { return op_; }
   DType type() const { return type_; }
   AxisSet reduced() const { return reduced_; }
+  const Dims& result_shape() const { return result_shape_; }
 
   /// The outermost reduced axis, along which the pieces are cut.
   int cut_axis() const;
 
-  /// The shape of `length` indices of the cut axis, and the positions that they hold.
+  /// The shape of `length` indices of the cut axis, and the positions that they hold. Those must
+  /// be few enough to count.
   Dims shape(std::int64_t length) const;
-  std::int64_t positions(std::int64_t length) const;
+  std::int64_t positions(std::int64_t length) const {
+    return (block_ == 1 ? length : ceil_div(length, block_)) * positions_per_index_;
+  }
 
   /// Throws if a piece cannot start at this index of the cut axis, because it is inside a position.
   void check_cut(std::int64_t offset, std::int64_t length) const;
@@ -51,14 +60,18 @@ class PartialHeader {
     friend bool operator==(const Option&, const Option&) = default;
   };
 
-  /// The indices of the cut axis that share a position: a matrix product's `block`, or else 1.
-  std::int64_t block() const;
+  void forget_cuts(bool keepdims);
 
   Reduction op_;
   DType type_;
   AxisSet reduced_;
   Dims shape_;                   ///< With a length of 1 along the cut axis.
   std::vector<Option> options_;  ///< Those that differ from their defaults, apart from the axes.
+
+  // These follow from the others.
+  Dims result_shape_;
+  std::int64_t positions_per_index_ = 0;
+  std::int64_t block_ = 1;  ///< The indices of the cut axis that share a position, in a matmul.
 };
 
 /// A view that has only a type and a shape, for checking a call. Nothing may read it.

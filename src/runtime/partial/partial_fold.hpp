@@ -1,12 +1,10 @@
 // The partial state of any graph: what streaming, `Partial` and sharded reductions share.
 //
-// One state for a whole range would tie the order of the sum to where the pieces were cut. So a
-// range is held as the largest whole subtrees of the row's tree that it contains. Positions 3 to
-// 13 are four:
+// It is a stack of the subtrees that fold_round.hpp describes. If it holds
 //
 //   [3] [4 5 6 7] [8 9 10 11] [12 13]
 //
-// When 14 and 15 arrive, they join [12 13], and that joins [8 9 10 11], just as in the whole tree.
+// and 14 and 15 arrive, they join [12 13], and that joins [8 9 10 11], just as in the whole tree.
 #pragma once
 
 #include <cstdint>
@@ -16,104 +14,100 @@
 #include <span>
 #include <vector>
 
-#include "runtime/prepared_task.hpp"
-#include "treefold/tensor.hpp"
+#include "runtime/partial/fold_round.hpp"
 
 namespace treefold::runtime {
 
 /// One round of a graph's folds over a growing range of positions. It holds the states of the
-/// range's maximal subtrees, so the cuts between pieces leave no trace. Copies are cheap.
+/// range's maximal subtrees, so the cuts between pieces leave no trace.
 ///
-///     PartialFold fold(graph, shape, reduced, execution);
+///     PartialFold fold(round, execution);
 ///     for (const TensorView& piece : pieces) fold.append(piece.shape, std::span(&piece, 1));
 ///     std::vector<Tensor> results = fold.finish();
 class PartialFold {
  public:
-  /// What is known of the row beforehand.
-  struct Extent {
-    std::int64_t first = 0;  ///< The position of the first piece.
-    /// The positions in a whole row. It saves launches at the row's end, and a graph needs it if
-    /// one of its folds reads `Length`.
-    std::optional<std::int64_t> total{};
-  };
+  /// `round` must outlive the fold, and so must `earlier`, which holds the `states()` of all
+  /// earlier rounds. `start` has no positions.
+  PartialFold(const FoldRound& round, const ExecutionOptions& execution, PieceRange start = {},
+              std::span<const Tensor> earlier = {})
+      : round_(&round), execution_(execution), range_(start), earlier_(earlier) {}
+  PartialFold(PartialFold&&) = default;
+  PartialFold& operator=(PartialFold&&) = default;
 
-  struct Subtree {
-    graph::Window range;
-    Tensor block;  ///< Its state: `block_bytes()` bytes, which `fields` divides.
-  };
+  const FoldRound& round() const { return *round_; }
+  const PieceRange& range() const { return range_; }
+  std::int64_t subtrees() const { return subtrees_; }
 
-  /// Of `shape` only the kept axes matter. `earlier` holds the `states()` of all earlier rounds.
-  PartialFold(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
-              const ExecutionOptions& execution, Extent extent, int round = 1,
-              std::vector<Tensor> earlier = {});
-  PartialFold(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
-              const ExecutionOptions& execution)
-      : PartialFold(graph, shape, reduced, execution, Extent{}) {}
+  /// The blocks of the range, on the fold's device.
+  const void* blocks() const { return memory_.get(); }
 
-  const graph::Graph& graph() const { return *graph_; }
-  const ExecutionOptions& execution() const { return execution_; }
-  std::span<const Tensor> earlier() const { return earlier_; }
-  std::span<const Subtree> subtrees() const { return subtrees_; }
-  std::int64_t end() const { return end_; }  ///< The position of the next piece.
-
-  /// Later work goes to `stream`. The caller puts it in order with the work so far.
-  void set_stream(Stream stream) { execution_.stream = stream; }
-
-  /// The same fold with nothing in it, starting at another position.
-  PartialFold restarted(std::int64_t first) const;
+  /// The same for the caller to keep, in memory that has little to spare.
+  std::shared_ptr<void> take_blocks() &&;
 
   /// Folds the next positions: those of a domain of `shape`, or a window of them. `inputs` are the
   /// graph's, as for `graph::make_fold_task`, on the fold's device.
   void append(const Dims& shape, std::span<const TensorView> inputs,
               std::optional<graph::Window> window = {});
 
-  /// Takes the next subtree, which was folded elsewhere. Its block is on the fold's device.
-  void append(Subtree subtree);
+  /// Takes the next `length` positions, whose blocks `write(range, blocks)` fills in.
+  template <typename Write>
+  void append_written(std::int64_t length, Write write) {
+    if (length == 0) return;
+    if (subtrees_ > 0) {
+      PartialFold next(*round_, execution_, next_range(0));
+      write(next_range(length), next.extend_empty(length));
+      return append_blocks(next.blocks(), execution_.device, length);
+    }
+    const PieceRange range = next_range(length);
+    write(range, extend_empty(length));
+  }
+
+  /// Takes the next `length` positions, which were folded elsewhere with the same `total`.
+  void append_blocks(const void* blocks, Device device, std::int64_t length);
 
   /// The finished state list of a range that is a whole row and not empty.
-  std::vector<Tensor> states() const;
+  std::vector<Tensor> states();
 
-  /// The outputs of row scope, after the last round. They are dense, with a length of 1 along the
-  /// reduced axes. Of `inputs` it reads those of row scope, so a graph with none needs none.
-  std::vector<Tensor> finish(std::span<const TensorView> inputs = {}) const;
-
-  /// The subtrees that a range of positions is held as.
-  std::vector<graph::Window> cut(graph::Window range) const;
-
-  std::int64_t block_bytes() const { return block_bytes_; }
-  Tensor new_block() const;
-
-  /// The state list in a block, one dense view per field.
-  std::vector<TensorView> fields(const TensorView& block) const;
+  /// `FoldRound::finish` for a range that is a whole row.
+  std::vector<Tensor> finish(std::span<const TensorView> inputs = {});
 
  private:
-  std::int64_t longest_subtree(std::int64_t first, std::int64_t end) const;
-  void join_siblings();
-  Tensor combine(const Tensor& left, const Tensor& right);
+  PieceRange next_range(std::int64_t length) const { return {range_.end(), length, range_.total}; }
+  std::byte* block(std::int64_t index) const;
+  bool joins_on_host() const;
+  void* extend_empty(std::int64_t length);
+  void reserve(std::int64_t blocks);
+  void resize(std::int64_t capacity);
+  std::int64_t sibling_width(std::int64_t start) const;
+  void join_siblings(std::int64_t start);
+  void join_all();
 
-  std::shared_ptr<const graph::Graph> graph_;
-  Dims rows_;
-  AxisSet reduced_;
+  const FoldRound* round_;
   ExecutionOptions execution_;
-  std::int64_t end_;
-  std::optional<std::int64_t> total_;
-  int round_;
-  std::vector<Tensor> earlier_;
+  PieceRange range_;
+  std::span<const Tensor> earlier_;
 
-  bool associative_;  ///< Every grouping gives the same bits, so any range counts as a subtree.
-  std::vector<DType> types_;
-  std::vector<std::int64_t> offsets_;
-  std::int64_t block_bytes_ = 0;
-
-  std::vector<Subtree> subtrees_;
-  std::optional<PreparedTask> combine_;
+  std::shared_ptr<void> memory_;
+  std::int64_t capacity_ = 0;  ///< In blocks.
+  std::int64_t subtrees_ = 0;
 };
 
-/// Gives the results of `full` by way of its usual graph, unless that raises its alarm; see
-/// graph/rare_rows.hpp. `run` folds the data with whichever graph it is given, and returns
-/// that graph's outputs.
-std::vector<Tensor> run_usual_graph_first(
-    const graph::Graph& full, Stream stream,
-    const std::function<std::vector<Tensor>(const graph::Graph&)>& run);
+/// A graph whose rows are folded in pieces, a round at a time. It goes by way of its usual graph,
+/// unless that raises its alarm; see graph/rare_rows.hpp.
+class PiecewiseGraph {
+ public:
+  PiecewiseGraph(const graph::Graph& full, const Dims& shape, AxisSet reduced);
+
+  /// Gives the fold of all positions for one round, from the states of the earlier ones.
+  using FoldAll = std::function<PartialFold(const FoldRound&, std::span<const Tensor> earlier)>;
+
+  /// The outputs of row scope, as `FoldRound::finish` gives them.
+  std::vector<Tensor> run(std::span<const TensorView> inputs, Stream stream,
+                          const FoldAll& fold_all) const;
+
+ private:
+  std::vector<FoldRound> usual_;  ///< Empty if there is no such graph.
+  std::vector<FoldRound> full_;
+};
 
 }  // namespace treefold::runtime

@@ -1,38 +1,34 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <vector>
 
-#include "runtime/partial/shard.hpp"
+#include "runtime/partial/state_form.hpp"
 #include "treefold/partial.hpp"
 
 namespace treefold {
 
 struct Partial::Impl {
-  runtime::PartialHeader header;
+  std::shared_ptr<const runtime::StateForm> form;
   std::int64_t offset;
   std::int64_t length;
-  Device result_device;  ///< That of the input, wherever the fold runs.
-  runtime::PartialFold fold;
-  backend::Fence made{};  ///< Makes a stream wait for the work that fills `fold`.
+  /// On `execution.device`: a block for each subtree of the range, or one of exact states.
+  std::shared_ptr<void> blocks;
+  runtime::ExecutionOptions execution;
+  Device result_device;           ///< That of the input, wherever the fold runs.
+  std::vector<Tensor> earlier{};  ///< The finished states of earlier rounds.
+  backend::Fence made{};          ///< Makes a stream wait for the work that fills the state.
 
   /// A state for the caller to keep, once all the work that fills it is queued.
   Partial share() &&;
 
-  /// A copy whose work goes to `stream`, if that is given, after the work that made this state.
-  Impl on(std::optional<Stream> stream) const;
+  /// How to work on the state: on `stream`, if that is given, after the work that made it.
+  runtime::ExecutionOptions on(std::optional<Stream> stream) const;
 
-  /// Keeps the memory until the work queued so far has ended, whatever becomes of its stream.
-  backend::Fence detach() const;
+  /// Keeps the memory until the work queued on `stream` so far has ended, whatever becomes of that.
+  backend::Fence detach(Stream stream) const;
 };
 
-namespace runtime {
-
-/// A fold of the graph's last round that starts at `offset`. Throws if no piece can have that
-/// offset and length.
-PartialFold start_fold(const PartialHeader& header, const graph::Graph& graph, std::int64_t offset,
-                       std::int64_t length, const ExecutionOptions& execution,
-                       std::vector<Tensor> earlier);
-
-}  // namespace runtime
 }  // namespace treefold

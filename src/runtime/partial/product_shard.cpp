@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "core/memory.hpp"
 #include "ops/matmul.hpp"
 #include "treefold/reduce.hpp"
 
@@ -21,7 +22,7 @@ Shard check_product_shard(const TensorView& a, const ReduceOptions& options) {
   settled.block = arithmetic.step == graph::MatmulStep::Integer ? 1 : arithmetic.block;
   const PartialHeader header(Reduction::Matmul, a.dtype, call.shape, settled);
   call.graph = product_graph(header);
-  return {header, a.shape.back(), std::move(call), execution_of(options, a.device)};
+  return {header, a.shape.back(), std::move(call)};
 }
 
 graph::Graph product_graph(const PartialHeader& header) {
@@ -41,9 +42,10 @@ graph::Graph product_graph(const PartialHeader& header) {
   return graph;
 }
 
-void append_product(const Shard& piece, PartialFold& fold) {
-  const ReduceOptions given = piece.header.options();
-  const ops::MatmulArithmetic arithmetic = ops::matmul_arithmetic(piece.header.type(), given);
+void append_product(const BoundShard& piece, PartialFold& fold) {
+  const Shard& shard = piece.shard;
+  const ReduceOptions given = shard.header.options();
+  const ops::MatmulArithmetic arithmetic = ops::matmul_arithmetic(shard.header.type(), given);
   const ExecutionOptions& execution = piece.execution;
   ReduceOptions options{.dtype = arithmetic.accumulator,
                         .accumulate = given.accumulate,
@@ -52,19 +54,22 @@ void append_product(const Shard& piece, PartialFold& fold) {
                         .stream = execution.stream,
                         .threads = execution.threads,
                         .tune = execution.tune};
-  const TensorView& a = piece.call.inputs[0];
-  const TensorView& b = piece.call.inputs[1];
+  const TensorView& a = piece.inputs[0];
+  const TensorView& b = piece.inputs[1];
+  const FoldRound& round = fold.round();
   std::int64_t done = 0;
-  for (const graph::Window blocks : fold.cut({fold.end(), piece.header.positions(piece.length)})) {
-    const std::int64_t left = piece.length - done;
-    const std::int64_t terms =
-        blocks.length > left / arithmetic.block ? left : blocks.length * arithmetic.block;
-    const Tensor state = fold.new_block();
-    options.out = {fold.fields(state)[0].reshape(piece.call.results[0].shape)};
-    matmul(a.slice(-1, done, terms), b.slice(std::max(b.rank() - 2, 0), done, terms), options);
-    fold.append({blocks, state});
-    done += terms;
-  }
+  const auto multiply = [&](const PieceRange& range, void* state) {
+    round.for_each_subtree(range, [&](graph::Window blocks) {
+      const std::int64_t left = shard.length - done;
+      const std::int64_t terms =
+          blocks.length > left / arithmetic.block ? left : blocks.length * arithmetic.block;
+      options.out = {round.fields(state, execution.device)[0].reshape(shard.call.results[0].shape)};
+      matmul(a.slice(-1, done, terms), b.slice(std::max(b.rank() - 2, 0), done, terms), options);
+      state = advance(state, round.block_bytes());
+      done += terms;
+    });
+  };
+  fold.append_written(shard.header.positions(shard.length), multiply);
 }
 
 }  // namespace treefold::runtime

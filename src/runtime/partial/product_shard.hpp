@@ -13,6 +13,6 @@ Shard check_product_shard(const TensorView& a, const ReduceOptions& options);
 /// The sum of the blocks, and what follows it. Its inputs are laid out as the product's are.
 graph::Graph product_graph(const PartialHeader& header);
 
-void append_product(const Shard& piece, PartialFold& fold);
+void append_product(const BoundShard& piece, PartialFold& fold);
 
 }  // namespace treefold::runtime

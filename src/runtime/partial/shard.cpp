@@ -3,7 +3,9 @@
 #include <algorithm>
 
 #include "core/fail.hpp"
+#include "ops/exact.hpp"
 #include "runtime/partial/product_shard.hpp"
+#include "runtime/plan.hpp"
 #include "runtime/transfer.hpp"
 #include "treefold/reduce.hpp"
 
@@ -32,39 +34,58 @@ Shard check_fold_shard(Reduction op, const TensorView& x, const ReduceOptions& o
   const Dims shape = options.other ? broadcast_shapes(x.shape, options.other->shape) : x.shape;
   const PartialHeader header(op, x.dtype, shape, options);
   const std::int64_t length = shape[header.cut_axis()];
-  return {
-      .header = header,
-      .length = length,
-      .call = length == 0 ? check_empty_shard(header, x, options) : ops::check_call(op, x, options),
-      .execution = execution_of(options, x.device)};
+  return {header, length,
+          length == 0 ? check_empty_shard(header, x, options) : ops::check_call(op, x, options)};
 }
 
-void bring_inputs_to_device(Shard& shard) {
-  for (int input = 0; input < std::ssize(shard.call.inputs); ++input) {
-    TensorView& view = shard.call.inputs[input];
-    const bool is_read =
-        shard.length > 0 || shard.call.graph.operand_scope(input) == graph::Scope::Row;
-    if (!is_read || view.device == shard.execution.device) continue;
-    shard.copies.push_back(bring_to(view, shard.execution.device, shard.execution.stream));
-    view = shard.copies.back();
-  }
+Shard check_exact_shard(Reduction op, const TensorView& x, const ReduceOptions& options) {
+  const ops::Call call = ops::check_call(op, x, options);
+  return {PartialHeader(op, x.dtype, call.shape, options), reduced_length(call.shape, call.reduced),
+          call, ops::exact_spec(call, options)};
 }
 
 }  // namespace
-
-void Shard::append_to(PartialFold& fold) const {
-  if (header.op() == Reduction::Matmul) return append_product(*this, fold);
-  fold.append(header.shape(length), call.inputs);
-}
 
 Shard check_shard(Reduction op, const TensorView& x, const ReduceOptions& options) {
   if (!options.out.empty()) {
     fail(ErrorKind::InvalidArgument, "{}: a reduction of pieces does not take out", to_string(op));
   }
-  Shard shard =
-      op == Reduction::Matmul ? check_product_shard(x, options) : check_fold_shard(op, x, options);
-  bring_inputs_to_device(shard);
-  return shard;
+  if (options.exact) return check_exact_shard(op, x, options);
+  return op == Reduction::Matmul ? check_product_shard(x, options)
+                                 : check_fold_shard(op, x, options);
+}
+
+std::shared_ptr<const Shard> remembered_shard(Reduction op, const TensorView& x,
+                                              const ReduceOptions& options) {
+  return PlanCache::of_this_thread().get(
+      [&](PlanKey& key) {
+        key.add(PlanOf::Shard);
+        add_call(key, op, x, options);
+      },
+      [&] { return std::make_shared<Shard>(check_shard(op, x, options)); });
+}
+
+BoundShard::BoundShard(const Shard& checked, const TensorView& x, const ReduceOptions& options)
+    : shard(checked), execution(execution_of(options, x.device)), inputs(checked.call.inputs) {
+  int input = 0;
+  const auto bind = [&](const TensorView& given) {
+    const bool is_read =
+        shard.length > 0 || shard.call.graph.operand_scope(input) == graph::Scope::Row;
+    TensorView& view = inputs[input++];
+    view.data = is_read ? given.data : nullptr;
+    if (!is_read) return;
+    require_address(view);
+    if (view.device == execution.device) return;
+    view = copies.emplace_back(bring_to(view, execution.device, execution.stream));
+  };
+  bind(x);
+  for_each_tensor_option(options,
+                         [&](const OptionInfo& /*option*/, const TensorView& view) { bind(view); });
+}
+
+void BoundShard::append_to(PartialFold& fold) const {
+  if (shard.header.op() == Reduction::Matmul) return append_product(*this, fold);
+  fold.append(shard.header.shape(shard.length), inputs);
 }
 
 void check_whole(const PartialHeader& header, std::int64_t length) {
@@ -72,13 +93,12 @@ void check_whole(const PartialHeader& header, std::int64_t length) {
   ops::check_call(header.op(), shape_only(header.type(), header.shape(length)), header.options());
 }
 
-std::vector<Tensor> results_of(const PartialHeader& header, const PartialFold& fold,
-                               std::span<const TensorView> inputs, Device device) {
-  const Dims shape = reduced_shape(header.shape(1), header.reduced(), header.options().keepdims);
-  std::vector<Tensor> results = fold.finish(inputs);
+std::vector<Tensor> delivered(std::vector<Tensor> results, const PartialHeader& header,
+                              Device device, Stream stream) {
   for (Tensor& result : results) {
-    result = {result.owner(), result.view().reshape(shape)};
-    if (result.device() != device) result = copy_to(result, device, fold.execution().stream);
+    result = {result.owner(), TensorView::contiguous(result.data(), result.dtype(),
+                                                     header.result_shape(), result.device())};
+    if (result.device() != device) result = copy_to(result, device, stream);
   }
   return results;
 }

@@ -12,8 +12,8 @@ namespace treefold::runtime::version1 {
 
 PartialHeader read_header(ByteReader& reader);
 
-/// The types of the arrays that version 1 stored for one round. `graph` is the `state_graph`
-/// of the header.
+/// The types of the arrays that version 1 stored for one round. `graph` is that of the
+/// header's `StateForm`.
 std::vector<DType> state_types(const PartialHeader& header, const graph::Graph& graph, int round);
 
 /// The fields of a subtree's state, which have these `types`, from those that version 1 stored for

@@ -42,6 +42,7 @@ TF_FN bool tf_in_any_thread(bool condition) { return __syncthreads_or(condition)
 TF_FN bool tf_in_any_lane(bool condition) { return __any_sync(~0U, condition); }
 
 TF_FN u32 tf_mul_hi(u32 a, u32 b) { return __umulhi(a, b); }
+TF_FN int tf_leading_zeros(u32 x) { return __clz(x); }
 // These shift by `bits` modulo 32.
 TF_FN u32 tf_funnel_left(u32 low, u32 high, u32 bits) { return __funnelshift_l(low, high, bits); }
 TF_FN u32 tf_funnel_right(u32 low, u32 high, u32 bits) { return __funnelshift_r(low, high, bits); }

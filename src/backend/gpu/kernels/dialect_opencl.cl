@@ -48,6 +48,7 @@ TF_FN u32 tf_shuffle_xor(u32 x, int mask, __local u32* scratch) {
 TF_FN bool tf_in_all_lanes(bool condition) { return false; }
 
 TF_FN u32 tf_mul_hi(u32 a, u32 b) { return mul_hi(a, b); }
+TF_FN int tf_leading_zeros(u32 x) { return (int)clz(x); }
 #define tf_step tf_advance
 TF_FN __global char* tf_advance(__global char* pointer, i32 count, i32 stride) {
   return pointer + (i64)count * stride;

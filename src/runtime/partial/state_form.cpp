@@ -1,7 +1,12 @@
-#include "runtime/partial/state_graph.hpp"
+#include "runtime/partial/state_form.hpp"
+
+#include <algorithm>
+#include <limits>
 
 #include "core/fail.hpp"
+#include "graph/split.hpp"
 #include "runtime/partial/product_shard.hpp"
+#include "runtime/plan_cache.hpp"
 
 namespace treefold::runtime {
 namespace {
@@ -44,14 +49,42 @@ graph::Graph checked_product_graph(const PartialHeader& header) {
   return product_graph(header);
 }
 
+StateForm make_form(const PartialHeader& header) {
+  graph::Graph graph;
+  if (header.op() == Reduction::Matmul) {
+    graph = checked_product_graph(header);
+  } else {
+    const Shard shard =
+        check_shard(header.op(), shape_only(header.type(), header.shape(1)), header.options());
+    if (shard.exact) return {.header = header, .exact = shard.exact, .types = {DType::UInt32}};
+    graph = shard.call.graph;
+  }
+  if (header.op() == Reduction::LogSumExp) graph = with_checked_shift(graph);
+  return {.header = header,
+          .round = FoldRound(graph, header.shape(1), header.reduced(), graph.rounds()),
+          .types = graph::state_types(graph, graph.rounds())};
+}
+
 }  // namespace
 
-graph::Graph state_graph(const PartialHeader& header) {
-  if (header.op() == Reduction::Matmul) return checked_product_graph(header);
-  const graph::Graph own =
-      check_shard(header.op(), shape_only(header.type(), header.shape(1)), header.options())
-          .call.graph;
-  return header.op() == Reduction::LogSumExp ? with_checked_shift(own) : own;
+PieceRange StateForm::range_of(std::int64_t offset, std::int64_t length) const {
+  const std::int64_t limit =
+      std::numeric_limits<std::int64_t>::max() / std::max<std::int64_t>(header.positions(1), 1);
+  if (offset < 0 || length < 0 || offset > limit - length) {
+    fail(ErrorKind::InvalidArgument, "partial: offset {} is out of range for a length of {}",
+         offset, length);
+  }
+  header.check_cut(offset, length);
+  return {header.positions(offset), header.positions(length)};
+}
+
+std::shared_ptr<const StateForm> form_of(const PartialHeader& header) {
+  const auto write_key = [&](PlanKey& key) {
+    key.add(PlanOf::StateForm);
+    for (const std::byte byte : header.bytes()) key.add(byte);
+  };
+  return PlanCache::of_this_thread().get(
+      write_key, [&] { return std::make_shared<StateForm>(make_form(header)); });
 }
 
 }  // namespace treefold::runtime

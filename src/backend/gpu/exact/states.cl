@@ -1,0 +1,60 @@
+// Merges the states of exact sums. A block takes a row, and its threads each add up one word of
+// every so many of the row's states. One thread then rounds.
+
+typedef struct {
+  Rows rows;
+  i64 length;  // The states in a row.
+  i64 stride;
+  i64 row_step;
+} Parameters;
+
+// What a word adds to the total of its kind. The flags become two counts of 32 bits, one of each
+// infinity.
+TF_FN i64 addend_of(const TF_GLOBAL u32* state, int word) {
+  const i64 value = state[word];
+  const bool is_negative = (state[TF_STATE_FLAGS] & TF_STATE_IS_NEGATIVE) != 0;
+  const i64 infinities = (value & TF_PLUS_INFINITY) + ((value & TF_MINUS_INFINITY) << 31);
+  if (word == TF_STATE_FLAGS) return infinities;
+  return word >= TF_STATE_DIGITS && is_negative ? -value : value;
+}
+
+TF_FN void store_totals(TF_LOCAL i64* totals, TF_GLOBAL char* to, struct ExactTarget target) {
+  ExactDigits sum = {totals + TF_STATE_DIGITS};
+  tf_exact_start(&sum);
+  sum.count = (i64)((u64)totals[0] + ((u64)totals[1] << 32));
+  if ((u32)totals[TF_STATE_FLAGS] != 0) sum.specials |= TF_PLUS_INFINITY;
+  if (totals[TF_STATE_FLAGS] >> 32 != 0) sum.specials |= TF_MINUS_INFINITY;
+  for (int i = 0; i < TF_EXACT_DIGITS; ++i) {
+    if (TF_DIGIT(&sum, i) != 0) tf_exact_use(&sum, i, i + 1);
+  }
+  store_sum(&sum, to, target);
+}
+
+TF_KERNEL(TF_THREADS)
+exact_sum(TF_POINTER_PARAMETER(states), TF_POINTER_PARAMETER(out),
+          const TF_GRID_CONSTANT Parameters p) {
+  TF_SHARED i64 totals[TF_SLICES * TF_STATE_WORDS];
+  tf_await_previous_kernel();
+  for (i64 row = tf_block(); row < p.rows.count; row += p.row_step) {
+    i64 offsets[TF_OPERANDS];
+    find_row(&p.rows, row, offsets);
+    const TF_GLOBAL char* const first = TF_POINTER(states) + offsets[TF_X];
+    for (int slot = tf_thread(); slot < TF_SLICES * TF_STATE_WORDS; slot += TF_THREADS) {
+      i64 total = 0;
+      _Pragma("unroll 8") for (i64 i = slot / TF_STATE_WORDS; i < p.length; i += TF_SLICES) {
+        total += addend_of((const TF_GLOBAL u32*)(first + i * p.stride), slot % TF_STATE_WORDS);
+      }
+      totals[slot] = total;
+    }
+    tf_barrier();
+    for (int word = tf_thread(); word < TF_STATE_WORDS; word += TF_THREADS) {
+      i64 total = 0;
+      for (int slice = 0; slice < TF_SLICES; ++slice)
+        total += totals[slice * TF_STATE_WORDS + word];
+      totals[word] = total;
+    }
+    tf_barrier();
+    if (tf_thread() == 0) store_totals(totals, TF_POINTER(out) + offsets[TF_OUT], p.rows.target);
+    tf_barrier();
+  }
+}
