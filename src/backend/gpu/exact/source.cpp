@@ -46,14 +46,14 @@ std::string shared_definitions(const ExactSumTask& task, int threads, int digit_
 
 /// The type `Term`, and the macros that depend on the type of the input.
 std::string term_definitions(const graph::ExactSumSpec& spec) {
-  const std::string_view name = numerics::portable_name(spec.type);
   const bool is_narrow = is_float(spec.type) && spec.type != DType::Float64;
-  std::string widened = fmt::format("({})(bits)", name);
-  if (is_float(spec.type)) {
-    widened = size_of(spec.type) >= 4
-                  ? "(bits)"
-                  : fmt::format("tf_bits_f32(tf_cast_{}_f32({}))", name, widened);
-  }
+  const bool is_cast = is_narrow && spec.type != DType::Float32;
+  const bool is_as_stored = is_float(spec.type) && !is_cast;
+  const std::string_view name = numerics::portable_name(spec.type);
+  const std::string widened = is_as_stored ? "(bits)"
+                              : is_cast
+                                  ? fmt::format("tf_bits_f32(tf_cast_{0}_f32(({0})(bits)))", name)
+                                  : fmt::format("({})(bits)", name);
   return fmt::format(
              "typedef {} Term;\n#define TF_WIDEN(bits) ((Term){})\n#define TF_TYPED(name) "
              "name##_{}\n"
