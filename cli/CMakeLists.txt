@@ -10,6 +10,7 @@ add_library(treefold_commands OBJECT
   # One file for each command.
   devices.cpp
   diff.cpp
+  diff_records.cpp
   explain.cpp
   plan.cpp
   reduce.cpp

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "command.hpp"
+#include "diff_records.hpp"
 #include "support/console.hpp"
 #include "support/each_tensor.hpp"
 #include "support/input.hpp"
@@ -124,13 +125,17 @@ std::vector<std::string> cells_of(const Pair& pair) {
 class Diff final : public Command {
  public:
   void declare(CLI::App& app) override {
-    app.add_option("A", source_a_, "A tensor file, an index.json or a folder")->required();
+    app.add_option("A", source_a_, "A tensor file, an index.json, a folder or a record")
+        ->required();
     app.add_option("B", source_b_, "Another")->required();
     declare_read_options(app, read_options_);
     add_parsed(app, "--threads", threads_, "The most threads to use")->type_name("N");
   }
 
   Status run(bool json) override {
+    if (is_record(source_a_) || is_record(source_b_)) {
+      return diff_records(source_a_, source_b_, json);
+    }
     std::vector<io::Listing> both = list_inputs(std::array{source_a_, source_b_}, read_options_);
     a_ = std::move(both[0]);
     b_ = std::move(both[1]);

@@ -28,7 +28,7 @@ struct CommandRow {
 constexpr std::array<CommandRow, 8> commands{{
     {"reduce", "Reduce a tensor in a file", make_reduce},
     {"stats", "Summarise each tensor of a checkpoint", make_stats},
-    {"diff", "Compare two checkpoints bit for bit", make_diff},
+    {"diff", "Compare two checkpoints bit for bit, or two records of a model", make_diff},
     {"explain", "Show how a reduction would run", make_explain},
     {"run", "Run a program", make_run},
     {"plan", "Show a program's kernels, chips and collectives", make_plan},
