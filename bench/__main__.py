@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import treefold
-from bench import attention, cases, latency, matmul, report, scans, training
+from bench import attention, cases, latency, matmul, model, report, scans, training
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import VALUES, Cuda, Host, Machine
@@ -31,10 +31,17 @@ SUITES = {
     "attention": "prefill, training and decoding, with and without a mask; needs PyTorch",
     "scans": "cumsum and its siblings, beside a copy; needs PyTorch",
     "training": "softmax, the losses and the norm layers, forward and backward; needs PyTorch",
+    "model": "a Llama's training step and tokens under same_bits; needs Transformers",
     "latency": "the first call of a process, and the host's time for a small call",
 }
 # The suites that have cases of their own: a module with `measure` and `tables`.
-MODULES = {"matmul": matmul, "attention": attention, "scans": scans, "training": training}
+MODULES = {
+    "matmul": matmul,
+    "attention": attention,
+    "scans": scans,
+    "training": training,
+    "model": model,
+}
 PEERS = {"cpu": ["torch", "jax", "numpy"], "cuda": ["torch", "compile", "jax", "cub"]}
 STARTED = time.perf_counter()
 
@@ -120,6 +127,7 @@ def find_peers(arguments: argparse.Namespace) -> list[Contender]:
         "workloads": PEERS[arguments.device],
         "matmul": ["torch", "numpy"] if arguments.device == "cpu" else ["torch"],
         "attention": ["torch"],
+        "model": ["torch"],
         "training": ["torch"] if arguments.device == "cpu" else ["torch", "compile"],
         "scans": ["torch", "numpy" if arguments.device == "cpu" else "cub"],
         "latency": ["numpy" if arguments.device == "cpu" else "torch"],

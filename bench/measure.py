@@ -27,6 +27,7 @@ class Row:
     bytes: int
     us: dict[str, float] = field(default_factory=dict)
     kernel_us: dict[str, float] = field(default_factory=dict)
+    peak_bytes: dict[str, int] = field(default_factory=dict)
     faults: dict[str, str] = field(default_factory=dict)
     schedules: dict[str, str] = field(default_factory=dict)
 
