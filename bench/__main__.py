@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import treefold
-from bench import attention, cases, latency, matmul, model, report, scans, training
+from bench import attention, cases, latency, matmul, model, report, scans, segments, training
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import VALUES, Cuda, Host, Machine
@@ -32,6 +32,7 @@ SUITES = {
     "scans": "cumsum and its siblings, beside a copy; needs PyTorch",
     "training": "softmax, the losses and the norm layers, forward and backward; needs PyTorch",
     "model": "a Llama's training step and tokens under same_bits; needs Transformers",
+    "segments": "segment_reduce and reduce_many, against their peers; needs PyTorch",
     "latency": "the first call of a process, and the host's time for a small call",
 }
 # The suites that have cases of their own: a module with `measure` and `tables`.
@@ -39,6 +40,7 @@ MODULES = {
     "matmul": matmul,
     "attention": attention,
     "scans": scans,
+    "segments": segments,
     "training": training,
     "model": model,
 }
@@ -127,6 +129,7 @@ def find_peers(arguments: argparse.Namespace) -> list[Contender]:
         "workloads": PEERS[arguments.device],
         "matmul": ["torch", "numpy"] if arguments.device == "cpu" else ["torch"],
         "attention": ["torch"],
+        "segments": ["torch", "numpy"] if arguments.device == "cpu" else ["torch"],
         "model": ["torch"],
         "training": ["torch"] if arguments.device == "cpu" else ["torch", "compile"],
         "scans": ["torch", "numpy" if arguments.device == "cpu" else "cub"],
