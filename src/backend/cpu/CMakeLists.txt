@@ -1,7 +1,7 @@
 set(kernels exact/kernels.cpp
             kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp scan/kernels.cpp
-            matmul/fma_kernels.cpp matmul/group_kernels.cpp attention/row_kernels.cpp)
+            matmul/fma_kernels.cpp matmul/group_kernels.cpp segments/sums.cpp attention/row_kernels.cpp)
 set(engine
   attention/attention.cpp
   attention/backward.cpp

@@ -62,8 +62,25 @@ void Batch::set_columns(Range columns) {
 
 void Batch::set_segments(std::span<const std::int64_t> segments) {
   segments_ = segments;
+  run_ = {segments[0], std::ssize(segments)};
   length_ = data_.length_of(segments[0]);
   are_consecutive_ = segments.back() - segments[0] < std::ssize(segments);
+}
+
+void Batch::set_folded_segments(Range segments) {
+  segments_ = {};
+  run_ = segments;
+  are_consecutive_ = true;
+}
+
+TileView Batch::load_lengths(const TileView& buffer) const {
+  auto* const lengths = reinterpret_cast<std::int64_t*>(buffer.data);
+  if (!segments_.empty()) {
+    std::fill_n(lengths, packet, length_);
+    return {buffer.data, 0, true};
+  }
+  for (std::int64_t i = 0; i < run_.count; ++i) lengths[i] = data_.length_of(run_.first + i);
+  return buffer;
 }
 
 inline const std::byte* Batch::start_of(int input, std::int64_t segment) const {
@@ -139,10 +156,7 @@ void Batch::gather(int input, const Tile& tile, const TileView& to) const {
 }
 
 TileView Batch::load(int input, const Tile& tile, const TileView& buffer) {
-  if (input == data_.inputs) {
-    std::fill_n(reinterpret_cast<std::int64_t*>(buffer.data), packet, length_);
-    return {buffer.data, 0, true};
-  }
+  if (input == data_.inputs) return load_lengths(buffer);
   if (data_.order == nullptr) {
     if (const std::optional<TileView> view = in_place(input, tile)) return *view;
   }
@@ -169,7 +183,7 @@ void Batch::scatter(int operand, const std::byte* results) const {
       results += columns.count * size;
     }
   } else if (are_consecutive_) {
-    copy_elements<Bits>(base + segments_[0] * stride, results, {rows(), stride, size});
+    copy_elements<Bits>(base + run_.first * stride, results, {rows(), stride, size});
   } else {
     for (const std::int64_t segment : segments_) {
       std::memcpy(base + segment * stride, std::exchange(results, results + size), size);

@@ -57,7 +57,12 @@ class Batch final : public TileSource {
   /// They must rise, and be equally long.
   void set_segments(std::span<const std::int64_t> segments);
 
-  std::int64_t rows() const { return std::ssize(segments_) * columns_.count; }
+  /// For neighbours of any lengths, in one column, whose states are known. They can be finished,
+  /// but not loaded.
+  void set_folded_segments(Range segments);
+
+  std::int64_t rows() const { return run_.count * columns_.count; }
+  const std::byte* first_column(int input) const { return bases_[input]; }
   bool has_alarm() const { return has_alarm_; }
 
   TileView load(int input, const Tile& tile, const TileView& buffer) override;
@@ -68,6 +73,7 @@ class Batch final : public TileSource {
   /// Whether the segments are a fixed stride apart.
   bool is_even() const { return data_.table == nullptr && are_consecutive_; }
 
+  TileView load_lengths(const TileView& buffer) const;
   const std::byte* start_of(int input, std::int64_t segment) const;
   std::optional<TileView> in_place(int input, const Tile& tile) const;
   template <typename Bits>
@@ -78,7 +84,8 @@ class Batch final : public TileSource {
   const Data& data_;
   Range columns_;
   std::array<std::byte*, graph::max_operands> bases_{};  ///< Of each array's first column.
-  std::span<const std::int64_t> segments_;
+  std::span<const std::int64_t> segments_;               ///< Empty if they are folded already.
+  Range run_;  ///< The first of them, and how many they are.
   std::int64_t length_ = 0;
   bool are_consecutive_ = false;
   bool has_alarm_ = false;

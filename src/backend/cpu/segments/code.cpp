@@ -1,6 +1,9 @@
 #include "backend/cpu/segments/code.hpp"
 
+#include <algorithm>
 #include <limits>
+
+#include "numerics/types.hpp"
 
 namespace treefold::cpu::segments {
 namespace {
@@ -30,7 +33,7 @@ std::vector<TierShape> tier_shapes(const graph::Layout& layout) {
   return {{7, false, max_batch_segments, 8},
           {32, true, max_batch_segments, 32},
           {max_batched_length, true, 32, max_batched_length},
-          {any_length, true, columns, floor_pow2(4096 / columns)}};
+          {any_length, true, columns, floor_pow2(8192 / columns)}};
 }
 
 /// Tile code takes a row's length for a constant, so this reads it from one more input.
@@ -61,11 +64,25 @@ graph::FoldTask dense_task(const graph::SegmentTask& task, const Graph& graph) {
   return graph::make_fold_task(graph, shape, AxisSet().set(1), operands);
 }
 
+/// Whether the graph's one fold is the sum of an input that kernels can read where it lies.
+bool is_plain_sum(const graph::SegmentTask& task, const Graph& graph) {
+  const std::vector<Value> folds = graph.folds();
+  const graph::Node& fold = graph[folds[0]];
+  const graph::Node& leaf = graph[fold.args[0]];
+  const Value source = leaf.op == graph::Op::Cast ? leaf.args[0] : fold.args[0];
+  const DType type = graph.operand_type(0);
+  const graph::Operand& input = task.layout.operands[0];
+  return folds.size() == 1 && fold.combiner() == graph::Combiner::Add &&
+         source == graph.inputs()[0] && fold.type == numerics::working_type(type) &&
+         input.reduced_strides[0] == size_of(type) && !input.byte_swapped;
+}
+
 }  // namespace
 
 Code compile_code(const graph::SegmentTask& task, const Graph& graph, const InstructionSet& isa) {
   const graph::FoldTask dense = dense_task(task, with_length_as_input(graph));
   Code code;
+  if (is_plain_sum(task, graph)) code.sum = sum_kernel(isa, graph.operand_type(0));
   for (const TierShape& shape : tier_shapes(task.layout)) {
     Tiling tiling;
     tiling.along = shape.along;

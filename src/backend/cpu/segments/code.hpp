@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "backend/cpu/segments/sums.hpp"
 #include "backend/cpu/tile/code.hpp"
 #include "graph/segment_task.hpp"
 
@@ -12,7 +13,7 @@ namespace treefold::cpu::segments {
 
 inline constexpr int max_tiers = 4;
 inline constexpr std::int64_t max_batched_length = 256;
-inline constexpr std::int64_t max_batch_segments = 128;
+inline constexpr std::int64_t max_batch_segments = max_summed_segments;
 inline constexpr std::int64_t max_tile_rows = 512;
 
 struct Tier {
@@ -25,6 +26,8 @@ struct Code {
   /// By rising length. All but the last fold batches of segments that are equally long.
   std::vector<Tier> tiers;
   std::int64_t scratch_bytes = 0;
+  /// If not null, it gives the states of the graph's one fold from the first input.
+  SumKernel sum = nullptr;
 
   std::int64_t longest_batched() const { return tiers[tiers.size() - 2].longest; }
 };

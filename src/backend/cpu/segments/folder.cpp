@@ -65,13 +65,51 @@ void Folder::fold_window(std::int64_t window) {
     const std::int64_t position = round_up(start - data_.offsets[earlier] - earlier, states_.piece);
     if (position < data_.length_of(earlier)) fold_piece(earlier, position);
   }
-  for (std::int64_t segment = enqueue(first, end); segment < end;) {
-    fold_piece(segment, 0);
-    segment = enqueue(segment + 1, end);
+  const bool sums = code_.sum != nullptr && columns_.count == 1 && data_.order == nullptr &&
+                    data_.table == nullptr;
+  for (std::int64_t segment = first; segment < end;) {
+    if (sums) segment = sum_runs(segment, end);
+    if (segment == end) break;
+    if (data_.length_of(segment) > code_.longest_batched()) {
+      fold_piece(segment++, 0);
+    } else {
+      segment = enqueue(segment, end);
+    }
   }
   for (std::int64_t length = 0; length <= code_.longest_batched(); ++length) {
     if (queued_[length] > 0) fold_queue(length);
   }
+}
+
+std::int64_t Folder::sum_runs(std::int64_t segment, std::int64_t end) {
+  batch_.set_columns(columns_);
+  const std::int64_t* const offsets = data_.offsets.data();
+  while (segment < end) {
+    // The kernel reads past its last segment, but not past the last of all.
+    const std::int64_t limit =
+        std::min(offsets[segment] + std::min(max_summed_elements, states_.piece),
+                 data_.offsets.back() - summing_overrun);
+    const std::int64_t* const first = offsets + segment;
+    std::int64_t count = std::min(max_summed_segments, end - segment);
+    if (first[count] > limit) count = std::upper_bound(first + 1, first + count, limit) - first - 1;
+    if (count == 0) break;
+
+    alignas(cache_line) std::array<std::byte, max_summed_segments * sizeof(double)> sums;
+    code_.sum(batch_.first_column(0), {first, first + count + 1}, sums.data());
+    batch_.set_folded_segments({segment, count});
+    interpreter(0).append_state(count, sums.data(), 1);
+    interpreter(0).finish_rows();
+
+    // The results of empty segments are not the graph's, and are written over.
+    std::int32_t empty = 0;
+    for (const std::int64_t last = segment + count; segment < last; ++segment) {
+      queues_[0][empty] = segment;
+      empty += offsets[segment] == offsets[segment + 1] ? 1 : 0;
+    }
+    queued_[0] = empty;
+    if (empty > 0) fold_queue(0);
+  }
+  return segment;
 }
 
 std::int64_t Folder::enqueue(std::int64_t segment, std::int64_t end) {

@@ -63,8 +63,11 @@ class Folder {
   /// Calls `work(interpreter, first column)` for each range of columns that fills a tile.
   void for_each_tile_of_columns(std::size_t tier, const auto& work);
 
-  /// Gives the segment after the last that it took: `end`, or one that is too long for a batch.
+  /// These take segments from `segment` on, and give the first that they left: `end`, or one that
+  /// is not for them.
+  std::int64_t sum_runs(std::int64_t segment, std::int64_t end);
   std::int64_t enqueue(std::int64_t segment, std::int64_t end);
+
   void fold_queue(std::int64_t length);
   void fold_piece(std::int64_t segment, std::int64_t position);
 

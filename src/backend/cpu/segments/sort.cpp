@@ -8,20 +8,33 @@
 #include "backend/cpu/platform/pool.hpp"
 #include "backend/cpu/range.hpp"
 #include "backend/cpu/segments/sizes.hpp"
+#include "core/memory.hpp"
 
 namespace treefold::cpu::segments {
 namespace {
 
 constexpr int one_pass_bits = 10;
-constexpr int bucket_bits = 8;
 constexpr std::int64_t least_chunk = 1 << 14;
 
 /// What the first of two passes writes.
 template <typename Item>
 struct [[gnu::packed]] Dealt {
-  std::uint32_t id;  ///< Counting from the bucket's first.
+  std::uint16_t id;  ///< Counting from the bucket's first.
   Item item;
 };
+
+int shift_for(std::int64_t segments) {
+  const int bits = ceil_log2(segments);
+  return bits <= one_pass_bits ? 0 : std::min((bits + 1) / 2 + 1, 16);
+}
+
+/// No prefetcher follows hundreds of streams, so each write asks for its stream's next line.
+template <typename Value>
+inline void append(std::byte* stream, std::int64_t& count, const Value& value) {
+  std::byte* const to = stream + count++ * sizeof value;
+  std::memcpy(to, &value, sizeof value);
+  __builtin_prefetch(treefold::advance(to, cache_line), /*rw=*/1);
+}
 
 }  // namespace
 
@@ -33,13 +46,13 @@ IdSort::IdSort(const graph::SegmentTask& task, int threads)
       stride_(task.layout.operands[0].reduced_strides[0]),
       threads_(static_cast<int>(std::min<std::int64_t>(threads, 1 + length_ / least_chunk))),
       chunks_(threads_ == 1 ? 1 : 2 * threads_),
-      shift_(ceil_log2(segments_) <= one_pass_bits ? 0 : ceil_log2(segments_) - bucket_bits),
+      shift_(shift_for(segments_)),
       buckets_(ceil_div(segments_, std::int64_t{1} << shift_)),
       // Threads that count in neighbouring cache lines slow each other down.
       pitch_(buckets_ + 4 * cache_line / 8),
       starts_offset_(round_up(length_ * item_bytes_, cache_line)),
       dealt_offset_(starts_offset_ + chunks_ * pitch_ * 8),
-      workspace_bytes_(dealt_offset_ + (shift_ == 0 ? 0 : length_ * (4 + item_bytes_))) {}
+      workspace_bytes_(dealt_offset_ + (shift_ == 0 ? 0 : length_ * (2 + item_bytes_))) {}
 
 void IdSort::count(const graph::HostIndex& ids, std::int64_t* starts) const {
   parallel_for(chunks_, threads_, [&](std::int64_t chunk) {
@@ -81,11 +94,11 @@ void IdSort::deal(const graph::HostIndex& ids, const std::byte* elements, std::i
         if (from != nullptr) std::memcpy(&item, from + place * stride, sizeof item);
         ++place;
         if constexpr (is_final) {
-          std::memcpy(items + next[id]++ * sizeof item, &item, sizeof item);
+          append(items, next[id], item);
         } else {
           const std::int64_t bucket = id >> shift;
-          const Dealt<Item> dealt{static_cast<std::uint32_t>(id - (bucket << shift)), item};
-          std::memcpy(items + next[bucket]++ * sizeof dealt, &dealt, sizeof dealt);
+          const Dealt<Item> dealt{static_cast<std::uint16_t>(id - (bucket << shift)), item};
+          append(items, next[bucket], dealt);
         }
       }
     });
@@ -103,9 +116,12 @@ void IdSort::sort_buckets(const std::int64_t* ends, const std::byte* from, std::
     const std::span next(offsets + first + 1,
                          std::min(std::int64_t{1} << shift_, segments_ - first));
     std::ranges::fill(next, 0);
-    for (const Dealt<Item>& dealt : all) ++next[dealt.id];
-    for (std::int64_t& count : next) start += std::exchange(count, start);
     Item* const items = reinterpret_cast<Item*>(to);
+    for (const Item* place = items + start; const Dealt<Item>& dealt : all) {
+      __builtin_prefetch(place++, /*rw=*/1);  // The items will arrive there in no order.
+      ++next[dealt.id];
+    }
+    for (std::int64_t& count : next) start += std::exchange(count, start);
     for (const Dealt<Item>& dealt : all) items[next[dealt.id]++] = dealt.item;
   });
 }
