@@ -2,6 +2,7 @@
 // it runs a sample of them.
 #include <random>
 
+#include "backend/cpu/cpu.hpp"
 #include "conformance/parallel_for.hpp"
 #include "problem.hpp"
 #include "support/compare.hpp"
@@ -52,7 +53,7 @@ TEST(Segments, EveryOpAndType) {
     problems.push_back({.op = ops[(i + 6) % ops.size()],
                         .type = all_dtypes[i % all_dtypes.size()],
                         .lengths = with(telling_lengths, {i % 2 == 0 ? 9000 : 100}),
-                        .shape = i % 2 == 0 ? Dims{0} : Dims{0, 8},
+                        .shape = i % 2 == 0 ? Dims{0} : Dims{0, 40},
                         .has_where = i % 4 >= 2 && i % 7 != 0});
   }
   expect_all(problems, 2, 2 * ops.size());
@@ -88,6 +89,24 @@ TEST(Segments, LengthsDifferAMillionfold) {
               {.op = ArgMax, .lengths = with(telling_lengths, {300'000}), .values = Values::Ties},
               {.op = Var, .lengths = with(telling_lengths, {300'001})}},
              9);
+}
+
+/// The CPU folds many short segments at once, with a kernel of their own for sums and means.
+TEST(Segments, ManyShortOnes) {
+  Problems problems;
+  for (const DType type : {Float64, Float32, Float16, BFloat16, Int16}) {
+    for (const Reduction op : {Mean, Std}) {
+      const Lengths lengths = with(random_lengths(300, 4), with(telling_lengths, {130, 4200}));
+      problems.push_back({.op = op, .type = type, .lengths = lengths});
+    }
+  }
+  problems.push_back({.op = Max, .lengths = Lengths(300, 20)});
+  problems.push_back({.op = Max, .lengths = random_lengths(3000, 40)});
+  for (const std::string& name : cpu::instruction_sets()) {
+    cpu::use_instruction_set(name);
+    parallel_for(problems.size(), [&](std::size_t i) { expect_plain_bits(problems[i], {}); });
+  }
+  cpu::use_instruction_set(cpu::instruction_sets().front());
 }
 
 TEST(Segments, IdsInAnyOrder) {

@@ -75,11 +75,11 @@ void Batch::set_folded_segments(Range segments) {
 
 TileView Batch::load_lengths(const TileView& buffer) const {
   auto* const lengths = reinterpret_cast<std::int64_t*>(buffer.data);
-  if (!segments_.empty()) {
-    std::fill_n(lengths, packet, length_);
-    return {buffer.data, 0, true};
+  if (segments_.empty()) {
+    for (std::int64_t i = 0; i < run_.count; ++i) lengths[i] = data_.length_of(run_.first + i);
+  } else {
+    std::fill_n(lengths, rows(), length_);
   }
-  for (std::int64_t i = 0; i < run_.count; ++i) lengths[i] = data_.length_of(run_.first + i);
   return buffer;
 }
 
