@@ -16,6 +16,7 @@
 #include "treefold/program_builder.hpp"
 #include "treefold/reduce.hpp"
 #include "treefold/segments.hpp"
+#include "treefold/subtrees.hpp"
 #include "treefold/tables.hpp"
 #include "treefold/tensor_parallel.hpp"
 #include "treefold/tuning.hpp"

@@ -16,6 +16,7 @@ void bind_programs(nb::module_ module);
 void bind_launcher(nb::module_ module);
 void bind_tuning(nb::module_ module);
 void bind_partial(nb::module_ module);
+void bind_subtrees(nb::module_ module);
 void bind_group(nb::module_ module);
 void bind_xla(nb::module_ module);
 
@@ -35,6 +36,7 @@ NB_MODULE(_core, core) {
   bind_launcher(core.def_submodule("launcher"));
   bind_tuning(core.def_submodule("tuning"));
   bind_partial(core.def_submodule("partial"));
+  bind_subtrees(core.def_submodule("subtrees"));
   bind_group(core.def_submodule("group"));
   bind_xla(core.def_submodule("xla"));
 }

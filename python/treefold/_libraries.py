@@ -404,6 +404,16 @@ class JaxResults(Results):
         )
 
 
+class Dask(Library):
+    """The ops give lazy results. Whatever else is given a Dask array computes it."""
+
+    def offer(self, x: Array, op: str) -> object:
+        return NotImplemented
+
+    def take_over(self, op: str, x: Array, options: dict[str, Any]) -> Any:
+        return importlib.import_module("treefold._dask").take_over(op, x, options)
+
+
 @functools.lru_cache(maxsize=64)
 def library_of(kind: type) -> Library:
     """The library that reads arrays of this type."""
@@ -416,6 +426,8 @@ def library_of(kind: type) -> Library:
         return CuPy()
     if bases & {("jax", "Array"), ("jax", "Tracer"), ("jaxlib", "ArrayImpl")}:
         return Jax(kind)
+    if ("dask", "Array") in bases:
+        return Dask()
     if hasattr(kind, "__dlpack__") and ("numpy", "ndarray") not in bases:
         return DLPack()
     return Library()

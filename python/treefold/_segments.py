@@ -85,11 +85,15 @@ def reduce_many(
 
 
 def _framework_of(arrays: Sequence[object]) -> Any:
-    """The operators of PyTorch or JAX, whichever has one of these arrays."""
+    """The operators of PyTorch, Dask or JAX, whichever has one of these arrays."""
     if "torch" in modules and any(isinstance(x, modules["torch"].Tensor) for x in arrays):
         from treefold import _torch_operators
 
         return _torch_operators
+    if "dask.array" in modules and any(isinstance(x, modules["dask.array"].Array) for x in arrays):
+        from treefold import _dask
+
+        return _dask
     from treefold import _jax_operators
 
     return _jax_operators

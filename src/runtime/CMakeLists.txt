@@ -14,6 +14,7 @@ target_sources(treefold PRIVATE
   partial/product_shard.cpp
   partial/shard.cpp
   partial/state_form.cpp
+  partial/subtrees.cpp
   partial/version1.cpp
   plan.cpp
   plan_cache.cpp

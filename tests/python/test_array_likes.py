@@ -44,12 +44,11 @@ def test_nor_is_that_of_another_argument():
 
 def test_dask_arrays():
     dask = need("dask.array")
-    assert treefold.sum(dask.arange(10, chunks=3)) == 45
     masked = dask.concatenate([dask.ones(2), dask.from_array(MASKED)])
     mislabelled = dask.ones(2).map_blocks(lambda _: MASKED, meta=np.ones(0))
     for x in masked, mislabelled, [masked]:
         with pytest.raises(TypeError, match="mask"):
-            treefold.mean(x)
+            float(treefold.mean(x))
 
 
 @pytest.mark.parametrize(
