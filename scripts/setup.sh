@@ -63,14 +63,18 @@ opencl-c-headers   | installed OpenCL headers    | has_header CL/cl.h
 END
 }
 
-# Tests that lack one of these skip.
 provide_test_tools() {
+  provide <<'END'
+pkgconf | pkg-config | has_command pkg-config
+END
+  # Tests that lack one of these skip.
   provide optional <<'END'
 libgmock-dev       | an installed GoogleTest     | has_header gmock/gmock.h
 ocl-icd-libopencl1 | an OpenCL loader            | /sbin/ldconfig -p | grep libOpenCL.so.1 >/dev/null
 pocl-opencl-icd    | PoCL, to run the GPU kernels | has_file '/etc/OpenCL/vendors/pocl*.icd'
 libopenmpi-dev     | MPI                         | has_command mpicxx
 openmpi-bin        | an MPI launcher             | has_command mpiexec
+gfortran           | a Fortran compiler          | has_command "${FC:-gfortran}"
 END
 }
 

@@ -12,7 +12,9 @@ if(MPI_CXX_FOUND)
   add_library(treefold_mpi SHARED mpi/transport.cpp)
   add_library(treefold::mpi ALIAS treefold_mpi)
   target_include_directories(treefold_mpi PRIVATE ${PROJECT_SOURCE_DIR}/src)
-  target_link_libraries(treefold_mpi PUBLIC treefold MPI::MPI_CXX PRIVATE fmt::fmt)
+  # Once installed, it links the MPI of the language that its user has; see treefoldConfig.cmake.
+  target_link_libraries(treefold_mpi PUBLIC treefold $<BUILD_INTERFACE:MPI::MPI_CXX>
+                                     PRIVATE fmt::fmt)
   set_target_properties(treefold_mpi PROPERTIES VERSION ${PROJECT_VERSION}
                                                 SOVERSION ${abi_version}
                                                 EXPORT_NAME mpi)

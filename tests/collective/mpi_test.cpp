@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstdlib>
 #include <string>
@@ -12,6 +13,7 @@
 #include "support/compare.hpp"
 #include "support/devices.hpp"
 #include "support/tensors.hpp"
+#include "treefold/treefold_mpi.h"
 
 namespace treefold::test {
 namespace {
@@ -76,6 +78,25 @@ TEST_P(Mpi, NeedsBoundedScratch) {
 
 INSTANTIATE_TEST_SUITE_P(Memory, Mpi, testing::Bool(),
                          [](const auto& test) { return test.param ? "Shared" : "Messages"; });
+
+TEST(MpiWorld, SumsManyFieldsFromC) {
+  const bool is_last = world(MPI_Comm_rank) == world(MPI_Comm_size) - 1;
+  const std::array terms{1e300, 1.0, -1e300};
+  const std::int64_t length = is_last ? 3 : 0;
+  const treefold_array one{&terms[1], TREEFOLD_FLOAT64};
+  std::array<treefold_field, 2> fields{{{{terms.data(), TREEFOLD_FLOAT64, 1, &length}}, {one}}};
+  std::array<double, 2> sums{};
+
+  fields[1].x.rank = is_last ? -1 : 0;
+  EXPECT_EQ(treefold_global_sum(MPI_COMM_WORLD, 2, fields.data(), sums.data()),
+            is_last ? TREEFOLD_INVALID_ARGUMENT : TREEFOLD_MISMATCH);
+  EXPECT_EQ(std::string(treefold_last_error()).starts_with("fields[1]"), is_last);
+
+  fields[1].x = one;
+  EXPECT_EQ(treefold_global_sum(MPI_COMM_WORLD, 2, fields.data(), sums.data()), TREEFOLD_OK);
+  EXPECT_EQ(sums[0], 1);
+  EXPECT_EQ(sums[1], world(MPI_Comm_size));
+}
 
 // Rank 0 calls only after the others have given up. A failed group is never freed.
 TEST(MpiLate, RankGetsAnErrorToo) {
