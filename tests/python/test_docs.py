@@ -29,6 +29,8 @@ FENCE = re.compile(r"^( *)```(\w*)\n(.*?)^\1```$", re.MULTILINE | re.DOTALL)
 # What an example may name in a first line "# Needs ...". Each skips the test if that is missing.
 NEEDS = {
     "PyTorch": lambda: need("torch"),
+    "Dask": lambda: need("dask.array"),
+    "xarray": lambda: need("xarray"),
     "a CUDA GPU": lambda: need_cuda("numpy"),
     "Graphviz": lambda: shutil.which("dot") or pytest.skip("no Graphviz"),
     "mpirun or torchrun": lambda: pytest.skip("the example is one rank of a job"),
