@@ -1,10 +1,10 @@
 // What `segment_reduce` does with wrong, empty and unusual arguments.
 #include <algorithm>
-#include <cmath>
 #include <random>
 
 #include "problem.hpp"
 #include "support/compare.hpp"
+#include "support/coverage.hpp"
 #include "support/devices.hpp"
 #include "treefold/reduce.hpp"
 
@@ -96,6 +96,20 @@ TEST(SegmentCalls, APlanServesOtherOffsets) {
         poisoned({UInt8, {static_cast<std::int64_t>(plan.workspace_bytes())}}, device);
     plan.run({x.data(), second.data()}, {out.data()}, workspace.data());
     EXPECT_TRUE(same_bits(vector_of(Float32, {6, 24}), out));
+  }
+}
+
+TEST(SegmentCalls, OffsetsBeyond32Bits) {
+  if (coverage() == Coverage::Smoke) GTEST_SKIP() << "too slow";
+  constexpr std::int64_t length = (std::int64_t{1} << 32) + 50'000'000;
+  const Tensor one = vector_of(Int8, {1});
+  for (const Device device : test_devices()) {
+    // PoCL is too slow: a GPU has blocks even for the elements that lie in no segment.
+    if (device.kind == DeviceKind::OpenCl) continue;
+    const Tensor offsets = place(vector_of(Int64, {0x1p32 - 9, 0x1p32 + 1, length}), device);
+    EXPECT_TRUE(same_bits(vector_of(Int64, {10, 49'999'999}),
+                          segment_reduce(Sum, place(one, device).view().broadcast_to({length}),
+                                         Segments::from_offsets(offsets))[0]));
   }
 }
 

@@ -122,6 +122,11 @@ TF_FN char* tf_step(char* pointer, i32 count, i32 stride) {
 // Called by a whole plane, keeps the compiler from waiting for one load before it issues the next.
 TF_FN void tf_end_loads() { __syncwarp(); }
 
+// Starts to bring a line into the second-level cache.
+TF_FN void tf_prefetch(const char* byte) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(tf_address_of(byte)));
+}
+
 // The aligned word that holds a byte.
 TF_FN const u32* tf_word_at(const char* byte) {
   return (const u32*)tf_pointer_to(tf_address_of(byte) & ~3LL);

@@ -81,6 +81,7 @@ TF_FN void tf_finish_copies(void) {}
 TF_FN void tf_await_previous_kernel(void) {}
 TF_FN void tf_admit_next_kernel(void) {}
 TF_FN void tf_end_loads(void) {}
+TF_FN void tf_prefetch(const __global char* byte) {}
 TF_FN u32 tf_opaque(u32 x) { return x; }
 TF_FN __global char* tf_opaque_pointer(__global char* pointer) { return pointer; }
 TF_FN const __global u32* tf_word_at(const __global char* byte) {

@@ -9,7 +9,7 @@
 #define TF_BLOCKS_ACROSS(p) ((u32)(p).knobs[1])
 #define TF_SEGMENTS_PER_WORKER(p) ((p).knobs[2])
 
-TF_KERNEL(TF_THREADS)
+TF_KERNEL_SHARING(TF_THREADS, TF_RESIDENT_BLOCKS)
 treefold_segments(TF_POINTER_PARAMETERS, const TF_GRID_CONSTANT Parameters p) {
   start_kernel();
   const int bits = TF_LANE_BITS(p);
@@ -22,17 +22,17 @@ treefold_segments(TF_POINTER_PARAMETERS, const TF_GRID_CONSTANT Parameters p) {
   move_to_group(&job, group);
 
   const bool takes_stretch = worker < p.targets;
-  const i64 first = takes_stretch ? TF_GREATEST(segments_up_to(&job, worker), 1) - 1
+  const i64 first = takes_stretch ? TF_GREATEST(search_result(&job, worker), 1) - 1
                                   : (worker - p.targets) * TF_SEGMENTS_PER_WORKER(p);
-  const i64 end = TF_LEAST(first + (takes_stretch ? 1 : TF_SEGMENTS_PER_WORKER(p)), p.segments);
-  TF_NO_UNROLL for (i64 number = first; number < end; ++number) {
-    const i64 offset = offset_at(&job, number);
-    const i64 next = offset_at(&job, number + 1);
-    note_if_invalid(&job, offset < 0 || next < offset || next > p.length);
-    const Index start = clamped(&job, offset);
-    const Segment segment = {number, start, TF_GREATEST(clamped(&job, next) - start, 0)};
+  const Index end =
+      (Index)TF_LEAST(first + (takes_stretch ? 1 : TF_SEGMENTS_PER_WORKER(p)), p.segments);
+  Bounds ahead = bounds_of(&job, (Index)first, first < end);
+  TF_NO_UNROLL for (Index number = (Index)first; number < end; ++number) {
+    note_if_invalid(&job, are_invalid(&job, ahead));
+    const Segment segment = segment_within(&job, number, ahead);
+    ahead = bounds_of(&job, number + 1, number + 1 < end);
     const Index position =
-        takes_stretch ? ((Index)worker * TF_PIECE - start + TF_PIECE - 1) & -TF_PIECE : 0;
+        takes_stretch ? ((Index)worker * TF_PIECE - segment.start + TF_PIECE - 1) & -TF_PIECE : 0;
     if (takes_stretch && (position <= 0 || position >= segment.length)) return;
 
     const int count = (int)TF_LEAST(segment.length - position, TF_PIECE);

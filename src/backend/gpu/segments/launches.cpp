@@ -17,7 +17,7 @@ using graph::Grouping;
 
 constexpr std::int64_t entry_words = 3;
 constexpr std::int64_t most_lanes = 32;
-constexpr std::int64_t most_segments_per_worker = 8;
+constexpr std::int64_t positions_per_worker = 8;
 /// Invalid offsets make the first merge write every result, however few pieces there are.
 constexpr std::int64_t least_checking_blocks = 32;
 
@@ -39,8 +39,7 @@ class Planner {
         capabilities_(capabilities),
         length_(task.layout.length),
         folding_{task.grouping == Grouping::Ids ? task.after_sorting(DType::Int64) : task,
-                 choose_shape(task, capabilities),
-                 task.grouping == Grouping::Ids && !task.sorts_elements(),
+                 choose_shape(task), task.grouping == Grouping::Ids && !task.sorts_elements(),
                  task.grouping == Grouping::Offsets},
         shape_(folding_.shape),
         groups_(task.columns() / shape_.width),
@@ -71,8 +70,8 @@ class Planner {
     return taken;
   }
 
-  Step& add(const std::string& source, std::int64_t blocks, int threads,
-            std::vector<Pointer> pointers, std::vector<std::int64_t> parameters) {
+  Step& add(const std::string& source, std::int64_t blocks, std::vector<Pointer> pointers,
+            std::vector<std::int64_t> parameters) {
     if (blocks > std::numeric_limits<std::int32_t>::max()) {
       fail(ErrorKind::InvalidArgument,
            "{} blocks are more than one launch can have; reduce the segments in parts", blocks);
@@ -83,7 +82,7 @@ class Planner {
     const bool overlaps = capabilities_.overlaps_launches && !launches_.steps.empty();
     return launches_.steps.emplace_back(Step{number,
                                              {.blocks = std::max<std::int64_t>(blocks, 1),
-                                              .threads = threads,
+                                              .threads = block_threads,
                                               .overlaps_previous = overlaps},
                                              std::move(pointers),
                                              std::move(parameters)});
@@ -95,7 +94,7 @@ class Planner {
     const std::int64_t first_distance =
         search.entries == 0 ? 0 : std::int64_t{1} << (ceil_log2(floor_pow2(search.entries)) & ~1);
     add(search_source(layout),
-        ceil_div(std::max(search.targets, search.cleared_words), block_threads), block_threads,
+        ceil_div(std::max(search.targets, search.cleared_words), block_threads),
         {index, counts, {Pointer::workspace, 0}},
         {search.entries, layout.view.byte_strides.back(), search.shift, search.weight,
          search.targets, search.first_target, search.target_step, first_distance,
@@ -132,9 +131,9 @@ class Planner {
           task_.index.view.byte_strides[0],
           pass == 0 ? task_.layout.operands[0].reduced_strides[0] : item_size};
       const auto [sorted_keys, sorted_items] = buffers[pass % 2];
-      add(sort_source(task_, SortStep::Count), tiles, block_threads, {counts, keys}, parameters);
-      add(sort_source(task_, SortStep::Scan), digits, block_threads, {counts}, parameters);
-      add(sort_source(task_, SortStep::Move), tiles, block_threads,
+      add(sort_source(task_, SortStep::Count), tiles, {counts, keys}, parameters);
+      add(sort_source(task_, SortStep::Scan), digits, {counts}, parameters);
+      add(sort_source(task_, SortStep::Move), tiles,
           {counts, keys, items, sorted_keys, sorted_items}, parameters);
       keys = sorted_keys;
       items = sorted_items;
@@ -149,13 +148,13 @@ class Planner {
     index_ = take({words, 8});
     for (std::int64_t word = 0; word < words; word += table_part_words) {
       const std::int64_t count = std::min(words - word, table_part_words);
-      add(table_source(), ceil_div(count, block_threads), block_threads,
+      add(table_source(), ceil_div(count, block_threads),
           {{Pointer::workspace, index_.offset + 8 * word}}, {count})
           .table_word = word;
     }
   }
 
-  void add_folding(const std::string& source, std::int64_t blocks, int threads,
+  void add_folding(const std::string& source, std::int64_t blocks,
                    std::array<std::int64_t, 3> knobs) {
     const graph::Layout& layout = folding_.task.layout;
     std::vector<std::int64_t> words{
@@ -172,7 +171,7 @@ class Planner {
     std::vector<Pointer> pointers = operands_;
     pointers.push_back(index_);
     pointers.push_back({Pointer::workspace, 0});
-    add(source, blocks, threads, std::move(pointers), std::move(words));
+    add(source, blocks, std::move(pointers), std::move(words));
   }
 
   void add_along(std::int64_t header_words) {
@@ -183,9 +182,10 @@ class Planner {
                           .shift = ceil_log2(shape_.depth),
                           .weight = 1,
                           .targets = targets_,
+                          .first_target = -1,
                           .target_step = shape_.tile(),
                           .cleared_words = header_words});
-    add_folding(fold_source(folding_), element_count({tiles, groups_}), shape_.threads, {});
+    add_folding(fold_source(folding_), element_count({tiles, groups_}), {});
   }
 
   void add_across(std::int64_t header_words) {
@@ -197,13 +197,13 @@ class Planner {
                           .cleared_words = header_words});
     const std::int64_t lanes = std::min(ceil_pow2(groups_), most_lanes);
     const std::int64_t blocks_across = ceil_div(groups_, lanes);
-    // Where most segments are empty or nearly so, one is too little work for a thread.
-    const std::int64_t per_worker =
-        std::clamp<std::int64_t>(2 * task_.segments / (length_ + 1), 1, most_segments_per_worker);
+    // A short segment is too little work for a thread.
+    const std::int64_t per_worker = std::clamp<std::int64_t>(
+        positions_per_worker * task_.segments / (length_ + 1), 1, positions_per_worker);
     const std::int64_t workers = stretches_ + ceil_div(task_.segments, per_worker);
     add_folding(fold_source(folding_),
-                element_count({ceil_div(workers, shape_.threads / lanes), blocks_across}),
-                shape_.threads, {ceil_log2(lanes), blocks_across, per_worker});
+                element_count({ceil_div(workers, block_threads / lanes), blocks_across}),
+                {ceil_log2(lanes), blocks_across, per_worker});
   }
 
   void add_merges() {
@@ -213,8 +213,7 @@ class Planner {
       const std::int64_t blocks =
           std::max(ceil_div(2 * ceil_div(stretches_, distance) * groups_, block_threads),
                    distance == 1 && folding_.checks ? least_checking_blocks : 1);
-      add_folding(source, blocks, block_threads,
-                  {ceil_log2(distance), 2 * stretches_, blocks * block_threads});
+      add_folding(source, blocks, {ceil_log2(distance), 2 * stretches_, blocks * block_threads});
     }
   }
 

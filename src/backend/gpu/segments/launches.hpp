@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/gpu/driver.hpp"
 #include "backend/gpu/segments/shape.hpp"
 
 namespace treefold::gpu::segments {

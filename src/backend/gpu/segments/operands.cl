@@ -6,7 +6,7 @@
 //   TF_HAS_TABLE     the index is a `TensorTable`
 //   TF_CHECKS        the offsets are the caller's, and so may be invalid
 //
-// Whatever the offsets hold, they are clamped to the axis before any address is made of them.
+// A segment with invalid offsets counts as empty, so that no address is made of them.
 
 // launches.cpp writes these fields in this order.
 typedef struct {
@@ -42,7 +42,7 @@ typedef struct {
 } Job;
 
 typedef struct {
-  i64 number;
+  Index number;
   Index start;
   Index length;
 } Segment;
@@ -71,16 +71,33 @@ TF_FN void move_to_group(Job* job, i64 group) {
   }
 }
 
-TF_FN i64 offset_at(const Job* job, i64 number) {
-  return index_at(job->index, job->p->index_stride, number);
-}
-
 TF_FN i64 table_at(const Job* job, int line, i64 segment) {
-  return offset_at(job, line * (job->p->segments + 1) + segment);
+  return ((const TF_GLOBAL i64*)job->index)[line * (job->p->segments + 1) + segment];
 }
 
-TF_FN Index clamped(const Job* job, i64 offset) {
-  return (Index)(TF_CHECKS ? TF_LEAST((u64)offset, (u64)job->p->length) : (u64)offset);
+// A segment's two offsets, as the index has them.
+typedef struct {
+  u64 start;
+  u64 end;
+} Bounds;
+
+TF_FN Bounds bounds_of(const Job* job, Index number, bool is_wanted) {
+  const i64 stride = TF_INDEX_IS_DENSE ? TF_INDEX_SIZE : job->p->index_stride;
+  const TF_GLOBAL char* from = job->index + number * stride;
+  Bounds bounds = {0, 0};
+  if (is_wanted) bounds.start = index_at(from, stride, 0), bounds.end = index_at(from, stride, 1);
+  return bounds;
+}
+
+TF_FN bool are_invalid(const Job* job, Bounds bounds) {
+  return TF_CHECKS && (bounds.start > bounds.end || bounds.end > (u64)job->p->length);
+}
+
+TF_FN Segment segment_within(const Job* job, Index number, Bounds bounds) {
+  const bool is_valid = !are_invalid(job, bounds);
+  const Segment segment = {number, is_valid ? (Index)bounds.start : 0,
+                           is_valid ? (Index)bounds.end - (Index)bounds.start : 0};
+  return segment;
 }
 
 // The workspace starts with this flag, and then the entries. The search has cleared both.
@@ -91,7 +108,7 @@ TF_FN void note_if_invalid(const Job* job, bool is_invalid) {
 }
 
 // What the search found for one of its targets.
-TF_FN i64 segments_up_to(const Job* job, i64 target) {
+TF_FN i64 search_result(const Job* job, i64 target) {
   return ((const TF_GLOBAL i64*)(job->workspace + job->p->counts_offset))[target];
 }
 
@@ -101,10 +118,11 @@ TF_FN void load_shifted(u32* words, const TF_GLOBAL char* from, int bytes, int a
                         int wanted) {
   const int shift = (int)((size_t)from & 15);
   const int end = wanted > 0 ? shift + wanted : 0;
+  const TF_GLOBAL char* aligned = tf_opaque_pointer((TF_GLOBAL char*)from - shift);
   u32 raw[20];
   TF_UNROLL for (int k = 0; k < 5; ++k) {
     const bool may_reach = 16 * k < bytes + 16 - alignment;
-    load_run(raw + 4 * k, from - shift + 16 * k, 16, 16, may_reach && 16 * k < end);
+    load_run(raw + 4 * k, aligned + 16 * k, 16, 16, may_reach && 16 * k < end);
   }
   TF_UNROLL for (int k = 0; k < 18; ++k) raw[k] = (shift & 8) != 0 ? raw[k + 2] : raw[k];
   TF_UNROLL for (int k = 0; k < 17; ++k) {
@@ -121,8 +139,9 @@ TF_FN void load_input(const Job* job, Operand o, u32* words, Segment segment, In
   const i64 stride = TF_ALONG && o.is_dense ? o.size : job->p->strides[o.number].along;
   const i64 place = (i64)segment.start + position;
 #if TF_HAS_TABLE
-  const char* from = tf_pointer_to(table_at(job, TF_ADDRESSES + o.number, segment.number));
-  from += position * stride;
+  // NVRTC never finishes if it can see that this pointer was loaded as an integer.
+  const i64 address = table_at(job, TF_ADDRESSES + o.number, segment.number);
+  const char* from = tf_opaque_pointer(tf_pointer_to(address)) + position * stride;
 #else
   const TF_GLOBAL char* from = job->operands[o.number] + (TF_HAS_ORDER ? 0 : place * stride);
 #endif

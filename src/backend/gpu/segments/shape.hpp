@@ -8,28 +8,28 @@
 
 #include <cstdint>
 
-#include "backend/gpu/driver.hpp"
 #include "graph/segment_task.hpp"
 
 namespace treefold::gpu::segments {
 
 struct Shape {
-  bool along = true;  ///< Whether along.cl runs, or else across.cl.
-  int width = 1;      ///< The neighbouring columns in a pack: a *group*.
-  int depth = 1;      ///< The positions in a pack.
-  int piece = 1;      ///< The positions in a piece.
-  int threads = 1;
-  int slots = 1;  ///< Along: the packs that a block has room for.
-  int resident_blocks = 1;
-  int merge_loads = 1;  ///< The states that a merging thread loads at once.
+  bool along = true;        ///< Whether along.cl runs, or else across.cl.
+  int width = 1;            ///< The neighbouring columns in a pack: a *group*.
+  int depth = 1;            ///< The positions in a pack.
+  int piece = 1;            ///< The positions in a piece.
+  int slots = 1;            ///< Along: the packs that a block has room for.
+  int resident_blocks = 1;  ///< That must fit on a compute unit, which bounds their registers.
+  int merge_loads = 1;      ///< The states that a merging thread loads at once.
 
-  /// Along: the slots in which a block's pieces start.
+  /// Along: the places in which a block's pieces start.
   std::int64_t tile() const { return slots - piece / depth; }
 };
+
+inline constexpr int block_threads = 128;  ///< In every kernel.
 
 /// The states that one thread of a merge joins.
 inline constexpr int merge_fan_in = 64;
 
-Shape choose_shape(const graph::SegmentTask& task, const Capabilities& capabilities);
+Shape choose_shape(const graph::SegmentTask& task);
 
 }  // namespace treefold::gpu::segments

@@ -64,13 +64,15 @@ std::string macros(std::initializer_list<std::pair<std::string_view, std::int64_
   return text;
 }
 
+/// What all kernels that read an index start with.
 std::string index_source(const graph::TaskOperand& index) {
   const TensorView& view = index.view;
   const int size = size_of(view.dtype);
   // An index with no entries may have any type.
   const DType type = is_integer(view.dtype) ? view.dtype : numerics::unsigned_type(view.dtype);
   return macros(
-             {{"INDEX_SIZE", size},
+             {{"THREADS", block_threads},
+              {"INDEX_SIZE", size},
               {"INDEX_ALIGNMENT", alignment_of(size | index.alignment | view.byte_strides.back())},
               {"INDEX_IS_SWAPPED", view.byte_swapped}}) +
          fmt::format("#define TF_INDEX_TYPE {}\n{}", numerics::portable_name(type), index_text);
@@ -131,6 +133,8 @@ class SegmentWriter {
                      {"HAS_TABLE", task_.grouping == graph::Grouping::Table},
                      {"PLACES", graph::TensorTable::places},
                      {"ADDRESSES", graph::TensorTable::addresses},
+                     {"INDEX_IS_DENSE",
+                      task_.index.view.byte_strides.back() == size_of(task_.index.view.dtype)},
                      {"CHECKS", folding_.checks}});
     std::string parameters;
     std::string pointers;
@@ -244,7 +248,7 @@ class SegmentWriter {
 }  // namespace
 
 std::string search_source(const graph::TaskOperand& index) {
-  return macros({{"THREADS", block_threads}}) + index_source(index) + std::string(search_text);
+  return index_source(index) + std::string(search_text);
 }
 
 std::string table_source() {
@@ -254,8 +258,7 @@ std::string table_source() {
 
 /// Each step is told only what it needs, so that more calls share its kernel.
 std::string sort_source(const graph::SegmentTask& task, SortStep step) {
-  std::string text = macros({{"THREADS", block_threads},
-                             {"DIGIT_BITS", sort_digit_bits},
+  std::string text = macros({{"DIGIT_BITS", sort_digit_bits},
                              {"KEYS_PER_THREAD", sort_keys_per_thread},
                              {"COUNTS", step == SortStep::Count},
                              {"SCANS", step == SortStep::Scan},
@@ -274,17 +277,14 @@ std::string sort_source(const graph::SegmentTask& task, SortStep step) {
 
 std::string fold_source(const Folding& folding) {
   const Shape& shape = folding.shape;
-  return macros({{"THREADS", shape.threads},
-                 {"RESIDENT_BLOCKS", shape.resident_blocks},
+  return macros({{"RESIDENT_BLOCKS", shape.resident_blocks},
                  {"LEVELS", ceil_log2(shape.piece / shape.depth)}}) +
          SegmentWriter(folding).write() + std::string(shape.along ? along_text : across_text);
 }
 
 std::string merge_source(const Folding& folding) {
   const int loads = folding.shape.merge_loads;
-  return macros({{"THREADS", block_threads},
-                 {"LOADS", loads},
-                 {"LEVELS", ceil_log2(merge_fan_in / loads)}}) +
+  return macros({{"LOADS", loads}, {"LEVELS", ceil_log2(merge_fan_in / loads)}}) +
          SegmentWriter(folding).write() + std::string(merge_text);
 }
 

@@ -11,9 +11,6 @@ namespace treefold::gpu::segments {
 
 inline constexpr std::string_view kernel_name = "treefold_segments";
 
-/// In a block of every kernel but the one that folds pieces.
-inline constexpr int block_threads = 128;
-
 inline constexpr int sort_digit_bits = 5;
 inline constexpr int sort_keys_per_thread = 16;
 
