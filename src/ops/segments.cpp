@@ -46,12 +46,9 @@ void check_segments(const Segments& segments, std::int64_t length) {
 
 Call check_one_pass(Reduction op, const TensorView& x, const ReduceOptions& options,
                     std::optional<std::int64_t> longest) {
-  const auto refuse = [&] {
+  if (!is_decomposed(op) || keeps_shape(op) || std::ranges::count(op_info(op).parameters, "ids")) {
     fail(ErrorKind::InvalidArgument,
          "only reductions that take one pass are offered, such as sum, var or argmax");
-  };
-  if (!is_decomposed(op) || keeps_shape(op) || std::ranges::count(op_info(op).parameters, "ids")) {
-    refuse();
   }
   check_options(op_info(op), x.dtype, options);
   if (options.keepdims) fail(ErrorKind::InvalidArgument, "`keepdims` does not apply");
@@ -69,7 +66,11 @@ Call check_one_pass(Reduction op, const TensorView& x, const ReduceOptions& opti
     call.results.push_back({call.graph[value].type, {}});
   }
   call.graph = call.graph.pruned();
-  if (call.graph.rounds() != 1) refuse();
+  if (call.graph.rounds() != 1) {
+    fail(ErrorKind::InvalidArgument,
+         "this call takes {} passes over its elements, and only those of one pass are offered",
+         call.graph.rounds());
+  }
   return call;
 }
 

@@ -47,6 +47,7 @@ TEST(SegmentCalls, Errors) {
   for (const Reduction op : {LogSumExp, Softmax, TopK, Matmul, LogProb}) {
     EXPECT_TRUE(fails(InvalidArgument, "one pass", op, two));
   }
+  EXPECT_TRUE(fails(InvalidArgument, "takes 2 passes", Norm, two, {.ord = 3}));
   EXPECT_TRUE(fails(InvalidArgument, "`exact`", Sum, two, {.exact = true}));
   EXPECT_TRUE(fails(InvalidArgument, "`keepdims`", Sum, two, {.keepdims = true}));
   EXPECT_TRUE(fails(InvalidAxis, "out of range", Sum, two, {.axes = 1}));

@@ -9,6 +9,21 @@
 #define TF_BLOCKS_ACROSS(p) ((u32)(p).knobs[1])
 #define TF_SEGMENTS_PER_WORKER(p) ((p).knobs[2])
 
+// A thread folds a piece in steps of one pack.
+typedef struct {
+  Segment segment;
+  Index position;
+} Steps;
+
+TF_FN State fold_step(const Job* job, Steps steps, int step) {
+  const Index position = steps.position + step * TF_DEPTH;
+  const int count = (int)TF_LEAST(steps.segment.length - position, TF_DEPTH);
+  return fold_pack(job, steps.segment, position, count, TF_DEPTH, false);
+}
+
+// steps.cl defines it.
+TF_FN State fold_steps(const Job* job, Steps steps, int count);
+
 TF_KERNEL_SHARING(TF_THREADS, TF_RESIDENT_BLOCKS)
 treefold_segments(TF_POINTER_PARAMETERS, const TF_GRID_CONSTANT Parameters p) {
   start_kernel();

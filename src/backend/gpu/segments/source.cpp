@@ -47,14 +47,13 @@ constexpr std::string_view along_text =
 #include "embedded/backend/gpu/segments/along.cl"
     ;
 constexpr std::string_view across_text =
-#include "embedded/backend/gpu/segments/across_steps.cl"
-#include "embedded/backend/gpu/segments/steps.cl"
 #include "embedded/backend/gpu/segments/across.cl"
     ;
 constexpr std::string_view merge_text =
-#include "embedded/backend/gpu/segments/merge_steps.cl"
-#include "embedded/backend/gpu/segments/steps.cl"
 #include "embedded/backend/gpu/segments/merge.cl"
+    ;
+constexpr std::string_view steps_text =
+#include "embedded/backend/gpu/segments/steps.cl"
     ;
 // clang-format on
 
@@ -279,13 +278,14 @@ std::string fold_source(const Folding& folding) {
   const Shape& shape = folding.shape;
   return macros({{"RESIDENT_BLOCKS", shape.resident_blocks},
                  {"LEVELS", ceil_log2(shape.piece / shape.depth)}}) +
-         SegmentWriter(folding).write() + std::string(shape.along ? along_text : across_text);
+         SegmentWriter(folding).write() +
+         (shape.along ? std::string(along_text) : fmt::format("{}{}", across_text, steps_text));
 }
 
 std::string merge_source(const Folding& folding) {
   const int loads = folding.shape.merge_loads;
   return macros({{"LOADS", loads}, {"LEVELS", ceil_log2(merge_fan_in / loads)}}) +
-         SegmentWriter(folding).write() + std::string(merge_text);
+         SegmentWriter(folding).write() + fmt::format("{}{}", merge_text, steps_text);
 }
 
 }  // namespace treefold::gpu::segments

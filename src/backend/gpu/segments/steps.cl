@@ -1,5 +1,6 @@
 // One thread folds up to 2^TF_LEVELS subtrees, one in each step, and joins them as a binary counter
-// counts: `pending[level]` is a subtree of 2^level steps that waits for its sibling.
+// counts: `pending[level]` is a subtree of 2^level steps that waits for its sibling. The kernel
+// before this text defines `Steps` and `fold_step`.
 
 TF_FN State fold_steps(const Job* job, Steps steps, int count) {
   State pending[TF_LEVELS + 1];
