@@ -15,7 +15,7 @@ using reference::decode;
 using reference::round_to;
 using Model = std::function<Number(Number, Number)>;
 
-struct Case {
+struct MapCase {
   std::string expression;
   Model model;
 };
@@ -65,7 +65,7 @@ Number greater_of(Number x, Number y) {
   return x > y || (x == y && !std::signbit(x)) ? x : y;
 }
 
-std::vector<Case> float_cases(DType type) {
+std::vector<MapCase> float_cases(DType type) {
   const auto gelu = []<typename T>(T x, T) {
     const T inner = T(0.7978845608028654) * (x + T(0.044715) * (x * x * x));
     return T(0.5) * x * (1 + reference::tanh(inner));
@@ -82,7 +82,7 @@ std::vector<Case> float_cases(DType type) {
       {"gelu_tanh(x)", in_floats(type, gelu)}};
 }
 
-std::vector<Case> integer_cases(DType type) {
+std::vector<MapCase> integer_cases(DType type) {
   const auto exact = [=](auto op) -> Model {
     return [=](Number x, Number y) {
       return wrapped(
@@ -95,7 +95,7 @@ std::vector<Case> integer_cases(DType type) {
           {"100 - x", exact([](auto x, auto) { return 100 - x; })}};
 }
 
-std::vector<Case> cases_for(DType type) {
+std::vector<MapCase> cases_for(DType type) {
   if (type == DType::Bool) {
     return {{"x & y", std::logical_and()},
             {"x | y", std::logical_or()},
@@ -103,7 +103,7 @@ std::vector<Case> cases_for(DType type) {
             {"x != y", std::not_equal_to()},
             {"~x & true", [](Number x, Number) { return x == 0; }}};
   }
-  std::vector<Case> cases = is_float(type) ? float_cases(type) : integer_cases(type);
+  std::vector<MapCase> cases = is_float(type) ? float_cases(type) : integer_cases(type);
   const Model plus = arithmetic(type, std::plus());
   const Model minus = arithmetic(type, std::minus());
   const Model times = arithmetic(type, std::multiplies());
@@ -127,7 +127,7 @@ std::vector<Case> cases_for(DType type) {
 }
 
 /// Runs the cases on a column `x` and a row `y`, so that every pair of values meets.
-void check(DType type, const std::vector<Case>& cases) {
+void check(DType type, const std::vector<MapCase>& cases) {
   const Tensor values = telling_inputs(type);
   const std::vector<Number> numbers = read_numbers(values);
   const auto count = std::ssize(numbers);
@@ -168,7 +168,7 @@ TEST(Elementwise, MapsMatchTheModel) {
 
 TEST(Elementwise, CastsMatchTheModel) {
   for (const DType from : all_dtypes) {
-    std::vector<Case> cases;
+    std::vector<MapCase> cases;
     for (const DType to : all_dtypes) {
       if (is_float8(to)) continue;
       // Storing a number rounds or saturates it; only between integers does a cast wrap instead.
