@@ -14,6 +14,7 @@
 
 #include "treefold/error.hpp"
 #include "treefold/exact.hpp"
+#include "treefold/gradient.hpp"
 #include "treefold/ir.hpp"
 #include "treefold/options.hpp"
 #include "treefold/tensor.hpp"
@@ -173,6 +174,11 @@ class Group {
   /// With `options.exact`, the ranks may share out the elements of each result in any way.
   std::vector<Tensor> reduce_sharded(Reduction op, const TensorView& shard,
                                      const ReduceOptions& options = {});
+
+  /// The backward pass of that call: this rank's part of what `gradients` gives for the whole
+  /// tensor, with the same bits. Every rank has the same `backward.incoming`.
+  std::vector<Tensor> sharded_gradients(Reduction op, const TensorView& shard,
+                                        const ReduceOptions& options, const Backward& backward);
 
   Impl& impl() { return *impl_; }
 

@@ -106,6 +106,14 @@ TensorView CallArguments::view_of(nb::handle array) {
   return operands.emplace_back(x.operand(array, access_, name_)).view();
 }
 
+std::vector<std::optional<TensorView>> CallArguments::views_of(const nb::tuple& arrays_or_nones) {
+  std::vector<std::optional<TensorView>> views;
+  for (const nb::handle array : arrays_or_nones) {
+    views.push_back(array.is_none() ? std::nullopt : std::optional(view_of(array)));
+  }
+  return views;
+}
+
 nb::handle CallArguments::taker() const {
   if (x.taker()) return x.taker();
   for (const Array& operand : operands) {

@@ -30,6 +30,7 @@ class CallArguments {
 
   /// Reads one more array, which lives as long as the call.
   TensorView view_of(nb::handle array);
+  std::vector<std::optional<TensorView>> views_of(const nb::tuple& arrays_or_nones);
 
   /// The first library that took up an offer, or null.
   nb::handle taker() const;

@@ -52,11 +52,9 @@ Arrays gradients_by_name(nb::handle name, nb::handle x, const nb::dict& options,
                          const nb::tuple& results, bool is_operator) {
   const Reduction op = parse_reduction(to_text("op", name));
   CallArguments call(op, x, is_operator ? Access::Operator : Access::Read);
-  Backward backward{.wrt = wrt, .segments = call.set_all_but_segments(options)};
-  for (const nb::handle array : incoming) {
-    backward.incoming.push_back(array.is_none() ? std::nullopt
-                                                : std::optional(call.view_of(array)));
-  }
+  Backward backward{.incoming = call.views_of(incoming),
+                    .wrt = wrt,
+                    .segments = call.set_all_but_segments(options)};
   for (const nb::handle array : results) backward.results.push_back(call.view_of(array));
   return finish_as_tuple(call, [&](const Allocator& allocator) {
     return gradients(op, call.x.view(), call.options, backward, allocator);

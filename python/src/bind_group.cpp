@@ -156,6 +156,20 @@ nb::object reduce_sharded(Group& group, nb::handle name, nb::handle shard, nb::h
       without_gil([&] { return group.reduce_sharded(op, call.x.view(), call.options); }));
 }
 
+nb::list sharded_gradients(Group& group, nb::handle name, nb::handle shard,
+                           const nb::dict& keywords, const nb::tuple& incoming,
+                           const std::vector<std::string_view>& wrt) {
+  const Reduction op = parse_reduction(to_text("op", name));
+  CallArguments call(op, shard, Py_Ellipsis, keywords);
+  const Backward backward{.incoming = call.views_of(incoming), .wrt = wrt};
+  nb::list gradients;
+  for (const Tensor& gradient : without_gil(
+           [&] { return group.sharded_gradients(op, call.x.view(), call.options, backward); })) {
+    gradients.append(call.x.destination().wrap(gradient));
+  }
+  return gradients;
+}
+
 std::vector<ir::DeviceIdIr> device_ids(const Group& group) {
   return {group.device_ids().begin(), group.device_ids().end()};
 }
@@ -176,6 +190,8 @@ void bind_group(nb::module_ module) {
       .def("run", run, "op"_a, "x"_a.none(), "out"_a.none(), "how"_a)
       .def("reduce_scatter", reduce_scatter, "x"_a.none(), "out"_a.none(), "how"_a)
       .def("all_gather", all_gather, "x"_a.none(), "out"_a.none())
+      .def("sharded_gradients", sharded_gradients, "op"_a, "shard"_a, "keywords"_a, "incoming"_a,
+           "wrt"_a)
       .def("reduce_sharded", reduce_sharded, "op"_a.none(), "shard"_a.none(), "axis"_a.none(),
            "keywords"_a);
   module.def("threads", threads, "devices"_a, "timeout"_a);

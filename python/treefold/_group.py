@@ -3,6 +3,7 @@
 import functools
 import importlib
 import numbers
+import sys
 from collections.abc import Callable, Sequence
 from types import EllipsisType
 from typing import Any, Literal, Self, TypeAlias, TypeVar, Unpack, cast
@@ -47,6 +48,18 @@ def _collective(method: _Method) -> _Method:
             raise
 
     return cast(_Method, call)
+
+
+def _autograd_for(*arrays: object) -> Any:
+    """The module that records collectives, if PyTorch wants the gradient of one of these."""
+    for x in arrays:
+        if getattr(x, "requires_grad", False) and sys.modules["torch"].is_grad_enabled():
+            return importlib.import_module("treefold._torch_collectives")
+    return None
+
+
+def _name_of(op: str | ir.ReduceOperation) -> str:
+    return op if isinstance(op, str) else op.name.lower()
 
 
 class Group:
@@ -198,7 +211,16 @@ class Group:
         algorithm: Forces how bytes move, which never changes a bit.
         """
         how = (op, order, accumulate, algorithm, numerics)
-        if not isinstance(x, list | tuple):
+        is_list = isinstance(x, list | tuple)
+        if out is None and (autograd := _autograd_for(*x) if is_list else _autograd_for(x)):
+            results = autograd.all_reduce(
+                self,
+                _name_of(op),
+                lambda xs: self._native.all_reduce(list(xs), [None] * len(xs), how),
+                x if is_list else [x],
+            )
+            return list(results) if is_list else results[0]
+        if not is_list:
             return self._native.all_reduce([x], [out], how)[0]
         if out is not None and not (isinstance(out, list | tuple) and len(out) == len(x)):
             raise ValueError(f"out must be a list of {len(x)} arrays, like the input")
@@ -232,12 +254,28 @@ class Group:
         numerics: int = 1,
     ) -> Array:
         """This rank's part of `all_reduce(x)`, whose first axis is cut into `size` equal parts."""
-        return self._native.reduce_scatter(x, out, (op, order, accumulate, "auto", numerics))
+        how = (op, order, accumulate, "auto", numerics)
+        if out is None and (autograd := _autograd_for(x)):
+            return autograd.reduce_scatter(
+                self, _name_of(op), lambda x: self._native.reduce_scatter(x, None, how), x
+            )
+        return self._native.reduce_scatter(x, out, how)
 
     @_collective
     def all_gather(self, x: Array, *, out: Array | None = None) -> Array:
         """The arrays of all ranks, joined along the first axis."""
+        if out is None and (autograd := _autograd_for(x)):
+            return autograd.all_gather(self, x)
         return self._native.all_gather(x, out)
+
+    def replicated(self, x: Array) -> Array:
+        """`x`, which all ranks hold alike and are about to use each in its own way.
+
+        Nothing is sent now, but its gradient is summed over the ranks. The input of a
+        column-parallel layer goes through this.
+        """
+        autograd = _autograd_for(x)
+        return autograd.replicated(self, x) if autograd else x
 
     @_collective
     @lists_options
@@ -250,7 +288,16 @@ class Group:
         "log_prob", count in the whole tensor; `where`, and the `other` of "dot", are cut like it.
         With `exact`, the ranks may share out the elements of each result in any way.
         """
+        if autograd := _autograd_for(shard, *options.values()):
+            given = dict(options) if axis is ... else {"axis": axis, **options}
+            return autograd.reduce_sharded(self, op, shard, given)
         return self._native.reduce_sharded(op, shard, axis, dict(options))
+
+    @_collective
+    def _sharded_gradients(
+        self, op: str, shard: Array, options: dict[str, Any], incoming: Any, wrt: list[str]
+    ) -> list[Array]:
+        return self._native.sharded_gradients(op, shard, options, incoming, wrt)
 
     def abort(self) -> None:
         """Gives up: later calls raise, and so do ranks that wait for this one in shared memory."""

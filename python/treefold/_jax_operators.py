@@ -166,7 +166,9 @@ def _jvp(
         for name, tangent in zip(names, tangents, strict=True)
         if not isinstance(tangent, ad.Zero) and jnp.issubdtype(tensors[name].dtype, jnp.floating)
     }
-    floats = [i for i, y in enumerate(results) if jnp.issubdtype(y.dtype, jnp.floating)]
+    floats = [
+        i for i in range(len(backward.incoming)) if jnp.issubdtype(results[i].dtype, jnp.floating)
+    ]
     changes = [_zero_tangent(y) for y in results]
     if wrt and floats:
         kept, settings = backward.keep(tensors, settings, everything)

@@ -107,7 +107,9 @@ class Backward(Operator):
         self.name, self.op = f"{operator.name}_gradients", operator.op
         self.forward = forward  # To run in place of `operator`. Its first results are the same.
         self.reads_input = info.reads_input
-        self.incoming = tuple(f"incoming{i}" for i in range(operator.most_results))
+        # The results that `forward` has only for this pass's sake have no gradient.
+        served = (op for op in OPS.values() if op.gradient and op.gradient.forward == forward.op)
+        self.incoming = tuple(f"incoming{i}" for i in range(min(len(op.results) for op in served)))
         self.saved = tuple(f"result{i}" for i in range(forward.most_results) if info.reads_results)
         self.tensors = (*self.incoming, *self.saved, *operator.tensors)
         self.settings = ("wrt", "x_shape", "x_dtype", *operator.settings)

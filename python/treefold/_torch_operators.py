@@ -251,6 +251,7 @@ class Treefold(torch.autograd.Function):
             ctx.kept = list(kept)
             ctx.save_for_backward(*kept.values())
             ctx.set_materialize_grads(False)
+            ctx.mark_non_differentiable(*results[len(backward.incoming) : operator.most_results])
         return results[: operator.most_results]
 
     @staticmethod
@@ -262,7 +263,7 @@ class Treefold(torch.autograd.Function):
                 "Treefold computes first derivatives only"
             )
         given = {
-            name: g for name, g in zip(backward.incoming, incoming, strict=True) if g is not None
+            name: g for name, g in zip(backward.incoming, incoming, strict=False) if g is not None
         }
         needs = zip(ctx.names, ctx.needs_input_grad[1:], strict=True)
         wrt = [name for name, is_needed in needs if is_needed]

@@ -43,4 +43,16 @@ std::vector<Record> gather_records(Exchange& exchange, const Record& own) {
 std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const TensorView& shard,
                                    const ReduceOptions& options);
 
+std::vector<Tensor> sharded_gradients(Exchange& exchange, Reduction op, const TensorView& shard,
+                                      ReduceOptions options, const Backward& backward);
+
+struct WholeRows {
+  std::int64_t own_first;  ///< The position at which this rank's shard starts.
+  std::int64_t length;
+  std::vector<Tensor> outputs;  ///< None if the rows are empty.
+};
+
+/// Compares the ranks' shards, and runs the graph of their call, if that has outputs.
+WholeRows fold_whole_rows(Exchange& exchange, const runtime::BoundShard& piece);
+
 }  // namespace treefold::collective

@@ -17,8 +17,13 @@ std::uint64_t mix(std::uint64_t digest, std::int64_t value) {
 }  // namespace
 
 std::string_view to_string(Collective collective) {
-  constexpr std::array names{"all_reduce",     "reduce_scatter", "all_gather",
-                             "reduce_sharded", "run_as_rank",    "all_reduce of exact sums",
+  constexpr std::array names{"all_reduce",
+                             "reduce_scatter",
+                             "all_gather",
+                             "reduce_sharded",
+                             "sharded_gradients",
+                             "run_as_rank",
+                             "all_reduce of exact sums",
                              "refuse"};
   return names.at(static_cast<std::size_t>(collective));
 }

@@ -17,6 +17,7 @@ enum class Collective : std::uint8_t {
   ReduceScatter,
   AllGather,
   ReduceSharded,
+  ShardedGradients,
   RunProgram,
   AllReduceExactSums,
   Unknown,  ///< The caller failed before it could make a call; see `Group::refuse`.
@@ -48,7 +49,9 @@ struct CallHeader {
   /// and the first two digests, and compares those itself.
   CallHeader common() const {
     CallHeader header = *this;
-    if (collective != Collective::ReduceSharded) return header;
+    if (collective != Collective::ReduceSharded && collective != Collective::ShardedGradients) {
+      return header;
+    }
     header.size = 0;
     header.shapes_digest = header.types_digest = 0;
     return header;

@@ -161,6 +161,15 @@ void Group::all_gather(const TensorView& x, const TensorView& out, Stream stream
   });
 }
 
+std::vector<Tensor> Group::sharded_gradients(Reduction op, const TensorView& shard,
+                                             const ReduceOptions& options,
+                                             const Backward& backward) {
+  const auto body = [&](Exchange& exchange) {
+    return collective::sharded_gradients(exchange, op, shard, options, backward);
+  };
+  return Exchange::run(*impl_, Collective::ShardedGradients, options.stream, body);
+}
+
 std::vector<Tensor> Group::reduce_sharded(Reduction op, const TensorView& shard,
                                           const ReduceOptions& options) {
   return Exchange::run(*impl_, Collective::ReduceSharded, options.stream, [&](Exchange& exchange) {

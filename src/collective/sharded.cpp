@@ -30,7 +30,8 @@ std::uint64_t digest_of(std::span<const std::byte> bytes) {
 struct ShardedPlan {
   explicit ShardedPlan(runtime::Shard checked)
       : shard(std::move(checked)), header_digest(digest_of(shard.header.bytes())) {
-    if (!shard.exact) graph.emplace(shard.call.graph, shard.call.shape, shard.call.reduced);
+    if (shard.exact || shard.call.graph.outputs().empty()) return;
+    graph.emplace(shard.call.graph, shard.call.shape, shard.call.reduced);
   }
 
   runtime::Shard shard;
@@ -148,24 +149,22 @@ void merge_across(Exchange& exchange, const PartialFold& own, Device device,
   }
 }
 
-/// Gives nothing if every shard is empty.
-std::vector<Tensor> fold_across(Exchange& exchange, const ShardedPlan& plan,
-                                const BoundShard& piece) {
+WholeRows fold_across(Exchange& exchange, const ShardedPlan& plan, const BoundShard& piece) {
   const std::vector<PieceRange> ranges =
       ranges_of(plan.shard.header, check_shards(exchange, plan), exchange.info().size);
   const std::int64_t total = ranges.back().end();
-  if (total == 0) return {};
+  const std::int64_t first = ranges[exchange.info().rank].first;
+  if (total == 0 || !plan.graph) return {first, total, {}};
 
   const auto fold_all = [&](const FoldRound& round, std::span<const Tensor> earlier) {
-    PartialFold own(round, piece.execution, {ranges[exchange.info().rank].first, 0, total},
-                    earlier);
+    PartialFold own(round, piece.execution, {first, 0, total}, earlier);
     piece.append_to(own);
     PartialFold whole(round, piece.execution, {0, 0, total}, earlier);
     merge_across(exchange, own, piece.execution.device, ranges, whole);
     return whole;
   };
   // Every rank finishes the same states, so all or none see an alarm.
-  return plan.graph->run(piece.inputs, exchange.stream(), std::cref(fold_all));
+  return {first, total, plan.graph->run(piece.inputs, exchange.stream(), std::cref(fold_all))};
 }
 
 std::vector<Tensor> sum_exactly_across(Exchange& exchange, const ShardedPlan& plan,
@@ -181,6 +180,13 @@ std::vector<Tensor> sum_exactly_across(Exchange& exchange, const ShardedPlan& pl
 }
 
 }  // namespace
+
+WholeRows fold_whole_rows(Exchange& exchange, const BoundShard& piece) {
+  const ShardedPlan plan(piece.shard);
+  exchange.header().size = plan.shard.length;
+  exchange.header().shapes_digest = plan.header_digest;
+  return fold_across(exchange, plan, piece);
+}
 
 std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const TensorView& shard,
                                    const ReduceOptions& options) {
@@ -199,9 +205,9 @@ std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const Tenso
   header.shapes_digest = plan->header_digest;
   header.types_digest = digest_of_ids(piece, options);
 
-  std::vector<Tensor> results =
-      delivered((plan->graph ? fold_across : sum_exactly_across)(exchange, *plan, piece),
-                plan->shard.header, shard.device, exchange.stream());
+  std::vector<Tensor> results = delivered(plan->graph ? fold_across(exchange, *plan, piece).outputs
+                                                      : sum_exactly_across(exchange, *plan, piece),
+                                          plan->shard.header, shard.device, exchange.stream());
   exchange.finish();
   return results.empty() ? reduce(op, shard, options) : std::move(results);
 }

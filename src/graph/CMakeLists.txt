@@ -13,4 +13,5 @@ target_sources(treefold PRIVATE
   segment_task.cpp
   split.cpp
   topk_task.cpp
+  two_way_task.cpp
 )

@@ -11,6 +11,7 @@
 #include "graph/segment_task.hpp"
 #include "graph/task.hpp"
 #include "graph/topk_task.hpp"
+#include "graph/two_way_task.hpp"
 
 namespace treefold::graph {
 
@@ -27,7 +28,7 @@ auto visit_among(const Task& task, const auto& visit) {
 /// Calls `visit` with the task as its own type.
 auto visit_kind(const Task& task, const auto& visit) {
   return visit_among<FoldTask, ScanTask, SegmentTask, TopKTask, MatmulTask, AttentionTask,
-                     IndexTask, ExactSumTask>(task, visit);
+                     IndexTask, TwoWayTask, ExactSumTask>(task, visit);
 }
 
 }  // namespace treefold::graph

@@ -142,6 +142,9 @@ graph::Task make_attention(const Call& call, std::span<const TensorView> results
 }
 
 void add_attention_gradients(BackwardPass& pass) {
+  if (pass.incoming(1)) {
+    fail(ErrorKind::InvalidArgument, "gradients of attention_forward: its statistics have none");
+  }
   const TensorView& q = pass.x();
   ReduceOptions options = pass.options();
   options.gradient = pass.converted(pass.incoming().value(), q.dtype);
@@ -177,7 +180,7 @@ OpRow attention_row(Reduction id, std::string_view name, std::vector<std::string
                    .keywords = {},
                    .results = std::move(results),
                    .result_shape = ResultShape::Own},
-          .gradient = id == Reduction::Attention ? &attention_gradient : nullptr,
+          .gradient = pass_of(id) == AttentionPass::Forward ? &attention_gradient : nullptr,
           .kernel = {check_attention, make_attention}};
 }
 

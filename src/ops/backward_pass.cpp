@@ -128,7 +128,8 @@ void BackwardPass::check_wanted() {
   }
 }
 
-void BackwardPass::differentiate() {
+void BackwardPass::differentiate(std::function<bool(const graph::Task&)> can_run) {
+  can_run_ = std::move(can_run);
   const auto is_empty = [](const TensorSpec& result) { return result.bytes() == 0; };
   if (std::ranges::none_of(backward_.incoming, &std::optional<TensorView>::has_value) ||
       std::ranges::all_of(call_.results, is_empty) || element_count(call_.shape) == 0) {
@@ -169,6 +170,12 @@ void BackwardPass::add(const graph::Graph& graph, const Dims& shape, AxisSet red
                        std::vector<TensorView> operands) {
   graph::Task task = graph::make_fold_task(graph, shape, reduced, operands);
   steps_.push_back({std::move(task), std::move(operands)});
+}
+
+bool BackwardPass::add_if_possible(graph::Task task, std::vector<TensorView> operands) {
+  if (!can_run_(task)) return false;
+  steps_.push_back({std::move(task), std::move(operands), /*is_tunable=*/false});
+  return true;
 }
 
 std::vector<TensorView> BackwardPass::run(Reduction op, const TensorView& x,

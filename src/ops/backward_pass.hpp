@@ -37,8 +37,8 @@ class BackwardPass {
   BackwardPass(Reduction op, const TensorView& x, const ReduceOptions& options,
                const Backward& backward);
 
-  /// Adds the steps of the op's rule.
-  void differentiate();
+  /// Adds the steps of the op's rule. `can_run` says whether the device has a schedule for a task.
+  void differentiate(std::function<bool(const graph::Task&)> can_run);
 
   // ---- What rules read ----
 
@@ -63,6 +63,9 @@ class BackwardPass {
 
   void add(const graph::Graph& graph, const Dims& shape, AxisSet reduced,
            std::vector<TensorView> operands);
+
+  /// For a task that only saves time. Returns whether the device can run it, and so it was added.
+  bool add_if_possible(graph::Task task, std::vector<TensorView> operands);
 
   /// Runs an op. Its results are `options.out`, or else temporaries.
   std::vector<TensorView> run(Reduction op, const TensorView& x, ReduceOptions options);
@@ -108,6 +111,7 @@ class BackwardPass {
   Call call_;
   std::vector<TensorSpec> gradients_;
   std::map<std::string_view, TensorView> wanted_;
+  std::function<bool(const graph::Task&)> can_run_;
   std::vector<Step> steps_;
   int buffers_ = 0;
   std::int64_t temporary_bytes_ = 0;

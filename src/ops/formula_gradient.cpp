@@ -4,11 +4,13 @@
 // that has an element for every position. The gradient of one that was broadcast, such as a norm
 // layer's weight, is a sum along other axes, and so takes a task of its own. That task cannot fold
 // rows, so the first one stores the few values per row that it needs, such as the row's mean.
+// Where a device can, a two-way task does the work of both.
 #include "ops/formula_gradient.hpp"
 
 #include <algorithm>
 #include <set>
 
+#include "graph/two_way_task.hpp"
 #include "ops/backward_pass.hpp"
 
 namespace treefold::ops {
@@ -58,12 +60,28 @@ void add_sums(BackwardPass& pass, const Graph& source, const std::map<Value, Ten
   pass.add(graph, domain, axes, std::move(operands));
 }
 
+/// `graph` has its direct outputs. Returns whether the device can sum the rest in the same task.
+bool add_two_way_task(BackwardPass& pass, Graph graph, std::vector<TensorView> operands,
+                      const Sums& sums) {
+  for (const Value terms : sums.terms) graph.output(terms, Scope::Element);
+  operands.insert(operands.end(), sums.gradients.begin(), sums.gradients.end());
+  const auto task = graph::make_two_way_task(graph, pass.call().shape, pass.call().reduced,
+                                             operands, static_cast<int>(sums.terms.size()));
+  return task && pass.add_if_possible(*task, std::move(operands));
+}
+
 }  // namespace
 
 std::vector<Value> GradientGraph::roots() const {
   std::vector<Value> values;
   for (const auto& [name, value] : gradients) values.push_back(value);
   return values;
+}
+
+std::map<Value, TensorView> GradientGraph::known_inputs() const {
+  std::map<Value, TensorView> known;
+  for (std::size_t i = 0; i < inputs.size(); ++i) known[graph.inputs()[i]] = inputs[i];
+  return known;
 }
 
 GradientGraph gradient_graph(const Call& call, const ReduceOptions& options,
@@ -112,9 +130,9 @@ PartOfGraph part_of(const Graph& source, const std::vector<Value>& roots,
 
 void add_formula_steps(BackwardPass& pass) {
   const Call& call = pass.call();
-  auto [graph, operands, gradients] = gradient_graph(call, pass.options(), pass.backward());
-  std::map<Value, TensorView> known;
-  for (std::size_t i = 0; i < operands.size(); ++i) known[graph.inputs()[i]] = operands[i];
+  GradientGraph formula = gradient_graph(call, pass.options(), pass.backward());
+  std::map<Value, TensorView> known = formula.known_inputs();
+  auto& [graph, operands, gradients] = formula;
 
   std::vector<Sums> groups;
   for (const auto& [name, value] : gradients) {
@@ -132,6 +150,10 @@ void add_formula_steps(BackwardPass& pass) {
     sums.gradients.push_back(view);
   }
 
+  if (groups.size() == 1 && !graph.outputs().empty() &&
+      add_two_way_task(pass, graph, operands, groups[0])) {
+    return;
+  }
   const Dims rows = reduced_shape(call.shape, call.reduced, /*keepdims=*/true);
   for (const Sums& sums : groups) {
     for (const Value value : row_values_behind(graph, sums.terms)) {

@@ -19,6 +19,7 @@ struct GradientGraph {
   std::map<std::string_view, graph::Value> gradients;  ///< The wanted ones, in the accumulator.
 
   std::vector<graph::Value> roots() const;
+  std::map<graph::Value, TensorView> known_inputs() const;
 };
 
 /// For a checked call of an op whose rule has a formula.

@@ -7,7 +7,7 @@ namespace treefold::ops {
 /// Calls `visit(info, value)` for each option that differs from its default.
 template <typename Options, typename Visit>
 void for_each_given_option(const Options& options, Visit visit) {
-  const Options defaults;
+  static const Options defaults;  // Making them anew would be a tenth of a small call.
   const auto visit_if_given = [&](const OptionInfo& option, const auto& field, const auto& usual) {
     if constexpr (requires { field.has_value(); }) {
       if (field) visit(option, *field);

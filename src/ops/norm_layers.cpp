@@ -17,6 +17,9 @@ namespace {
 
 using graph::Combiner;
 
+constexpr double rms_eps = 1e-6;
+constexpr double layer_eps = 1e-5;
+
 double checked_eps(const Decomposer& op, double usual) {
   const double eps = op.options().eps.value_or(usual);
   if (!(eps >= 0)) fail(ErrorKind::InvalidArgument, "`eps` must be at least 0, not {}", eps);
@@ -85,14 +88,24 @@ Terms finish_layer(const Decomposer& op, const Normalized& row) {
   return {op.real_result(select_rarely(is_large, careful, usual))};
 }
 
+/// The mean of `h` times the normalised row. With x in place of that, the sum need not wait for the
+/// row's statistics, which saves a pass. But it can overflow, and where `eps` lets `r` be large,
+/// products that underflow would matter.
+Term projection(const Decomposer& op, const Normalized& row, Term h, double eps) {
+  const auto careful = [&] { return op.mean(h * row.value()); };
+  if (eps < 0x1p-40) return careful();
+  const Term quick = op.mean(h * (row.down ? row.x * *row.down : row.x)) * row.r;
+  return select_rarely(!is_finite(quick), careful(), quick);
+}
+
 /// With h for the gradient of the normalised row y, that of the input is h less its parts along y
-/// and, if the row `is_centered`, along the constant row, times the slope. These sums use y, not x,
-/// since y is near 1 whatever the row's size.
-Gradients layer_gradients(const Differentiator& op, const Normalized& row, bool is_centered) {
+/// and, if the row `is_centered`, along the constant row, times the slope.
+Gradients layer_gradients(const Differentiator& op, const Normalized& row, double eps,
+                          bool is_centered) {
   const Term y = row.value();
   const auto weight = op.tensor("weight");
   const Term h = weight ? op.incoming() * op.real(*weight) : op.incoming();
-  const Term along_y = y * op.mean(h * y);
+  const Term along_y = y * projection(op, row, h, eps);
   const Term sloped = ((is_centered ? h - op.mean(h) : h) - along_y) * row.slope;
   return {{"x", row.scale ? sloped * *row.scale : sloped},
           {"weight", op.incoming() * y},
@@ -100,7 +113,7 @@ Gradients layer_gradients(const Differentiator& op, const Normalized& row, bool 
 }
 
 Normalized by_root_mean_square(const Decomposer& op) {
-  const double given_eps = checked_eps(op, 1e-6);
+  const double given_eps = checked_eps(op, rms_eps);
   const Term eps = op.real_option("eps", given_eps);
   const Term x = op.real(op.x());
   const Term padded = op.mean(square(x)) + eps;
@@ -121,7 +134,8 @@ Normalized by_root_mean_square(const Decomposer& op) {
 Terms rms_norm(Decomposer& op) { return finish_layer(op, by_root_mean_square(op)); }
 
 Gradients rms_norm_gradient(const Differentiator& op) {
-  return layer_gradients(op, by_root_mean_square(op), /*is_centered=*/false);
+  return layer_gradients(op, by_root_mean_square(op), checked_eps(op, rms_eps),
+                         /*is_centered=*/false);
 }
 
 /// What `layer_norm` subtracts from a row, and then multiplies it by.
@@ -168,7 +182,7 @@ Correction correction_for(const Decomposer& op, Term x, double given_eps) {
 }
 
 Normalized by_deviation(const Decomposer& op) {
-  const double given_eps = checked_eps(op, 1e-5);
+  const double given_eps = checked_eps(op, layer_eps);
   const Term x = op.real(op.x());
   const auto [is_needed, shift, scale] = correction_for(op, x, given_eps);
   const Term corrected = (x - shift) * scale;
@@ -190,7 +204,7 @@ Normalized by_deviation(const Decomposer& op) {
 Terms layer_norm(Decomposer& op) { return finish_layer(op, by_deviation(op)); }
 
 Gradients layer_norm_gradient(const Differentiator& op) {
-  return layer_gradients(op, by_deviation(op), /*is_centered=*/true);
+  return layer_gradients(op, by_deviation(op), checked_eps(op, layer_eps), /*is_centered=*/true);
 }
 
 }  // namespace

@@ -24,9 +24,8 @@ class SegmentSteps {
         axis_(std::countr_zero(call_.reduced.to_ulong())),
         ids_(pass.temporary({DType::Int64, {call_.shape[axis_]}})) {
     find_ids();
-    for (std::size_t i = 0; i < formula_.inputs.size(); ++i) {
-      const graph::Value input = formula_.graph.inputs()[i];
-      (is_per_segment(input) ? per_segment_ : per_element_)[input] = formula_.inputs[i];
+    for (const auto& [input, view] : formula_.known_inputs()) {
+      (is_per_segment(input) ? per_segment_ : per_element_)[input] = view;
     }
     const std::vector<graph::Value> roots = formula_.roots();
     needed_ = formula_.graph.needed_by(roots, /*through_folds=*/true);

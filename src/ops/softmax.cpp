@@ -2,6 +2,8 @@
 //
 // Gradients find both again, so nothing of the row's size is kept for them. Only that of `softmax`
 // reads the result instead, which the next layer of a network usually keeps anyway.
+#include <functional>
+
 #include "core/fail.hpp"
 #include "ops/gradient_rule.hpp"
 #include "ops/table.hpp"
@@ -101,17 +103,20 @@ Term at_least_single(const Decomposer& op, Term value) {
   return op.result(value, is_wide ? DType::Float64 : DType::Float32);
 }
 
-/// The gradient of the logits, given that of the chosen log-probability.
-Term chosen_gradient(const Differentiator& op, Term incoming) {
-  const Term factor = nan_unless_id_fits(op, over_temperature(op, incoming));
-  return select(equal(op.position(), id_of(op)), factor, factor.like(0)) -
-         Softmax(op).times(factor);
+/// The gradient of the logits, given that of the chosen log-probability. `cleared(value)` makes it
+/// 0 in rows that do not count, whatever they hold.
+template <typename Clear>
+Term chosen_gradient(const Decomposer& op, Term incoming, Clear cleared) {
+  const Softmax row(op);
+  const Term factor = cleared(nan_unless_id_fits(op, over_temperature(op, incoming)));
+  return cleared(row.exponentials) * cleared(factor * -1 / row.normalizer()) +
+         select(equal(op.position(), id_of(op)), factor, factor.like(0));
 }
 
 Terms log_prob(Decomposer& op) { return {at_least_single(op, chosen_log_prob(op))}; }
 
 Gradients log_prob_gradient(const Differentiator& op) {
-  return {{"x", chosen_gradient(op, op.incoming())}};
+  return {{"x", chosen_gradient(op, op.incoming(), std::identity())}};
 }
 
 Terms cross_entropy(Decomposer& op) {
@@ -120,7 +125,8 @@ Terms cross_entropy(Decomposer& op) {
 }
 
 Gradients cross_entropy_gradient(const Differentiator& op) {
-  return {{"x", zero_if_ignored(op, chosen_gradient(op, op.incoming() * -1))}};
+  const auto cleared = [&](Term value) { return zero_if_ignored(op, value); };
+  return {{"x", chosen_gradient(op, op.incoming() * -1, cleared)}};
 }
 
 }  // namespace

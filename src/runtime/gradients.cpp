@@ -4,6 +4,7 @@
 #include "core/fail.hpp"
 #include "core/memory.hpp"
 #include "ops/backward_pass.hpp"
+#include "runtime/devices.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/plan_cache.hpp"
 #include "runtime/transfer.hpp"
@@ -32,10 +33,13 @@ std::shared_ptr<const runtime::Steps> plan_backward(Reduction op, const TensorVi
          to_string(x.device), to_string(view.device));
   });
   if (!reads_input(op, options, backward)) inputs[0].shape = {0};  // It then needs no address.
-  pass.differentiate();
 
   runtime::ExecutionOptions execution = runtime::execution_of(options, x.device);
   execution.op = "gradient";
+  pass.differentiate([&](const graph::Task& task) {
+    const backend::Backend& backend = runtime::backend_for(execution.device);
+    return backend.schedule(task, {.strategy = options.strategy}).has_value();
+  });
   auto steps =
       std::make_shared<runtime::Steps>(execution.device, inputs, pass.gradients(),
                                        runtime::Steps::Alignment::Any, pass.temporary_bytes());

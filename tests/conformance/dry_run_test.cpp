@@ -6,6 +6,7 @@
 #include <random>
 
 #include "backend/cuda/cuda.hpp"
+#include "core/memory.hpp"
 #include "kinds.hpp"
 #include "parallel_for.hpp"
 #include "runtime/devices.hpp"
@@ -39,17 +40,18 @@ class DryDriver final : public gpu::Driver {
  public:
   /// Installs one that passes each kernel's source and entry to `inspect`.
   using Inspect = std::function<void(const std::string&, const std::string&)>;
-  static Device install(Inspect inspect) {
+  static Device install(Inspect inspect, bool has_wgmma = false) {
     static int next_index = 63;
     auto driver = std::make_unique<DryDriver>();
     driver->inspect_ = std::move(inspect);
+    driver->capabilities_.has_wgmma = has_wgmma;
     const Device device = driver->info_.device = {DeviceKind::Cuda, next_index++};
     runtime::install_backend(device, gpu::make_backend(std::move(driver)));
     return device;
   }
 
   const DeviceInfo& info() const override { return info_; }
-  const gpu::Capabilities& capabilities() const override { return h100; }
+  const gpu::Capabilities& capabilities() const override { return capabilities_; }
 
   std::shared_ptr<const gpu::Kernel> compile(const std::string& source,
                                              const std::string& entry) override {
@@ -67,6 +69,7 @@ class DryDriver final : public gpu::Driver {
   [[noreturn]] static void cannot_run() { throw std::logic_error("a plan must only launch"); }
 
   Inspect inspect_;
+  gpu::Capabilities capabilities_ = h100;
   DeviceInfo info_{.name = "H100",
                    .architecture = "sm_90",
                    .compute_units = 132,
@@ -138,13 +141,18 @@ void expect_sound(const Case& test_case, Device device) {
   }
 }
 
-TEST(DryRun, NvrtcCompilesASpreadOfTasks) {
+bool lacks_nvrtc() {
   try {
     cuda::compile_cubin("", "sm_90");
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::Unavailable && may_skip()) GTEST_SKIP() << error.what();
+    if (error.kind() == ErrorKind::Unavailable && may_skip()) return true;
     throw;
   }
+  return false;
+}
+
+TEST(DryRun, NvrtcCompilesASpreadOfTasks) {
+  if (lacks_nvrtc()) GTEST_SKIP() << "no NVRTC";
   static std::atomic<std::size_t> kernels;
   const Device device = DryDriver::install([](const std::string& source, const std::string& entry) {
     EXPECT_NE(cuda::compile_cubin(source, "sm_90").find(entry), std::string::npos);
@@ -153,6 +161,27 @@ TEST(DryRun, NvrtcCompilesASpreadOfTasks) {
   const std::vector<Case> cases = spread();
   parallel_for(cases.size(), [&](std::size_t i) { expect_sound(cases[i], device); });
   EXPECT_GE(kernels, cases.size());
+}
+
+TEST(DryRun, ANormLayersBackwardPassIsOneKernelAndAMerge) {
+  if (lacks_nvrtc()) GTEST_SKIP() << "no NVRTC";
+  static std::atomic<int> kernels;
+  const auto compile = [](const std::string& source, const std::string& entry) {
+    EXPECT_NE(cuda::compile_cubin(source, "sm_90").find(entry), std::string::npos);
+    ++kernels;
+  };
+  const Device device = DryDriver::install(compile, /*has_wgmma=*/true);
+  auto next = [&, gib = std::int64_t{0}](const Dims& shape) mutable {
+    return TensorView::contiguous(advance(nullptr, ++gib << 30), DType::BFloat16, shape, device);
+  };
+  const auto lend = [&](std::span<const TensorSpec>, std::size_t) {
+    return CallMemory{.workspace = {nullptr, TensorView{advance(nullptr, 1LL << 40)}}};
+  };
+  const Dims shape{16'001, 4096};
+  gradients(Reduction::RmsNorm, next(shape),
+            {.weight = next({4096}), .out = {next(shape), next({4096})}, .tune = TuneMode::Off},
+            {.incoming = {next(shape)}, .wrt = {"x", "weight"}}, lend);
+  EXPECT_EQ(kernels, 2);
 }
 
 TEST(DryRun, ModestColumnsTakeOneLaunch) {

@@ -8,7 +8,7 @@ import pytest
 
 import treefold
 from gradient_cases import CASES, IDS, MASK, Case
-from support import assert_same_bits, normal
+from support import assert_same_bits, need_cuda, normal
 from treefold._declarations import OPS
 
 INF, NAN = np.inf, np.nan
@@ -22,8 +22,8 @@ def gradient(op, x, incoming=1, dtype="float32", **options):
 
 
 def test_every_op_with_a_gradient_has_a_case():
-    constant = {"any", "all", "argmin", "argmax", "count_nonzero"}
-    assert {case.op for case in CASES} | constant == {name for name in OPS if OPS[name].gradient}
+    others = {"any", "all", "argmin", "argmax", "count_nonzero", "attention_forward"}
+    assert {case.op for case in CASES} | others == {name for name in OPS if OPS[name].gradient}
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -76,8 +76,8 @@ GOLDEN = {
     "dot": "ba9cc9604c02",
     "log_prob": "4a7f35af4f5c",
     "cross_entropy": "f9b638ed961c",
-    "rms_norm": "f6ea6b18fa1e",
-    "layer_norm": "7855263f4aa8",
+    "rms_norm": "ccd05d6adc91",
+    "layer_norm": "490768fa47ce",
     "matmul": "d63b76a4d22b",
     "topk": "20649834c423",
     "cumsum": "cb2310ea4e6b",
@@ -107,6 +107,26 @@ def test_other_devices_give_the_same_bits(device):
     for case in CASES if device.startswith("cuda") else few:
         inputs = case.inputs()
         assert_same_bits(case.gradients(inputs, device=device), case.gradients(inputs))
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "dtype"),
+    [
+        ("rms_norm", (4099, 1280), ml_dtypes.bfloat16),
+        ("layer_norm", (2, 1024, 4096), np.float16),
+        ("layer_norm", (1501, 8192), ml_dtypes.bfloat16),
+        ("layer_norm", (9000, 384), np.float32),
+    ],
+)
+def test_a_gpu_sums_the_weights_gradient_on_the_way_with_the_same_bits(op, shape, dtype):
+    need_cuda("numpy")
+    weights = {"weight": shape[-1:]} | ({"bias": shape[-1:]} if op == "layer_norm" else {})
+    case = Case(op, {}, {"x": shape, **weights})
+    inputs = case.inputs(dtype)
+    rows = inputs[0].reshape(-1, shape[-1])
+    rows[5] = 0.1
+    rows[-1] *= dtype(ml_dtypes.finfo(dtype).max / 8)
+    assert_same_bits(case.gradients(inputs, device="cuda"), case.gradients(inputs))
 
 
 def test_ties_share_the_gradient_unless_an_index_is_returned():

@@ -68,6 +68,13 @@ std::unique_ptr<backend::Executable> executable_for(const graph::FoldTask& task,
   });
 }
 
+/// It has no schedule here, so two fold tasks do its work.
+std::unique_ptr<backend::Executable> executable_for(const graph::TwoWayTask& /*task*/,
+                                                    const TuningConfig& /*config*/,
+                                                    const InstructionSet& /*isa*/) {
+  return nullptr;
+}
+
 std::unique_ptr<backend::Executable> executable_for(const graph::Task& task,
                                                     const TuningConfig& config) {
   return graph::visit_kind(
@@ -91,7 +98,8 @@ class CpuBackend final : public backend::Backend {
   std::optional<backend::Schedule> schedule(const graph::Task& task,
                                             const TuningConfig& config) const override {
     if (config.lanes != 0 || config.loads > largest_tile_kib) return std::nullopt;
-    return executable_for(task, config)->schedule();
+    const auto executable = executable_for(task, config);
+    return executable ? std::optional(executable->schedule()) : std::nullopt;
   }
 
   std::unique_ptr<backend::Executable> compile(const graph::Task& task,

@@ -2,6 +2,7 @@ target_sources(treefold PRIVATE
   backend.cpp
   cluster_fallback.cpp
   fold.cpp
+  two_way.cpp
   codegen/expressions.cpp
   attention/attention.cpp
   attention/executable.cpp

@@ -18,6 +18,7 @@
 #include "backend/gpu/schedule/launches.hpp"
 #include "backend/gpu/segments/segments.hpp"
 #include "backend/gpu/topk/topk.hpp"
+#include "backend/gpu/two_way.hpp"
 #include "core/hash.hpp"
 #include "graph/task_kinds.hpp"
 

@@ -46,7 +46,8 @@ class Reduce final : public backend::Executable {
           steps_.emplace_back(Step{.launch = {.blocks = spec.schedule.blocks(spec.task.layout),
                                               .threads = spec.schedule.threads(),
                                               .cluster = spec.schedule.cluster,
-                                              .overlaps_previous = spec.follows},
+                                              .overlaps_previous = spec.follows,
+                                              .shared_bytes = spec.schedule.counter_bytes()},
                                    .parameters = make_parameters(spec)});
       const std::vector<bool> used = graph::used_operands(spec.task.graph);
       for (std::size_t i = 0; i < used.size(); ++i) {
@@ -141,6 +142,10 @@ void check_float64(const graph::Graph& graph, const DeviceInfo& device) {
 std::optional<backend::Schedule> schedule_task(const Driver& driver, const graph::FoldTask& task,
                                                const backend::TuningConfig& config) {
   return describe(launches_for(driver, task, config), config);
+}
+
+std::unique_ptr<backend::Executable> compile_launches(Driver& driver, const Launches& launches) {
+  return std::make_unique<Reduce>(driver, launches, describe(launches, {}));
 }
 
 std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::FoldTask& task,

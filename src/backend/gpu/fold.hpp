@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backend/gpu/driver.hpp"
+#include "backend/gpu/schedule/launches.hpp"
 
 namespace treefold::gpu {
 
@@ -15,5 +16,8 @@ std::optional<backend::Schedule> schedule_task(const Driver& driver, const graph
 
 std::unique_ptr<backend::Executable> compile_task(Driver& driver, const graph::FoldTask& task,
                                                   const backend::TuningConfig& config);
+
+/// For launches that were planned elsewhere, and have no clusters.
+std::unique_ptr<backend::Executable> compile_launches(Driver& driver, const Launches& launches);
 
 }  // namespace treefold::gpu

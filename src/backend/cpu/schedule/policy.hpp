@@ -293,6 +293,8 @@ inline constexpr CopyPolicy copy_policy{};
 
 /// The files of tile/.
 struct TileCodePolicy {
+  int min_chosen_line =
+      256;  ///< In shorter lines, a select for each element beats a call for each line.
   int worth_keeping = 16;  ///< A value of fewer cycles for each packet is computed again instead.
   std::int64_t colliding_stride = 16 * cache_line;  ///< Such lines of a buffer are padded.
 

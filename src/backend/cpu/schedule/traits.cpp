@@ -17,12 +17,18 @@ Access access_to(const graph::FoldTask& task, int operand, const InstructionSet&
   return {task.layout, operand, task.graph.operand_type(operand), isa};
 }
 
+int main_output(const graph::Graph& graph) {
+  int operand = graph.operand_count() - 1;
+  while (graph.has_element_output() && graph.operand_scope(operand) == graph::Scope::Row) --operand;
+  return operand;
+}
+
 }  // namespace
 
 TaskTraits::TaskTraits(const graph::FoldTask& task, const backend::TuningConfig& config,
                        const InstructionSet& isa)
     : main(access_to(task, task.layout.main, isa)),
-      result(access_to(task, task.graph.operand_count() - 1, isa)),
+      result(access_to(task, main_output(task.graph), isa)),
       rows(task.layout.rows),
       length(task.layout.length),
       is_forced_to_share(config.strategy && config.strategy->shared),

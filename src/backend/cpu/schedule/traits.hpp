@@ -18,7 +18,7 @@ struct TaskTraits {
   std::int64_t scratch_allowance() const;
 
   Access main;
-  Access result;  ///< The last output.
+  Access result;  ///< The last output; of element scope, if any is.
   std::int64_t rows;
   std::int64_t length;
   bool is_forced_to_share;

@@ -99,6 +99,10 @@ class Chainer {
            slots_[slot].storage != Slot::Storage::Kept;
   }
 
+  std::size_t links_continued(int slot) const {
+    return can_continue(slot) ? makers_[slot]->links.size() : 0;
+  }
+
   /// A link that reads `slot`. Links widen 16-bit floats themselves, so it reads past a widening
   /// cast, which is dropped once nothing else reads it.
   Link operand(Link::Action action, int slot) {
@@ -139,7 +143,7 @@ class Chainer {
         break;
       case Op::Add:
       case Op::Mul:
-        if (can_continue(b) && !can_continue(a)) std::swap(a, b);
+        if (links_continued(b) > links_continued(a)) std::swap(a, b);
         links = start_from(a);
         links.push_back(operand(step.op == Op::Add ? Link::Action::Add : Link::Action::Mul, b));
         break;

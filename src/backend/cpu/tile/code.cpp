@@ -148,6 +148,8 @@ std::string to_string(const Step& step, const TileCode& code) {
     case Action::Broadcast: return define("broadcast");
     case Action::Alarm: return "alarm if" + args;
     case Action::Position: return define("position");
+    case Action::Choose: return define("choose lines");
+    case Action::Pick: return define("pick");
     case Action::Fold:
       return fmt::format("fold{} to its {}", args, code.stacks[step.index].fold.name);
     case Action::Scan:

@@ -49,6 +49,8 @@ struct Step {
     Store,       ///< Copies `in[0]` to output `index` unless it is there already.
     Map,         ///< Applies `kernel`.
     Chain,       ///< Runs `links`.
+    Choose,      ///< Copies each line of `in[1]` if `in[0]` is true there, and else of `in[2]`.
+    Pick,        ///< Copies `in[2]`, but takes from `in[1]` the position that `in[0]` names.
     Broadcast,   ///< Makes each row's value of `in[0]` a line of `out`.
     Position,    ///< Numbers the positions.
     Fold,        ///< Adds the tile to fold `index`.

@@ -17,6 +17,7 @@
 #include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/tile/code.hpp"
 #include "core/float_environment.hpp"
+#include "graph/patterns.hpp"
 
 namespace treefold::cpu {
 namespace {
@@ -190,8 +191,14 @@ class Compiler {
     const auto operand = static_cast<int>(node.immediate);
     const Access& access = code_.operands[operand];
     const bool one_line = (tiling_.along ? access.kept() : access.reduced()).distinct() == 1;
-    const int raw = emit(
-        node.scope, {Action::Load, node.op, buffer(node.scope, node.type, one_line), {}, operand});
+    // An input with one value for each line, such as a row's mean in a sum down the columns.
+    const FlatAxes& along_line = tiling_.along ? access.reduced() : access.kept();
+    const bool repeats = node.scope == Scope::Element && operand != layout_.main && !scans_ &&
+                         !tiling_.packs_lines && along_line.distinct() == 1 &&
+                         along_line.last().length > packet;
+    const int to = repeats ? repeating_buffer(Storage::Tile, node.type)
+                           : buffer(node.scope, node.type, one_line);
+    const int raw = emit(node.scope, {Action::Load, node.op, to, {}, operand});
     if (!layout_.operands[operand].byte_swapped) return raw;
     return map(node.scope, Op::Input, node.type, isa_.swap_bytes(access.size()), {raw});
   }
@@ -249,6 +256,34 @@ class Compiler {
     return map(Scope::Row, Op::Cast, node.type, isa_.convert(Op::Cast, type, node.type), {state});
   }
 
+  /// Whether `value` is a `Select` whose lines are long parts of rows.
+  bool selects_by_line(Value value) const {
+    return graph_[value].op == Op::Select && graph_[value].scope == Scope::Element && !scans_ &&
+           tiling_.along && !tiling_.packs_lines &&
+           tiling_.positions >= code_policy.min_chosen_line;
+  }
+
+  /// If such a select takes its first choice at just one position of each row, that position.
+  Value picked_position(Value value) const {
+    return selects_by_line(value) ? graph::compared_position(graph_, graph_[value].args[0])
+                                  : no_value;
+  }
+
+  /// Two kinds of `Select` need no work for each element, and only copy lines.
+  int select_by_line(Value value, std::array<int, 3> in) {
+    const DType type = graph_[value].type;
+    const Action action = picked_position(value) == no_value ? Action::Choose : Action::Pick;
+    return emit(Scope::Element, {action, Op::Select, buffer(Scope::Element, type), in, 0,
+                                 isa_.convert(Op::Cast, type, type)});
+  }
+
+  /// What computing a value reads.
+  graph::Arguments arguments_of(Value value) const {
+    graph::Arguments args = graph_[value].args;
+    if (const Value position = picked_position(value); position != no_value) args[0] = position;
+    return args;
+  }
+
   int compute(Value value) {
     const Node& node = graph_[value];
     switch (node.op) {
@@ -266,11 +301,15 @@ class Compiler {
     const Scope scope = scope_of(value);
     std::array<int, 3> in{};
     effort_[value] = cost_of(node.op, node.type);
-    for (int i = 0; i < 3 && node.args[i] != no_value; ++i) {
-      in[i] = read(node.args[i], scope);
-      if (graph_[node.args[i]].scope == Scope::Element) effort_[value] += effort_[node.args[i]];
+    const graph::Arguments args = arguments_of(value);
+    for (int i = 0; i < 3 && args[i] != no_value; ++i) {
+      in[i] = read(args[i], scope);
+      if (graph_[args[i]].scope == Scope::Element) effort_[value] += effort_[args[i]];
     }
     effort_[value] = std::min(effort_[value], code_policy.worth_keeping);
+    if (selects_by_line(value) && (picked_position(value) != no_value || slot(in[0]).repeats)) {
+      return select_by_line(value, in);
+    }
     const DType from = graph_[node.args[node.op == Op::Select ? 1 : 0]].type;
     if (node.op == Op::Div && is_float(from)) {
       if (const int factor = exact_reciprocal(in[1]); factor != 0) {
@@ -295,8 +334,12 @@ class Compiler {
     std::vector<Step>& steps = scope == Scope::Row ? pass.row_steps : pass.tile_steps;
     const bool is_canonical =
         node.op == Op::Cast && (!is_float(node.type) || size_of(node.type) == 2);
-    if (is_canonical && graph_.outputs().size() == 1 && !steps.empty() &&
-        steps.back().out == slot_of_[value] && steps.back().action == Action::Map) {
+    const bool is_alone =
+        scope == Scope::Row
+            ? graph_.outputs().size() == 1
+            : std::ranges::count(graph_.outputs(), scope, &graph::Graph::Output::scope) == 1;
+    if (is_canonical && is_alone && !steps.empty() && steps.back().out == slot_of_[value] &&
+        steps.back().action == Action::Map) {
       last = steps.back();
       steps.pop_back();
     }
@@ -333,7 +376,8 @@ class Compiler {
     for (Value value = graph_.size() - 1; value >= 0; --value) {
       needed[value] = needed[value] && !reuse(value);
       if (!needed[value]) continue;
-      std::span<const Value> args = graph_[value].args;
+      const graph::Arguments own = arguments_of(value);
+      std::span<const Value> args = own;
       if (graph_[value].op == Op::Fold && !scans_)
         args = code_.stacks[stack_of_[value]].fold.sources;
       for (const Value arg : args) {

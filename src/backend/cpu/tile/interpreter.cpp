@@ -243,6 +243,8 @@ inline void Interpreter::execute(const Step& step, const Tile& tile) {
       }
       return step.kernel(out, views_[a], views_[b], views_[c], extent, prefetcher_);
     }
+    case Step::Action::Choose:
+    case Step::Action::Pick: return select_by_line(step, tile);
     case Step::Action::BindOutput: return bind_output(step, tile);
     case Step::Action::Store:
       if (source_ != nullptr) return source_->store(step.index - code_.input_count, views_[a].data);
@@ -261,6 +263,37 @@ inline void Interpreter::execute(const Step& step, const Tile& tile) {
       for (std::int64_t line = 0; line < tile.positions.count; ++line) {
         code_.isa->sequence(out.data + line * out.line, packet, tile.positions.first + line, 0);
       }
+  }
+}
+
+/// The result may have the buffer of either choice.
+void Interpreter::select_by_line(const Step& step, const Tile& tile) {
+  const std::int64_t size = size_of(code_.slots[step.out].type);
+  for (std::int64_t line = 0; line < tile.rows.count; ++line) {
+    const auto line_of = [&](int slot) {
+      TileView view = views_[slot];
+      view.data += line * view.line;
+      return view;
+    };
+    const TileView to = line_of(step.out);
+    const auto copy = [&](const TileView& from) {
+      if (from.data == to.data) return;
+      step.kernel(to, from, from, from, {1, tile.positions.count}, prefetcher_);
+    };
+    const std::byte* condition = line_of(step.in[0]).data;
+    if (step.action == Step::Action::Choose) {
+      copy(line_of(step.in[*condition != std::byte{0} ? 1 : 2]));
+      continue;
+    }
+    std::int64_t position = 0;
+    std::memcpy(&position, condition, sizeof position);
+    const bool is_here = position >= tile.positions.first && position < tile.positions.end();
+    const std::int64_t offset = is_here ? (position - tile.positions.first) * size : 0;
+    const TileView first = line_of(step.in[1]);
+    std::uint64_t picked = 0;
+    std::memcpy(&picked, first.data + (first.repeats ? 0 : offset), size);
+    copy(line_of(step.in[2]));
+    if (is_here) std::memcpy(to.data + offset, &picked, size);
   }
 }
 
@@ -286,6 +319,11 @@ void Interpreter::load(const Step& step, Tile tile) {
   }
   const TileView buffer = home(step.out);
   if (buffer.line == 0) (tile.along ? tile.rows : tile.positions).count = 1;
+  if (buffer.repeats) {
+    Range& line = tile.along ? tile.positions : tile.rows;
+    line.count = std::min(line.count, packet);
+    return access.load(base(step.index), tile, buffer, prefetcher_);
+  }
   TileView& view = views_[step.out];
   if (tiling_.run > 0 && step.index == code_.main) {
     view = access.runs_in_place(base(step.index), tile).value_or(buffer);

@@ -84,6 +84,7 @@ class Interpreter {
   void execute(const Step& step, const Tile& tile);
   void raise_alarm(const Step& step) const;
   void load(const Step& step, Tile tile);
+  void select_by_line(const Step& step, const Tile& tile);
   void bind_output(const Step& step, const Tile& tile);
   void prefetch(int operand, const Tile& tile);
   void fold(const Step& step, const Tile& tile);

@@ -10,6 +10,7 @@
 #include "backend/gpu/codegen/words_source.hpp"
 #include "backend/gpu/schedule/access.hpp"
 #include "backend/gpu/schedule/policy.hpp"
+#include "graph/patterns.hpp"
 #include "numerics/portable_types.hpp"
 
 namespace treefold::gpu {
@@ -44,6 +45,7 @@ class GraphWriter {
       write_finish_round();
     }
     if (graph_.alarm()) write_has_alarm();
+    if (spec_.schedule.sums > 0) write_streamed_inputs();
     write_store_rows();
     if (graph_.has_element_output()) write_emit_pack();
     return std::move(text_);
@@ -116,6 +118,9 @@ class GraphWriter {
 
   std::string expression(Value value) const {
     const Node& node = graph_[value];
+    if (const Value wanted = compared_position(graph_, value); wanted != graph::no_value) {
+      return fmt::format("is_position({}, position - v, v)", name(wanted));
+    }
     switch (node.op) {
       case Op::Input:
         return fmt::format(
@@ -195,6 +200,7 @@ class GraphWriter {
     for (Value value = 0; value < graph_.size(); ++value) {
       if (is_kept(value)) line("  {} v{}[TF_WIDTH][TF_DEPTH];", type(value), value);
     }
+    if (spec_.schedule.sums > 0) line("  f32 shares[TF_SUMS][TF_SHARE];");
     line("}} Pack;\ntypedef struct {{");
     for (Value value = 0; value < graph_.size(); ++value) {
       if (is_row_value(value)) line("  {} v{};", type(value), value);
@@ -271,11 +277,45 @@ class GraphWriter {
     line("  return any;\n}}");
   }
 
+  /// Lists the inputs that have other elements for each row.
+  void write_streamed_inputs() {
+    text_ += "#define TF_EACH_STREAMED_INPUT(X)";
+    for (const int i : inputs(Scope::Element)) {
+      if (spec_.task.layout.operands[i].kept_strides.back() != 0) text_ += fmt::format(" X({})", i);
+    }
+    text_ += '\n';
+  }
+
+  /// Which of the sums down the columns an output is; negative if it is stored instead.
+  int sum_number(int operand) const {
+    return operand - (graph_.operand_count() - spec_.schedule.sums);
+  }
+
+  /// Puts element `e` of an output in its place. Neighbours that are rounded to 16 bits and share a
+  /// word take one instruction together.
+  void write_put(int operand, Value value) {
+    const Node& node = graph_[value];
+    const bool is_narrowed = node.op == Op::Cast && is_float(node.type) && size_of(node.type) == 2;
+    if (sum_number(operand) >= 0) {
+      line("    terms{}[e] = {};", operand, name(value));
+    } else if (is_narrowed && access(operand).run % 2 == 0) {
+      line("    terms{}[e] = {};", operand, name(node.args[0]));
+      line("    if (e % 2 == 1) out{0}[e / 2] = tf_cast_pair_{1}(terms{0}[e & ~1], terms{0}[e]);",
+           operand, type(value));
+    } else {
+      line("    put_element(access_{0}(0), out{0}, e, {1});", operand,
+           stored_bits(node, name(value)));
+    }
+  }
+
   /// A loop that puts together a pack of each output of `scope`, and then their stores.
   void write_outputs(Scope scope, std::string_view where) {
     const std::vector<int> written = outputs(scope);
     if (written.empty()) return;
-    for (const int i : written) line("  u32 out{}[{}];", i, access(i).words());
+    for (const int i : written) {
+      line("  u32 out{0}[{1}];\n  f32 terms{0}[TF_WIDTH * {2}];", i, access(i).words(),
+           access(i).depth);
+    }
     line("  TF_UNROLL for (int e = 0; e < TF_WIDTH * {}; ++e) {{", access(written[0]).depth);
     line("    const int row = row_of(access_{}(0), e);\n    const Row* r = &rows[row];",
          written[0]);
@@ -286,15 +326,17 @@ class GraphWriter {
     for (const int pass : storing_passes()) {
       line("    if (pass == {}) {{", pass);
       if (scope == Scope::Element) write_element_values(pass);
-      for (const int i : written) {
-        const Value value = output_value(i, pass);
-        line("    put_element(access_{0}(0), out{0}, e, {1});", i,
-             stored_bits(graph_[value], name(value)));
-      }
+      for (const int i : written) write_put(i, output_value(i, pass));
       line("    }}");
     }
     line("  }}");
-    for (const int i : written) line("  store(t, access_{0}(t->p), out{0}, {1});", i, where);
+    for (const int i : written) {
+      if (sum_number(i) >= 0) {
+        line("  join_rows(t, terms{}, pack->shares[{}]);", i, sum_number(i));
+      } else {
+        line("  store(t, access_{0}(t->p), out{0}, {1});", i, where);
+      }
+    }
   }
 
   void write_store_rows() {

@@ -46,6 +46,14 @@ constexpr std::string_view tree =
 #include "embedded/backend/gpu/kernels/join.cl"
 #include "embedded/backend/gpu/kernels/reduce.cl"
     ;
+
+constexpr std::string_view column_sums =
+#include "embedded/backend/gpu/kernels/column_sums.cl"
+    ;
+
+constexpr std::string_view turns =
+#include "embedded/backend/gpu/kernels/turns.cl"
+    ;
 // clang-format on
 
 std::string_view staging_source(const Schedule& s) {
@@ -117,6 +125,9 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"SETS_FLAG", spec.flag == FlagUse::Sets},
       {"TESTS_FLAG", spec.flag == FlagUse::Tests},
       {"EMITS", graph.has_element_output()},
+      {"SUMS", s.sums},
+      {"TURN_LEVELS", s.turn_levels},
+      {"WHOLE_TURNS", layout.rows % (s.groups_per_block << s.turn_levels) == 0},
       {"FOLLOWS", spec.follows},
       {"LEADS", spec.leads}};
   std::string text;
@@ -174,8 +185,10 @@ std::string kernel_source(const LaunchSpec& spec) {
     text += states;
     text += combine_source(graph, spec.schedule.width);
   }
+  if (spec.schedule.sums > 0) text += column_sums;
   text += graph_source(spec);
   text += tree;
+  if (spec.schedule.sums > 0) text += turns;
   return text;
 }
 

@@ -4,6 +4,7 @@
 
 #include "backend/gpu/codegen/fold_source.hpp"
 #include "backend/gpu/schedule/access.hpp"
+#include "graph/patterns.hpp"
 #include "numerics/portable_types.hpp"
 
 namespace treefold::gpu {
@@ -56,11 +57,46 @@ std::string fold_words(const LaunchSpec& spec, graph::Value fold) {
                      field_of_row(graph, fold, 0, "0"));
 }
 
+// Only one pack of a row holds the position. `tf_opaque` keeps the others from doing its work too.
+constexpr std::string_view chosen_pattern = R"(  if (round == {0}) {{
+    s->{1} = value_of_f32({2:#x}UL);
+    if ((u64)rows->v{3} - (u64)first < TF_DEPTH) {{
+      first += (i32)tf_opaque(0);
+      TF_UNROLL for (int v = 0; v < TF_DEPTH; ++v) {{
+        State leaf;
+        put_leaf(round, rows, pack, 0, v, first + v, &leaf);
+        s->{1} = tf_max_f32(s->{1}, leaf.{1});
+      }}
+    }}
+  }}
+)";
+
+/// Nothing unless the fold picks the element at one position, as that of `log_prob` does.
+std::string fold_chosen(const LaunchSpec& spec, graph::Value fold) {
+  const graph::Graph& graph = spec.task.graph;
+  const Node& node = graph[fold];
+  const Node& leaf = graph[node.args[0]];
+  if (node.combiner() != numerics::Combiner::Max || node.type != DType::Float32 ||
+      leaf.op != Op::Select || spec.schedule.width > 1) {
+    return "";
+  }
+  const graph::Value wanted = compared_position(graph, leaf.args[0]);
+  const Node& otherwise = graph[leaf.args[2]];
+  if (wanted == graph::no_value || otherwise.op != Op::Constant ||
+      otherwise.immediate != numerics::identity(node.combiner(), node.type)[0])
+    return "";
+  return fmt::format(chosen_pattern, node.round, field_of_row(graph, fold, 0, "0"),
+                     otherwise.immediate, wanted);
+}
+
 }  // namespace
 
 std::string fold_words_source(const LaunchSpec& spec) {
-  std::string text = "TF_FN void fold_words(int round, const Pack* pack, State* s) {\n";
-  for (const graph::Value fold : spec.task.graph.folds()) text += fold_words(spec, fold);
+  std::string text =
+      "TF_FN void fold_words(int round, const Row* rows, Pack* pack, Index first, State* s) {\n";
+  for (const graph::Value fold : spec.task.graph.folds()) {
+    text += fold_words(spec, fold) + fold_chosen(spec, fold);
+  }
   return text + "}\n";
 }
 

@@ -144,3 +144,13 @@ TF_FLOAT_BITS(f32, u32)
 #if TF_HAS_F64
 TF_FLOAT_BITS(f64, u64)
 #endif
+
+// Rounds two neighbours to 16 bits, and gives the word that they share.
+#ifndef TF_NATIVE_HALVES
+#define TF_CAST_PAIR(T)                                                  \
+  TF_FN u32 tf_cast_pair_##T(f32 low, f32 high) {                        \
+    return (u32)tf_cast_f32_##T(high) << 16 | (u32)tf_cast_f32_##T(low); \
+  }
+TF_CAST_PAIR(f16)
+TF_CAST_PAIR(bf16)
+#endif

@@ -80,7 +80,7 @@ TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int c
     slices[k] = fold_slice(round, rows, pack, first, count, k * TF_SLICE);
   }
   State whole = fold_array(round, slices, TF_DEPTH_SPAN / TF_SLICE);
-  if (count == TF_DEPTH) fold_words(round, pack, &whole);
+  if (count == TF_DEPTH) fold_words(round, rows, pack, first, &whole);
   return whole;
 }
 

@@ -173,6 +173,14 @@ TF_FN bf16 tf_cast_f32_bf16(f32 x) {
   asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(high) : "f"(x), "f"(0.0F));
   return (bf16)((u32)min(high, 0x7fc00000) >> 16);
 }
+#define TF_CAST_PAIR(T, nans)                                                  \
+  TF_FN u32 tf_cast_pair_##T(f32 low, f32 high) {                              \
+    u32 pair;                                                                  \
+    asm("cvt.rn." #T "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low)); \
+    return __vmins2(pair, nans);                                               \
+  }
+TF_CAST_PAIR(f16, 0x7e007e00)
+TF_CAST_PAIR(bf16, 0x7fc07fc0)
 #endif
 
 // ---- Clusters. Blocks write to each other's shared memory, and a mailbox counts what arrives ----

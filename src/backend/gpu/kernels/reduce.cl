@@ -3,7 +3,9 @@
 // workers of a group (join.cl). The pieces of a split row are merged by a second launch of this
 // same kernel, with their states as its input.
 
-#if TF_ROUNDS > 0
+#if TF_ROUNDS == 0
+typedef char SharedStates;
+#else
 TF_FN void run_round(const Thread* t, int round, Row* rows, Chunk* c, TF_LOCAL SharedStates* m) {
   State state = fold_steps(t, round, rows, c);
 #if TF_JOINS
@@ -14,7 +16,8 @@ TF_FN void run_round(const Thread* t, int round, Row* rows, Chunk* c, TF_LOCAL S
 #endif
 
 TF_FN void store_results(const Thread* t, int pass, const Row* rows, Chunk* c) {
-  if (!t->has_rows && !TF_REALIGNS) return;  // Shuffles need every lane, so those repeat stores.
+  // Shuffles need every lane, so where there are any, idle threads repeat stores.
+  if (!t->has_rows && !TF_REALIGNS && TF_SUMS == 0) return;
   // Without folds, all the pieces of a row have the same row values.
   const bool is_first =
       t->lane == 0 && t->worker == 0 && t->rank == 0 && (TF_ROUNDS > 0 || t->piece == 0);
@@ -37,6 +40,48 @@ TF_FN bool must_retry(const Row* rows) {
 }
 #endif
 
+// Does all the work on the thread's rows. Returns whether they raise an alarm that it leaves to
+// later launches.
+TF_FN bool run_rows(Thread* t, Chunk* chunk, TF_LOCAL SharedStates* m) {
+  Row rows[TF_WIDTH];
+  start_rows(t, rows);
+#if TF_ROUNDS > 0
+  // A loop over the rounds would take half as long again to compile.
+#define TF_ROUND(round) \
+  if (round <= TF_USUAL_ROUNDS) run_round(t, round, rows, chunk, m);
+  TF_EACH_ROUND(TF_ROUND)
+#endif
+
+#if TF_RETRIES
+  if (must_retry(rows)) {
+    // Hiding that these loads repeat the first ones frees the registers that those filled.
+    t->first_pack += (i32)tf_opaque(0);
+    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row)
+        finish_round(TF_USUAL_ROUNDS + 1, &rows[row], row, 0);
+#define TF_RETRY(round) \
+  if (round > TF_USUAL_ROUNDS + 1) run_round(t, round, rows, chunk, m);
+    TF_EACH_ROUND(TF_RETRY)
+    store_results(t, TF_ROUNDS + 1, rows, chunk);
+    return false;
+  }
+#endif
+  store_results(t, TF_USUAL_ROUNDS + 1, rows, chunk);
+#if TF_SETS_FLAG
+  return has_alarm(rows);
+#else
+  return false;
+#endif
+}
+
+#if TF_JOINS
+#define TF_DECLARE_SHARED_STATES TF_SHARED SharedStates shared_states;
+#define TF_SHARED_STATES (&shared_states)
+#else
+#define TF_DECLARE_SHARED_STATES
+#define TF_SHARED_STATES 0
+#endif
+
+#if TF_SUMS == 0  // Otherwise the entry point is in turns.cl.
 TF_KERNEL_SHARING(TF_THREADS, TF_RESIDENT_BLOCKS)
 treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   TF_GLOBAL char* const operands[TF_OPERANDS] = {TF_POINTERS};
@@ -46,12 +91,7 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   TF_SHARED u32 scratch[TF_THREADS];
   t.scratch = scratch;
 #endif
-#if TF_JOINS
-  TF_SHARED SharedStates shared_states;
-#define TF_SHARED_STATES (&shared_states)
-#else
-#define TF_SHARED_STATES 0
-#endif
+  TF_DECLARE_SHARED_STATES
 #if TF_JOINS && TF_CLUSTER > 1
   open_mailboxes(&shared_states);
 #endif
@@ -69,31 +109,10 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   fill_staging(&t, TF_MAIN_ACCESS(&parameters), operands);
 #endif
 
-  Row rows[TF_WIDTH];
-  start_rows(&t, rows);
   Chunk chunk;
-#if TF_ROUNDS > 0
-  // A loop over the rounds would take half as long again to compile.
-#define TF_ROUND(round) \
-  if (round <= TF_USUAL_ROUNDS) run_round(&t, round, rows, &chunk, TF_SHARED_STATES);
-  TF_EACH_ROUND(TF_ROUND)
+  const bool is_alarmed = run_rows(&t, &chunk, TF_SHARED_STATES);
+#if TF_SETS_FLAG
+  if (t.lane == 0 && t.worker == 0 && t.rank == 0 && is_alarmed) TF_FLAG = 1;
 #endif
-
-#if TF_RETRIES
-  if (must_retry(rows)) {
-    // Hiding that these loads repeat the first ones frees the registers that those filled.
-    t.first_pack += (i32)tf_opaque(0);
-    Chunk again;
-    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row)
-        finish_round(TF_USUAL_ROUNDS + 1, &rows[row], row, 0);
-#define TF_RETRY(round) \
-  if (round > TF_USUAL_ROUNDS + 1) run_round(&t, round, rows, &again, TF_SHARED_STATES);
-    TF_EACH_ROUND(TF_RETRY)
-    store_results(&t, TF_ROUNDS + 1, rows, &again);
-    return;
-  }
-#elif TF_SETS_FLAG
-  if (t.lane == 0 && t.worker == 0 && t.rank == 0 && has_alarm(rows)) TF_FLAG = 1;
-#endif
-  store_results(&t, TF_USUAL_ROUNDS + 1, rows, &chunk);
 }
+#endif

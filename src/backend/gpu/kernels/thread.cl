@@ -22,6 +22,8 @@
 //   TF_DEPTH_SPAN         TF_DEPTH, rounded up to a power of two
 //   TF_POST_SPAN          the workers that share a group, rounded likewise
 //   TF_FOLLOWS, TF_LEADS  the launch overlaps the one before it, or after it
+//   TF_SUMS               the last outputs, which are summed down the columns; see column_sums.cl
+//   TF_WHOLE_TURNS        with those, every block has rows for all its turns
 //   TF_STAGING_*          see schedule/staging.hpp
 //
 // `Index` and `Stride` have 32 bits if that is enough, since one instruction then makes an address.
@@ -109,6 +111,12 @@ TF_FN TF_GLOBAL char* advance(int operand, TF_GLOBAL char* from, Index count, St
 }
 
 TF_FN Index least(Index a, Index b) { return a < b ? a : b; }
+
+// Whether `wanted` is the position `v` places after `first`. All but the comparison is done once
+// for a pack, and even that in 32 bits.
+TF_FN bool is_position(i64 wanted, Index first, int v) {
+  return (wanted >= 0 && (Index)wanted == wanted ? (Index)wanted : -1) - first == v;
+}
 
 TF_FN Index row_positions(const Parameters* p) {
   return TF_FIXED_LENGTH > 0 ? TF_FIXED_LENGTH : (Index)p->length;

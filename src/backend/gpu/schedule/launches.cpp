@@ -233,6 +233,13 @@ bool is_light(const graph::FoldTask& full) {
 
 }  // namespace
 
+std::optional<Launches> plan_one_launch(const graph::FoldTask& task, const Schedule& schedule,
+                                        const Target& target) {
+  const std::optional<graph::FoldTask> usual = graph::usual_task(task);
+  return usual ? plan_retry_in_kernel(*usual, task.graph, schedule, target)
+               : plan_plainly(task, schedule, target);
+}
+
 Launches plan_launches(const graph::FoldTask& task, const backend::TuningConfig& config,
                        const Target& target) {
   if (const std::optional<graph::FoldTask> usual = graph::usual_task(task)) {

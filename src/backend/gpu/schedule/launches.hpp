@@ -7,6 +7,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
 
 #include "backend/gpu/schedule/choose.hpp"
@@ -21,5 +22,9 @@ struct Launches {
 
 Launches plan_launches(const graph::FoldTask& task, const backend::TuningConfig& config,
                        const Target& target);
+
+/// For a schedule that keeps rows whole. Nothing if one launch cannot redo the task's rare rows.
+std::optional<Launches> plan_one_launch(const graph::FoldTask& task, const Schedule& schedule,
+                                        const Target& target);
 
 }  // namespace treefold::gpu

@@ -315,6 +315,23 @@ struct LaunchPolicy {
 };
 inline constexpr LaunchPolicy launch_policy{};
 
+/// two_way.cpp: rows whose columns are summed on the way.
+struct TwoWayPolicy {
+  /// A compute unit has room for so many threads with so many loads, at 128 registers each. With
+  /// one sum of 16-bit rows, twice the threads fit if each has half the loads, and wait less.
+  int threads = 512;
+  int loads = 4;
+  /// The least that a plane reads of one row at once. Longer rows take more lanes, so that fewer
+  /// share a turn and the block still fits.
+  int least_positions = 64;
+  int shared_bytes = 228 << 10;      ///< Of a compute unit.
+  int other_shared_bytes = 5 << 10;  ///< What a block needs besides its counter.
+  double sum_bytes = 8;              ///< Each of a block's sums is written and read again.
+  /// In multiples of one pass over the rows. Beyond this, a second pass for the columns is better.
+  double max_cost = 1.6;
+};
+inline constexpr TwoWayPolicy two_way_policy{};
+
 /// The files of codegen/.
 struct CodegenPolicy {
   /// A short launch gains less from a second path for full chunks than that costs to compile and

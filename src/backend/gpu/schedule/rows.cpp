@@ -9,6 +9,7 @@
 #include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/traits.hpp"
 #include "core/memory.hpp"
+#include "graph/split.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -221,15 +222,30 @@ void add_workers(const TaskTraits& traits, Schedule& s) {
   }
 }
 
+/// The states that a thread holds at once are those of one round.
+int round_state_bytes(const graph::Graph& graph) {
+  int most = 0;
+  for (int round = 1; round <= graph.rounds(); ++round) {
+    int bytes = 0;
+    for (const DType type : graph::state_types(graph, round)) {
+      bytes += std::max(size_of(type), word_bytes);
+    }
+    most = std::max(most, bytes);
+  }
+  return most;
+}
+
 /// How many threads a compute unit should have room for: as many as leave enough registers.
 int resident_threads(const TaskTraits& traits, const Schedule& s) {
-  const int operands = traits.task.graph.operand_count();
+  const graph::Graph& graph = traits.task.graph;
+  const auto is_per_row = [&](graph::Value in) { return graph[in].scope == graph::Scope::Row; };
+  const auto operands = graph.operand_count() - std::ranges::count_if(graph.inputs(), is_per_row);
   const bool has_weights = operands > 2;
   if (operands > rows_policy.max_capped_operands ||
       traits.state_bytes > rows_policy.max_capped_state_bytes) {
     return 0;
   }
-  if (traits.size > 4 || traits.state_bytes > rows_policy.narrow_state_bytes) {
+  if (traits.size > 4 || round_state_bytes(graph) > rows_policy.narrow_state_bytes) {
     return has_weights ? 0 : rows_policy.wide_state_resident;
   }
   if (traits.task.graph.has_element_output() &&

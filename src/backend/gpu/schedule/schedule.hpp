@@ -68,6 +68,15 @@ struct Schedule {
   bool repeats_packs = false;  ///< Loads past a row's end are not skipped, but read its last pack.
   int resident_blocks = 1;     ///< How many blocks the compiler should leave registers for.
 
+  // For a two-way task; see kernels/column_sums.cl.
+  int sums = 0;         ///< The last outputs, which are summed down the columns.
+  int turn_levels = 0;  ///< A block takes 2 to this power times its groups, one turn after another.
+
+  /// The shared memory in which a block joins its turns.
+  int counter_bytes() const {
+    return turn_levels * sums * workers * static_cast<int>(chunk_positions()) * word_bytes;
+  }
+
   int threads() const { return lanes * groups_per_block * workers; }
   std::int64_t chunk_positions() const { return std::int64_t{depth} * loads * lanes; }
   std::int64_t piece_positions() const { return chunk_positions() * steps * workers * cluster; }
@@ -80,7 +89,7 @@ struct Schedule {
   }
   /// The blocks that it takes to give every group one piece.
   std::int64_t group_blocks(const graph::Layout& layout) const {
-    return ceil_div(groups(layout), groups_per_block);
+    return ceil_div(groups(layout), groups_per_block << turn_levels);
   }
   std::int64_t blocks(const graph::Layout& layout) const;
 
