@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <array>
+#include <utility>
 
 #include "dlpack.hpp"
 #include "numpy.hpp"
@@ -41,6 +42,28 @@ nb::handle name_of(DType type) {
 /// How `treefold._libraries` names a device: by its CUDA index, or -1 for the host.
 int number_of(Device device) { return device.kind == DeviceKind::Cpu ? -1 : device.index; }
 
+/// The library's `Results.allocator`. The last answer is remembered, since asking takes a tenth of
+/// a small call, and most calls are like the one before.
+nb::object allocator_for(nb::handle library, Device device, const TensorSpec& spec) {
+  struct Answer {
+    nb::object library;
+    Device device;
+    TensorSpec spec;
+    nb::object allocator;
+  };
+  static auto* const last = new Answer;  // Never destroyed, as Python may be gone by then.
+  if (last->library.is(library) && last->device == device && last->spec == spec) {
+    return last->allocator;
+  }
+  static const nb::handle name = intern("allocator");
+  const nb::tuple shape = to_tuple(spec.shape);
+  nb::object allocator =
+      in_python([&] { return library.attr(name)(number_of(device), shape, name_of(spec.dtype)); });
+  // Letting go of the old answer may run Python code, so that waits until the new one is whole.
+  const Answer old = std::exchange(*last, {nb::borrow(library), device, spec, allocator});
+  return allocator;
+}
+
 /// The array for a tensor in Treefold's memory, which the array keeps alive.
 nb::object adopt(nb::handle library, const Tensor& tensor) {
   const nb::capsule owner(new Tensor(tensor),
@@ -74,10 +97,7 @@ Tensor Destination::empty(const TensorSpec& spec) const {
     nb::object array = new_numpy(view);
     return tensor_in(std::move(array), view);
   }
-  static const nb::handle allocator_name = intern("allocator");
-  const nb::tuple shape = to_tuple(spec.shape);
-  const nb::object allocator = in_python(
-      [&] { return library.attr(allocator_name)(number_of(device), shape, name_of(spec.dtype)); });
+  const nb::object allocator = allocator_for(library, device, spec);
   if (allocator.is_none()) return Tensor::empty(spec, device, stream);
 
   const auto functions = nb::borrow<nb::tuple>(allocator);

@@ -14,10 +14,32 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 OPS = {op.name: op for op in tables.ops()}
 OPTIONS = {option.name: option for option in tables.options()}
 
+# For each op, as plain data that torch.compile can read: the option behind each positional
+# parameter, and how many are required besides the input.
+_POSITIONAL: dict[str, dict[str, str]] = {}
+_REQUIRED = {name: op.required for name, op in OPS.items()}
+
 
 def is_compiling() -> bool:
     """Whether torch.compile is reading the caller's code. It cannot see into the extension."""
     return "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling()
+
+
+def _trace(op: str, arguments: tuple[object, ...], keywords: dict[str, object]) -> Any:
+    """A call as torch.compile can read it. None if it has no tensor, or is for `run` to refuse."""
+    from treefold._torch_operators import is_tensor, take_over
+
+    option_of = _POSITIONAL[op]
+    given = dict(zip(option_of.values(), arguments, strict=False))
+    given.update({option_of.get(key, key): value for key, value in keywords.items()})
+    required = list(option_of.values())[: 1 + _REQUIRED[op]]
+    if (
+        len(given) != len(arguments) + len(keywords)
+        or any(given.get(option) is None for option in required)
+        or not any(is_tensor(value) for value in given.values())
+    ):
+        return None
+    return take_over(op, given.pop("x"), given)
 
 
 def reduction(declaration: Function) -> Function:
@@ -30,21 +52,14 @@ def reduction(declaration: Function) -> Function:
     name, code = declaration.__name__, declaration.__code__
     positional = code.co_varnames[: code.co_argcount]
     signature = Signature(name, positional)
-    option_of = dict(zip(positional, ["x", *OPS[name].parameters], strict=False))
-    required = ("x", *OPS[name].parameters[: OPS[name].required])
+    _POSITIONAL[name] = dict(zip(positional, ["x", *OPS[name].parameters], strict=False))
 
     def function(*arguments: object, **keywords: object) -> Any:
         # This is `is_compiling()`, without the cost of a call.
         if "torch._dynamo" in modules and modules["torch.compiler"].is_dynamo_compiling():
-            from treefold._torch_operators import is_tensor, take_over
-
-            given = dict(zip(option_of.values(), arguments, strict=False))
-            given.update({option_of.get(key, key): value for key, value in keywords.items()})
-            fits = len(given) == len(arguments) + len(keywords) and all(
-                given.get(option) is not None for option in required
-            )
-            if fits and any(is_tensor(value) for value in given.values()):
-                return take_over(name, given.pop("x"), given)
+            results = _trace(name, arguments, keywords)
+            if results is not None:
+                return results
         return run(signature, arguments, keywords)
 
     # Tracebacks, profilers and torch.compile tell functions apart by their code objects.

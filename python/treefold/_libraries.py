@@ -408,7 +408,7 @@ class Dask(Library):
     """The ops give lazy results. Whatever else is given a Dask array computes it."""
 
     def offer(self, x: Array, op: str) -> object:
-        return NotImplemented
+        return NotImplemented if op in OPS else self.source(x, False)
 
     def take_over(self, op: str, x: Array, options: dict[str, Any]) -> Any:
         return importlib.import_module("treefold._dask").take_over(op, x, options)

@@ -3,6 +3,7 @@
 docs/models.md is the manual, and docs/internals/torch.md says how it works.
 """
 
+from treefold import _torch_operators  # noqa: F401 - it registers torch.ops.treefold.
 from treefold.torch._gradient_tree import GradientTree
 from treefold.torch._mode import disable, enable, is_enabled, same_bits
 from treefold.torch._overrides import UnsupportedOp
