@@ -31,6 +31,7 @@ NEEDS = {
     "PyTorch": lambda: need("torch"),
     "Dask": lambda: need("dask.array"),
     "xarray": lambda: need("xarray"),
+    "JAX": lambda: need("jax"),
     "a CUDA GPU": lambda: need_cuda("numpy"),
     "Graphviz": lambda: shutil.which("dot") or pytest.skip("no Graphviz"),
     "mpirun or torchrun": lambda: pytest.skip("the example is one rank of a job"),
