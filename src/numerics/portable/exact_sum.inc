@@ -88,30 +88,31 @@ TF_FN void tf_exact_carry(ExactDigits* sum) {
 // ---- Terms, which are given as their bits ----
 
 // A float's magnitude is its significand times 2^scale times the least subnormal.
-#define TF_EXACT_FIELDS(T, U, I, fraction_bits, infinity)                         \
-  TF_FN U tf_magnitude_##T(U x) { return x & (~(U)0 >> 1); }                      \
-  TF_FN bool tf_is_special_##T(U x) { return tf_magnitude_##T(x) >= (infinity); } \
-  TF_FN bool tf_is_nan_##T(U x) { return tf_magnitude_##T(x) > (infinity); }      \
-  TF_FN int tf_scale_##T(U x) {                                                   \
-    const int scale = (int)(tf_magnitude_##T(x) >> (fraction_bits)) - 1;          \
-    return scale > 0 ? scale : 0;                                                 \
-  }                                                                               \
-  TF_FN I tf_significand_##T(U x) {                                               \
-    return (I)(tf_magnitude_##T(x) - ((U)tf_scale_##T(x) << (fraction_bits)));    \
-  }                                                                               \
-  TF_FN I tf_signed_significand_##T(U x) {                                        \
-    return (I)x < 0 ? -tf_significand_##T(x) : tf_significand_##T(x);             \
-  }                                                                               \
-  TF_FN u32 tf_specials_##T(U x) {                                                \
-    if (!tf_is_special_##T(x)) return 0;                                          \
-    if (tf_is_nan_##T(x)) return TF_NOT_A_NUMBER;                                 \
-    return (I)x < 0 ? TF_MINUS_INFINITY : TF_PLUS_INFINITY;                       \
-  }                                                                               \
-  TF_FN u32 tf_product_specials_##T(U a, U b) {                                   \
-    if (!tf_is_special_##T(a) && !tf_is_special_##T(b)) return 0;                 \
-    const bool has_zero = tf_magnitude_##T(a) == 0 || tf_magnitude_##T(b) == 0;   \
-    if (has_zero || tf_is_nan_##T(a) || tf_is_nan_##T(b)) return TF_NOT_A_NUMBER; \
-    return (I)(a ^ b) < 0 ? TF_MINUS_INFINITY : TF_PLUS_INFINITY;                 \
+#define TF_EXACT_FIELDS(T, U, I, fraction_bits, infinity)                                    \
+  TF_FN U tf_magnitude_##T(U x) { return x & (~(U)0 >> 1); }                                 \
+  TF_FN bool tf_is_nan_##T(U x) { return tf_magnitude_##T(x) > (infinity); }                 \
+  TF_FN int tf_scale_##T(U x) {                                                              \
+    const int scale = (int)(tf_magnitude_##T(x) >> (fraction_bits)) - 1;                     \
+    return scale > 0 ? scale : 0;                                                            \
+  }                                                                                          \
+  TF_FN bool tf_is_special_##T(U x) { return tf_scale_##T(x) == tf_scale_##T(infinity); }    \
+  TF_FN I tf_significand_##T(U x) {                                                          \
+    return (I)(tf_magnitude_##T(x) - ((U)tf_scale_##T(x) << (fraction_bits)));               \
+  }                                                                                          \
+  TF_FN I tf_signed_significand_##T(U x) {                                                   \
+    const I sign = (I)x >> (8 * sizeof(U) - 1); /* Signs would defeat a branch predictor. */ \
+    return (tf_significand_##T(x) ^ sign) - sign;                                            \
+  }                                                                                          \
+  TF_FN u32 tf_specials_##T(U x) {                                                           \
+    if (!tf_is_special_##T(x)) return 0;                                                     \
+    if (tf_is_nan_##T(x)) return TF_NOT_A_NUMBER;                                            \
+    return (I)x < 0 ? TF_MINUS_INFINITY : TF_PLUS_INFINITY;                                  \
+  }                                                                                          \
+  TF_FN u32 tf_product_specials_##T(U a, U b) {                                              \
+    if (!tf_is_special_##T(a) && !tf_is_special_##T(b)) return 0;                            \
+    const bool has_zero = tf_magnitude_##T(a) == 0 || tf_magnitude_##T(b) == 0;              \
+    if (has_zero || tf_is_nan_##T(a) || tf_is_nan_##T(b)) return TF_NOT_A_NUMBER;            \
+    return (I)(a ^ b) < 0 ? TF_MINUS_INFINITY : TF_PLUS_INFINITY;                            \
   }
 
 TF_EXACT_FIELDS(f32, u32, i32, 23, 0x7f800000U)

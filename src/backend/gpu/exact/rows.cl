@@ -21,6 +21,15 @@ TF_FN void find_row(const Rows* rows, i64 row, i64* offsets) {
   }
 }
 
+TF_FN void find_used_digits(ExactDigits* sum) {
+  if (!TF_EXACT_TRACKS) return;
+  sum->first = TF_EXACT_DIGITS;
+  sum->end = 0;
+  _Pragma("unroll 17") for (int i = 0; i < TF_EXACT_DIGITS; ++i) {
+    if (TF_DIGIT(sum, i) != 0) tf_exact_use(sum, i, i + 1);
+  }
+}
+
 // Leaves `sum` empty.
 TF_FN void store_sum(ExactDigits* sum, TF_GLOBAL char* to, struct ExactTarget target) {
   const u32 flags = tf_exact_settle(sum);

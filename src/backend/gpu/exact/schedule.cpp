@@ -102,6 +102,7 @@ TermsSchedule schedule_terms(const Driver& driver, const graph::ExactSumTask& ta
           .resident_blocks = static_cast<int>(resident),
           .pack = static_cast<int>(pack),
           .loads = static_cast<int>(loads),
+          .has_many_terms = layout.length / (lanes * pieces) >= task.spec.format().digits,
           .lanes = static_cast<int>(lanes),
           .pieces = pieces,
           .row_blocks = std::min(row_blocks, policy.row_waves * slots)};

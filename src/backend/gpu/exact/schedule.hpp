@@ -11,9 +11,10 @@ namespace treefold::gpu::exact {
 
 struct TermsSchedule {
   int threads = 1;
-  int resident_blocks = 1;  ///< On one compute unit.
-  int pack = 1;             ///< Terms in a pack.
-  int loads = 1;            ///< Packs that a thread has in flight.
+  int resident_blocks = 1;      ///< On one compute unit.
+  int pack = 1;                 ///< Terms in a pack.
+  int loads = 1;                ///< Packs that a thread has in flight.
+  bool has_many_terms = false;  ///< For each thread, in each row.
   int lanes = 1;
   std::int64_t pieces = 1;
   std::int64_t row_blocks = 1;  ///< The grid has so many blocks for each piece.

@@ -29,8 +29,8 @@ constexpr std::string_view states_source =
 #include "embedded/backend/gpu/exact/states.cl"
     ;
 
-/// Following the digits in use costs each term a few instructions, and pays only with more digits.
-constexpr int most_untracked_digits = 20;
+/// Following the digits in use costs each term a few instructions, and pays only among many.
+bool tracks_digits(const ExactSumTask& task) { return task.spec.type == DType::Float64; }
 
 std::string define(std::string_view name, std::int64_t value) {
   return fmt::format("#define TF_{} ({})\n", name, value);
@@ -40,8 +40,7 @@ std::string shared_definitions(const ExactSumTask& task, int threads, int digit_
   const numerics::ExactFormat format = task.spec.format();
   return define("THREADS", threads) + define("KEPT_RANK", task.layout.kept.size()) +
          define("EXACT_DIGITS", format.digits) + define("EXACT_LOWEST", format.lowest) +
-         define("EXACT_TRACKS", format.digits > most_untracked_digits) +
-         define("DIGIT_STRIDE", digit_stride);
+         define("EXACT_TRACKS", tracks_digits(task)) + define("DIGIT_STRIDE", digit_stride);
 }
 
 /// The type `Term`, and the macros that depend on the type of the input.
@@ -115,6 +114,7 @@ KernelCall call_of(const ExactSumTask& task, const TermsSchedule& schedule) {
                      term_definitions(task.spec) + define("RANK", layout.reduced.size()) +
                      define("RESIDENT_BLOCKS", schedule.resident_blocks) +
                      define("PACK", schedule.pack) + define("LOADS", schedule.loads) +
+                     define("HAS_MANY_TERMS", schedule.has_many_terms && tracks_digits(task)) +
                      define("IS_COLUMNS", layout.kind == graph::LayoutClass::Columns);
   const std::array<int, 4> by_role = operands_by_role(task);
   const std::vector<DType> types = task.spec.operand_types();

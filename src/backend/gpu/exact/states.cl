@@ -24,9 +24,7 @@ TF_FN void store_totals(TF_LOCAL i64* totals, TF_GLOBAL char* to, struct ExactTa
   sum.count = (i64)((u64)totals[0] + ((u64)totals[1] << 32));
   if ((u32)totals[TF_STATE_FLAGS] != 0) sum.specials |= TF_PLUS_INFINITY;
   if (totals[TF_STATE_FLAGS] >> 32 != 0) sum.specials |= TF_MINUS_INFINITY;
-  for (int i = 0; i < TF_EXACT_DIGITS; ++i) {
-    if (TF_DIGIT(&sum, i) != 0) tf_exact_use(&sum, i, i + 1);
-  }
+  find_used_digits(&sum);
   store_sum(&sum, to, target);
 }
 

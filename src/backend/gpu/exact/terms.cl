@@ -101,14 +101,12 @@ TF_FN Term term_of(const u32* words, int index, bool is_swapped) {
   return TF_WIDEN(bits);
 }
 
-// Gives how many terms it skipped.
-TF_FN int add_pack(ExactDigits* sum, const Pack* pack, int count) {
-  Term a[TF_PACK];
-  Term b[TF_PACK];
+// Writes a pack's terms to `a`, and their factors to `b`. Gives how many it skipped, and made 0.
+TF_FN int unpack(const Pack* pack, int count, Term* a, Term* b) {
   int skipped = 0;
   TF_UNROLL for (int i = 0; i < count; ++i) {
     a[i] = term_of(pack->x, i, TF_X_IS_SWAPPED);
-    b[i] = 1;
+    b[i] = 1;  // As a float this is a positive number, which changes no infinity.
     bool is_skipped = TF_HAS_MASK && get_bits(pack->mask, i, 1) == 0;
 #if TF_HAS_FACTOR
     b[i] = is_skipped ? 0 : term_of(pack->factor, i, TF_FACTOR_IS_SWAPPED);
@@ -119,47 +117,67 @@ TF_FN int add_pack(ExactDigits* sum, const Pack* pack, int count) {
     a[i] = is_skipped ? 0 : a[i];
     skipped += is_skipped ? 1 : 0;
   }
-#if !TF_IS_FLOAT
-  TF_UNROLL for (int i = 0; i < count; ++i) tf_exact_add_integers(sum, a[i], b[i], TF_IS_SIGNED);
-#else
-  bool has_specials = false;
+  return skipped;
+}
+
+TF_FN void add_terms(ExactDigits* sum, const Term* a, const Term* b, int count) {
+#if TF_IS_FLOAT
+  int greatest_scale = 0;
   TF_UNROLL for (int i = 0; i < count; ++i) {
-    has_specials |= TF_TYPED(tf_is_special)(a[i]) | TF_TYPED(tf_is_special)(b[i]);
+    greatest_scale = max(greatest_scale, max(TF_TYPED(tf_scale)(a[i]), TF_TYPED(tf_scale)(b[i])));
     if (TF_HAS_FACTOR) TF_TYPED(tf_exact_add_product)(sum, a[i], b[i]);
     if (!TF_HAS_FACTOR) TF_TYPED(tf_exact_add)(sum, a[i]);
   }
-  if (has_specials) {
-    // Without a factor, b is a positive number, which changes no infinity.
-    TF_UNROLL for (int i = 0; i < count; ++i) {
-      sum->specials |= TF_TYPED(tf_product_specials)(a[i], b[i]);
-    }
+  if (greatest_scale < TF_TYPED(tf_scale)(~(Term)0)) return;  // That of a NaN.
+  TF_UNROLL for (int i = 0; i < count; ++i) {
+    sum->specials |= TF_TYPED(tf_product_specials)(a[i], b[i]);
   }
+#else
+  TF_UNROLL for (int i = 0; i < count; ++i) tf_exact_add_integers(sum, a[i], b[i], TF_IS_SIGNED);
 #endif
-  return skipped;
 }
 
 // ---- Rows ----
 
-// Adds `own` packs. Every thread of the block goes through `turns`, so that its loads stay
-// together.
+// Loads the thread's next packs, of which it has `own` left, and gives how many there were.
+TF_FN int load_turn(Pack* packs, TF_GLOBAL char* const* row, Cursor* at, const Parameters* p,
+                    i64 own) {
+  const int wanted = (int)(own < 0 ? 0 : own < TF_LOADS ? own : TF_LOADS);
+  TF_UNROLL for (int k = 0; k < TF_LOADS; ++k) {
+    load_pack(&packs[k], row, at, p, TF_PACK, k < wanted);
+    step_on(at, p);
+  }
+  tf_end_loads();
+  return wanted;
+}
+
+// Adds `own` packs. The sums leave room for few threads, so each loads its next turn before it adds
+// up this one. All go through the same `turns`, as `tf_end_loads` requires.
 TF_FN void add_packs(ExactDigits* sum, TF_GLOBAL char* const* row, Cursor at, const Parameters* p,
                      i64 own, i64 turns) {
-  for (i64 turn = 0; turn < turns; ++turn, own -= TF_LOADS) {
-    const int wanted = (int)(own < 0 ? 0 : own < TF_LOADS ? own : TF_LOADS);
-    Pack packs[TF_LOADS];
-    TF_UNROLL for (int k = 0; k < TF_LOADS; ++k) {
-      load_pack(&packs[k], row, &at, p, TF_PACK, k < wanted);
-      step_on(&at, p);
-    }
-    tf_end_loads();
+  Pack next[TF_LOADS];
+  int loaded = load_turn(next, row, &at, p, own);
+  for (i64 turn = 1; turn <= turns; ++turn) {
+    Term a[TF_LOADS * TF_PACK];
+    Term b[TF_LOADS * TF_PACK];
     int skipped = 0;
     TF_UNROLL for (int k = 0; k < TF_LOADS; ++k) {
-      const int of_pack = add_pack(sum, &packs[k], TF_PACK);
-      skipped += k < wanted ? of_pack : 0;
+      const int of_pack = unpack(&next[k], TF_PACK, a + k * TF_PACK, b + k * TF_PACK);
+      skipped += k < loaded ? of_pack : 0;
     }
     sum->count -= skipped;
-    if (((u32)turn + 1) % (TF_CARRY_PERIOD / (TF_LOADS * TF_PACK)) == 0) tf_exact_carry(sum);
+    loaded = load_turn(next, row, &at, p, own - turn * TF_LOADS);
+    add_terms(sum, a, b, TF_LOADS * TF_PACK);
+
+    // With many terms, looking for the digits in use costs less than following them. Forgetting
+    // what was followed lets the compiler leave that work out.
+    if (TF_HAS_MANY_TERMS) sum->first = 0, sum->end = TF_EXACT_DIGITS;
+    if ((u32)turn % (TF_CARRY_PERIOD / (TF_LOADS * TF_PACK)) == 0) {
+      if (TF_HAS_MANY_TERMS) find_used_digits(sum);
+      tf_exact_carry(sum);
+    }
   }
+  if (TF_HAS_MANY_TERMS) find_used_digits(sum);
 }
 
 TF_FN void add_tails(ExactDigits* sum, TF_GLOBAL char* const* row, const Parameters* p, i64 worker,
@@ -172,7 +190,10 @@ TF_FN void add_tails(ExactDigits* sum, TF_GLOBAL char* const* row, const Paramet
     for (int i = 0; i < p->tail; ++i) {
       Pack pack;
       load_pack(&pack, row, &at, p, 1, true);
-      sum->count -= add_pack(sum, &pack, 1);
+      Term a;
+      Term b;
+      sum->count -= unpack(&pack, 1, &a, &b);
+      add_terms(sum, &a, &b, 1);
       TF_UNROLL for (int k = 0; k < TF_OUT; ++k) at.offsets[k] += p->strides[k][TF_RANK - 1];
     }
   }
@@ -189,8 +210,8 @@ TF_FN void join_lanes(ExactDigits* sum, int lane, int lanes, int apart) {
     if (lane < half_way) {
       ExactDigits other = {sum->digits + half_way * apart};
       const int fields = (int)TF_DIGIT(&other, TF_EXACT_DIGITS + 1);
-      const int first = fields >> 8 & 0xff;
-      const int end = fields >> 16;
+      const int first = TF_EXACT_TRACKS ? fields >> 8 & 0xff : 0;
+      const int end = TF_EXACT_TRACKS ? fields >> 16 : TF_EXACT_DIGITS;
       for (int i = first; i < end; ++i) {
         TF_DIGIT(sum, i) += TF_DIGIT(&other, i);
         TF_DIGIT(&other, i) = 0;
