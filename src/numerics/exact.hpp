@@ -5,6 +5,7 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 #include "numerics/host.hpp"
 #include "treefold/dtype.hpp"
@@ -85,6 +86,19 @@ class ExactAccumulator {
 
   /// Adds value * 2^exponent, with the limits of `tf_exact_add`.
   void add_scaled(i64 value, int exponent) { tf_exact_add(next_term(), value, exponent); }
+
+  /// Adds digits of any size, the first of which stands for 2^exponent, a multiple of 32.
+  void add_digits(std::span<const i64> digits, int exponent) {
+    const int first = (exponent - widest_exact_format.lowest) / 32;
+    const int end = first + static_cast<int>(digits.size());
+    tf_exact_use(next_term(), first, end + 1);
+    i64 carry = 0;
+    for (int i = first; i < end; ++i) {
+      sum_.digits[i] += carry + static_cast<u32>(digits[i - first]);
+      carry = digits[i - first] >> 32;
+    }
+    sum_.digits[end] += carry;
+  }
 
   void add_specials(u32 specials) { sum_.specials |= specials; }
 

@@ -51,10 +51,10 @@ TEST(ExactKernels, KeepEveryBitOnEveryInstructionSet) {
     int high;
   };
   for (const auto [type, low, high] :
-       {Case{Float32, 0, 1}, Case{Float32, -30, 30}, Case{Float32, -149, 127},
-        Case{Float64, -1074, -1040}, Case{Float64, -30, 30}, Case{Float64, 0, 120},
-        Case{Float64, 0, 180}, Case{Float64, 0, 230}, Case{Float64, 940, 1000},
-        Case{Float64, 1022, 1023}, Case{Float64, -1074, 1023}}) {
+       {Case{Float32, 0, 1}, Case{Float32, -30, 30}, Case{Float32, -80, 80},
+        Case{Float32, -149, 127}, Case{Float64, -1074, -1040}, Case{Float64, -30, 30},
+        Case{Float64, 0, 120}, Case{Float64, 0, 180}, Case{Float64, 0, 230},
+        Case{Float64, 940, 1000}, Case{Float64, 1022, 1023}, Case{Float64, -1074, 1023}}) {
     const Tensor x = with_exponents(type, 2048 + 301, low, high);
     const TensorView reversed = x.view().slice(0, 2048 + 300, 2048 + 301, -1);
     for (const Reduction op : {Sum, Dot}) {

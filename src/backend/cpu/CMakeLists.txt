@@ -65,7 +65,7 @@ set_source_files_properties(${kernels} TARGET_DIRECTORY treefold PROPERTIES
 
 # Unscheduled, each vector's long chain of dependent instructions stalls the next vector's.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_property(SOURCE kernels/chains.cpp kernels/maps.cpp kernels/trees.cpp TARGET_DIRECTORY treefold
+  set_property(SOURCE exact/kernels.cpp kernels/chains.cpp kernels/maps.cpp kernels/trees.cpp TARGET_DIRECTORY treefold
                APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 

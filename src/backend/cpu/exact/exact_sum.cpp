@@ -206,7 +206,8 @@ class ExactTerms final : public backend::Executable {
   void add_rows(std::span<void* const> operands, Range rows, Range positions, Finish finish) const {
     // Rows that end within one tile can take turns with one accumulator.
     const bool is_one_tile = positions.count <= tile_positions_;
-    std::vector<ExactAccumulator> sums(is_one_tile ? 1 : tile_rows_);
+    ExactAccumulator only;
+    std::vector<ExactAccumulator> sums(is_one_tile ? 0 : tile_rows_);
     std::byte* const scratch = thread_scratch(inputs_.size() * buffer_bytes());
 
     for (std::int64_t first = rows.first; first < rows.end(); first += tile_rows_) {
@@ -218,7 +219,7 @@ class ExactTerms final : public backend::Executable {
         Prefetcher prefetcher;
         const Buffers buffers = load(operands, tile, next, scratch, prefetcher);
         for (std::int64_t line = 0; line < tile.rows.count; ++line) {
-          ExactAccumulator& sum = sums[is_one_tile ? 0 : line];
+          ExactAccumulator& sum = is_one_tile ? only : sums[line];
           add_line(sum, buffers, line, tile.positions.count, prefetcher);
           if (is_last) finish(sum, first + line);
         }

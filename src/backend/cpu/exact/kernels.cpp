@@ -23,6 +23,7 @@ namespace {
 constexpr int slice_bits = 52;
 constexpr int max_slices = 6;                      ///< Enough for any run of float32.
 constexpr int greatest_place = 1022 - slice_bits;  ///< Beyond it, M would overflow.
+constexpr i64 sliced_together = 4;  ///< Vectors, since each slice of one waits for the last.
 constexpr i64 paced_terms = 128;
 /// Fewer terms than these are not worth the fixed costs of slicing, and of scattering.
 constexpr i64 fewest_sliced = 16;
@@ -36,6 +37,10 @@ template <typename T>
 constexpr BitsOf<T> magnitude_mask = ~BitsOf<T>{0} >> 1;
 template <typename T>
 constexpr auto infinity_bits = std::bit_cast<BitsOf<T>>(std::numeric_limits<T>::infinity());
+
+/// Where only exponents matter, the halves of a float64 may be compared apart, which is faster.
+template <typename Bits>
+using Words = hn::Repartition<std::conditional_t<HWY_TARGET == HWY_SCALAR, Bits, u32>, Tag<Bits>>;
 
 /// Calls `visit(first, end)` for parts of a run, and paces the prefetcher between them.
 template <typename Visit>
@@ -59,8 +64,7 @@ template <typename T>
 HWY_INLINE Span span_of(const std::byte* x, i64 count, Prefetcher& prefetcher) {
   using Bits = BitsOf<T>;
   const Tag<Bits> d;
-  // Only exponents matter, so halves of a float64 may be compared apart, which is faster.
-  const hn::Repartition<std::conditional_t<HWY_TARGET == HWY_SCALAR, Bits, u32>, Tag<Bits>> words;
+  const Words<Bits> words;
   auto greatest = hn::Zero(words);
   auto least = hn::Not(greatest);
   in_paced_parts(count, prefetcher, [&](i64 first, i64 end) HWY_ATTR {
@@ -82,17 +86,20 @@ HWY_INLINE Span span_of(const std::byte* x, i64 count, Prefetcher& prefetcher) {
 }
 
 template <typename T>
-u32 specials_of(const std::byte* x, i64 count) {
-  using Bits = BitsOf<T>;
-  Bits specials = 0;
-  for (i64 i = 0; i < count; ++i) {
-    const auto bits = get<Bits>(x, i);
-    const Bits magnitude = bits & magnitude_mask<T>;
-    const Bits infinity = Bits{TF_PLUS_INFINITY} + (bits >> (8 * sizeof bits - 1));
-    specials |= magnitude == infinity_bits<T> ? infinity : 0;
-    specials |= magnitude > infinity_bits<T> ? Bits{TF_NOT_A_NUMBER} : 0;
-  }
-  return static_cast<u32>(specials);
+u32 specials_of(const std::byte* x, i64 count, Prefetcher& prefetcher) {
+  const Tag<T> d;
+  const auto infinity = hn::Set(d, std::numeric_limits<T>::infinity());
+  auto has_no_plus = hn::Eq(infinity, infinity);
+  auto has_no_minus = has_no_plus;
+  in_paced_parts(count, prefetcher, [&](i64 first, i64 end) HWY_ATTR {
+    for (i64 i = first; i < end; i += lanes_of<Tag<T>>) {
+      // A NaN fails both tests.
+      has_no_plus = hn::And(has_no_plus, hn::Lt(load(d, x, i), infinity));
+      has_no_minus = hn::And(has_no_minus, hn::Gt(load(d, x, i), hn::Neg(infinity)));
+    }
+  });
+  return (hn::AllTrue(d, has_no_plus) ? 0 : TF_PLUS_INFINITY) |
+         (hn::AllTrue(d, has_no_minus) ? 0 : TF_MINUS_INFINITY);
 }
 
 /// The last slice ends at 2^low.
@@ -113,13 +120,20 @@ void add_slices(ExactAccumulator& sum, const std::byte* x, i64 count, int low,
     totals[slice] = hn::Zero(integers);
   }
   in_paced_parts(count, prefetcher, [&](i64 first, i64 end) HWY_ATTR {
-    for (i64 i = first; i < end; i += lanes_of<Tag<f64>>) {
-      auto rest = load_widened<source>(d, x + i * bytes_of<T>);
+    for (i64 i = first; i < end; i += sliced_together * lanes_of<Tag<f64>>) {
+      std::array<hn::Vec<Tag<f64>>, sliced_together> rests;
+      TREEFOLD_UNROLL
+      for (i64 k = 0; k < sliced_together; ++k) {
+        rests[k] = load_widened<source>(d, x + (i + k * lanes_of<Tag<f64>>)*bytes_of<T>);
+      }
       TREEFOLD_UNROLL
       for (int slice = 0; slice < slices; ++slice) {
-        const auto rounded = hn::Add(rest, rounders[slice]);
-        totals[slice] = hn::Add(totals[slice], hn::BitCast(integers, rounded));
-        rest = hn::Sub(rest, hn::Sub(rounded, rounders[slice]));
+        TREEFOLD_UNROLL
+        for (auto& rest : rests) {
+          const auto rounded = hn::Add(rest, rounders[slice]);
+          totals[slice] = hn::Add(totals[slice], hn::BitCast(integers, rounded));
+          rest = hn::Sub(rest, hn::Sub(rounded, rounders[slice]));
+        }
       }
     }
   });
@@ -131,6 +145,19 @@ void add_slices(ExactAccumulator& sum, const std::byte* x, i64 count, int low,
   }
 }
 
+/// Writes the lanes of two vectors as pairs: those of even lanes to one array, and those of odd
+/// lanes to another, which spares moving them between the halves of a vector.
+HWY_INLINE void store_pairs(hn::Vec<Tag<u64>> a, hn::Vec<Tag<u64>> b, i64 index, u64* even,
+                            u64* odd) {
+  const Tag<u64> d;
+#if HWY_TARGET == HWY_SCALAR
+  hn::StoreInterleaved2(a, b, d, index % 2 == 0 ? even + index : odd + index - 1);
+#else
+  hn::Store(hn::InterleaveLower(d, a, b), d, even + index);
+  hn::Store(hn::InterleaveUpper(d, a, b), d, odd + index);
+#endif
+}
+
 /// Vectors work out what each term adds to which two digits. Scalar code then adds it, to several
 /// tables in turn, so that a term seldom waits for the one before to be stored.
 void scatter(ExactAccumulator& sum, const std::byte* x, i64 count, Prefetcher& prefetcher) {
@@ -138,51 +165,55 @@ void scatter(ExactAccumulator& sum, const std::byte* x, i64 count, Prefetcher& p
   constexpr ExactFormat format = exact_format(DType::Float64, false);
   constexpr i64 ways = 4;
   alignas(cache_line) Pair tables[format.digits][ways] = {};  // NOLINT(modernize-avoid-c-arrays)
-  alignas(cache_line) std::array<u64, paced_terms> digits;
-  alignas(cache_line) std::array<u64, 2 * paced_terms> pairs;
+  alignas(cache_line) std::array<u64, paced_terms> offsets;   // In bytes, into `tables`.
+  alignas(cache_line) std::array<std::array<u64, paced_terms>, 2> pairs;
 
   const Tag<u64> d;
-  const Tag<i64> signed_lanes;
   const auto number = [&](u64 value) HWY_ATTR { return hn::Set(d, value); };
   in_paced_parts(count, prefetcher, [&](i64 first, i64 end) HWY_ATTR {
     for (i64 i = 0; i < end - first; i += lanes_of<Tag<u64>>) {
       const auto bits = load(d, x, first + i);
       const auto magnitude = hn::And(bits, number(magnitude_mask<f64>));
-      const auto field = hn::ShiftRight<52>(magnitude);
-      const auto scale = hn::Sub(hn::Sub(field, number(1)), hn::VecFromMask(d, field == number(0)));
-      const auto significand = hn::Sub(magnitude, hn::ShiftLeft<52>(scale));
-      const auto place = hn::Add(scale, number(-1074 - format.lowest));
+      const auto field = hn::BitCast(Words<u64>(), hn::And(bits, number(infinity_bits<f64>)));
+      const auto least_normal = number(u64{1} << 52);
+      const auto normal = hn::BitCast(d, hn::Max(field, hn::BitCast(Words<u64>(), least_normal)));
+      const auto significand = hn::Sub(magnitude, hn::Sub(normal, least_normal));
+      const auto place = hn::Add(hn::ShiftRight<52>(normal), number(-1075 - format.lowest));
       const auto shift = hn::And(place, number(31));
-      const auto sign = hn::BitCast(d, hn::BroadcastSignBit(hn::BitCast(signed_lanes, bits)));
       const auto low = hn::And(significand << shift, number(0xffffffff));
       const auto high = significand >> hn::Sub(number(32), shift);
-      hn::StoreInterleaved2(hn::Sub(hn::Xor(low, sign), sign), hn::Sub(hn::Xor(high, sign), sign),
-                            d, &pairs[2 * i]);
-      hn::Store(hn::ShiftLeft<6>(hn::ShiftRight<5>(place)), d, &digits[i]);
+      const auto sign = hn::BitCast(d, hn::BroadcastSignBit(hn::BitCast(Tag<i64>(), bits)));
+      store_pairs(hn::Sub(hn::Xor(low, sign), sign), hn::Sub(hn::Xor(high, sign), sign), i,
+                  pairs[0].data(), pairs[1].data());
+      const auto start = hn::Sub(place, shift);
+      static_assert(sizeof tables[0] == 2 * 32);
+      hn::Store(hn::Add(start, start), d, &offsets[i]);
     }
-    static_assert(sizeof tables[0] == 1 << 6);
     for (i64 i = 0; i < end - first; i += ways) {
       TREEFOLD_UNROLL
       for (i64 way = 0; way < ways; ++way) {
-        auto* entries = reinterpret_cast<Pair*>(reinterpret_cast<char*>(tables) + digits[i + way]);
-        entries[way] += get<Pair>(reinterpret_cast<const std::byte*>(pairs.data()), i + way);
+        auto* entries = reinterpret_cast<Pair*>(reinterpret_cast<char*>(tables) + offsets[i + way]);
+        entries[way] +=
+            get<Pair>(reinterpret_cast<const std::byte*>(&pairs[way % 2][i + way / 2 * 2]));
       }
     }
   });
+  std::array<i64, format.digits> digits;
   u64 from_below = 0;
   for (int digit = 0; digit < format.digits; ++digit) {
     const Pair total =
         (tables[digit][0] + tables[digit][1]) + (tables[digit][2] + tables[digit][3]);
-    sum.add_scaled(static_cast<i64>(total[0] + from_below), format.lowest + 32 * digit);
+    digits[digit] = static_cast<i64>(total[0] + from_below);
     from_below = total[1];
   }
+  sum.add_digits(digits, format.lowest);
 }
 
 /// False if the terms are left for the caller to add one by one.
 template <typename T>
 bool add_vectors(ExactAccumulator& sum, const std::byte* x, i64 count, Prefetcher& prefetcher) {
   const Span span = span_of<T>(x, count, prefetcher);
-  if (span.has_specials) sum.add_specials(specials_of<T>(x, count));
+  if (span.has_specials) sum.add_specials(specials_of<T>(x, count, prefetcher));
   if (span.has_specials || span.is_zero) return true;
 
   // The first slice holds a bit less than the others, which start out rounded.
@@ -200,7 +231,7 @@ bool add_vectors(ExactAccumulator& sum, const std::byte* x, i64 count, Prefetche
 
 template <typename T>
 void add_floats(ExactAccumulator& sum, const std::byte* x, i64 count, Prefetcher& prefetcher) {
-  constexpr i64 unit = std::max<i64>(lanes_of<Tag<T>>, 4);
+  constexpr i64 unit = sliced_together * lanes_of<Tag<f64>>;
   const i64 whole = count / unit * unit;
   const i64 done = whole >= fewest_sliced && add_vectors<T>(sum, x, whole, prefetcher) ? whole : 0;
   for (i64 i = done; i < count; ++i) sum.add(get<T>(x, i));
