@@ -65,11 +65,6 @@ void check_options(const OpInfo& op, DType input, const ReduceOptions& options) 
          options.numerics, latest_numerics);
   }
   check_applicable(op, options);
-  if (options.exact && options.accumulate) {
-    fail(ErrorKind::InvalidArgument,
-         "`accumulate` does not go with `exact`, which rounds only the result; choose that with "
-         "`dtype`");
-  }
   if (options.accumulate) check_accumulator(input, *options.accumulate);
 }
 

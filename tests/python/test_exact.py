@@ -328,13 +328,12 @@ def test_states_that_do_not_belong_together():
         state.finalize(4)
 
 
-def test_what_does_not_go_with_exact():
+def test_other_ops_refuse_exact_and_accumulate_changes_nothing():
     with pytest.raises(ValueError, match="var: `exact` does not apply"):
         treefold.var([1.0], exact=True)
     with pytest.raises(ValueError, match="max: `exact` does not apply"):
         treefold.partial("max", [1.0], exact=True)
-    with pytest.raises(ValueError, match="`accumulate` does not go with `exact`"):
-        treefold.sum([1.0], exact=True, accumulate="float64")
+    assert treefold.sum([1e300, 1, -1e300], exact=True, accumulate="float64") == 1
 
 
 def test_a_program_keeps_an_exact_sum_out_of_fusion():

@@ -65,7 +65,7 @@ PartialHeader::PartialHeader(Reduction op, DType type, const Dims& shape,
   }
   shape_[cut_axis()] = 1;
   ops::for_each_given_option(options, [&](const OptionInfo& option, const auto& value) {
-    if (options.exact && option.name == "where") return;
+    if (options.exact && (option.name == "where" || option.name == "accumulate")) return;
     if constexpr (requires { to_bits(value); }) options_.push_back({option.name, to_bits(value)});
   });
   result_shape_ = reduced_shape(shape_, reduced_, options.keepdims);
