@@ -1,7 +1,7 @@
 target_sources(treefold PRIVATE
   algorithms.cpp call_header.cpp checks.cpp exact_sums.cpp group.cpp exchange.cpp
   message.cpp names.cpp
-  rank_reducer.cpp sharded.cpp sharded_gradients.cpp shared_channel.cpp
+  rank_reducer.cpp sharded.cpp sharded_gradients.cpp shared_channel.cpp small_shards.cpp
   host/host.cpp mpi/load.cpp nccl/nccl.cpp threads/threads.cpp)
 
 set_source_files_properties(mpi/load.cpp TARGET_DIRECTORY treefold PROPERTIES COMPILE_DEFINITIONS

@@ -45,14 +45,14 @@ struct CallHeader {
   void add(const TensorView& tensor);
   void add_rank(std::int64_t rank);
 
-  /// What must be the same on every rank. `reduce_sharded` describes a rank's own shard in `size`
-  /// and the first two digests, and compares those itself.
+  /// What must be the same on every rank. `reduce_sharded` describes a rank's own shard in
+  /// `tensors`, `size` and the first two digests, and compares those itself.
   CallHeader common() const {
     CallHeader header = *this;
     if (collective != Collective::ReduceSharded && collective != Collective::ShardedGradients) {
       return header;
     }
-    header.size = 0;
+    header.size = header.tensors = 0;
     header.shapes_digest = header.types_digest = 0;
     return header;
   }

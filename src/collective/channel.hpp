@@ -70,7 +70,8 @@ class Channel {
   /// disagree on a size must not exchange it.
   virtual Blocks gather_headers(const CallHeader& header, Stream stream) = 0;
 
-  /// Sends the outbox, and returns the block from each rank. The arguments are those of `outbox`.
+  /// Sends the outbox, and returns the block from each rank. `pattern` is that of `outbox`, and
+  /// `bytes` too, though an all-gather may send fewer.
   virtual Blocks transfer(Pattern pattern, std::int64_t bytes, Stream stream) = 0;
 
   /// Ends the steps of one call.

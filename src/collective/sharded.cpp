@@ -2,12 +2,13 @@
 //
 // The call's header carries the length of each rank's shard, and digests of all else that the ranks
 // must agree on. A fold needs the lengths to find its subtrees, and so takes a second step for the
-// states. An exact sum does not wait for them.
+// states. An exact sum does not wait for them, and nor do small shards; see small_shards.hpp.
 #include <algorithm>
 #include <array>
 
 #include "collective/algorithms.hpp"
 #include "collective/exact_sums.hpp"
+#include "collective/small_shards.hpp"
 #include "core/hash.hpp"
 #include "core/integers.hpp"
 #include "runtime/plan.hpp"
@@ -36,6 +37,7 @@ struct ShardedPlan {
 
   runtime::Shard shard;
   std::uint64_t header_digest;
+  bool is_small = false;  ///< Its elements can travel with the header.
   std::optional<runtime::PiecewiseGraph> graph;
   mutable std::int64_t checked_length = 0;  ///< A whole tensor this long passed `check_whole`.
 };
@@ -106,13 +108,20 @@ Blocks check_shards(Exchange& exchange, const ShardedPlan& plan) {
   return headers;
 }
 
+std::vector<std::int64_t> lengths_of(Blocks headers, int ranks) {
+  std::vector<std::int64_t> lengths(ranks);
+  for (int rank = 0; rank < ranks; ++rank) lengths[rank] = header_of(headers, rank).size;
+  return lengths;
+}
+
 /// The positions of the reduced order that each rank holds.
-std::vector<PieceRange> ranges_of(const runtime::PartialHeader& header, Blocks headers, int ranks) {
-  std::vector<PieceRange> ranges(ranks);
+std::vector<PieceRange> ranges_of(const runtime::PartialHeader& header,
+                                  std::span<const std::int64_t> lengths) {
+  std::vector<PieceRange> ranges;
+  ranges.reserve(lengths.size());
   std::int64_t end = 0;
-  for (int rank = 0; rank < ranks; ++rank) {
-    ranges[rank] = {end, header.positions(header_of(headers, rank).size)};
-    end = ranges[rank].end();
+  for (const std::int64_t length : lengths) {
+    end = ranges.emplace_back(PieceRange{end, header.positions(length)}).end();
   }
   for (PieceRange& range : ranges) range.total = end;
   return ranges;
@@ -149,9 +158,9 @@ void merge_across(Exchange& exchange, const PartialFold& own, Device device,
   }
 }
 
-WholeRows fold_across(Exchange& exchange, const ShardedPlan& plan, const BoundShard& piece) {
-  const std::vector<PieceRange> ranges =
-      ranges_of(plan.shard.header, check_shards(exchange, plan), exchange.info().size);
+WholeRows fold_across(Exchange& exchange, const ShardedPlan& plan, const BoundShard& piece,
+                      std::span<const std::int64_t> lengths) {
+  const std::vector<PieceRange> ranges = ranges_of(plan.shard.header, lengths);
   const std::int64_t total = ranges.back().end();
   const std::int64_t first = ranges[exchange.info().rank].first;
   if (total == 0 || !plan.graph) return {first, total, {}};
@@ -185,7 +194,8 @@ WholeRows fold_whole_rows(Exchange& exchange, const BoundShard& piece) {
   const ShardedPlan plan(piece.shard);
   exchange.header().size = plan.shard.length;
   exchange.header().shapes_digest = plan.header_digest;
-  return fold_across(exchange, plan, piece);
+  return fold_across(exchange, plan, piece,
+                     lengths_of(check_shards(exchange, plan), exchange.info().size));
 }
 
 std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const TensorView& shard,
@@ -194,22 +204,43 @@ std::vector<Tensor> reduce_sharded(Exchange& exchange, Reduction op, const Tenso
   header.op = op;
   header.type = shard.dtype;
   header.numerics = options.numerics;
-  const auto plan = runtime::PlanCache::of_this_thread().get(
-      [&](runtime::PlanKey& key) {
-        key.add(runtime::PlanOf::ShardedCall);
-        add_call(key, op, shard, options);
-      },
-      [&] { return std::make_shared<ShardedPlan>(runtime::check_shard(op, shard, options)); });
+  const ChannelInfo& group = exchange.info();
+  const auto write_key = [&](runtime::PlanKey& key) {
+    key.add(runtime::PlanOf::ShardedCall);
+    key.add(group.size);
+    key.add(group.device);
+    add_call(key, op, shard, options);
+  };
+  const auto plan = runtime::PlanCache::of_this_thread().get(write_key, [&] {
+    auto made = std::make_shared<ShardedPlan>(runtime::check_shard(op, shard, options));
+    made->is_small =
+        group.device == Device{} && can_offer_elements(made->shard, options, group.size);
+    return made;
+  });
   const BoundShard piece(plan->shard, shard, options);
   header.size = plan->shard.length;
   header.shapes_digest = plan->header_digest;
   header.types_digest = digest_of_ids(piece, options);
 
-  std::vector<Tensor> results = delivered(plan->graph ? fold_across(exchange, *plan, piece).outputs
-                                                      : sum_exactly_across(exchange, *plan, piece),
-                                          plan->shard.header, shard.device, exchange.stream());
+  const auto finish_with = [&](std::vector<Tensor> results) {
+    results = delivered(std::move(results), plan->shard.header, shard.device, exchange.stream());
+    exchange.finish();
+    return results;
+  };
+  if (plan->shard.exact) return finish_with(sum_exactly_across(exchange, *plan, piece));
+
+  if (plan->is_small) offer_elements(exchange, piece);
+  const Blocks headers = check_shards(exchange, *plan);
+  const std::vector<std::int64_t> lengths = lengths_of(headers, group.size);
+  bool are_all_small = true;
+  for (int rank = 0; rank < group.size; ++rank)
+    are_all_small &= header_of(headers, rank).tensors == 1;
+  if (are_all_small) return reduce_offered(exchange, piece, lengths, options);
+
+  WholeRows whole = fold_across(exchange, *plan, piece, lengths);
+  if (whole.length > 0) return finish_with(std::move(whole.outputs));
   exchange.finish();
-  return results.empty() ? reduce(op, shard, options) : std::move(results);
+  return reduce(op, shard, options);
 }
 
 }  // namespace treefold::collective

@@ -35,8 +35,9 @@ std::shared_ptr<const Plan::Impl> make_plan(Reduction op, const TensorView& x,
 
 }  // namespace
 
-void runtime::add_call(PlanKey& key, Reduction op, const TensorView& x,
-                       const ReduceOptions& options) {
+// Inlined whole, the table of options comes down to a test of each field.
+[[gnu::flatten]] void runtime::add_call(PlanKey& key, Reduction op, const TensorView& x,
+                                        const ReduceOptions& options) {
   key.add(op);
   key.add(x);
   for_each_execution_option(

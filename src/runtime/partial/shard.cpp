@@ -96,8 +96,9 @@ void check_whole(const PartialHeader& header, std::int64_t length) {
 std::vector<Tensor> delivered(std::vector<Tensor> results, const PartialHeader& header,
                               Device device, Stream stream) {
   for (Tensor& result : results) {
-    result = {result.owner(), TensorView::contiguous(result.data(), result.dtype(),
-                                                     header.result_shape(), result.device())};
+    if (result.shape() != header.result_shape())
+      result = {result.owner(), TensorView::contiguous(result.data(), result.dtype(),
+                                                       header.result_shape(), result.device())};
     if (result.device() != device) result = copy_to(result, device, stream);
   }
   return results;

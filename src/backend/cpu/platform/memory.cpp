@@ -15,6 +15,7 @@
 namespace treefold::cpu {
 namespace {
 
+constexpr std::size_t small_block = 896;
 constexpr std::size_t huge_page = std::size_t{2} << 20;
 
 struct Free {
@@ -38,6 +39,16 @@ Allocation try_allocate(std::size_t bytes, std::size_t alignment) {
 Allocation checked(Allocation allocation, std::size_t bytes) {
   if (allocation.data) return allocation;
   fail(ErrorKind::OutOfMemory, "cannot allocate {} bytes of host memory", bytes);
+}
+
+/// `posix_memalign` bypasses the allocator's fast lists, and takes a tenth of a small call's time.
+std::shared_ptr<void> allocate_small(std::size_t bytes) {
+  std::size_t room = round_up(static_cast<std::int64_t>(bytes), cache_line) + cache_line;
+  // NOLINTNEXTLINE(modernize-avoid-c-arrays): one allocation holds the bytes and their count.
+  auto block = std::make_shared_for_overwrite<std::byte[]>(room);
+  void* start = block.get();
+  std::align(cache_line, bytes, start, room);
+  return {std::move(block), start};
 }
 
 /// Faulting in a large result takes longer than computing it, so large blocks use huge pages and
@@ -75,6 +86,7 @@ class LargeBlocks {
 class HostMemory final : public backend::Memory {
  public:
   std::shared_ptr<void> allocate(std::size_t bytes, Stream /*stream*/) override {
+    if (bytes <= small_block) return allocate_small(bytes);
     if (bytes < huge_page) return checked(try_allocate(bytes, cache_line), bytes).data;
     Allocation block = checked(large_.take(bytes), bytes);
     return {block.data.release(), [this, size = block.bytes](void* data) {
