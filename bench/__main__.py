@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import treefold
-from bench import attention, cases, latency, matmul, model, report, scans, segments, training
+from bench import attention, cases, exact, latency, matmul, model, report, scans, segments, training
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import VALUES, Cuda, Host, Machine
@@ -33,6 +33,7 @@ SUITES = {
     "training": "softmax, the losses and the norm layers, forward and backward; needs PyTorch",
     "model": "a Llama's training step and tokens under same_bits; needs Transformers",
     "segments": "segment_reduce and reduce_many, against their peers; needs PyTorch",
+    "exact": "exact sums beside plain ones, and merges of partial states",
     "latency": "the first call of a process, and the host's time for a small call",
 }
 # The suites that have cases of their own: a module with `measure` and `tables`.
@@ -43,6 +44,7 @@ MODULES = {
     "segments": segments,
     "training": training,
     "model": model,
+    "exact": exact,
 }
 PEERS = {"cpu": ["torch", "jax", "numpy"], "cuda": ["torch", "compile", "jax", "cub"]}
 STARTED = time.perf_counter()

@@ -1,6 +1,9 @@
 // Times a float32 sum across ranks, by Treefold and by MPI_Allreduce in turn:
 //
 //     mpirun -n 2 build/bin/all_reduce [--algorithms] [--messages] [BYTES...]
+//
+// With --sharded it times `reduce_sharded` of a float64 shard of so many bytes instead, and the
+// all-reduce of one `ExactSum`, against MPI_Allreduce of one float64, alone and after a local sum.
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -8,8 +11,10 @@
 #include <cstdio>
 #include <functional>
 #include <numeric>
+#include <span>
 #include <string_view>
 #include <treefold/mpi.hpp>
+#include <treefold/reduce.hpp>
 #include <vector>
 
 namespace {
@@ -70,15 +75,45 @@ void measure(treefold::Group& group, int bytes, bool in_place,
   std::fflush(stdout);
 }
 
-std::vector<int> sizes_among(const std::vector<std::string_view>& arguments) {
+void measure_sharded(treefold::Group& group, int bytes) {
+  using treefold::Reduction;
+  const treefold::Tensor x = treefold::Tensor::empty({treefold::DType::Float64, {bytes / 8}});
+  std::iota(x.data<double>(), x.data<double>() + bytes / 8, 0.1);
+  const double own = 0.1;
+  double total = 0;
+  treefold::ExactSum own_sum;
+  own_sum.add(x);
+  std::vector<treefold::ExactSum> sums(1);
+
+  const std::vector<double> times = median_microseconds(
+      {[&] { MPI_Allreduce(&own, &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD); },
+       [&] {
+         MPI_Allreduce(treefold::sum(x).data(), &total, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+       },
+       [&] { group.reduce_sharded(Reduction::Sum, x); },
+       [&] { group.reduce_sharded(Reduction::Sum, x, {.exact = true}); },
+       [&] {
+         sums[0] = own_sum;
+         group.all_reduce(sums);
+       }},
+      1000);
+  if (group.rank() != 0) return;
+  fmt::print("{:>10} {:>8.2f}", bytes, times[0]);
+  for (const double time : std::span(times).subspan(1)) {
+    fmt::print(" {:>8.2f} ({:>4.1f}x)", time, time / times[0]);
+  }
+  fmt::print("\n");
+}
+
+std::vector<int> sizes_among(const std::vector<std::string_view>& arguments,
+                             const std::vector<int>& usual) {
   std::vector<int> sizes;
   for (const std::string_view argument : arguments) {
     int bytes = 0;
     std::from_chars(argument.begin(), argument.end(), bytes);
     if (bytes > 0) sizes.push_back(bytes);
   }
-  if (sizes.empty()) return {64, 4 << 10, 64 << 10, 1 << 20, 64 << 20};
-  return sizes;
+  return sizes.empty() ? usual : sizes;
 }
 
 void run(const std::vector<std::string_view>& flags) {
@@ -90,11 +125,22 @@ void run(const std::vector<std::string_view>& flags) {
 
   if (group.rank() == 0) {
     fmt::print("{} ranks over {}; microseconds per call\n", group.size(), group.transport());
+  }
+  if (has("--sharded")) {
+    if (group.rank() == 0) {
+      fmt::print("{:>10} {:>8} {:>16} {:>16} {:>16} {:>16}\n", "bytes", "MPI", "sum, then MPI",
+                 "plain", "exact", "ExactSum");
+    }
+    for (const int bytes : sizes_among(flags, {8, 128, 800, 4000, 8000, 65'536}))
+      measure_sharded(group, bytes);
+    return;
+  }
+  if (group.rank() == 0) {
     fmt::print("{:>10} {:>9} {:>8} {:>11}", "bytes", "in place", "auto/MPI", "MPI");
     for (const Algorithm algorithm : algorithms) fmt::print(" {:>11}", to_string(algorithm));
     fmt::print("\n");
   }
-  for (const int bytes : sizes_among(flags)) {
+  for (const int bytes : sizes_among(flags, {64, 4 << 10, 64 << 10, 1 << 20, 64 << 20})) {
     for (const bool in_place : {false, true}) measure(group, bytes, in_place, algorithms);
   }
 }
