@@ -113,8 +113,9 @@ bool has_ops(const ops::Call& call, const ReduceOptions& options) {
   const DType input = call.inputs[0].dtype;
   const DType result = call.results[0].dtype;
   const bool logical = call.op == Reduction::Any || call.op == Reduction::All;
-  return call.inputs.size() == 1 && !options.skip_nan && !options.accumulate && options.largest &&
-         !numerics::is_float8(input) && !is_integer_mean(call.op, input, result) &&
+  return call.inputs.size() == 1 && !options.skip_nan && !options.exact && !options.accumulate &&
+         options.largest && !numerics::is_float8(input) &&
+         !is_integer_mean(call.op, input, result) &&
          (logical || (input != DType::Bool && result != DType::Bool));
 }
 

@@ -51,6 +51,7 @@ TEST(Run, SomeCallsHaveNoOp) {
   const auto x = TensorView::contiguous(nullptr, DType::Int32, {2, 3, 4});
   EXPECT_TRUE(ops_of(Reduction::Sum, x, {.axes = {0, 1}}).empty());
   EXPECT_TRUE(ops_of(Reduction::Sum, x, {.skip_nan = true}).empty());
+  EXPECT_TRUE(ops_of(Reduction::Sum, x, {.exact = true}).empty());
   EXPECT_TRUE(ops_of(Reduction::ArgMax, x).empty());
   EXPECT_TRUE(ops_of(Reduction::Mean, x, {.dtype = DType::Int32}).empty());
   EXPECT_TRUE(ops_of(Reduction::TopK, x, {.largest = false}).empty());
