@@ -42,6 +42,11 @@ ExactSumTask make_exact_sum_task(const ExactSumSpec& spec, const Dims& shape, Ax
   return task;
 }
 
+std::int64_t ExactSumTask::most_pieces() const {
+  const std::int64_t row_bytes = layout.length / 50 * size_of(spec.type) + (1 << 20) / layout.rows;
+  return row_bytes / spec.format().state_bytes();
+}
+
 TaskInfo ExactSumTask::info() const {
   std::vector<OperandType> types;
   for (const DType type : spec.operand_types()) types.push_back({type});

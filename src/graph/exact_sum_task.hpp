@@ -42,6 +42,10 @@ struct ExactSumTask {
   ExactSumSpec spec;
   Layout layout;  ///< Unlike that of other tasks, its `length` may be 0.
 
+  /// The most pieces that each row may be cut into, so that their states take at most a megabyte
+  /// and a fiftieth of the input.
+  std::int64_t most_pieces() const;
+
   TaskInfo info() const;
   ExactSumTask with_operands(const Dims& shape, AxisSet reduced,
                              std::span<const TensorView> operands) const;

@@ -99,6 +99,9 @@ std::vector<Case> spread() {
     cases.push_back({Reduction::Sum, DType::Float32, shape, {}, {.order = {1, 0}}});
   }
   cases.push_back({Reduction::VarMean, DType::BFloat16, {64, 256, 56, 56}, {.axes = {0, 2, 3}}});
+  cases.push_back(
+      {Reduction::Mean, DType::Float32, {1LL << 33}, {.skip_nan = true, .exact = true}});
+  cases.push_back({Reduction::Dot, DType::Float64, {8, 1 << 20}, {.axes = 0, .exact = true}});
   return cases;
 }
 
@@ -217,6 +220,7 @@ TEST(DryRun, TensorsOfAnySizeGetSoundPlans) {
     if (random() % 3 == 0)
       test_case.options.strategy = ReduceStrategy{random() % 2 == 0, random() % 2 == 0};
     if (takes_where(test_case.op) && random() % 4 == 0) test_case.where = test_case.shape;
+    test_case.options.exact = takes(test_case.op, "exact") && i % 3 > 0;
     test_case.options.threads = 16;
     expect_sound(test_case, device);
     expect_sound(test_case, Device{});

@@ -126,7 +126,7 @@ class ExactTerms final : public backend::Executable {
     batches_ = std::min(ceil_div(rows_, tile_rows_), items);
     const bool may_share = !config.strategy || config.strategy->shared;
     const std::int64_t most = may_share ? length_ / (min_tiles_per_piece * tile_positions_) : 1;
-    pieces_ = std::max<std::int64_t>(std::min(items / batches_, most), 1);
+    pieces_ = std::max<std::int64_t>(std::min({items / batches_, most, task.most_pieces()}), 1);
   }
 
   backend::Schedule schedule() const override {

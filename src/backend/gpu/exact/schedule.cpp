@@ -14,11 +14,10 @@ namespace {
 struct Policy {
   std::int64_t shared_bytes_per_unit = 224 << 10;
   std::int64_t max_threads = 256;
-  std::int64_t max_threads_per_unit = 1024;
-  std::int64_t bytes_in_flight_per_unit = 64 << 10;
+  std::int64_t max_threads_per_unit = 512;
+  std::int64_t bytes_in_flight_per_unit = 32 << 10;
   std::int64_t max_pack = 8;
-  std::int64_t max_loads = 16;
-  std::int64_t max_terms_per_turn = 32;  ///< It bounds the size of the code.
+  std::int64_t max_terms_per_turn = 16;  ///< More do not fit in registers.
 
   /// A run that packs do not divide must hold this many, so that its tail costs little.
   std::int64_t min_packs_before_tail = 16;
@@ -31,7 +30,6 @@ struct Policy {
   std::int64_t packs_per_filling_lane = 4;
   std::int64_t packs_per_piece_lane = 16;
 
-  std::int64_t waves = 1;      ///< Of blocks that share rows.
   std::int64_t row_waves = 8;  ///< Of blocks that have rows to themselves.
 
   std::int64_t few_states = 64;  ///< In a row. So few get a small block.
@@ -88,16 +86,16 @@ TermsSchedule schedule_terms(const Driver& driver, const graph::ExactSumTask& ta
   const std::int64_t row_blocks = ceil_div(layout.rows, threads / lanes);
   const std::int64_t most_pieces = may_share ? packs / (lanes * policy.packs_per_piece_lane) : 1;
   const std::int64_t pieces =
-      std::max<std::int64_t>(std::min(policy.waves * slots / row_blocks, most_pieces), 1);
+      std::max<std::int64_t>(std::min({slots / row_blocks, most_pieces, task.most_pieces()}), 1);
 
   const std::int64_t turn_bytes = resident * threads * pack * size * (task.spec.has_factor ? 2 : 1);
-  // A device without planes is a processor, on which more loads only take longer to compile.
+  // A device without planes is most likely a CPU, where more loads only take longer to compile.
   const std::int64_t loads =
       driver.info().max_plane_width == 0
           ? 1
-          : std::min({ceil_pow2(policy.bytes_in_flight_per_unit / turn_bytes),
-                      ceil_pow2(ceil_div(packs, lanes * pieces)), policy.max_terms_per_turn / pack,
-                      policy.max_loads});
+          : std::min({floor_pow2(policy.bytes_in_flight_per_unit / turn_bytes),
+                      ceil_pow2(ceil_div(packs, lanes * pieces)),
+                      policy.max_terms_per_turn / pack});
   return {.threads = static_cast<int>(threads),
           .resident_blocks = static_cast<int>(resident),
           .pack = static_cast<int>(pack),

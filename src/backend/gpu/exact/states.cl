@@ -8,14 +8,24 @@ typedef struct {
   i64 row_step;
 } Parameters;
 
-// What a word adds to the total of its kind. The flags become two counts of 32 bits, one of each
-// infinity.
-TF_FN i64 addend_of(const TF_GLOBAL u32* state, int word) {
-  const i64 value = state[word];
-  const bool is_negative = (state[TF_STATE_FLAGS] & TF_STATE_IS_NEGATIVE) != 0;
-  const i64 infinities = (value & TF_PLUS_INFINITY) + ((value & TF_MINUS_INFINITY) << 31);
-  if (word == TF_STATE_FLAGS) return infinities;
-  return word >= TF_STATE_DIGITS && is_negative ? -value : value;
+// The total of one word over states `slice`, `slice + TF_SLICES` and so on. The flags become two
+// counts of 32 bits, one of each infinity.
+TF_FN i64 total_of(const TF_GLOBAL char* states, const Parameters* p, int slice, int word) {
+  u64 total = 0;
+  u64 of_negatives = 0;
+  u32 any_flags = 0;
+  const TF_GLOBAL char* state = states + slice * p->stride;
+  _Pragma("unroll 8") for (int left = (int)p->length - slice; left > 0; left -= TF_SLICES) {
+    const u32 value = ((const TF_GLOBAL u32*)state)[word];
+    const u32 flags = ((const TF_GLOBAL u32*)state)[TF_STATE_FLAGS];
+    total += value;
+    of_negatives += (u64)value * (flags / TF_STATE_IS_NEGATIVE);
+    any_flags |= flags;
+    state += TF_SLICES * p->stride;
+  }
+  if (word != TF_STATE_FLAGS)
+    return (i64)(word < TF_STATE_DIGITS ? total : total - 2 * of_negatives);
+  return (any_flags & TF_PLUS_INFINITY) + ((i64)(any_flags & TF_MINUS_INFINITY) << 31);
 }
 
 TF_FN void store_totals(TF_LOCAL i64* totals, TF_GLOBAL char* to, struct ExactTarget target) {
@@ -38,11 +48,7 @@ exact_sum(TF_POINTER_PARAMETER(states), TF_POINTER_PARAMETER(out),
     find_row(&p.rows, row, offsets);
     const TF_GLOBAL char* const first = TF_POINTER(states) + offsets[TF_X];
     for (int slot = tf_thread(); slot < TF_SLICES * TF_STATE_WORDS; slot += TF_THREADS) {
-      i64 total = 0;
-      _Pragma("unroll 8") for (i64 i = slot / TF_STATE_WORDS; i < p.length; i += TF_SLICES) {
-        total += addend_of((const TF_GLOBAL u32*)(first + i * p.stride), slot % TF_STATE_WORDS);
-      }
-      totals[slot] = total;
+      totals[slot] = total_of(first, &p, slot / TF_STATE_WORDS, slot % TF_STATE_WORDS);
     }
     tf_barrier();
     for (int word = tf_thread(); word < TF_STATE_WORDS; word += TF_THREADS) {
