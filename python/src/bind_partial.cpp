@@ -29,12 +29,16 @@ State make(nb::handle name, nb::handle piece, nb::handle axis, std::int64_t offs
   return {state, call.x.destination()};
 }
 
-State join(const std::vector<State>& states) {
+State join(const std::vector<const State*>& states) {
   std::vector<Partial> partials;
   partials.reserve(states.size());
-  for (const State& state : states) partials.push_back(state.partial);
+  for (const State* state : states) {
+    if (state == nullptr) throw nb::type_error("merge: expected partial states, but got None");
+    partials.push_back(state->partial);
+  }
   // With no states, `merge` throws.
-  const Destination destination = states.empty() ? Destination{} : states.front().destination.now();
+  const Destination destination =
+      states.empty() ? Destination{} : states.front()->destination.now();
   return {without_gil([&] { return merge(partials, destination.stream); }), destination};
 }
 

@@ -46,6 +46,9 @@ FoldRound::FoldRound(const graph::Graph& graph, const Dims& shape, AxisSet reduc
       rounds_(graph_.rounds()),
       is_associative_(graph_.is_associative(round)),
       types_(graph::state_types(graph_, round)) {
+  for (graph::Value value = 0; value < graph_.size(); ++value) {
+    reads_positions_ |= graph_[value].op == graph::Op::Position;
+  }
   for (const DType type : types_) {
     const std::int64_t bytes = TensorSpec{type, rows_}.bytes();
     if (bytes > greatest_block_bytes - block_bytes_) {
@@ -91,7 +94,11 @@ void FoldRound::fold(const PieceRange& range, const Dims& shape, std::int64_t sk
   const auto write_key = [&](PlanKey& key) {
     key.add(PlanOf::Piece);
     key.add(id_);
-    for (const std::int64_t number : {range.first, range.length, skipped}) key.add(number);
+    // Pieces that are cut alike share their tasks, unless these need to know where they lie.
+    key.add(count_subtrees(range));
+    for_each_subtree(range, [&](graph::Window subtree) { key.add(subtree.length); });
+    key.add(reads_positions_ ? range.first : 0);
+    key.add(skipped);
     key.add(range.total);
     key.add(shape);
     key.add(execution);

@@ -109,6 +109,7 @@ class FoldRound {
   int round_;
   int rounds_;
   bool is_associative_;
+  bool reads_positions_ = false;
   std::vector<DType> types_;
   std::vector<std::int64_t> offsets_;
   std::int64_t block_bytes_ = 0;

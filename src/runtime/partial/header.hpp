@@ -19,9 +19,9 @@ class PartialHeader {
   /// `shape` is that of any piece. Of `options` it keeps what `for_each_option` lists, and of a
   /// tensor there only the type. Throws if no axis is reduced.
   ///
-  /// The pieces of an exact sum have less in common. Its header has no mask or accumulator, and a length of 1
-  /// along every reduced axis. Unless the result keeps them, neighbouring reduced axes count as
-  /// one.
+  /// The pieces of an exact sum have less in common. Its header has no mask or accumulator, and a
+  /// length of 1 along every reduced axis. Unless the result keeps them, neighbouring reduced axes
+  /// count as one.
   PartialHeader(Reduction op, DType type, const Dims& shape, const ReduceOptions& options);
 
   /// Throws `InvalidFormat` if the bytes name no op, type or option of this build. Whether these go

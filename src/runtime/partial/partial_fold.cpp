@@ -33,11 +33,11 @@ bool has_alarm(const Tensor& alarms, Stream stream) {
 
 }  // namespace
 
-std::byte* PartialFold::block(std::int64_t index) const {
+inline std::byte* PartialFold::block(std::int64_t index) const {
   return static_cast<std::byte*>(advance(memory_.get(), index * round_->block_bytes()));
 }
 
-bool PartialFold::joins_on_host() const {
+inline bool PartialFold::joins_on_host() const {
   return execution_.device.kind == DeviceKind::Cpu && round_->has_few_rows();
 }
 
@@ -50,7 +50,7 @@ void PartialFold::resize(std::int64_t capacity) {
   capacity_ = capacity;
 }
 
-void PartialFold::reserve(std::int64_t blocks) {
+inline void PartialFold::reserve(std::int64_t blocks) {
   if (blocks <= capacity_) return;
   resize(blocks + spare_stack_bytes / std::max<std::int64_t>(round_->block_bytes(), 1));
 }
@@ -80,7 +80,7 @@ void PartialFold::append(const Dims& shape, std::span<const TensorView> inputs,
 // The subtree from `start` to the end of the range is a right child if it is as long as its start
 // allows, or ends the row. Its sibling is then the subtree before it, if the range holds all of
 // that. This gives the sibling's length, or else 0.
-std::int64_t PartialFold::sibling_width(std::int64_t start) const {
+inline std::int64_t PartialFold::sibling_width(std::int64_t start) const {
   if (round_->is_associative()) return start - range_.first;
   const std::int64_t width = start & -start;
   const bool is_right_child = range_.end() - start == width || range_.end() == range_.total;
@@ -88,17 +88,21 @@ std::int64_t PartialFold::sibling_width(std::int64_t start) const {
 }
 
 // The last subtree begins at `start`.
-void PartialFold::join_siblings(std::int64_t start) {
+inline void PartialFold::join_siblings(std::int64_t start) {
   for (std::int64_t width = 0; (width = sibling_width(start)) > 0; start -= width, --subtrees_) {
     if (joins_on_host()) {
       round_->join_on_host(block(subtrees_ - 2), block(subtrees_ - 1));
-      continue;
+    } else {
+      join_by_task();
     }
-    reserve(subtrees_ + 1);  // A task cannot write over its input.
-    round_->join(block(subtrees_ - 2), block(subtrees_), execution_);
-    copy_bytes(block(subtrees_ - 2), execution_.device, block(subtrees_), execution_.device,
-               round_->block_bytes(), execution_.stream);
   }
+}
+
+void PartialFold::join_by_task() {
+  reserve(subtrees_ + 1);  // A task cannot write over its input.
+  round_->join(block(subtrees_ - 2), block(subtrees_), execution_);
+  copy_bytes(block(subtrees_ - 2), execution_.device, block(subtrees_), execution_.device,
+             round_->block_bytes(), execution_.stream);
 }
 
 void PartialFold::append_blocks(const void* blocks, Device device, std::int64_t length) {

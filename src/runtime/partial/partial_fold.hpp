@@ -80,6 +80,7 @@ class PartialFold {
   void resize(std::int64_t capacity);
   std::int64_t sibling_width(std::int64_t start) const;
   void join_siblings(std::int64_t start);
+  void join_by_task();
   void join_all();
 
   const FoldRound* round_;
