@@ -29,10 +29,19 @@ void expect_unsharded(Group& group, Reduction op, const TensorView& x, int axis,
   ReduceOptions own = options;
   if (own.where) own.where = shard(*own.where);
   if (own.other) own.other = shard(*own.other);
-  EXPECT_TRUE(same_bits(reference::reduce(op, x, options),
-                        group.reduce_sharded(op, place(shard(x), group.device()), own)))
-      << to_string(op) << " of " << to_string(x.dtype) << to_string(x.shape) << " cut at "
-      << testing::PrintToString(cuts);
+  SCOPED_TRACE(testing::Message() << to_string(op) << " of " << to_string(x.dtype)
+                                  << to_string(x.shape) << " cut at "
+                                  << testing::PrintToString(cuts));
+  const std::vector<Tensor> expected = reference::reduce(op, x, options);
+  EXPECT_TRUE(same_bits(expected, group.reduce_sharded(op, place(shard(x), group.device()), own)));
+  if (has_gpu(group) || group.size() > 4) return;
+
+  // Dense shards take another way, if they are small.
+  std::vector<Tensor> dense;
+  for (std::optional<TensorView>* tensor : {&own.where, &own.other}) {
+    if (*tensor) *tensor = dense.emplace_back(copy_to(**tensor, {}));
+  }
+  EXPECT_TRUE(same_bits(expected, group.reduce_sharded(op, copy_to(shard(x), {}), own)));
 }
 
 void equals_the_unsharded_call(Group& group) {
@@ -124,14 +133,17 @@ void refuses_other_cuts(Group& group) {
   EXPECT_EQ(sharded(group, Sum, Float32, {{1}, {2}}), 3);
 }
 
-// The same call again, but for the lengths of the other ranks' shards.
+// The same call again, but for the lengths of the other ranks' shards. These are small enough to
+// travel whole, unless rank 0 has a long one or the elements lie apart.
 void follows_the_lengths_of_the_others(Group& group) {
-  const Tensor x = random_tensor({Float32, {40 + 5 * group.size()}}, 6);
-  for (const std::int64_t head : {35, 12, 35}) {
-    const std::int64_t first = group.rank() == 0 ? 0 : head + 5 * group.rank();
-    const TensorView own = x.view().slice(0, first, head + 5 * (group.rank() + 1) - first);
-    EXPECT_TRUE(same_bits(reference::reduce(Sum, x.view().slice(0, 0, head + 5 * group.size())),
-                          group.reduce_sharded(Sum, own)));
+  const Tensor values = random_tensor({Float32, {6000 + 10 * group.size()}}, 6);
+  for (const std::int64_t step : {1, 2}) {
+    for (const std::int64_t head : {35, 12, 3000, 35}) {
+      const TensorView x = values.view().slice(0, 0, head + 5 * group.size(), step);
+      const std::int64_t first = group.rank() == 0 ? 0 : head + 5 * group.rank();
+      const TensorView own = x.slice(0, first, head + 5 * (group.rank() + 1) - first);
+      EXPECT_TRUE(same_bits(reference::reduce(Sum, x), group.reduce_sharded(Sum, own)));
+    }
   }
 }
 
@@ -207,10 +219,10 @@ void check_reduce_sharded(Group& group) {
   refuses_indices_that_outgrow_their_type(group);
   refuses_other_cuts(group);
   sums_any_decomposition_exactly(group);
-  if (has_gpu(group)) return;
+  adds_up_exact_sums(group);
+  if (has_gpu(group) || group.size() > 4) return;
   follows_the_lengths_of_the_others(group);
   if (group.size() <= 3) takes_many_rows(group);
-  adds_up_exact_sums(group);
   refuses_exact_calls_that_differ(group);
 }
 

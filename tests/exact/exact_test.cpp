@@ -4,10 +4,12 @@
 
 #include <cmath>
 #include <cstring>
+#include <random>
 
 #include "core/hash.hpp"
 #include "support/compare.hpp"
 #include "support/coverage.hpp"
+#include "support/devices.hpp"
 #include "support/processor.hpp"
 #include "support/tensors.hpp"
 #include "treefold/partial.hpp"
@@ -120,6 +122,14 @@ TEST(ExactSum, MixesTypesAndProducts) {
   EXPECT_EQ(more.mean<float>(), 0x1p-3F + 0x1p-26F);
   more.add(-INFINITY);
   EXPECT_EQ(more.sum(), -INFINITY);
+}
+
+TEST(ExactSum, TakesTensorsOfEveryDevice) {
+  ExactSum total;
+  for (const Device device : test_devices()) {
+    total.add(place(vector_of(Float32, {0x1p100, 3, -0x1p100}), device));
+  }
+  EXPECT_EQ(total.mean(), 1);
 }
 
 TEST(ExactSum, CarriesAsTermsPileUp) {

@@ -18,6 +18,12 @@ FIRST_DEVICES = {i.device.split(":")[0] for i in treefold.devices() if not i.ref
 DEVICES = os.environ.get("TREEFOLD_TEST_DEVICES", ",".join(sorted(FIRST_DEVICES))).split(",")
 on_every_device = pytest.mark.parametrize("device", DEVICES)
 
+
+def is_sampled(device):
+    """OpenCL takes seconds to compile a kernel, so by default it tries fewer types and layouts."""
+    return device.startswith("opencl") and os.environ.get("TREEFOLD_TEST_COVERAGE") != "full"
+
+
 MAX = float(np.finfo("float64").max)
 TINY = 2.0**-1074
 
@@ -193,8 +199,10 @@ def test_a_float64_dot_is_right_over_the_whole_range(device):
 )
 def test_narrow_floats(device, dtype):
     x, y = spread((3, 700), dtype), spread((700,), dtype, seed=1)
+    if is_sampled(device) and dtype != "float16":
+        pytest.skip("not in OpenCL's sample")
     check("dot", x, 1, device, other=y, dtype="float64")
-    if device == "cpu" or dtype == "float16":
+    if not is_sampled(device):
         x[0, 5] = math.nan
         check("sum", x, 1, device)
         check("mean", x, 0, device, skip_nan=True)
@@ -207,7 +215,7 @@ def test_integers_wrap_unless_the_result_is_a_float_or_a_mean(device):
         x[0] = np.iinfo(dtype).min or np.iinfo(dtype).max
         for op, result in [("sum", "float32"), ("mean", None), ("mean", dtype)]:
             check(op, x, 1, device, result)
-        check("dot", x, 1, device, "float64", other=y)
+        check("dot", x, 1, "cpu" if is_sampled(device) else device, "float64", other=y)
         state = treefold.partial("sum", x, 1, exact=True, device=device)
         assert_same_bits(state.finalize(), treefold.sum(x, 1))
     assert_same_bits(treefold.sum(x, exact=True), treefold.sum(x))
@@ -222,6 +230,8 @@ def test_masks_columns_and_halos(device):
     sea[:, :, 2] = False
     check("mean", grid, 0, device, where=sea, skip_nan=True)
     check("mean", grid[1:-1, :, 1:-1], (0, 2), device, where=sea[1:-1, :, 1:-1], skip_nan=True)
+    if is_sampled(device):
+        return
     swapped = grid.astype(">f8")[::-1]
     check("dot", swapped, None, device, other=np.float64(grid[0, 1:2]), where=swapped < 3)
 
