@@ -23,7 +23,7 @@ ExactSum::ExactSum(const ExactSum& other) : impl_(std::make_unique<Impl>(*other.
 ExactSum::~ExactSum() = default;
 
 ExactSum& ExactSum::operator=(const ExactSum& other) {
-  *impl_ = *other.impl_;
+  if (this != &other) *impl_ = *other.impl_;
   return *this;
 }
 
