@@ -54,7 +54,11 @@ def _aligned(name: str, operand: Labelled, data: Labelled) -> Labelled:
                 raise ValueError(f"`{name}` repeats labels of {dim!r}, so it cannot be aligned")
             places = own.get_indexer(wanted)
             if (places < 0).any():
-                raise ValueError(f"`{name}` has nothing at {dim} = {wanted[places < 0][0]}")
+                types = f" (its labels are {own.dtype}, and the data's {wanted.dtype})"
+                raise ValueError(
+                    f"`{name}` has nothing at {dim} = {wanted[places < 0][0]}"
+                    + (types if own.dtype != wanted.dtype else "")
+                )
             operand = operand.isel({dim: places})
         if operand.sizes[dim] != data.sizes[dim]:
             raise ValueError(
@@ -67,6 +71,7 @@ def _aligned(name: str, operand: Labelled, data: Labelled) -> Labelled:
 def _with_operand(data: Labelled, name: str, operand: Labelled) -> Labelled:
     """Dimensions that only the operand has come last, with their coordinates."""
     new = {dim: size for dim, size in operand.sizes.items() if dim not in data.dims}
+    data = data.drop_vars([dim for dim in new if dim in data.coords])  # Scalars, as `sel` leaves.
     if new and isinstance(data, xr.DataArray):
         data = data.expand_dims(new, axis=list(range(-len(new), 0)))
     others = [key for key, value in operand.coords.items() if not new.keys() & set(value.dims)]
@@ -84,7 +89,7 @@ class Reduction:
         *,
         is_weighted: bool,
         skipna: bool | None = None,
-        keep_attrs: bool = True,
+        keep_attrs: bool | None = None,
         **options: Any,
     ) -> None:
         usable = [
@@ -98,16 +103,16 @@ class Reduction:
             raise ValueError(f"cannot reduce dimensions with {op!r}; choose from {usable}")
         if is_weighted and op not in ("sum", "mean"):
             raise TypeError(f"{op} takes no weights; only sum and mean do")
-        for name in options.keys() & {"axis", "keepdims", "out", "skip_nan"}:
-            raise TypeError(f"the accessor takes no `{name}`; it has `dim` and `skipna`")
+        if refused := options.keys() & {"axis", "keepdims", "out", "skip_nan"}:
+            raise TypeError(f"the accessor takes no `{min(refused)}`; it has `dim` and `skipna`")
         self.op = op
         self.skipna = skipna is None or skipna
-        self.keep_attrs = keep_attrs
+        self.keep_attrs = keep_attrs is None or keep_attrs
         self.options = options
 
     def apply(self, data: Labelled, dims: set[Hashable]) -> Labelled:
         if isinstance(data, xr.Dataset):
-            # As in xarray's own reductions, variables such as the bounds of times are dropped.
+            # Text and times are dropped. "V" is the kind of bfloat16.
             touched = [name for name, array in data.items() if dims & set(array.dims)]
             numeric = [name for name in touched if data[name].dtype.kind in "biufcV"]
             return self._apply_to(data, numeric, dims)
@@ -118,13 +123,17 @@ class Reduction:
     def _apply_to(self, data: Labelled, names: list[Hashable], dims: set[Hashable]) -> Labelled:
         weights, where = data.variables.get(_WEIGHTS), data.variables.get(_WHERE)
         rest = data.drop_dims(dims).drop_vars([_WEIGHTS, _WHERE], errors="ignore")
-        variables = {
-            name: self._reduce(data.variables[name], weights, where, dims)
-            if name in names
-            else rest.variables[name]
-            for name in data
-            if name in names or name in rest
-        }
+        variables = {}
+        for name in data:
+            if name in names:
+                try:
+                    variables[name] = self._reduce(data.variables[name], weights, where, dims)
+                except (TypeError, ValueError) as error:
+                    if name != _DATA:
+                        error.add_note(f"It was raised for the variable {name!r}.")
+                    raise
+            elif name in rest:
+                variables[name] = rest.variables[name]
         return xr.Dataset(variables, rest.coords, data.attrs if self.keep_attrs else None)
 
     def _reduce(self, x: Any, weights: Any, where: Any, dims: set[Hashable]) -> Any:
@@ -145,7 +154,7 @@ class Reduction:
         return xr.Variable(kept, result, x.attrs if self.keep_attrs else None)
 
     def _weighted(self, x: Array, weights: Array, axis: tuple[int, ...], where: Array) -> Array:
-        common = np.result_type(x.dtype, weights.dtype)
+        common = _common_type(x.dtype, weights.dtype)
         x, weights = (array.astype(common, copy=False) for array in (x, weights))
         if self.op == "sum":
             return treefold.dot(x, weights, axis, where=where, **self.options)
@@ -157,5 +166,12 @@ class Reduction:
         total = treefold.dot(x, weights, axis, **wide)
         weight = treefold.dot(ones, weights, axis, **wide)
         mean = total / np.where(weight == 0, np.nan, weight)
-        dtype = self.options.get("dtype")
-        return mean.astype(dtype or (np.float64 if common.kind in "biu" else common))
+        dtype = self.options.get("dtype") or (np.float64 if common.kind in "biu" else common)
+        return treefold.sum(mean, (), dtype=dtype)  # Converts as every other result is converted.
+
+
+def _common_type(*dtypes: Any) -> Any:
+    try:
+        return np.result_type(*dtypes)
+    except np.exceptions.DTypePromotionError:  # As for bfloat16 and int64.
+        return np.result_type(*(np.promote_types(dtype, np.float32) for dtype in dtypes))

@@ -31,7 +31,7 @@ class Options(TypedDict, total=False):
     weights: Labelled  # For `sum` and `mean`.
     where: Labelled  # False skips an element.
     skipna: bool | None  # As in xarray, NaNs are skipped unless this is False.
-    keep_attrs: bool
+    keep_attrs: bool | None  # Attributes are kept unless this is False.
     exact: bool
     dtype: DTypeLike
     accumulate: DTypeLike

@@ -21,6 +21,7 @@ DATA = xr.DataArray(
 )
 AREA = xr.DataArray(abs(normal(7, 5, seed=2, dtype="float64")), {"lon": LON, "lat": LAT})
 WET = AREA > 0.3
+LON_32 = np.float32(LON + 0.1)
 
 
 @pytest.fixture(params=["NumPy", "Dask"])
@@ -49,6 +50,7 @@ def test_options(data):
     assert_as_xarray(data.treefold.reduce("argmax", "lon"), DATA.argmax("lon"))
     assert_as_xarray((data > 0).treefold.sum(...), (DATA > 0).sum())
     assert data.treefold.sum(keep_attrs=False).attrs == {}
+    assert data.treefold.sum(keep_attrs=None).attrs == DATA.attrs
 
 
 def test_only_the_order_of_the_datas_dimensions_matters_and_not_if_exact(data):
@@ -81,10 +83,26 @@ def test_the_bits_and_range_of_a_weighted_mean(data):
     assert_same_bits(data.treefold.mean(weights=AREA * 0).values, np.float64("nan"))
 
 
+def test_a_weighted_mean_is_converted_as_a_plain_one_is(data):
+    assert_same_bits(data.treefold.mean(weights=AREA * 0, dtype="int32").values, np.int32(0))
+    large = (data + 1000).treefold
+    assert_same_bits(large.mean(weights=AREA, dtype="int8").values, np.int8(127))
+
+
+def test_weights_of_a_type_that_numpy_cannot_promote(data):
+    narrow = data.astype(need("ml_dtypes").bfloat16)
+    days = DATA.time.dt.days_in_month
+    expected = narrow.astype("float64").treefold.mean("time", weights=days)
+    assert_same_bits(narrow.treefold.mean("time", weights=days).values, expected.values)
+
+
 def test_a_mask_may_add_a_dimension(data):
     regions = xr.concat([WET, ~WET], xr.DataArray(["sea", "land"], dims="region"))
     result = data.treefold.mean(["lat", "lon"], where=regions)
     assert_as_xarray(result, DATA.where(regions).mean(["lat", "lon"]))
+    first = data.isel(time=0).treefold.mean("lat", where=DATA > 0)  # Its `time` is a scalar.
+    expected = DATA.isel(time=0, drop=True).where(DATA > 0).mean("lat")
+    assert_as_xarray(first, expected)
 
 
 def test_a_dataset(data):
@@ -98,6 +116,8 @@ def test_a_dataset(data):
     assert_as_xarray(result, expected)
     assert (list(result), result.attrs) == (list(dataset), dataset.attrs)
     assert_as_xarray(labelled.treefold.max("lat"), dataset.max("lat"))
+    with pytest.raises(TypeError, match="the variable 'waves'"):
+        dataset.assign(waves=AREA * 1j).treefold.sum()
     by_month = dataset[["heat", "co2"]]
     assert_as_xarray(
         by_month.treefold.groupby("time.month").mean(), by_month.groupby("time.month").mean()
@@ -136,6 +156,7 @@ def test_kinds_of_group(data):
         (ValueError, "no dimension 'depth'", "sum", {"dim": "depth"}),
         (TypeError, "must be a DataArray", "sum", {"weights": AREA.values}),
         (ValueError, "nothing at lat = -60", "mean", {"weights": AREA[:, 1:]}),
+        (ValueError, "labels are float32", "sum", {"where": WET.assign_coords(lon=LON_32)}),
         (ValueError, "length of 1 along 'lat'", "sum", {"where": WET[:, :1].drop_vars("lat")}),
         (ValueError, "missing values", "mean", {"weights": AREA.where(WET)}),
         (TypeError, "where", "sum", {"where": AREA}),
