@@ -54,15 +54,16 @@ c::Field field_of(const CFI_cdesc_t& x, const CFI_cdesc_t* mask, const CFI_cdesc
                   bool skip_nan) {
   c::Field field{.x = view_of(x, "x"), .skip_nan = skip_nan};
   // A logical's first byte is its lowest, which is not 0 if it is true.
-  if (mask != nullptr)
+  if (mask != nullptr) {
     field.where = conforming(view_as(DType::Bool, *mask, "mask"), field.x, "mask");
+  }
   if (weights == nullptr) return field;
   field.other = conforming(view_of(*weights, "weights"), field.x, "weights");
   if (field.other->dtype != field.x.dtype) {
     fail(ErrorKind::InvalidType, "`weights` are {}, but the array is {}; give them one kind",
          to_string(field.other->dtype), to_string(field.x.dtype));
   }
-  return field;
+  return c::with_nans_masked(field);
 }
 
 std::string shape_text(const Dims& shape) {

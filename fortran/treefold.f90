@@ -176,7 +176,7 @@ contains
     accumulator_sum = c_sum(self%words)
   end function
 
-  !> The sum over the count, rounded once.
+  !> The sum over the count, rounded once. Weights do not change the count.
   elemental real(c_double) function accumulator_mean(self)
     class(treefold_accumulator), intent(in) :: self
 

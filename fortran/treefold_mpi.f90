@@ -1,14 +1,18 @@
 !> Exact sums over the ranks of an MPI communicator, from `use mpi`, `use mpi_f08` or mpif.h.
 !>
 !> Every rank must call, and all get the same bits, however the terms are spread over them. If one
-!> rank's arguments are wrong, the call fails on all.
+!> rank's arguments are wrong, the call fails on all. The module also gives all of `treefold`.
 module treefold_mpi
   use, intrinsic :: iso_c_binding, only: c_bool, c_int, c_loc, c_ptr
-  use treefold, only: treefold_accumulator
+  use treefold
   use treefold_common, only: is_set, report
   implicit none
   private
   public :: treefold_global_sum, treefold_global_merge
+  public :: treefold_accumulator, treefold_sum, treefold_mean, treefold_dot, treefold_reduce, &
+    treefold_last_error
+  public :: treefold_ok, treefold_invalid_argument, treefold_invalid_axis, treefold_invalid_type, &
+    treefold_out_of_memory, treefold_unavailable, treefold_mismatch, treefold_failed
 
   ! As the MPI standard defines it. Two such definitions with bind(c) are one type, so this module
   ! does not depend on MPI's own.

@@ -37,8 +37,8 @@ enum {
 
 /* Elements that the caller owns. The interior of `double u[NY + 2][NX + 2]` is
  *
- *     {&u[1][1], TREEFOLD_FLOAT64, 2, (int64_t[]){NY, NX}, (int64_t[]){sizeof u[0], sizeof
- * u[0][0]}}
+ *     int64_t shape[] = {NY, NX}, strides[] = {sizeof u[0], sizeof u[0][0]};
+ *     treefold_array interior = {&u[1][1], TREEFOLD_FLOAT64, 2, shape, strides};
  */
 typedef struct treefold_array {
   const void* data; /* The first element. It may be null if there is none. */
@@ -54,7 +54,7 @@ typedef struct treefold_field {
   treefold_array x;
   treefold_array where; /* Bools. False skips an element. */
   treefold_array other; /* Of the type of `x`: the second factor of "dot", or a sum's weights. */
-  bool skip_nan;
+  bool skip_nan; /* Skips an element where `x` is NaN. */
 } treefold_field;
 
 /* Zeros are the defaults. */
@@ -89,7 +89,8 @@ treefold_status treefold_accumulator_merge(treefold_accumulator* accumulator,
 void treefold_accumulator_add_term(treefold_accumulator* accumulator, double term);
 void treefold_accumulator_add_product(treefold_accumulator* accumulator, double a, double b);
 
-/* The sum and the mean, each rounded once, and the number of terms that were not skipped. */
+/* The sum and the mean, each rounded once, and the number of terms that were not skipped. The mean
+ * divides by that number, even if the terms had weights. */
 double treefold_accumulator_sum(const treefold_accumulator* accumulator);
 double treefold_accumulator_mean(const treefold_accumulator* accumulator);
 int64_t treefold_accumulator_count(const treefold_accumulator* accumulator);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "c/accumulator.hpp"
 #include "c/status.hpp"
@@ -64,15 +65,34 @@ Axes axes_of(Reduction op, const Field& field, const treefold_options& options) 
 
 }  // namespace
 
+Field with_nans_masked(Field field) {
+  if (!field.skip_nan || !field.other) return field;
+  // Over no axes, `argmax` gives 0 for an element that counts, and -1 for one that is skipped.
+  Tensor mask =
+      reduce(Reduction::ArgMax, field.x,
+             {.axes = Dims{}, .dtype = DType::Int8, .skip_nan = true, .where = field.where})
+          .front();
+  for (std::int8_t& counts : std::span(mask.data<std::int8_t>(), field.x.size())) ++counts;
+  field.where = mask.view();
+  field.where->dtype = DType::Bool;
+  field.made_mask = std::move(mask);
+  field.skip_nan = false;
+  return field;
+}
+
 Field field_of(const treefold_field& field) {
-  return {view_of(field.x, "x"), view_if_given(field.where, "where"),
-          view_if_given(field.other, "other"), field.skip_nan};
+  return with_nans_masked({view_of(field.x, "x"), view_if_given(field.where, "where"),
+                           view_if_given(field.other, "other"), field.skip_nan});
 }
 
 void reduce_field(std::string_view op, const Field& field, const treefold_options& options,
                   const TensorView& result) {
   Reduction id = parse_reduction(op);
   if (id == Reduction::Sum && field.other) id = Reduction::Dot;
+  if (field.other && std::ranges::count(op_info(id).parameters, "other") == 0) {
+    fail(ErrorKind::InvalidArgument,
+         "{} takes no weights; only sum and dot do. For a weighted mean, divide two sums", op);
+  }
   ReduceOptions all = field.options();
   all.axes = axes_of(id, field, options);
   all.exact = options.exact;

@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "treefold/options.hpp"
+#include "treefold/tensor.hpp"
 #include "treefold/treefold.h"
 
 namespace treefold::c {
@@ -15,9 +16,13 @@ struct Field {
   std::optional<TensorView> where;
   std::optional<TensorView> other;
   bool skip_nan = false;
+  std::optional<Tensor> made_mask;  ///< What `where` views, if that is not the caller's.
 
   ReduceOptions options() const { return {.skip_nan = skip_nan, .where = where, .other = other}; }
 };
+
+/// Weights make a sum a `dot`, which has no `skip_nan`. This gives such a field a mask instead.
+Field with_nans_masked(Field field);
 
 /// Throws if a pointer is missing, or a type or rank is out of range.
 Field field_of(const treefold_field& field);

@@ -49,6 +49,22 @@ TEST(CInterface, TakesAxesStridesMasksAndWeights) {
   EXPECT_THAT(sums, ElementsAre(32, 65));
 }
 
+TEST(CInterface, SkipsNaNsThatHaveWeights) {
+  const std::array values{0.0, std::nan(""), 2.0, 3.0, 4.0, std::nan("")};
+  const std::array mask{true, true, false};
+  const std::array weights{10.0, 1.0, 0.5};
+  treefold_field field{.x = {values.data(), TREEFOLD_FLOAT64, 2, grid_shape.data()},
+                       .other = row_of(weights.data(), TREEFOLD_FLOAT64),
+                       .skip_nan = true};
+  EXPECT_EQ(reduced("sum", field), 35);
+
+  field.where = row_of(mask.data(), TREEFOLD_BOOL);
+  treefold_accumulator total{};
+  ASSERT_EQ(treefold_accumulator_add(&total, &field), TREEFOLD_OK);
+  EXPECT_EQ(treefold_accumulator_sum(&total), 34);
+  EXPECT_EQ(treefold_accumulator_count(&total), 3);
+}
+
 TEST(CInterface, AnAccumulatorIsAnExactValue) {
   const std::array terms{0x1p-53, std::nan(""), 0x1p-200};
   const treefold_field field{.x = row_of(terms.data(), TREEFOLD_FLOAT64), .skip_nan = true};
@@ -83,6 +99,7 @@ TEST(CInterface, AWrongCallGivesAStatusAndAMessageAndWritesNothing) {
   expect(TREEFOLD_INVALID_AXIS, "axis 2", "sum", {grid_array}, {&axis, 1});
   expect(TREEFOLD_INVALID_ARGUMENT, "axis_count", "sum", {grid_array}, {nullptr, 1});
   expect(TREEFOLD_INVALID_ARGUMENT, "exact", "max", {grid_array}, {.exact = true});
+  expect(TREEFOLD_INVALID_ARGUMENT, "no weights", "mean", {.x = grid_array, .other = grid_array});
   expect(TREEFOLD_INVALID_TYPE, "type of `where`", "sum", {grid_array, {grid.data()}});
   expect(TREEFOLD_INVALID_TYPE, "where", "sum", {grid_array, grid_array});
   expect(TREEFOLD_INVALID_ARGUMENT, "data is null", "sum", {row_of(nullptr, TREEFOLD_INT32)});

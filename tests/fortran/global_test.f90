@@ -1,7 +1,7 @@
 ! The module `treefold_mpi`, on three ranks. Two hold blocks of a grid, and the last holds nothing.
 program global_test
+  use, intrinsic :: ieee_arithmetic, only: ieee_quiet_nan, ieee_value
   use, intrinsic :: iso_fortran_env, only: real32, real64
-  use treefold
   use treefold_mpi
   implicit none
   integer, parameter :: nx = 9, ny = 4, nz = 3, tracers = 2, first(0:3) = [1, 4, nx + 1, nx + 1]
@@ -48,6 +48,7 @@ contains
   subroutine with_handles_of_f08()
     use mpi_f08
     real(real64) :: sums(tracers), expected(tracers), levels(0:nz, tracers), by_level(nz, tracers)
+    real(real64) :: marked(n, ny, nz, tracers)
     real(real32) :: narrow, expected_narrow
     type(treefold_accumulator) :: totals(3)
 
@@ -55,6 +56,13 @@ contains
                              weights=area(1:n, 1:ny))
     call treefold_reduce("sum", whole, expected, [1, 2, 3], whole_wet, whole_area, exact=.true.)
     call check(all(sums == expected), "a sum for each tracer")
+
+    marked = block(1:n, 1:ny, :, :)
+    where (spread(spread(.not. wet(1:n, 1:ny), 3, nz), 4, tracers))
+      marked = ieee_value(0d0, ieee_quiet_nan)
+    end where
+    call treefold_global_sum(marked, sums, MPI_COMM_WORLD, weights=area(1:n, 1:ny), skip_nan=.true.)
+    call check(all(sums == expected), "NaNs in place of the mask")
 
     levels = -1
     call treefold_global_sum(block(1:n, 1:ny, :, :), levels(1:, :), MPI_COMM_WORLD)
