@@ -96,7 +96,7 @@ def _abstract(*avals: Any, operator: Operator, names: Sequence[str], settings: A
 
 
 def _attributes(operator: Operator, names: Sequence[str], settings: Any) -> dict[str, Any]:
-    convert = {
+    convert: dict[str, Any] = {
         "axes": lambda axes: numpy.array(axes, numpy.int64),
         "float": numpy.float64,
         "int": numpy.int64,

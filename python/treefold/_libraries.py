@@ -438,7 +438,9 @@ def dtype_name(dtype: DTypeLike) -> str:
     """Treefold's name for a dtype of any library."""
     if type(dtype).__module__ == "torch":
         return str(dtype).removeprefix("torch.")
-    return str(importlib.import_module("numpy").dtype(dtype).name)
+    import numpy  # torch.compile follows this statement, but not importlib.
+
+    return str(numpy.dtype(dtype).name)
 
 
 @functools.cache

@@ -194,14 +194,18 @@ def _plain(name: str, value: Any) -> Any:
     """A setting in a form that frameworks can hash and store."""
     kind = KINDS[name]
     if kind == "axes":
-        is_list = isinstance(value, tuple | list | range) or getattr(value, "ndim", 0) == 1
-        return tuple(_as_axis(axis) for axis in (value if is_list else [value]))
+        return tuple(_as_axis(axis) for axis in (value if _is_list(value) else [value]))
     if kind == "dtype" and not isinstance(value, str):
-        # torch.compile can follow the first branch, but not the second.
-        return str(value)[6:] if str(value).startswith("torch.") else dtype_name(value)
+        return dtype_name.__wrapped__(value)  # torch.compile warns of the cache.
     if kind == "text":
         return str(value.device if isinstance(value, DeviceInfo) else value)
     return bool(value) if kind == "bool" else value
+
+
+def _is_list(axes: Any) -> bool:
+    if isinstance(axes, int):  # torch.compile cannot ask a symbolic integer for attributes.
+        return False
+    return isinstance(axes, tuple | list | range) or getattr(axes, "ndim", 0) == 1
 
 
 def _as_axis(axis: Any) -> int:

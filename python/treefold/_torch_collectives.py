@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Arrays: TypeAlias = Sequence[Array]
 
 
-class Collective(torch.autograd.Function):
+class Collective(torch.autograd.Function):  # type: ignore[misc]
     """`forward(inputs)` gives the results, and `backward(incoming, inputs)` the gradients."""
 
     @staticmethod

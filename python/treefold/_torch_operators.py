@@ -14,7 +14,7 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from treefold._declarations import OPTIONS
-from treefold._libraries import AUTOCAST_OPS
+from treefold._libraries import AUTOCAST_OPS, Library
 from treefold._operators import (
     KINDS,
     OPERATORS,
@@ -51,7 +51,10 @@ def is_tensor(x: object) -> bool:
 
 
 def _as_tensor(x: Array) -> Array:
-    return x if is_tensor(x) else torch.tensor(numpy.asarray(x))
+    if is_tensor(x):
+        return x
+    is_traced = torch.compiler.is_dynamo_compiling()
+    return torch.tensor(numpy.asarray(x) if is_traced else Library().source(x, write=False))
 
 
 def take_over(op: str, x: Array, options: dict[str, Any]) -> Any:
@@ -228,12 +231,12 @@ def _through_autograd(
     if not needs_graph and forward_ad._current_level < 0:
         return _below_autograd(operator, keys, tensors, settings)
     # The dispatcher has already peeled off the transforms that `Function.apply` would handle.
-    apply: Any = super(torch.autograd.Function, Treefold).apply  # type: ignore[misc]
+    apply: Any = super(torch.autograd.Function, Treefold).apply
     with contextlib.nullcontext() if keys is None else enable_single_level_autograd_function():
         return tuple(apply((operator, keys, list(tensors), settings), *tensors.values()))
 
 
-class Treefold(torch.autograd.Function):
+class Treefold(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(ctx: Any, call: tuple[Operator, Any, list[str], Settings], *given: Array) -> Any:
         operator, keys, names, settings = call

@@ -135,6 +135,9 @@ def test_a_function_may_itself_be_compiled():
     compiled = torch.compile(treefold.topk, fullgraph=True, dynamic=True, backend="aot_eager")
     for k in 2, 3:
         assert_equal(compiled(x, k), treefold.topk(x, k))
+    compiled = torch.compile(treefold.var, fullgraph=True, dynamic=True, backend="aot_eager")
+    for options in {"axis": 0, "correction": 2}, {"dtype": np.float64, "device": x.device}:
+        assert_equal([compiled(x, **options)], [treefold.var(x, **options)])
 
 
 @pytest.mark.parametrize("strict", [False, True])
