@@ -108,7 +108,8 @@ std::vector<Tensor> gradients(Reduction op, const TensorView& x, const ReduceOpt
                               const Backward& backward, const Allocator& allocator) {
   if (!options.device) return run_backward(op, x, options, backward, x.device, allocator);
 
-  ops::BackwardPass(op, x, options, backward);  // A wrong call fails before any data moves.
+  // A wrong call fails before any data moves.
+  const ops::BackwardPass checked(op, x, options, backward);
   TensorView x_there = x;
   ReduceOptions options_there = options;
   Backward backward_there = backward;

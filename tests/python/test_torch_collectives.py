@@ -9,14 +9,20 @@ from support import need
 
 torch = need("torch")
 
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
 
 def on_ranks(size, work):
+    def run(group):
+        with torch.autograd.set_multithreading_enabled(False):  # The ranks share one GPU.
+            return work(group)
+
     with ThreadPoolExecutor(size) as threads:
-        return list(threads.map(work, treefold.Group.threads(size, timeout=20)))
+        return list(threads.map(run, treefold.Group.threads(size, timeout=20)))
 
 
 def normal(*shape):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape)))
+    return torch.randn(shape, generator=torch.Generator().manual_seed(sum(shape))).to(DEVICE)
 
 
 def gradients_of(function, *arguments):
@@ -32,7 +38,7 @@ def assert_equal(actual, expected):
 
 def test_a_tensor_parallel_model_has_the_gradients_of_the_whole():
     x, up, down, head = normal(6, 8), normal(8, 16), normal(16, 8), normal(8, 16) / 9
-    ids = torch.tensor([0, 3, 7, 8, 15, -100])
+    ids = torch.tensor([0, 3, 7, 8, 15, -100], device=DEVICE)
 
     def whole(x, up, down, head):
         hidden = treefold.matmul(treefold.matmul(x, up).relu(), down, block=4)
@@ -62,7 +68,7 @@ def test_all_reduce_and_reduce_scatter(op):
     def work(group):
         calls = (
             lambda x: group.all_reduce(x, op),
-            lambda x: group.all_reduce([x, torch.ones(2, dtype=torch.int32)], op)[0],
+            lambda x: group.all_reduce([x, x.new_ones(2, dtype=torch.int32)], op)[0],
             lambda x: group.all_gather(group.reduce_scatter(x, op)),
         )
         return [gradients_of(call, x[group.rank])[0] for call in calls]
@@ -78,7 +84,7 @@ def test_all_reduce_and_reduce_scatter(op):
         *((op, {}) for op in ("sum", "mean", "prod", "std", "logsumexp", "max_with_index")),
         ("mean", {"exact": True}),
         ("norm", {"ord": 3, "keepdims": True}),
-        ("log_prob", {"ids": torch.tensor([0, 10]), "temperature": 2}),
+        ("log_prob", {"ids": torch.tensor([0, 10], device=DEVICE), "temperature": 2}),
     ],
 )
 def test_reduce_sharded_has_the_bits_of_the_whole(op, options):
