@@ -50,6 +50,8 @@ def check_values(group, put=np.array, get=np.asarray):
     same(group.reduce_sharded("argmax", shard, 1), treefold.argmax(logits, 1))
     same(group.reduce_sharded("var", shard, 1, correction=1), treefold.var(logits, 1, correction=1))
     same(group.reduce_sharded("log_prob", shard, ids=put(ids)), treefold.log_prob(logits, ids))
+    cells = put(logits[:, rank::size])
+    same(group.reduce_sharded("sum", cells, 1, exact=True), treefold.sum(logits, 1, exact=True))
 
     if size > 1:
         with pytest.raises(ValueError, match="disagree on size: rank 0 has 4, rank 1 has 5"):
