@@ -59,8 +59,7 @@ std::optional<Method> choose_method(Driver& driver, const AttentionTask& task,
 backend::Schedule describe_launches(Driver& driver, const AttentionTask& task, Method method,
                                     const Launches& launches, const backend::TuningConfig& config) {
   const Variant variant = variant_for(task, driver.capabilities());
-  const int rows = variant.tile_rows(method.on_tensor_cores ? KernelKind::TensorForward
-                                                            : KernelKind::OrdinaryForward);
+  const int rows = variant.tile_rows(main_kernel(task, method.on_tensor_cores));
   backend::Schedule schedule{
       .strategy = {.shared = true},
       .description =

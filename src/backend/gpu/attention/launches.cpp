@@ -22,7 +22,7 @@ constexpr std::int64_t least_tile_queries = 8;  ///< Of one head, if it has so m
 constexpr std::int64_t ordinary_blocks_per_unit = 4;
 constexpr std::int64_t items_per_block =
     8;  ///< That splitting aims at, so that blocks end together.
-constexpr std::int64_t decoding_rows = 16;  ///< With no more, stored segments cost little traffic.
+constexpr std::int64_t few_rows = 16;  ///< With no more, stored segments cost little traffic.
 constexpr std::int64_t max_optional_partial_bytes = 64 << 20;
 constexpr std::int64_t cache_share = 3;  ///< A section's streamed rows get this part of the cache.
 constexpr std::int64_t span_bytes_per_thread = 64;
@@ -171,7 +171,7 @@ class Planner {
   MappedTensors mapped_tensors(KernelKind kind, const Parameters& p) const {
     MappedTensors mapped;
     for (const Role role : {Queries, Keys, Values, ResultGradient, Result}) {
-      if (role == ResultGradient && kind == KernelKind::TensorForward) continue;
+      if (role == ResultGradient && task_.pass == AttentionPass::Forward) continue;
       if (role == Result && kind != KernelKind::TensorQueries) continue;
       const bool is_held = holds_keys(kind) == (role == Keys || role == Values);
       const int rows = is_held ? p.tile_rows : variant_.streamed_rows(kind);
@@ -220,8 +220,10 @@ class Planner {
                       : cut_queries(p, variant_.tile_rows(kind)));
     const std::int64_t resident = resident_blocks(uses_tensor_cores(kind), driver_);
     if (p.stores_segments != 0) {
-      p.splits = counted(
-          std::min(segments_of(task_), ceil_div(items_per_block * resident, tile_count(p))));
+      // A mask may hide most of a cache, and a segment costs less to skip than an item does.
+      const std::int64_t segments = segments_of(task_);
+      const std::int64_t wanted = ceil_div(items_per_block * resident, tile_count(p));
+      p.splits = counted(variant_.has_mask() ? std::min(segments, ceil_pow2(wanted)) : segments);
     }
     if (kind == KernelKind::TensorKeys) p.splits = counted(ceil_div(variant_.columns, 128));
     p.items = counted(tile_count(p) * p.splits);
@@ -254,7 +256,7 @@ class Planner {
     }
     Parameters p = common_;
     p.stores_segments = method_.stores_segments ? 1 : 0;
-    add_tiled(method_.on_tensor_cores ? KernelKind::TensorForward : KernelKind::OrdinaryForward, p);
+    add_tiled(main_kernel(task_, method_.on_tensor_cores), p);
     if (method_.stores_segments) {
       add(KernelKind::Join, p, ceil_div(result_elements(), plain_threads));
     }
@@ -295,6 +297,14 @@ class Planner {
 
 }  // namespace
 
+KernelKind main_kernel(const AttentionTask& task, bool on_tensor_cores) {
+  using enum KernelKind;
+  if (task.pass == AttentionPass::MaskBackward) return OrdinaryScores;
+  if (task.pass == AttentionPass::Backward) return on_tensor_cores ? TensorQueries : OrdinaryQueries;
+  if (!on_tensor_cores) return OrdinaryForward;
+  return task.group * task.queries <= decoding_rows ? TensorDecoding : TensorForward;
+}
+
 bool may_store_segments(const AttentionTask& task) {
   const std::int64_t bytes = element_count({task.batch, task.heads(), task.queries, task.value_size,
                                             segments_of(task), size_of(task.accumulator())});
@@ -305,13 +315,12 @@ bool may_store_segments(const AttentionTask& task) {
 bool should_store_segments(const AttentionTask& task, bool on_tensor_cores, const Driver& driver) {
   if (task.pass != AttentionPass::Forward || segments_of(task) < 2) return false;
   Parameters p = lengths_of(task);
-  cut_queries(
-      p, variant_for(task, driver.capabilities())
-             .tile_rows(on_tensor_cores ? KernelKind::TensorForward : KernelKind::OrdinaryForward));
+  const Variant variant = variant_for(task, driver.capabilities());
+  cut_queries(p, variant.tile_rows(main_kernel(task, on_tensor_cores)));
   if (2 * tile_count(p) <= resident_blocks(on_tensor_cores, driver)) {
     return 2 * task.queries <= task.keys;
   }
-  return task.group * task.queries <= decoding_rows && may_store_segments(task);
+  return task.group * task.queries <= few_rows && may_store_segments(task);
 }
 
 Launches plan_launches(const AttentionTask& task, Method method, const Driver& driver) {

@@ -43,6 +43,9 @@ struct Launches {
   std::vector<graph::AttentionRole> copied;  ///< The tensors that do not suit the kernels.
 };
 
+/// The first kernel that works on tiles.
+KernelKind main_kernel(const graph::AttentionTask& task, bool on_tensor_cores);
+
 /// Whether there are segments to store, in a workspace of bounded size.
 bool may_store_segments(const graph::AttentionTask& task);
 

@@ -63,7 +63,8 @@ std::string_view own_text(KernelKind kind) {
     case OrdinaryKeys: return
 #include "embedded/backend/gpu/attention/kernels/ordinary_keys.cl"
         ;
-    case TensorForward: return
+    case TensorForward:
+    case TensorDecoding: return
 #include "embedded/backend/gpu/attention/kernels/tensor_forward.cu"
         ;
     case TensorQueries: return
@@ -101,7 +102,8 @@ std::string tensor_core_definitions(KernelKind kind, const Variant& variant) {
   text += define("TYPE_NAN", infinity | infinity >> 1);
   text += define("STREAMED_ROWS", variant.streamed_rows(kind));
   text += define("SHARED_BYTES", tensor_shared_bytes);
-  text += define("IS_FORWARD", kind == TensorForward);
+  text += define("IS_FORWARD", kind == TensorForward || kind == TensorDecoding);
+  text += define("HALVES", kind == TensorDecoding ? 1 : 2);
   return text + define("HOLDS_QUERIES", !holds_keys(kind));
 }
 
@@ -109,7 +111,7 @@ std::string tensor_core_definitions(KernelKind kind, const Variant& variant) {
 
 int Variant::tile_rows(KernelKind kind) const {
   if (!uses_tensor_cores(kind)) return ordinary_rows;
-  return columns <= 128 ? 128 : 64;
+  return columns <= 128 && kind != TensorDecoding ? 128 : 64;
 }
 
 int Variant::streamed_rows(KernelKind kind) const {
@@ -150,7 +152,7 @@ std::vector<KernelKind> kernels_of(graph::AttentionPass pass, bool on_tensor_cor
   const bool is_backward = pass == graph::AttentionPass::Backward;
   add(has_mask || on_tensor_cores, {FindSpans});
   add(is_forward, {OrdinaryForward, Join});
-  add(is_forward && on_tensor_cores, {TensorForward});
+  add(is_forward && on_tensor_cores, {TensorForward, TensorDecoding});
   add(is_backward, {OrdinaryQueries, OrdinaryKeys});
   add(is_backward && has_mask, {FindReaches});
   add(is_backward && on_tensor_cores, {TensorQueries, TensorKeys});

@@ -16,10 +16,14 @@ inline constexpr const char* kernel_entry = "attention";
 /// The threads in a block of every kernel but those for the tensor cores.
 inline constexpr int plain_threads = 128;
 
+/// The most queries of one key head that TensorDecoding takes.
+inline constexpr int decoding_rows = 8;
+
 /// All that Hopper gives a block.
 inline constexpr int tensor_shared_bytes = 227 << 10;
 
-/// Each has a file in kernels/, but that OrdinaryScores is a form of OrdinaryQueries.
+/// Each has a file in kernels/, but that OrdinaryScores is a form of OrdinaryQueries, and
+/// TensorDecoding one of TensorForward.
 enum class KernelKind : std::uint8_t {
   Copy,
   FindSpans,
@@ -30,13 +34,14 @@ enum class KernelKind : std::uint8_t {
   OrdinaryKeys,
   OrdinaryScores,
   TensorForward,
+  TensorDecoding,
   TensorQueries,
   TensorKeys,
 };
 
 constexpr bool uses_tensor_cores(KernelKind kind) {
   using enum KernelKind;
-  return kind == TensorForward || kind == TensorQueries || kind == TensorKeys;
+  return kind == TensorForward || kind == TensorDecoding || kind == TensorQueries || kind == TensorKeys;
 }
 
 /// Whether the kernel's tiles hold keys, and not queries.

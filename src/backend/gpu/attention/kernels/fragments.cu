@@ -6,6 +6,8 @@
 
 TF_FN constexpr int half_of(int i) { return i / 2 % 2; }
 TF_FN constexpr int column_of(int i) { return i / 4 * 8 + i % 2; }  // From `first_column`.
+// A tile of eight rows or fewer, as in decoding, has nothing in its second halves.
+TF_FN constexpr bool is_used(int i) { return half_of(i) < TF_HALVES; }
 TF_FN int first_column() { return lane() % 4 * 2; }
 TF_FN int own_row(int warp, int half) { return 16 * warp + lane() / 4 + 8 * half; }
 
@@ -68,6 +70,14 @@ TF_FN void await_steps_late(SlotTicket in_use) {
   await_steps<0>();
 }
 
+// The assembler would wait for the steps first, and only then do the arithmetic that is meant to
+// overlap them. It keeps a store of that arithmetic's results in its place.
+TF_FN void compute_now(const f32 (&x)[4]) {
+  asm volatile("st.volatile.shared.f32 [%0], %1;" ::"r"(shared_address(&shared().unread)),
+               "f"((x[0] + x[1]) + (x[2] + x[3]))
+               : "memory");
+}
+
 // Moves a descriptor. Its address never carries into the upper word.
 TF_FN u64 moved(u64 descriptor, int bytes) {
   return descriptor & ~0xffffffffULL | (u32)descriptor + bytes / 16;
@@ -119,7 +129,7 @@ TF_FN u32 round_pair(f32 left, f32 right) {
 
 TF_FN void round_pairs(u32 (&pairs)[pair_count / 2], const f32 (&values)[pair_count]) {
   TF_UNROLL for (int i = 0; i < pair_count / 2; ++i) {
-    pairs[i] = round_pair(values[2 * i], values[2 * i + 1]);
+    pairs[i] = is_used(2 * i) ? round_pair(values[2 * i], values[2 * i + 1]) : 0;
   }
 }
 
@@ -159,7 +169,8 @@ TF_FN void store_rows(const Call& call, int warp, const f32 (&sums)[Count], cons
   TF_UNROLL for (int i = 0; i < Count; i += 8) {
     u32 pairs[4];
     TF_UNROLL for (int j = 0; j < 4; ++j) {
-      pairs[j] = round_pair(sums[i + 2 * j] * factors[j % 2], sums[i + 2 * j + 1] * factors[j % 2]);
+      const f32* pair = sums + i + 2 * j;
+      pairs[j] = is_used(2 * j) ? round_pair(pair[0] * factors[j % 2], pair[1] * factors[j % 2]) : 0;
     }
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                      shared_address(piece_at(l % 16, i / 4 + l / 16))),
@@ -169,7 +180,7 @@ TF_FN void store_rows(const Call& call, int warp, const f32 (&sums)[Count], cons
   __syncwarp();
 
   u32 changes = 0;
-  TF_UNROLL for (int first = 0; first < 16; first += 32 / pieces) {
+  TF_UNROLL for (int first = 0; first < 8 * TF_HALVES; first += 32 / pieces) {
     const int row = first + l / pieces, piece = l % pieces;
     const i64 address = __shfl_sync(~0U, own_address, row);
     const uint4 loaded = *piece_at(row, piece);

@@ -58,7 +58,8 @@ constexpr int tile_depth = TF_COLUMNS == 64 ? 2 : 1;
 constexpr int step_bytes = 2 * slot_bytes + (TF_HOLDS_QUERIES ? 0 : sizeof(QueryNotes));
 constexpr int fixed_bytes = tile_depth * tile_matrices * tile_bytes +
                             consumer_warps * scratch_bytes + job_depth * sizeof(Job) + 512;
-constexpr int slot_depth = 2 * TF_MIN((TF_SHARED_BYTES - fixed_bytes) / step_bytes, 4);
+constexpr int free_bytes = TF_MIN(TF_SHARED_BYTES - fixed_bytes, 4 * step_bytes);
+constexpr int slot_depth = TF_HOLDS_QUERIES ? free_bytes / slot_bytes : free_bytes / step_bytes * 2;
 constexpr int ring_places = job_depth + tile_depth + slot_depth;
 
 struct Shared {
@@ -67,6 +68,7 @@ struct Shared {
   uint4 scratch[consumer_warps][scratch_bytes / 16];
   u64 barriers[ring_places][2];
   Job jobs[job_depth];
+  f32 unread;
 #if !TF_HOLDS_QUERIES
   QueryNotes notes[slot_depth / 2];
 #endif
@@ -181,15 +183,16 @@ TF_FN void run_pipeline(const Arguments& arguments, const Call& call, Produce pr
     prefetch_map(&arguments.maps[lane()]);
   }
   tf_barrier();
-  tf_await_previous_kernel();
-  tf_admit_next_kernel();
 
   Rings rings;
   if (warp >= consumer_warps) {
     if constexpr (warpgroups > 1) shrink_registers<40>();
     if (warp > consumer_warps) return;
     for (u32 item = tf_block(); item < call.p->items; item = next_item(call, item)) {
-      produce(rings, find_tile(call.p, item, TF_HOLDS_QUERIES));
+      const Tile tile = find_tile(call.p, item, TF_HOLDS_QUERIES);
+      tf_await_previous_kernel();  // The consumers touch no memory before their first job.
+      tf_admit_next_kernel();
+      produce(rings, tile);
     }
     post_job(rings, [](Job& job) { job.steps = -1; });
   } else {

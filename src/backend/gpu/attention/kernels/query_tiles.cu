@@ -134,10 +134,11 @@ TF_FN void find_scores(f32 (&scores)[pair_count], const Call& call, const Job& j
   const int key = job.begin + step * TF_STREAMED_ROWS;
   if (mask_type(p) != NoMask && uniform(job.reads_mask)) {
     const char* rows[2];
-    TF_UNROLL for (int half = 0; half < 2; ++half) {
+    TF_UNROLL for (int half = 0; half < TF_HALVES; ++half) {
       rows[half] = row_of(&call, Mask, query_to_read(p, job, tf_opaque(own_row(warp, half))));
     }
     TF_UNROLL for (int i = 0; i < pair_count; ++i) {
+      if (!is_used(i)) continue;
       const u32 column = min(key + first_column() + column_of(i), p->keys - 1);
       scores[i] = masked_score(p, scores[i], rows[half_of(i)] + column * p->strides[Mask].column);
     }
@@ -146,7 +147,7 @@ TF_FN void find_scores(f32 (&scores)[pair_count], const Call& call, const Job& j
   }
 
   if (tf_in_all_lanes(key + TF_STREAMED_ROWS <= job.least_end)) return;
-  TF_UNROLL for (int half = 0; half < 2; ++half) {
+  TF_UNROLL for (int half = 0; half < TF_HALVES; ++half) {
     const int count = job.ends[own_row(warp, half)] - key - first_column();
     TF_UNROLL for (int i = 0; i < pair_count; ++i) {
       if (half_of(i) == half && column_of(i) >= count) scores[i] = -TF_INFINITY;

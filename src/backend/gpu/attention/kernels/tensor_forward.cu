@@ -40,7 +40,7 @@ struct Segment {
     TF_UNROLL for (int i = 0; i < pair_count; ++i) {
       if (i != 1 && i != 3) tops[i % 4] = tf_max_f32(tops[i % 4], scores[i]);
     }
-    TF_UNROLL for (int half = 0; half < 2; ++half) {
+    TF_UNROLL for (int half = 0; half < TF_HALVES; ++half) {
       f32 top = tf_max_f32(tops[2 * half], tops[2 * half + 1]);
       top = tf_max_f32(top, __shfl_xor_sync(~0U, top, 1));
       top = tf_max_f32(top, __shfl_xor_sync(~0U, top, 2));
@@ -49,6 +49,7 @@ struct Segment {
     }
     TF_UNROLL for (int i = 0; i < 4; ++i) lanes[i] *= factors[half_of(i)];
     TF_UNROLL for (int i = 0; i < pair_count; ++i) {
+      if (!is_used(i)) continue;
       scores[i] = weight_of(scores[i], maxima[half_of(i)]);
       lanes[i % 4] += scores[i];
     }
@@ -64,10 +65,10 @@ struct Segment {
 struct Totals {
   f32 maxima[2] = {TF_NO_MAXIMUM_narrow, TF_NO_MAXIMUM_narrow};
   f32 divisors[2] = {};
-  f32 total_weights[2], segment_weights[2];  // Of the latest join.
+  f32 total_weights[2] = {}, segment_weights[2] = {};  // Of the latest join.
 
   TF_FN void join_divisors(const Segment& segment) {
-    TF_UNROLL for (int half = 0; half < 2; ++half) {
+    TF_UNROLL for (int half = 0; half < TF_HALVES; ++half) {
       const f32 top = tf_max_f32(maxima[half], segment.maxima[half]);
       total_weights[half] = weight_of(maxima[half], top);
       segment_weights[half] = weight_of(segment.maxima[half], top);
@@ -103,10 +104,10 @@ struct Totals {
 // Leaves the job's sums, with all its segments joined.
 TF_FN void sum_keys(f32 (&sums)[sum_count], Totals& totals, Rings& rings, const Call& call,
                     const Job& job, int warp, int steps) {
-  const Turns turns{warp / 4, uniform(job.warpgroups) == 3};
+  const Turns turns{warp / 4, warpgroups == 2 && uniform(job.warpgroups) == 3};
   const TileTicket tile = rings.tiles.take();
   Segment segment;
-  f32 scores[pair_count], factors[2];
+  f32 scores[pair_count], factors[2] = {};
   u32 weights[pair_count / 2];
 
   const auto weigh = [&](SlotTicket keys, int step) {
@@ -115,10 +116,9 @@ TF_FN void sum_keys(f32 (&sums)[sum_count], Totals& totals, Rings& rings, const 
     if (step == steps - 1) tile.release();
     find_scores(scores, call, job, warp, step);
     segment.weigh(scores, factors);
-    pin(scores);
   };
   const auto finish_terms = [&](SlotTicket values) {
-    await_steps_late(values);
+    await_steps<0>();
     pin(sums);
     values.release();
   };
@@ -153,14 +153,14 @@ TF_FN void sum_keys(f32 (&sums)[sum_count], Totals& totals, Rings& rings, const 
     if (starts_segment) totals.join_divisors(segment), segment = {};
     await_steps<overlaps_blocks>();
     weigh(keys, step);
-    if constexpr (overlaps_blocks) finish_terms(values);
+    if constexpr (overlaps_blocks) compute_now(segment.lanes), finish_terms(values);
     values = rings.slots.take();
 
     if (starts_segment) {
       if (step > segment_steps) totals.join_sums(sums, warp);
       totals.keep(sums, warp);
     } else {
-      TF_UNROLL for (int i = 0; i < sum_count; ++i) sums[i] *= factors[half_of(i)];
+      TF_UNROLL for (int i = 0; i < sum_count; ++i) sums[i] *= is_used(i) ? factors[half_of(i)] : 1;
     }
     round_pairs(weights, scores);
   }
@@ -177,7 +177,7 @@ TF_FN void sum_keys(f32 (&sums)[sum_count], Totals& totals, Rings& rings, const 
 TF_FN void store_segment(const f32 (&sums)[sum_count], const Totals& totals, const Call& call,
                          const Job& job, int warp) {
   const int size = call.p->value_size;
-  TF_UNROLL for (int half = 0; half < 2; ++half) {
+  TF_UNROLL for (int half = 0; half < TF_HALVES; ++half) {
     const Row query = query_in_job(call.p, job, own_row(warp, half));
     if (!query.exists) continue;
     f32* to = sums_of(&call, Partials, query, job.segment);
