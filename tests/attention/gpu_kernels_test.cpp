@@ -13,6 +13,7 @@
 #include "problem.hpp"
 #include "support/compare.hpp"
 #include "support/coverage.hpp"
+#include "treefold/plan.hpp"
 
 namespace treefold::test {
 namespace {

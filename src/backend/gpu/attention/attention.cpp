@@ -67,11 +67,11 @@ backend::Schedule describe_launches(Driver& driver, const AttentionTask& task, M
                       variant.columns, method.stores_segments ? " split" : ""),
       .launches = static_cast<int>(launches.kernels.size())};
   for (const AttentionRole role : launches.copied) {
-    schedule.notes.push_back(fmt::format("{} goes through a copy: the kernels need {}",
-                                         role_names[static_cast<int>(role)],
-                                         matrices_of(task, role).has_vector_rows
-                                             ? "dense, native rows that start and end on 16 bytes"
-                                             : "native, aligned elements"));
+    schedule.notes.push_back(fmt::format(
+        "{} goes through a copy: the kernels need {}", role_names[static_cast<int>(role)],
+        matrices_of(task, role).has_vector_rows
+            ? "dense, native rows that start and end on 16 bytes"
+            : "native, aligned elements, less than 2 GiB apart in a row"));
   }
   if (task.is_narrow() && !method.on_tensor_cores) {
     schedule.notes.push_back(

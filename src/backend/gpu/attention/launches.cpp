@@ -21,7 +21,7 @@ constexpr std::int64_t max_copy_blocks = 1 << 20;
 constexpr std::int64_t least_tile_queries = 8;  ///< Of one head, if it has so many.
 constexpr std::int64_t ordinary_blocks_per_unit = 4;
 constexpr std::int64_t items_per_block =
-    8;  ///< That splitting aims at, so that blocks end together.
+    8;                                 ///< That splitting aims at, so that blocks end together.
 constexpr std::int64_t few_rows = 16;  ///< With no more, stored segments cost little traffic.
 constexpr std::int64_t max_optional_partial_bytes = 64 << 20;
 constexpr std::int64_t cache_share = 3;  ///< A section's streamed rows get this part of the cache.
@@ -250,7 +250,8 @@ class Planner {
 
   void add_forward() {
     if (method_.stores_segments) {
-      const int record_bytes = (common_.value_size + 2) * size_of(task_.accumulator());
+      // A maximum and a divisor follow the sums.
+      const int record_bytes = common_.value_size * size_of(task_.accumulator()) + max_alignment;
       reserve(Partials,
               {task_.batch, task_.heads(), task_.queries, segments_of(task_), record_bytes});
     }
@@ -258,13 +259,9 @@ class Planner {
     p.stores_segments = method_.stores_segments ? 1 : 0;
     add_tiled(main_kernel(task_, method_.on_tensor_cores), p);
     if (method_.stores_segments) {
-      add(KernelKind::Join, p, ceil_div(result_elements(), plain_threads));
+      add(KernelKind::Join, p, element_count({task_.batch, task_.heads(), task_.queries}));
     }
     add_repair(KernelKind::OrdinaryForward);
-  }
-
-  std::int64_t result_elements() const {
-    return element_count({task_.batch, task_.heads(), task_.queries, common_.value_size});
   }
 
   void add_backward() {
@@ -300,7 +297,8 @@ class Planner {
 KernelKind main_kernel(const AttentionTask& task, bool on_tensor_cores) {
   using enum KernelKind;
   if (task.pass == AttentionPass::MaskBackward) return OrdinaryScores;
-  if (task.pass == AttentionPass::Backward) return on_tensor_cores ? TensorQueries : OrdinaryQueries;
+  if (task.pass == AttentionPass::Backward)
+    return on_tensor_cores ? TensorQueries : OrdinaryQueries;
   if (!on_tensor_cores) return OrdinaryForward;
   return task.group * task.queries <= decoding_rows ? TensorDecoding : TensorForward;
 }

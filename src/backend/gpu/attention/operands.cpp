@@ -42,7 +42,7 @@ bool Matrices::suits_kernels() const {
   const bool is_aligned =
       alignment >= unit && (strides.batch | strides.head | strides.row) % unit == 0;
   if (byte_swapped || !is_aligned) return false;
-  if (!has_vector_rows) return strides.column % unit == 0;
+  if (!has_vector_rows) return strides.column % unit == 0 && std::in_range<i32>(strides.column);
   return strides.column == element_bytes && columns == packed().columns;
 }
 

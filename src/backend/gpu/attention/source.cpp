@@ -117,7 +117,7 @@ int Variant::tile_rows(KernelKind kind) const {
 int Variant::streamed_rows(KernelKind kind) const {
   // The backward kernels have two matrices of pairs in registers, beside their sums.
   if (kind == TensorQueries) return tile_rows(kind);
-  return kind == TensorKeys && columns > 64 ? 64 : TF_ATTENTION_BLOCK;
+  return kind == TensorKeys && (columns > 64 || has_mask()) ? 64 : TF_ATTENTION_BLOCK;
 }
 
 int Variant::threads(KernelKind kind) const {

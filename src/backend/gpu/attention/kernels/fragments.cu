@@ -70,14 +70,6 @@ TF_FN void await_steps_late(SlotTicket in_use) {
   await_steps<0>();
 }
 
-// The assembler would wait for the steps first, and only then do the arithmetic that is meant to
-// overlap them. It keeps a store of that arithmetic's results in its place.
-TF_FN void compute_now(const f32 (&x)[4]) {
-  asm volatile("st.volatile.shared.f32 [%0], %1;" ::"r"(shared_address(&shared().unread)),
-               "f"((x[0] + x[1]) + (x[2] + x[3]))
-               : "memory");
-}
-
 // Moves a descriptor. Its address never carries into the upper word.
 TF_FN u64 moved(u64 descriptor, int bytes) {
   return descriptor & ~0xffffffffULL | (u32)descriptor + bytes / 16;
@@ -170,7 +162,8 @@ TF_FN void store_rows(const Call& call, int warp, const f32 (&sums)[Count], cons
     u32 pairs[4];
     TF_UNROLL for (int j = 0; j < 4; ++j) {
       const f32* pair = sums + i + 2 * j;
-      pairs[j] = is_used(2 * j) ? round_pair(pair[0] * factors[j % 2], pair[1] * factors[j % 2]) : 0;
+      pairs[j] =
+          is_used(2 * j) ? round_pair(pair[0] * factors[j % 2], pair[1] * factors[j % 2]) : 0;
     }
     asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
                      shared_address(piece_at(l % 16, i / 4 + l / 16))),

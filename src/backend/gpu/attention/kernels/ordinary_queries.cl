@@ -98,8 +98,8 @@ TF_KERNEL(TF_ATTENTION_BLOCK) attention(TF_TENSORS, const TF_GRID_CONSTANT Param
   const Call call = TF_CALL(&parameters);
   const Parameters* p = &parameters;
   TF_SHARED Shared shared __attribute__((aligned(16)));
-  tf_await_previous_kernel();
   tf_admit_next_kernel();
+  tf_await_previous_kernel();
   const u32 items = has_work(&call) ? p->items : 0;
   if (tf_thread() == 0) shared.found = 0;
 

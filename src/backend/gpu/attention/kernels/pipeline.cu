@@ -28,12 +28,12 @@ struct Job {
   int steps;  // Each takes TF_STREAMED_ROWS rows. It is -1 when no job is left.
 
   // The rest is for a tile of queries.
-  int begin;          // The first key.
-  int segment;        // Its number, if the job is one segment.
-  int least_end;      // Of the job's queries.
-  int reads_mask;     // Whether any of their spans is not plain.
-  int warpgroups;     // A bit for each that has any of them.
-  int ends[TF_ROWS];  // Of each query's span.
+  int begin;                 // The first key.
+  int segment;               // Its number, if the job is one segment.
+  int least_end;             // Of the job's queries.
+  int reads_mask;            // Whether any of their spans is not plain.
+  int own_keys[warpgroups];  // That each warpgroup needs, or -1 if it has no query.
+  int ends[TF_ROWS];         // Of each query's span.
 };
 
 // What the gradients of keys need to know of one step's queries.
@@ -68,7 +68,6 @@ struct Shared {
   uint4 scratch[consumer_warps][scratch_bytes / 16];
   u64 barriers[ring_places][2];
   Job jobs[job_depth];
-  f32 unread;
 #if !TF_HOLDS_QUERIES
   QueryNotes notes[slot_depth / 2];
 #endif
@@ -83,6 +82,8 @@ TF_FN int lane() { return tf_thread() & 31; }
 
 // Tells the compiler that a warp agrees on a value, as the tensor cores require of their operands.
 TF_FN int uniform(int value) { return __shfl_sync(~0U, value, 0); }
+
+TF_FN int steps_for(u32 rows) { return (rows + TF_STREAMED_ROWS - 1) / TF_STREAMED_ROWS; }
 
 // ---- Rings ----
 

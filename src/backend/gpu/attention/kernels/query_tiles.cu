@@ -78,11 +78,11 @@ TF_FN void produce_query_tile(Rings& rings, const Arguments& arguments, const Ca
     if (first == TF_NO_KEY) return;
 
     int end = -1, least_end = TF_NO_KEY;
-    u32 rows = 0, owners = 0;
+    u32 rows = 0;
     TF_UNROLL for (int i = 0; i < lane_rows; ++i) {
       if (firsts[i] != first) continue;
       end = max(end, ends[i]), least_end = min(least_end, ends[i]);
-      rows |= 1 << i, owners |= 1 << i / 2;
+      rows |= 1 << i;
     }
     end = __reduce_max_sync(~0U, end);
 
@@ -93,12 +93,14 @@ TF_FN void produce_query_tile(Rings& rings, const Arguments& arguments, const Ca
       const int stop = p->stores_segments ? min(end, begin + TF_ATTENTION_SEGMENT) : end;
       post_job(rings, [&](Job& job) {
         job.tile = tile, job.begin = begin, job.segment = segment;
-        job.steps = (stop - begin + TF_STREAMED_ROWS - 1) / TF_STREAMED_ROWS;
+        job.steps = steps_for(stop - begin);
         job.least_end = __reduce_min_sync(~0U, least_end);
         job.reads_mask = __any_sync(~0U, rows & unplain);
-        job.warpgroups = __reduce_or_sync(~0U, owners);
-        TF_UNROLL for (int i = 0; i < lane_rows; ++i) {
-          job.ends[32 * i + lane()] = rows >> i & 1 ? ends[i] : no_row;
+        const auto end_of = [&](int i) { return rows >> i & 1 ? ends[i] : no_row; };
+        TF_UNROLL for (int i = 0; i < lane_rows; ++i) job.ends[32 * i + lane()] = end_of(i);
+        TF_UNROLL for (int i = 0; i < warpgroups; ++i) {
+          const int own = __reduce_max_sync(~0U, max(end_of(2 * i), end_of(2 * i + 1)));
+          job.own_keys[i] = own == no_row ? -1 : max(min(own, stop) - begin, 0);
         }
       });
       if (begin < stop) feed_job(rings, arguments, tile, begin, stop);
@@ -133,14 +135,15 @@ TF_FN void find_scores(f32 (&scores)[pair_count], const Call& call, const Job& j
   const Parameters* p = call.p;
   const int key = job.begin + step * TF_STREAMED_ROWS;
   if (mask_type(p) != NoMask && uniform(job.reads_mask)) {
-    const char* rows[2];
+    const i32 stride = tf_opaque((i32)p->strides[Mask].column);
+    char* rows[2];
     TF_UNROLL for (int half = 0; half < TF_HALVES; ++half) {
       rows[half] = row_of(&call, Mask, query_to_read(p, job, tf_opaque(own_row(warp, half))));
     }
     TF_UNROLL for (int i = 0; i < pair_count; ++i) {
       if (!is_used(i)) continue;
-      const u32 column = min(key + first_column() + column_of(i), p->keys - 1);
-      scores[i] = masked_score(p, scores[i], rows[half_of(i)] + column * p->strides[Mask].column);
+      const int column = min(key + first_column() + column_of(i), p->keys - 1);
+      scores[i] = masked_score(p, scores[i], tf_advance(rows[half_of(i)], column, stride));
     }
   } else {
     TF_UNROLL for (f32& score : scores) score *= score_factor(p);

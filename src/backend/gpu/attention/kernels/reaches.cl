@@ -13,8 +13,8 @@ TF_KERNEL(TF_THREADS) attention(TF_TENSORS, const TF_GRID_CONSTANT Parameters pa
   const int thread = tf_thread();
   const Row block = nth_row(tf_block(), p->batch, p->key_heads * p->group, p->row_tiles);
   const int key = block.index * TF_ATTENTION_BLOCK;
-  tf_await_previous_kernel();
   tf_admit_next_kernel();
+  tf_await_previous_kernel();
 
   Bounds own = {p->queries, p->queries, 0};
   for (int query = thread; query < p->queries; query += TF_THREADS) {

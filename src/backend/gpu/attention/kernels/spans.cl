@@ -58,8 +58,8 @@ TF_KERNEL(TF_THREADS) attention(TF_TENSORS, const TF_GRID_CONSTANT Parameters pa
   const int thread = tf_thread(), lanes = TF_THREADS / p->tile_rows, lane = thread % lanes;
   const Row query = nth_row((i64)tf_block() * p->tile_rows + thread / lanes, p->batch,
                             p->key_heads * p->group, p->queries);
-  tf_await_previous_kernel();
   tf_admit_next_kernel();
+  tf_await_previous_kernel();
   if (p->has_signals && tf_block() == 0 && thread == 0) {
     const Signals clear = {{0, 0}, 0};
     *signals_of(&call) = clear;

@@ -1,19 +1,18 @@
 // The forward pass on Hopper's tensor cores. A step is one block of keys.
 //
-// The weights' arithmetic takes about as long as the products, so it is hidden twice over. A
-// warpgroup starts one block's scores together with the previous block's terms, and weighs while
-// the terms are added. And two warpgroups take turns at starting products, so that one weighs while
-// the tensor cores work for the other.
+// The weights' arithmetic takes at least as long as the products, so some warpgroup should always
+// be at it. Two take turns at the tensor cores, each starting one block's scores together with the
+// previous block's terms.
 //
 //     tensor cores:  | A: scores, terms | B: scores, terms | A: scores, terms |
-//     warpgroup A:            | weighs          |                    | weighs ...
-//     warpgroup B:   ...  |                      | weighs          |
+//     warpgroup A:                      | weighs           |                  | weighs
+//     warpgroup B:     weighs           |                  | weighs           |
 
 static_assert(TF_STREAMED_ROWS == TF_ATTENTION_BLOCK);
 constexpr int segment_steps = TF_ATTENTION_SEGMENT / TF_ATTENTION_BLOCK;
 constexpr int sum_count = TF_COLUMNS / 2;
 
-// The widest heads leave no registers for the scores of one block beside the weights of another.
+// Whether there are registers for the scores of one block beside the weights of another.
 constexpr bool overlaps_blocks = TF_COLUMNS <= 128;
 
 // Named barriers 1 and 2 pass the turn. Between jobs, the first warpgroup has it.
@@ -35,7 +34,8 @@ struct Segment {
   f32 lanes[4] = {};  // In the order of the scores of eight columns.
 
   // Turns a block's scores into weights, and gives the factors for what came before it.
-  TF_FN void weigh(f32 (&scores)[pair_count], f32 (&factors)[2]) {
+  // In a short block, only the first half of the keys can be visible.
+  TF_FN void weigh(f32 (&scores)[pair_count], f32 (&factors)[2], bool is_short) {
     f32 tops[4] = {maxima[0], scores[1], maxima[1], scores[3]};
     TF_UNROLL for (int i = 0; i < pair_count; ++i) {
       if (i != 1 && i != 3) tops[i % 4] = tf_max_f32(tops[i % 4], scores[i]);
@@ -48,7 +48,17 @@ struct Segment {
       maxima[half] = top;
     }
     TF_UNROLL for (int i = 0; i < 4; ++i) lanes[i] *= factors[half_of(i)];
-    TF_UNROLL for (int i = 0; i < pair_count; ++i) {
+    add_weights(scores);
+    if (is_short) {
+      TF_UNROLL for (int i = pair_count / 2; i < pair_count; ++i) scores[i] = 0;
+    } else {
+      add_weights(scores + pair_count / 2);
+    }
+  }
+
+  // For half of a block.
+  TF_FN void add_weights(f32* scores) {
+    TF_UNROLL for (int i = 0; i < pair_count / 2; ++i) {
       if (!is_used(i)) continue;
       scores[i] = weight_of(scores[i], maxima[half_of(i)]);
       lanes[i % 4] += scores[i];
@@ -103,8 +113,10 @@ struct Totals {
 
 // Leaves the job's sums, with all its segments joined.
 TF_FN void sum_keys(f32 (&sums)[sum_count], Totals& totals, Rings& rings, const Call& call,
-                    const Job& job, int warp, int steps) {
-  const Turns turns{warp / 4, warpgroups == 2 && uniform(job.warpgroups) == 3};
+                    const Job& job, int warp, int key_count) {
+  const int steps = steps_for(key_count);
+  const bool are_alike = steps_for(max(job.own_keys[warpgroups - 1 - warp / 4], 0)) == steps;
+  const Turns turns{warp / 4, warpgroups == 2 && tf_in_all_lanes(are_alike)};
   const TileTicket tile = rings.tiles.take();
   Segment segment;
   f32 scores[pair_count], factors[2] = {};
@@ -115,7 +127,8 @@ TF_FN void sum_keys(f32 (&sums)[sum_count], Totals& totals, Rings& rings, const 
     keys.release();
     if (step == steps - 1) tile.release();
     find_scores(scores, call, job, warp, step);
-    segment.weigh(scores, factors);
+    const int left = key_count - step * TF_ATTENTION_BLOCK;
+    segment.weigh(scores, factors, left <= TF_ATTENTION_BLOCK / 2);
   };
   const auto finish_terms = [&](SlotTicket values) {
     await_steps<0>();
@@ -153,7 +166,7 @@ TF_FN void sum_keys(f32 (&sums)[sum_count], Totals& totals, Rings& rings, const 
     if (starts_segment) totals.join_divisors(segment), segment = {};
     await_steps<overlaps_blocks>();
     weigh(keys, step);
-    if constexpr (overlaps_blocks) compute_now(segment.lanes), finish_terms(values);
+    if constexpr (overlaps_blocks) finish_terms(values);
     values = rings.slots.take();
 
     if (starts_segment) {
@@ -189,22 +202,11 @@ TF_FN void store_segment(const f32 (&sums)[sum_count], const Totals& totals, con
   }
 }
 
-// A warpgroup that has none of a job's queries, as in decoding, only keeps the rings turning.
-TF_FN bool sits_out(Rings& rings, const Job& job, int warp) {
-  if (uniform(job.warpgroups) >> warp / 4 & 1) return false;
-  const int steps = uniform(job.steps);
-  if (steps == 0) return true;
-  rings.tiles.take().pass_on();
-  TF_NO_UNROLL for (int i = 0; i < 2 * steps; ++i) rings.slots.take().pass_on();
-  return true;
-}
-
-TF_FN void run_job(Rings& rings, const Call& call, const Job& job, int warp) {
-  if (sits_out(rings, job, warp)) return;
+TF_FN void compute_rows(Rings& rings, const Call& call, const Job& job, int warp, int key_count) {
   f32 sums[sum_count];
   Totals totals;
-  if (const int steps = uniform(job.steps); steps > 0) {
-    sum_keys(sums, totals, rings, call, job, warp, steps);
+  if (key_count > 0) {
+    sum_keys(sums, totals, rings, call, job, warp, key_count);
   } else {
     TF_UNROLL for (f32& sum : sums) sum = 0;
   }
@@ -221,6 +223,16 @@ TF_FN void run_job(Rings& rings, const Call& call, const Job& job, int warp) {
     store_log_sum(&call, query, half ? totals.maxima[1] : totals.maxima[0],
                   half ? totals.divisors[1] : totals.divisors[0]);
   }
+}
+
+// In the steps that it does not need, a warpgroup only keeps the rings turning.
+TF_FN void run_job(Rings& rings, const Call& call, const Job& job, int warp) {
+  const int key_count = uniform(job.own_keys[warp / 4]);
+  if (key_count >= 0) compute_rows(rings, call, job, warp, key_count);
+  __syncwarp();
+  const int steps = uniform(job.steps), own_steps = steps_for(max(key_count, 0));
+  if (own_steps == 0 && steps > 0) rings.tiles.take().pass_on();
+  TF_NO_UNROLL for (int i = 2 * own_steps; i < 2 * steps; ++i) rings.slots.take().pass_on();
 }
 
 TF_KERNEL_SHARING(TF_THREADS, 1) attention(TF_TENSORS, const TF_GRID_CONSTANT Arguments arguments) {

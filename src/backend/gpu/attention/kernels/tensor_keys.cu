@@ -56,7 +56,7 @@ TF_FN void produce_key_tile(Rings& rings, const Arguments& arguments, const Call
   int steps = 0;
   for (int member = lane(); member < p->group; member += 32) {
     const Reach reach = reach_of(&call, tile, first_head + member);
-    steps += (reach.end - reach.begin + TF_STREAMED_ROWS - 1) / TF_STREAMED_ROWS;
+    steps += steps_for(reach.end - reach.begin);
   }
   steps = __reduce_add_sync(~0U, steps);
   post_job(rings, [&](Job& job) { job.tile = tile, job.steps = steps; });
