@@ -292,12 +292,21 @@ def test_ties_and_repeated_indices_have_one_answer(device):
 
 
 @pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("keywords", [{}, {"amsgrad": True, "maximize": True}])
-@pytest.mark.parametrize("kind", ["Adam", "AdamW"])
-def test_every_form_of_adam_is_right_and_the_unfused_ones_agree(kind, keywords, device):
+@pytest.mark.parametrize(
+    ("kind", "keywords"),
+    [
+        ("SGD", {"momentum": 0.9, "nesterov": True}),
+        ("SGD", {"momentum": 0.9, "dampening": 0.3, "maximize": True}),
+        ("Adam", {"amsgrad": True, "maximize": True}),
+        ("AdamW", {}),
+    ],
+)
+def test_every_form_of_an_optimizer_is_right_and_the_unfused_ones_agree(kind, keywords, device):
     def trained(**form):
         weights = [made_outside_pytorch(n, 0).float().to(device).requires_grad_() for n in (5, 64)]
-        optimizer = getattr(torch.optim, kind)(weights, 0.1, weight_decay=0.13, **keywords, **form)
+        optimizer = getattr(torch.optim, kind)(
+            weights, lr=0.1, weight_decay=0.13, **keywords, **form
+        )
         for step in range(3):
             for weight in weights:
                 weight.grad = made_outside_pytorch(len(weight), step + 1).to(weight)

@@ -1,4 +1,4 @@
-"""Adam and AdamW with `fused=True`. Other optimizers are made of element-wise ops."""
+"""SGD, Adam and AdamW with `fused=True`. Other optimizers are made of element-wise ops."""
 
 import functools
 from typing import Any
@@ -8,10 +8,11 @@ from torch import Tensor
 
 from treefold import Expr
 from treefold.torch._formulas import elementwise
-from treefold.torch._rule import RULES, Unsupported
+from treefold.torch._rule import RULES, Unsupported, rule
 
 _correction = elementwise(lambda step, beta: 1 - beta.pow(step))
 _decayed = elementwise(lambda gradient, sign, weight, decay: sign * gradient + decay * weight)
+_descended = elementwise(lambda weight, gradient, rate: weight - rate * gradient)
 _first_moment = elementwise(lambda old, gradient, rate: old + rate * (gradient - old))
 _second_moment = elementwise(lambda old, gradient, rate: old + rate * (gradient * gradient - old))
 
@@ -37,6 +38,40 @@ def _update(x: Tensor, function: Any, *operands: Any) -> None:
         x.copy_(result)
 
 
+def _refuse_scaling(scaling: dict[str, Any]) -> None:
+    if any(value is not None for value in scaling.values()):
+        raise Unsupported("under a GradScaler, unless the optimizer has fused=False")
+
+
+@rule("_fused_sgd_")
+def sgd(
+    weights: list[Tensor],
+    gradients: list[Tensor],
+    velocities: list[Tensor],
+    *,
+    weight_decay: float,
+    momentum: float,
+    lr: Any,
+    dampening: float,
+    nesterov: bool,
+    maximize: bool,
+    is_first_step: bool,
+    **scaling: Any,
+) -> None:
+    _refuse_scaling(scaling)
+    for i, (weight, gradient) in enumerate(zip(weights, gradients, strict=True)):
+        if maximize or weight_decay:
+            gradient = _decayed(gradient, -1 if maximize else 1, weight, weight_decay)
+        if momentum:
+            velocity = velocities[i]
+            if is_first_step:
+                velocity.copy_(gradient)
+            else:
+                velocity.mul_(momentum).add_(gradient, alpha=1 - dampening)
+            gradient = gradient.add(velocity, alpha=momentum) if nesterov else velocity
+        _update(weight, _descended, gradient, lr)
+
+
 def _adam(
     decouples_decay: bool,
     weights: list[Tensor],
@@ -53,11 +88,9 @@ def _adam(
     eps: float,
     amsgrad: bool,
     maximize: bool,
-    grad_scale: Any = None,
-    found_inf: Any = None,
+    **scaling: Any,
 ) -> None:
-    if grad_scale is not None or found_inf is not None:
-        raise Unsupported("under a GradScaler, unless the optimizer has fused=False")
+    _refuse_scaling(scaling)
     counts = torch.stack(steps).double()
     corrections = [_correction(counts, beta) for beta in (beta1, beta2)]
     of_gradient, of_weight = (0, weight_decay) if decouples_decay else (weight_decay, 0)
