@@ -116,9 +116,9 @@ def weight_norm(direction: Tensor, length: Tensor, dim: int = 0) -> Tensor:
 
 
 @rule("batch_norm", above_autograd=True)
-def batch_norm(*arguments: Any) -> Tensor:
+def batch_norm(x: Tensor, *arguments: Any) -> Tensor:
     """Its last argument says whether to use cuDNN."""
-    return torch.native_batch_norm(*arguments[:-1])[0]
+    return torch.native_batch_norm(x, *arguments[:-1])[0] if x.numel() else EXACT
 
 
 def _by_channel(x: Tensor, *vectors: "Tensor | None") -> list[Any]:
