@@ -123,6 +123,29 @@ def test_stray_gradients_are_an_error_and_a_failed_micro_batch_can_be_redone():
     assert weight.grad.tolist() == [2, 2]
 
 
+def test_a_backward_pass_before_the_first_micro_batch_is_an_error_unless_it_is_cleared():
+    weight = torch.ones(2, requires_grad=True)
+    tree = GradientTree([weight], 2)
+    step(tree, weight, [0, 1])
+    weight.sum().backward()
+    with pytest.raises(ValueError, match="outside micro_batch"):
+        step(tree, weight, [0, 1])
+    weight.sum().backward()
+    weight.grad.zero_()
+    step(tree, weight, [0, 1])
+    del tree
+    assert not weight._post_accumulate_grad_hooks
+
+
+def test_a_parameter_may_be_thawed_later():
+    weight = torch.ones(2)
+    tree = GradientTree([weight], 2)
+    weight.requires_grad_()
+    for _ in range(2):
+        step(tree, weight, [0, 1])
+        assert weight.grad.tolist() == [2, 2]
+
+
 def test_it_holds_a_logarithmic_number_of_gradients():
     weight = torch.ones(12345, requires_grad=True)
     tree = GradientTree([weight], 64)

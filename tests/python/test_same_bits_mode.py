@@ -215,6 +215,19 @@ def test_diff_names_the_first_op_and_module_that_differ(tmp_path):
     assert first["module"] == "LlamaForCausalLM.model.layers.0.mlp.act_fn"
 
 
+def test_a_record_sees_into_a_closure_and_outlives_errors_and_transforms(tmp_path):
+    weight = torch.ones(8, requires_grad=True)
+    optimizer = torch.optim.SGD([weight])
+    with same_bits(record=tmp_path / "record"):
+        optimizer.step(lambda: weight.sin())
+        with pytest.raises(ZeroDivisionError):
+            optimizer.step(closure=lambda: 1 / 0)
+        weight.cos()
+        torch.vmap(torch.func.grad(lambda x: torch.rms_norm(x, [1000]).sum()))(ROWS)
+    lines = (tmp_path / "record").read_text().splitlines()
+    assert [json.loads(line)["op"] for line in lines[1:4]] == ["sin", "SGD.step", "cos"]
+
+
 def test_diff_of_records_that_are_short_or_damaged(tmp_path):
     whole, other = tmp_path / "whole", tmp_path / "other"
     with same_bits(record=whole):

@@ -189,6 +189,10 @@ CASES = {
             [IMAGE],
         ),
         "adaptive_pool": (lambda x: [F.adaptive_avg_pool2d(x, n) for n in (1, (3, 2))], [IMAGE]),
+        "nearest": (
+            lambda x: (F.interpolate(x, scale_factor=2), F.interpolate(x, (13, 5))),
+            [IMAGE],
+        ),
         "unfold": (
             lambda x: (F.unfold(x, 3), x.unfold(2, 3, 2), F.pad(x, (1, 2, 2, 0), "reflect")),
             [IMAGE],
@@ -319,6 +323,36 @@ def test_every_form_of_an_optimizer_is_right_and_the_unfused_ones_agree(kind, ke
     assert torch.equal(single, foreach)
     torch.testing.assert_close([single, fused], [expected, expected])
     assert_pinned(f"{kind} {sorted(keywords)}", digest([single, fused]))
+
+
+def test_chains_of_products_do_not_depend_on_the_batch():
+    with same_bits():
+        x, u, v = torch.randn(512, 64), torch.randn(64, 64), torch.randn(64, 8)
+        for rows in (x, x[:1]):
+            assert torch.equal(torch.einsum("bi,ij,jk->bk", rows, u, v), rows @ u @ v)
+            assert torch.equal(torch.linalg.multi_dot([rows, u, v]), rows @ u @ v)
+
+
+@pytest.mark.parametrize("keys", [5, 7])
+def test_attention_takes_a_mask_beside_is_causal(keys):
+    with same_bits():
+        q, k, bias = torch.randn(1, 2, 5, 8), torch.randn(1, 2, keys, 8), torch.randn(5, keys)
+        both = bias.where(torch.ones(5, keys, dtype=torch.bool).tril(), -math.inf)
+        assert torch.equal(attend(is_causal=True)(q, k, k, bias), attend()(q, k, k, both))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda x: F.binary_cross_entropy(x * 2, x), "from 0 to 1"),
+        (lambda x: F.max_pool2d(x, 2, padding=2), "half of the kernel"),
+        (lambda x: F.avg_pool2d(x, 2, divisor_override=0), "must not be 0"),
+        (lambda x: x / x[..., :3], "broadcast"),
+    ],
+)
+def test_what_pytorch_refuses_stays_an_error(call, message):
+    with same_bits(), pytest.raises(RuntimeError, match=message):
+        call(torch.ones(1, 4, 4))
 
 
 def draws(device, generator=None):

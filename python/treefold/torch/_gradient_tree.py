@@ -11,6 +11,7 @@ The ranks then exchange their subtrees, unrounded, and each finishes the same tr
 
 import contextlib
 import operator
+import threading
 import weakref
 import zlib
 from collections.abc import Iterable, Iterator
@@ -95,7 +96,7 @@ _MISTAKES = _MISSING, _REPEATED, _FOREIGN, _STRAY = (
     "micro-batch {} is missing",
     "micro-batch {} was repeated",
     "micro-batch {} is not among its indices",
-    "gradients appeared outside micro_batch(), after micro-batch {}",
+    "gradients appeared outside micro_batch()",
 )
 
 _groups: weakref.WeakKeyDictionary[Any, Group] = weakref.WeakKeyDictionary()
@@ -122,15 +123,13 @@ class GradientTree:
         given = [parameters] if isinstance(parameters, Tensor) else list(parameters)
         if strangers := [p for p in given if not isinstance(p, Tensor)]:
             raise TypeError(f"parameters must be tensors, not {type(strangers[0]).__name__}")
-        self._parameters = [p for p in dict.fromkeys(given) if p.requires_grad]
+        # A frozen parameter counts too, since it may be thawed later.
+        self._parameters = [p for p in dict.fromkeys(given) if p.is_floating_point()]
         if not self._parameters:
-            raise ValueError("no parameter requires a gradient")
-        for p in self._parameters:
-            is_plain = type(p).__torch_dispatch__ is Tensor.__torch_dispatch__
-            if not (is_plain and p.is_floating_point() and (p.is_cpu or p.is_cuda)):
-                raise TypeError(
-                    f"cannot sum gradients of a {type(p).__name__} of {p.dtype} on {p.device}"
-                )
+            raise ValueError("there is no parameter of a float type")
+        self._has_new_gradients = threading.Event()
+        self._hooks: dict[Tensor, Any] = {}
+        weakref.finalize(self, _remove_hooks, self._hooks)
 
         if not (group is None or isinstance(group, Group)):
             if not isinstance(group, torch.distributed.ProcessGroup):
@@ -146,6 +145,12 @@ class GradientTree:
         self._start_step()
 
     def _start_step(self) -> None:
+        notice = self._has_new_gradients.set  # A hook that held the tree would keep it alive.
+        for p in (p for p in self._parameters if p.requires_grad and p not in self._hooks):
+            is_plain = type(p).__torch_dispatch__ is Tensor.__torch_dispatch__
+            if not (is_plain and (p.is_cpu or p.is_cuda)):
+                raise TypeError(f"cannot sum the gradients of a {type(p).__name__} on {p.device}")
+            self._hooks[p] = p.register_post_accumulate_grad_hook(lambda _: notice())
         self._subtrees: _Subtrees[_Gradients] = _Subtrees(self.count, _join)
         self._done: list[int] = []
         self._mistake: tuple[str, int] | None = None
@@ -221,12 +226,15 @@ class GradientTree:
         ]
         for parameter in self._parameters:
             parameter.grad = None
+        self._has_new_gradients.clear()
         return gradients
 
     def _clear_gradients(self) -> None:
-        """Before a step's first micro-batch, they are those of the step before."""
-        if any(gradient is not None for gradient in self._take_gradients()) and self._done:
-            self._note(_STRAY, self._done[-1])
+        """Those of the step before are dropped. Any that came since would be lost."""
+        are_new = self._has_new_gradients.is_set() or self._done
+        gradients = self._take_gradients()
+        if are_new and any(gradient is not None and gradient.any() for gradient in gradients):
+            self._note(_STRAY, 0)
 
     def _gather(self, numbers: Any) -> Any:
         """An array with each rank's `numbers`."""
@@ -272,6 +280,11 @@ class GradientTree:
                 yield own[0]
             else:
                 yield _across_ranks(self._group, self.count, subtrees, own, parameter)
+
+
+def _remove_hooks(hooks: dict[Tensor, Any]) -> None:
+    for hook in hooks.values():
+        hook.remove()
 
 
 def _across_ranks(

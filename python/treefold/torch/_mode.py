@@ -78,6 +78,10 @@ def _change_pytorch(changes: contextlib.ExitStack, overrides: Overrides) -> None
     ):
         changes.callback(write, read())
         write(False)
+    if (opt_einsum := torch.backends.opt_einsum).is_available():
+        # It orders an einsum's products by their shapes, and so by the batch.
+        changes.callback(setattr, opt_einsum, "enabled", opt_einsum.enabled)
+        opt_einsum.enabled = False
 
     changes.callback(overrides.remove)
     overrides.install()

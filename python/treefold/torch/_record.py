@@ -7,7 +7,9 @@ import hashlib
 import json
 import math
 import os
+import sys
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,6 +27,13 @@ class _Place(threading.local):
         self.modules: list[str] = []
         # What an op calls is left out, since that may depend on the device.
         self.is_within_op = False
+        self.step: Any = None  # The frame that calls an optimizer's step.
+
+    def is_within_step(self) -> bool:
+        """No hook tells of a step that raises, but its frame then leaves the stack."""
+        if self.step and not any(frame is self.step for frame, _ in traceback.walk_stack(None)):
+            self.step = None
+        return self.step is not None
 
 
 class Recorder:
@@ -43,7 +52,11 @@ class Recorder:
 
     def wrap(self, op: str, kernel: Callable[..., Any]) -> Callable[..., Any]:
         def recorded(*arguments: object, **keywords: object) -> Any:
-            if self._place.is_within_op or os.getpid() != self._process:
+            if (
+                self._place.is_within_op
+                or self._place.is_within_step()
+                or os.getpid() != self._process
+            ):
                 return kernel(*arguments, **keywords)
             with self._within_op():
                 results = kernel(*arguments, **keywords)
@@ -95,9 +108,22 @@ class Recorder:
         return self._makers[place - 1][1]
 
     # An optimizer runs the same ops in one order on the CPU and in another on a GPU, so its step
-    # counts as one op for each parameter.
-    def _start_step(self, optimizer: Any, arguments: object, keywords: object) -> None:
-        self._place.is_within_op = True
+    # counts as one op for each parameter. What its closure runs is recorded as usual.
+    def _start_step(self, optimizer: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
+        place = self._place
+        place.step = sys._getframe(1)
+
+        def recorded(closure: Callable[[], Any]) -> Any:
+            step, place.step = place.step, None
+            try:
+                return closure()
+            finally:
+                place.step = step
+
+        def unpaused(x: object) -> object:
+            return functools.partial(recorded, x) if callable(x) and x is not optimizer else x
+
+        return tuple(map(unpaused, arguments)), {key: unpaused(x) for key, x in keywords.items()}
 
     def _finish_step(self, optimizer: Any, arguments: object, keywords: object) -> None:
         names = {
@@ -109,7 +135,7 @@ class Recorder:
             for parameter in group["params"]:
                 op = f"{type(optimizer).__name__}.step"
                 self._add(op, names.get(id(parameter), ""), parameter)
-        self._place.is_within_op = False
+        self._place.step = None
 
     def _add_gradients(self, op: str, gradients: object, incoming: object) -> None:
         if not self._file.closed:
@@ -127,11 +153,18 @@ class Recorder:
     def _add(self, op: str, module: str, results: object) -> None:
         listed = results if isinstance(results, tuple | list) else [results]
         is_backward = torch._C._current_autograd_node() is not None
-        described = [_describe(x) for x in listed if type(x) in (Tensor, torch.nn.Parameter)]
+        with torch._C._DisableFuncTorch():
+            described = [_describe(x) for x in listed if _has_elements(x)]
         self._write({"op": op, "module": module, "backward": is_backward, "results": described})
 
     def _write(self, line: dict[str, object]) -> None:
         self._file.write(json.dumps(line) + "\n")
+
+
+def _has_elements(x: object) -> bool:
+    """False of a subclass, and of what `vmap` or `grad` wraps."""
+    is_plain = type(x) in (Tensor, torch.nn.Parameter)
+    return is_plain and not torch._C._functorch.is_functorch_wrapped_tensor(x)
 
 
 def _describe(x: Tensor) -> dict[str, object]:

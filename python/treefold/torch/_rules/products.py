@@ -1,5 +1,6 @@
 """Matrix products, and attention."""
 
+import functools
 import itertools
 import math
 from typing import Any
@@ -66,6 +67,12 @@ def linear(x: Tensor, weight: Tensor, bias: "Tensor | None" = None) -> Tensor:
     )
 
 
+@rule("linalg_multi_dot", "chain_matmul", above_autograd=True)
+def multi_dot(factors: list[Tensor]) -> Tensor:
+    """From the left. PyTorch orders the products by their shapes, and so by the batch."""
+    return EXACT if len(factors) < 3 else functools.reduce(torch.matmul, factors)
+
+
 @rule("_grouped_mm")
 def grouped_mm(
     a: Tensor, b: Tensor, offsets: Any = None, bias: Any = None, dtype: Any = None
@@ -101,11 +108,11 @@ def attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     queries, keys = q.shape[-2], k.shape[-2]
-    if is_causal and mask is not None:
-        raise RuntimeError("scaled_dot_product_attention takes attn_mask or is_causal, not both")
     # PyTorch aligns the first query with the first key, and Treefold the last with the last.
     if is_causal and (queries != keys or dropout):
-        mask = torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril()
+        earlier = torch.ones(queries, keys, dtype=torch.bool, device=q.device).tril()
+        hidden = False if mask is None or mask.dtype is torch.bool else -math.inf
+        mask = earlier if mask is None else mask.where(earlier, hidden)
         is_causal = False
     if dropout:
         return _attention_with_dropout(q, k, v, mask, dropout, scale, enable_gqa)

@@ -1,7 +1,7 @@
-"""Convolutions and pooling, over any number of spatial axes.
+"""Convolutions, pooling and upsampling, over any number of spatial axes.
 
-Both start from a view that has an axis for each axis of the kernel. A convolution copies it into
-the columns of a matrix, so each result is one `matmul` chain over channels and kernel offsets.
+The first two start from a view that has an axis for each axis of the kernel. A convolution copies
+it into the columns of a matrix, so each result is one `matmul` chain over channels and offsets.
 """
 
 import dataclasses
@@ -178,6 +178,13 @@ def convolution_backward(
     return of_x, of_weight, of_bias
 
 
+def _pooling(kernel: Sequence[int], *arguments: Any) -> _Windows:
+    windows = _Windows(_for_each_axis(kernel, 2), *arguments)
+    if any(2 * pad > span for pad, span in zip(windows.padding, windows.spans, strict=True)):
+        raise RuntimeError(f"the padding must be at most half of the kernel in {windows}")
+    return windows
+
+
 @rule("max_pool2d_with_indices")
 def max_pool(
     x: Tensor,
@@ -189,7 +196,7 @@ def max_pool(
 ) -> tuple[Tensor, Tensor]:
     if is_integral(x):
         return EXACT
-    windows = _Windows(_for_each_axis(kernel, 2), stride, padding, dilation, ceil_mode)
+    windows = _pooling(kernel, stride, padding, dilation, ceil_mode)
     values, offsets = reduce(windows.of(x, -math.inf), op="max_with_index", axis=(-2, -1))
     # Padding wins only where all is -inf, and then stands for the window's last element.
     places = torch.arange(x.shape[-2] * x.shape[-1], device=x.device).view(x.shape[-2:])
@@ -215,7 +222,9 @@ def _averaging(
     divisor: int | None = None,
 ) -> tuple[_Windows, Any]:
     """The windows of `avg_pool2d`, and what divides the sum of each."""
-    windows = _Windows(_for_each_axis(kernel, 2), stride, padding, [1], ceil_mode)
+    windows = _pooling(kernel, stride, padding, [1], ceil_mode)
+    if divisor == 0:
+        raise RuntimeError("divisor_override must not be 0")
     if divisor is not None:
         return windows, divisor
     counted = torch.ones(x.shape[-2:], dtype=torch.int32, device=x.device)
@@ -260,3 +269,14 @@ def adaptive_avg_pool(x: Tensor, counts: list[int]) -> Tensor:
 @rule("_adaptive_avg_pool2d_backward")
 def adaptive_avg_pool_backward(gradient: Tensor, x: Tensor) -> Tensor:
     return avg_pool_backward(gradient, x, _even_kernel(x, gradient.shape[-2:]))
+
+
+@rule("upsample_nearest1d", "upsample_nearest2d", "upsample_nearest3d", above_autograd=True)
+def upsample_nearest(x: Tensor, lengths: list[int], *factors: float | None) -> Tensor:
+    if x.dim() != 2 + len(lengths) or min(lengths) < 1:
+        return EXACT
+    for axis, (length, factor) in enumerate(itertools.zip_longest(lengths, factors), 2):
+        step = 1 / factor if factor else x.shape[axis] / length
+        sources = torch.arange(length, dtype=torch.float32, device=x.device) * step
+        x = x.index_select(axis, sources.long().clamp(max=x.shape[axis] - 1))
+    return x
