@@ -1,6 +1,7 @@
 """Nothing escapes the mode, leaving it restores PyTorch, and records show where two runs part."""
 
 import contextlib
+import functools
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -154,6 +155,9 @@ def test_vmap_and_dispatch_modes_work_inside():
 
     with same_bits():
         assert torch.equal(torch.vmap(torch.sum)(ROWS), TREE_SUMS)
+        x, weight = ROWS.bfloat16().view(2, 8, 1000), ROWS.bfloat16()
+        layer = functools.partial(torch.nn.functional.linear, weight=weight, bias=weight[:, 0])
+        assert torch.equal(torch.vmap(layer)(x), layer(x))
         with FlopCounterMode(display=False) as counter:
             product = ROWS @ ROWS.T
     assert counter.get_total_flops() == 2 * 16 * 16 * 1000

@@ -15,7 +15,15 @@ from torch import Tensor
 
 from treefold.torch import _autocast, _exact, _rules  # noqa: F401 - `_rules` fills `RULES`.
 from treefold.torch._record import Recorder
-from treefold.torch._rule import ABOVE_AUTOGRAD, EXACT, RULES, Rule, Unsupported, stock_kernel
+from treefold.torch._rule import (
+    ABOVE_AUTOGRAD,
+    EXACT,
+    RULES,
+    UNDER_VMAP,
+    Rule,
+    Unsupported,
+    stock_kernel,
+)
 
 # It takes the dispatch keys that are left, and then the op's arguments.
 Kernel: TypeAlias = Callable[..., Any]
@@ -102,6 +110,9 @@ class Overrides:
             for name in _exact.COMBINING_COLLECTIVES if torch.distributed.is_available() else ():
                 if family_of(name) not in self._allowed:
                     yield name, key, _integers_only(name, key, _ABOUT_COLLECTIVES)
+        for op, function in UNDER_VMAP.items():
+            name, key = f"aten::{op}", "FuncTorchBatched"
+            yield name, key, self._kernel_of_rule(name, key, function)
         for key in _OTHER_KEYS:
             for name in _registered_for(key):
                 is_free = _short_name(name) in _exact.EXACT_OPS or family_of(name) in self._allowed
@@ -123,8 +134,8 @@ class Overrides:
             return stock_kernel(name, "CPU")  # Such as a `_foreach_` op, which becomes a loop.
         return functools.partial(_refuse, name, "")
 
-    def _kernel_of_rule(self, name: str, key: str) -> Kernel:
-        compute, stock = _adapted_rule(name), _stock(name, key)
+    def _kernel_of_rule(self, name: str, key: str, function: Rule | None = None) -> Kernel:
+        compute, stock = function or _adapted_rule(name), _stock(name, key)
         is_allowed = family_of(name) in self._allowed
 
         def kernel(keys: object, *arguments: object, **keywords: object) -> Any:

@@ -23,6 +23,9 @@ RULES: dict[str, Rule] = {}
 # The ops that PyTorch composes from others, or differentiates, differently by device or layout.
 ABOVE_AUTOGRAD: set[str] = set()
 
+# Rules that take the place of what `vmap` does with an op, where that would round differently.
+UNDER_VMAP: dict[str, Rule] = {}
+
 
 class Unsupported(Exception):
     """Raised by a rule for arguments that it lacks. The text says which: "for torch.complex64"."""

@@ -11,7 +11,7 @@ from torch import Tensor
 import treefold
 from treefold import Expr
 from treefold.torch._formulas import elementwise, formula, is_integral, working_type
-from treefold.torch._rule import EXACT, Unsupported, rule
+from treefold.torch._rule import EXACT, UNDER_VMAP, Unsupported, rule
 
 
 @formula
@@ -65,6 +65,15 @@ def linear(x: Tensor, weight: Tensor, bias: "Tensor | None" = None) -> Tensor:
     return torch.ops.aten._unsafe_view(
         torch.addmm(bias, rows, weight.t()), (*x.shape[:-1], len(weight))
     )
+
+
+def _addmm_under_vmap(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Any:
+    """`vmap` would round the product before it adds the bias."""
+    is_plain = alpha == beta == 1 and a.dim() == b.dim() == 2 and not is_integral(a)
+    return treefold.matmul(a, b, bias=bias) if is_plain else EXACT
+
+
+UNDER_VMAP.update(addmm=_addmm_under_vmap, linear=linear)
 
 
 @rule("linalg_multi_dot", "chain_matmul", above_autograd=True)
