@@ -92,6 +92,8 @@ void read_field(std::string_view name, nb::handle value, std::int64_t& field) {
 }
 
 void read_field(std::string_view name, nb::handle value, double& field) {
+  static constinit LibraryHelper check_constant("check_constant");
+  if (!PyFloat_Check(value.ptr()) && !PyLong_Check(value.ptr())) check_constant(name, value);
   if (!nb::try_cast(value, field)) wrong_type(name, "a real number", value);
 }
 

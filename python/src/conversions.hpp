@@ -86,13 +86,13 @@ class LibraryHelper {
  public:
   constexpr explicit LibraryHelper(const char* name) : name_(name) {}
 
-  template <typename Argument>
-  nb::object operator()(const Argument& argument) {
+  template <typename... Arguments>
+  nb::object operator()(const Arguments&... arguments) {
     return in_python([&] {
       if (function_ == nullptr) {
         function_ = nb::getattr(nb::module_::import_("treefold._libraries"), name_).release().ptr();
       }
-      return nb::handle(function_)(argument);
+      return nb::handle(function_)(arguments...);
     });
   }
 

@@ -13,6 +13,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from treefold._core import xla
+from treefold._libraries import Library
 from treefold._operators import (
     KINDS,
     Operator,
@@ -42,17 +43,38 @@ _linear_p.multiple_results = True
 def take_over(op: str, x: Array, options: dict[str, Any]) -> Any:
     out = options.pop("out", None)
     operator = operator_named(op)
-    tensors, settings = split_options(operator, x, options, jnp.asarray)
-    for index, (_, dtype) in enumerate(operator.results(specs_of(tensors), settings)):
-        narrow = jax.dtypes.canonicalize_dtype(dtype).name
-        if narrow != dtype and dtype == "float64":
+    given, settings = split_options(operator, x, options, _as_array)
+    for _, dtype in operator.results(specs_of(given), settings):
+        if dtype == "float64" and _narrow(dtype) != dtype:
             raise OverflowError(
-                f"the result needs {dtype}, which JAX would cut to {narrow}: "
+                "the result needs float64, which JAX would cut to float32: "
                 "enable jax_enable_x64, or ask for another type with dtype="
             )
-        if narrow != dtype:
-            settings["index_dtype" if index else "dtype"] = narrow
+    tensors = {name: _to_jax(name, array) for name, array in given.items()}
+    for index, (_, dtype) in enumerate(operator.results(specs_of(tensors), settings)):
+        if _narrow(dtype) != dtype:
+            settings["index_dtype" if index else "dtype"] = _narrow(dtype)
     return _deliver(_bind(operator, tensors, settings), out)
+
+
+def _as_array(x: Array) -> Array:
+    """An argument with the type that it has in a plain call."""
+    return x if isinstance(x, jax.Array) else Library().source(x, write=False)
+
+
+def _narrow(dtype: Any) -> str:
+    """JAX's type for this one, which has 32 bits at most without jax_enable_x64."""
+    return str(jax.dtypes.canonicalize_dtype(dtype).name)
+
+
+def _to_jax(name: str, x: Array) -> Array:
+    narrow = _narrow(x.dtype)
+    if narrow != x.dtype.name and not numpy.array_equal(x.astype(narrow), x, equal_nan=True):
+        raise OverflowError(
+            f"`{name}` needs {x.dtype}, which JAX would cut to {narrow}: "
+            "enable jax_enable_x64, or convert it yourself"
+        )
+    return jnp.asarray(x)
 
 
 def stack(calls: list[Any], out: Any) -> Any:

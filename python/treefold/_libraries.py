@@ -183,8 +183,9 @@ class Torch(Library, Results):
         if (x.requires_grad and self.torch.is_grad_enabled()) or (
             forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None
         ):
+            what = "an output cannot have a gradient" if write else "this call has no gradient"
             raise RuntimeError(
-                "this call has no gradient, but this tensor requires one: "
+                f"{what}, but this tensor requires one: "
                 "pass x.detach(), or call under torch.no_grad()"
             )
         return self.memory(x, write)
@@ -214,6 +215,7 @@ class Torch(Library, Results):
             self.has_exchange_api
             and set(map(type, arrays)) <= {tensor, torch.nn.Parameter}
             and torch.autograd.forward_ad._current_level < 0
+            and not torch._C._are_functorch_transforms_active()
             and not (torch.is_grad_enabled() and any(map(_requires_grad, arrays)))
             and not any(map(tensor.is_neg, arrays))
             and all(map(_has_memory, filter(tensor.storage_offset, arrays)))
@@ -431,6 +433,20 @@ def library_of(kind: type) -> Library:
     if hasattr(kind, "__dlpack__") and ("numpy", "ndarray") not in bases:
         return DLPack()
     return Library()
+
+
+def check_constant(name: str, value: object) -> None:
+    """Raises if taking an array as a plain number would cut it off from its framework."""
+    if getattr(value, "requires_grad", False) and sys.modules["torch"].is_grad_enabled():
+        raise TypeError(
+            f"`{name}` is a constant, but this tensor requires a gradient: to learn it, apply it "
+            "to the input yourself; otherwise pass it detached"
+        )
+    if "jax" in sys.modules and isinstance(value, sys.modules["jax"].core.Tracer):
+        raise TypeError(
+            f"`{name}` is a constant, but this array is being traced: compute it with Python's "
+            "math, name it in static_argnames, or apply it to the input yourself"
+        )
 
 
 @functools.lru_cache(maxsize=64, typed=True)

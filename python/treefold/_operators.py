@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from treefold._core import reductions, tables
 from treefold._core.devices import DeviceInfo
 from treefold._declarations import OPS, OPTIONS
-from treefold._libraries import dtype_name
+from treefold._libraries import check_constant, dtype_name
 from treefold._shapes import Batch, BySegments, Settings, Shape, layout_of
 from treefold._types import Array
 
@@ -199,6 +199,9 @@ def _plain(name: str, value: Any) -> Any:
         return dtype_name.__wrapped__(value)  # torch.compile warns of the cache.
     if kind == "text":
         return str(value.device if isinstance(value, DeviceInfo) else value)
+    if not isinstance(value, int | float | str) and hasattr(value, "shape"):
+        check_constant(name, value)
+        value = value.item()
     return bool(value) if kind == "bool" else value
 
 

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import torch
 
 from treefold._by_name import gradients
+from treefold._declarations import OPTIONS
+from treefold._libraries import check_constant
 from treefold._types import Array
 
 if TYPE_CHECKING:
@@ -91,6 +93,9 @@ def replicated(group: "Group", x: Array) -> Array:
 
 
 def reduce_sharded(group: "Group", op: str, shard: Array, options: dict[str, Any]) -> Any:
+    for name, value in options.items():
+        if name in OPTIONS and OPTIONS[name].kind == "float":
+            check_constant(name, value)
     tensors = {name: x for name, x in {"x": shard, **options}.items() if torch.is_tensor(x)}
     others = {name: x for name, x in {"x": shard, **options}.items() if name not in tensors}
     wrt = [name for name, x in tensors.items() if x.requires_grad]

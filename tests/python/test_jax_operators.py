@@ -119,3 +119,22 @@ def test_higher_and_forward_derivatives_are_refused():
     for transform in jax.jacfwd, jax.hessian, lambda f: jax.jacrev(jax.grad(f)):
         with pytest.raises(NotImplementedError, match="first derivative"):
             transform(treefold.norm)(x)
+
+
+def test_a_traced_call_narrows_no_argument_silently():
+    x = jnp.ones(3)
+    with pytest.raises(OverflowError, match="`ids` needs int64"):
+        jax.jit(lambda x: treefold.cross_entropy(x, np.int64(2**32 + 1)))(x)
+    with pytest.raises(TypeError, match="float64"):
+        jax.jit(lambda x: treefold.dot(x, np.ones(3)))(x)
+
+
+def test_constants_may_be_arrays_but_not_traced():
+    def call(x, temperature):
+        return treefold.log_prob(x, 1, temperature=temperature)
+
+    x, half = jnp.arange(3.0), jnp.float32(0.5)
+    assert jax.jit(lambda x: call(x, half))(x) == call(x, 0.5)
+    for traced in jax.jit(call), jax.grad(call, 1):
+        with pytest.raises(TypeError, match="`temperature` is a constant"):
+            traced(x, half)

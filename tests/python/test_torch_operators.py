@@ -249,3 +249,22 @@ def test_arguments_mean_what_they_do_in_a_plain_call():
         treefold.sum(x, dim=1)
     with pytest.raises(treefold.AxisError):
         torch.vmap(lambda row: treefold.sum(row, 1))(x)
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_constant_that_requires_a_gradient_is_refused(requires_grad):
+    x, temperature = torch.ones(3, requires_grad=requires_grad), torch.tensor(0.5)
+    expected = treefold.log_prob(x, 1, temperature=0.5)
+    assert treefold.log_prob(x, 1, temperature=temperature) == expected
+    temperature.requires_grad_()
+    with pytest.raises(TypeError, match="`temperature` is a constant"):
+        treefold.log_prob(x, 1, temperature=temperature)
+    with torch.no_grad():
+        assert treefold.log_prob(x, 1, temperature=temperature) == expected
+
+
+def test_any_tensor_of_reduce_many_may_be_batched():
+    x, rows = torch.ones(3), torch.arange(6.0).reshape(2, 3)
+    sums = torch.vmap(lambda row: treefold.reduce_many("sum", [x, row]))(rows)
+    dots = torch.vmap(lambda row: treefold.reduce_many("dot", [x], other=[row]))(rows)
+    assert (sums.tolist(), dots.tolist()) == ([[3, 3], [3, 12]], [[3], [12]])
