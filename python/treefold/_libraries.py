@@ -410,7 +410,8 @@ class Dask(Library):
     """The ops give lazy results. Whatever else is given a Dask array computes it."""
 
     def offer(self, x: Array, op: str) -> object:
-        return NotImplemented if op in OPS else self.source(x, False)
+        is_lazy = op in OPS or op in ("segment_reduce", "reduce_many")
+        return NotImplemented if is_lazy else self.source(x, False)
 
     def take_over(self, op: str, x: Array, options: dict[str, Any]) -> Any:
         return importlib.import_module("treefold._dask").take_over(op, x, options)
