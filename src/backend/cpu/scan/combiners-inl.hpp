@@ -13,6 +13,7 @@
 #endif
 
 #include "backend/cpu/kernels/target-inl.hpp"
+#include "backend/cpu/scan/kernels.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE::scans {
@@ -36,7 +37,7 @@ template <typename T>
 struct OneField : Lanes<T> {
   using V = typename Lanes<T>::V;
   using State = std::array<V, 1>;
-  static constexpr i64 vectors = 8;          ///< In a group.
+  static constexpr i64 most_positions = longest_scan_group;  ///< In a group.
   static constexpr std::size_t varying = 1;  ///< The fields that differ within a group.
 
   static HWY_INLINE State enter(V x, const Ranking& /*ranking*/) { return {x}; }
@@ -101,17 +102,21 @@ struct Extremum : OneField<T> {
 /// The range rule of `prod`, without a test at each multiplication. An element is split into a
 /// fraction from 1 to 2 and an exponent, and so is each total on the stack. A group's fractions and
 /// its carries are too few to overflow. The plain product is kept for subnormal results.
+///
+/// Most groups are *tame*: the plain products of their prefixes are so near 1 that any quotient of
+/// two is normal. Every subtree is such a quotient, so those products can serve as the fractions.
 template <typename T>
 struct FloatProduct : Lanes<T> {
   using L = Lanes<T>;
   using V = typename L::V;
   using Floats = typename L::Floats;
+  using Mask = hn::Mask<typename L::D>;
   using Limits = std::numeric_limits<T>;
 
   /// A long row's exponent outgrows 32 bits, so totals move all but `low_bits` of it to `high`.
   enum Field : std::uint8_t { Fraction, Plain, Exponent, High };
   using State = std::array<V, 4>;
-  static constexpr i64 vectors = 4;
+  static constexpr i64 most_positions = 64;
   static constexpr std::size_t varying = High;
   static constexpr int low_bits = 20;
   static constexpr int fraction_bits = Limits::digits - 1;
@@ -148,28 +153,72 @@ struct FloatProduct : Lanes<T> {
     return s;
   }
 
-  /// It scales in two steps, of which only the second can round. ops/sums.cpp explains the rest.
-  static HWY_INLINE V leave(State s, const Ranking& /*ranking*/) {
+  /// A power of two as two factors, of which only the second can round a result.
+  struct Scale {
+    Floats first;
+    Floats second;
+
+    HWY_INLINE V times(V fraction) const {
+      return L::bits(hn::Mul(hn::Mul(L::floats(fraction), first), second));
+    }
+
+    /// As in ops/sums.cpp, that includes what is at least half way from 0 to a subnormal.
+    HWY_INLINE Mask makes_subnormal(V fraction) const {
+      const Floats twice = hn::Mul(hn::Mul(L::floats(fraction), first), hn::Add(second, second));
+      return hn::And(is_within(times(fraction), 0, Limits::min()),
+                     is_within(L::bits(twice), Limits::denorm_min(), Limits::max()));
+    }
+  };
+
+  /// It also serves other fractions, if they are finite wherever that of `s` is.
+  static HWY_INLINE Scale scale_of(State s) {
     const V high = hn::ShiftLeft<low_bits>(clamped(s[High], -512, 512));
     const V exponent = clamped(hn::Add(high, s[Exponent]), 2 - 2 * bias, 2 * bias);
     const V half = hn::ShiftRight<1>(exponent);
-    const Floats nearly = hn::Mul(L::floats(s[Fraction]), power_of_two(half));
-    const Floats rest = power_of_two(hn::Sub(exponent, half));
-    const Floats product = hn::Mul(nearly, rest);
+    // A long product is often far below every float, and subnormal steps on the way would be slow.
+    const Mask vanishes = hn::And(hn::Eq(exponent, L::integer(2 - 2 * bias)),
+                                  is_within(s[Fraction], 0, Limits::max()));
+    return {L::floats(hn::IfThenZeroElse(vanishes, L::bits(power_of_two(half)))),
+            power_of_two(hn::Sub(exponent, half))};
+  }
 
-    const Floats plain = L::floats(s[Plain]);
-    const auto may_stand =
-        hn::And(hn::Le(hn::Abs(product), L::number(Limits::min())), is_not_zero(plain));
-    if (HWY_LIKELY(hn::AllFalse(Tag<T>(), may_stand))) return L::bits(product);
-    const auto is_near = hn::Le(hn::Abs(hn::Sub(plain, product)), L::number(Limits::denorm_min()));
-    const auto is_subnormal = is_not_zero(hn::Mul(nearly, hn::Add(rest, rest)));
-    return L::bits(
-        hn::IfThenElse(hn::And(may_stand, hn::And(is_near, is_subnormal)), plain, product));
+  /// ops/sums.cpp explains when the plain product stands.
+  static HWY_INLINE V leave(State s, const Ranking& /*ranking*/) {
+    const Scale scale = scale_of(s);
+    const V product = scale.times(s[Fraction]);
+    const V difference = L::bits(hn::Sub(L::floats(s[Plain]), L::floats(product)));
+    const Mask is_near =
+        hn::AndNot(is_within(s[Plain], 0, 0), is_within(difference, 0, Limits::denorm_min()));
+    return hn::IfThenElse(hn::And(scale.makes_subnormal(s[Fraction]), is_near), s[Plain], product);
+  }
+
+  struct PlainProduct : OneField<T> {
+    using State = typename OneField<T>::State;
+
+    static HWY_INLINE State identity() { return {L::bits(L::number(1))}; }
+    static HWY_INLINE State join_ordered(State total, State s) {
+      return {L::bits(hn::Mul(L::floats(total[0]), L::floats(s[0])))};
+    }
+  };
+
+  static HWY_INLINE Mask is_tame(V product) {
+    // Products more often shrink than grow, so most of float32's range goes to that.
+    if constexpr (sizeof(T) == 4)
+      return is_within(product, 0x1p-100F, 0x1p24F);
+    else
+      return is_within(product, 0x1p-500, 0x1p500);
+  }
+  static HWY_INLINE State of_tame(V product) {
+    return {product, product, L::integer(0), L::integer(0)};
   }
 
  private:
-  static HWY_INLINE hn::Mask<Tag<T>> is_not_zero(Floats x) {
-    return hn::Gt(hn::Abs(x), L::number(0));
+  /// Of a float's magnitude.
+  static HWY_INLINE Mask is_within(V x, T least, T greatest) {
+    const Floats size = hn::Abs(L::floats(x));
+    const auto is_low = hn::Le(size, L::number(greatest));
+    return hn::RebindMask(typename L::D(),
+                          least > 0 ? hn::And(is_low, hn::Ge(size, L::number(least))) : is_low);
   }
 
   static HWY_INLINE V clamped(V x, i64 least, i64 greatest) {

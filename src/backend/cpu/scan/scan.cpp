@@ -12,7 +12,7 @@
 namespace treefold::cpu {
 namespace {
 
-/// These change speed and never bits. They were measured on AMD's Zen 3.
+/// These change speed and never bits. They were measured on AMD's Zen 2.
 struct ScanPolicy {
   std::int64_t tile_kib = 16;
   std::int64_t shared_tile_kib = 64;  ///< A shared tile must repay its turn at the stack.
@@ -65,9 +65,10 @@ class ScanPlanner {
   }
 
   void shape_rows(std::int64_t elements) {
-    std::int64_t lines = is_columns_ ? columns_ : 1;
-    if (!traits_.result.has_dense_lines(true)) lines *= traits_.result.kept().last().length;
-    lines = std::min({lines, layout_.rows, scan_policy.min_columns});
+    // An input or a result that is dense across the rows is copied in runs of this many elements.
+    const bool is_crossed = traits_.result.has_dense_lines(false);
+    std::int64_t lines =
+        is_columns_ || is_crossed ? std::min(columns_, scan_policy.min_columns) : 1;
     tiling_.positions =
         std::min(layout_.length, std::max(floor_pow2(elements / lines), longest_scan_group));
     if (tiling_.positions == layout_.length) {
