@@ -16,6 +16,13 @@
 // device starts them. OpenCL promises neither that those advance nor that their stores are seen.
 // There, earlier launches publish every entry, and the input is read twice.
 
+#if TF_DIGITS > 0
+#ifdef __CUDACC__
+#define TF_COUNT_BITS __popc
+#else
+#define TF_COUNT_BITS popcount
+#endif
+
 // Each word of an entry has 32 bits of a state, and above them a mark that it has arrived. It is
 // written and read whole, so it needs no fence.
 #define TF_ARRIVED ((u64)1 << 32)
@@ -59,23 +66,71 @@ TF_FN void fetch(const Thread* t, i64 entry, State* totals) {
   } while (TF_WAITS && marks == 0);
 }
 
-// The last slot starts with the tile's `totals`.
-TF_FN void look_back(const Thread* t, TF_LOCAL State* nodes, State* totals, State* states,
-                     State* before) {
+typedef struct {
+  WorkerTree tree;
+  State carries[TF_DIGITS * TF_SLOT_BITS][TF_WIDTH][TF_GROUPS];  // The nearest first.
+} LookBack;
+
+// Turns the totals of the first `count` slots, and of the one after them, into their nodes.
+TF_FN void join_slots(const Thread* t, TF_LOCAL LookBack* m, int count, State* totals) {
+  // Emulated shuffles are barriers, which no worker may skip.
+  if (TF_LANES > 1 && (TF_EMULATES_PLANES || (t->slot & -TF_LANES) < count)) {
+    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
+      TF_UNROLL for (int span = 1; span < TF_LANES; span *= 2) {
+        const State joined = join(TF_ALL, shuffle_state(t, TF_ALL, totals[row], span), totals[row]);
+        if (ends_subtree(t->slot, 2 * span)) totals[row] = joined;
+      }
+      totals[row] = settle(totals[row]);
+    }
+  }
+  join_workers(t, &m->tree, totals);
+}
+
+// Joins one run of entries, and publishes its entry in the next digit.
+TF_FN void publish_run(const Thread* t, TF_LOCAL LookBack* m) {
+  State totals[TF_WIDTH];
+  fetch(t, t->p->first_entry + (i64)t->tile * TF_SLOTS + t->slot, totals);
+  join_slots(t, m, TF_SLOTS, totals);
+  publish(t, t->p->next_entry + t->tile, totals);
+}
+
+// Lists the tile's carries, which are ready after one more barrier, and gives their number. The
+// last slot starts with the tile's `totals`.
+TF_FN int look_back(const Thread* t, TF_LOCAL LookBack* m, State* totals) {
   u32 index = t->tile;               // Of the run that holds this tile.
   u32 count = (u32)t->p->last_tile;  // The runs that have an entry, since a tile follows them.
   i64 first_entry = 0;
   bool ends_run = true;
+  int listed = 0;
   TF_UNROLL for (int place = 0; place < TF_DIGITS; ++place) {
     const int digit = index % TF_SLOTS;
     if (t->slot < digit) fetch(t, first_entry + index - digit + t->slot, totals);
-    tf_barrier();  // No thread still reads the last tree.
-    build_tree(t, nodes, 1, totals);
+    if (place > 0) tf_barrier();  // No thread still reads the last tree.
+    join_slots(t, m, digit, totals);
     first_entry += count;
     index /= TF_SLOTS;
     count /= TF_SLOTS;
     ends_run &= digit == TF_SLOTS - 1;
     if (TF_WAITS && ends_run && index < count) publish(t, first_entry + index, totals);
-    take_carries(t, nodes, digit, states, before);
+
+    // A node is a carry if it ends where the digit does, once some of its low bits are cleared.
+    const int end = t->slot + 1;
+    if (end <= digit && digit - end < (end & -end)) {
+      TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
+        m->carries[listed + TF_COUNT_BITS(digit - end)][row][t->group] = totals[row];
+      }
+    }
+    listed += TF_COUNT_BITS(digit);
+  }
+  return listed;
+}
+
+TF_FN void take_tile_carries(const Thread* t, const TF_LOCAL LookBack* m, int count, State* states,
+                             State* before) {
+  TF_NO_UNROLL for (int i = 0; i < count; ++i) {
+    TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
+      take_carry(m->carries[i][row][t->group], row, states, before);
+    }
   }
 }
+#endif

@@ -14,10 +14,20 @@ namespace {
 /// These change speed and never bits. They were measured on an H100.
 struct Policy {
   int threads = 256;
-  int thread_words = 48;  ///< Registers that a thread's states may take.
-  int pack_words = 16;    ///< Of which one pack's may take so many.
   int loads = 16;
-  int opencl_loads = 4;            ///< PoCL takes long to compile more.
+  int opencl_loads = 4;  ///< PoCL takes long to compile more.
+
+  // Registers, as words of 4 bytes. A block loads nothing while it looks back, so memory is busy
+  // only if a compute unit's blocks hold many bytes of input between them.
+  int state_words = 48;  ///< For a thread's states,
+  int spare_words = 32;  ///< and for all else.
+  /// The same in long rows of small elements, whose states hold fewer bytes of input.
+  int widened_state_words = 64;
+  int widened_spare_words = 16;
+  int unit_words = 65536;     ///< What a compute unit has.
+  int pack_words = 16;        ///< For the states of one pack of a row,
+  int column_pack_words = 4;  ///< or of columns, each of which has trees of its own to build.
+
   int line_bytes = 128;            ///< What neighbouring threads read of one position of columns.
   int transposed_line_bytes = 64;  ///< Leaves them more positions, for a result dense along those.
 };
@@ -46,7 +56,8 @@ int choose_pack(const graph::ScanTask& task, bool is_columns, int state_words) {
     return has_vectors(task, task.layout.main, is_columns, count) &&
            (!is_dense(task, result, is_columns) || has_vectors(task, result, is_columns, count));
   };
-  int count = enough_for(max_alignment / size, policy.pack_words / state_words);
+  int count = enough_for(max_alignment / size,
+                         (is_columns ? policy.column_pack_words : policy.pack_words) / state_words);
   while (count > 1 && !fits(count)) count /= 2;
   return count;
 }
@@ -59,6 +70,39 @@ int neighbouring_groups(const graph::ScanTask& task, const Schedule& schedule) {
   const int pack_bytes = schedule.width * size_of(task.graph.operand_type(task.layout.main));
   return enough_for(task.layout.kept.back() / schedule.width,
                     std::min(line / pack_bytes, most_lanes));
+}
+
+/// What a schedule is built from.
+struct Resources {
+  int threads;
+  int neighbours;  ///< The least groups in a block.
+  int plane;       ///< The threads that can shuffle.
+  int loads;       ///< Packs of a thread.
+};
+
+/// Completes a schedule that has its pack.
+Schedule divide(const graph::Layout& layout, Schedule s, const Resources& given) {
+  const auto [threads, neighbours, plane, loads] = given;
+  const std::int64_t packs = ceil_div(layout.length, s.depth);
+  // Along rows, lanes come before steps, so that each load reads neighbours.
+  const int least_slots = s.is_columns ? 1 : enough_for(packs, std::min(plane, threads));
+  s.steps = enough_for(ceil_div(packs, least_slots), loads);
+  const int slots = enough_for(ceil_div(packs, s.steps), std::max(threads / neighbours, 2));
+  s.groups = threads / slots;
+  s.lanes = s.is_columns ? enough_for(slots, plane / s.groups) : least_slots;
+  s.workers = slots / s.lanes;
+  s.tiles = ceil_div(packs, std::int64_t{slots} * s.steps);
+  const std::int64_t groups = layout.rows / s.width;
+  s.batch = enough_for(ceil_div(groups, s.groups), loads / s.steps);
+  s.sets = ceil_div(groups, std::int64_t{s.groups} * s.batch);
+  return s;
+}
+
+/// At most: two `WorkerTree`s, the carries of a look-back, a ticket and words for shuffles.
+int shared_bytes(const Schedule& s, const std::vector<Field>& fields) {
+  const int states = (s.tiles > 1 ? 2 : 1) * s.workers + s.digits() * ceil_log2(s.slots());
+  const auto state_bytes = static_cast<int>(round_up(4 * words_of(fields, false), 8));
+  return states * s.width * s.groups * state_bytes + 8 + 4 * s.threads();
 }
 
 }  // namespace
@@ -87,40 +131,43 @@ bool has_vectors(const graph::ScanTask& task, int operand, bool is_columns, int 
 std::optional<Schedule> choose_schedule(const graph::ScanTask& task, const Driver& driver,
                                         const backend::TuningConfig& config) {
   const Capabilities& device = driver.capabilities();
-  const graph::Layout& layout = task.layout;
+  if (config.threads > device.max_block_threads || config.tile != 0) return std::nullopt;
   const std::vector<Field> fields = fields_of(task.graph);
   const int state_words = words_of(fields, /*within_tile=*/true);
-  const bool has_planes = ReduceStrategy::for_device(driver.info(), false).use_planes;
-  const bool uses_planes = config.strategy ? config.strategy->use_planes : has_planes;
-  const int plane = uses_planes ? std::min(driver.info().min_plane_width, most_lanes) : 1;
-
-  Schedule s{.is_columns = layout.kind != graph::LayoutClass::Rows};
+  Schedule s{.is_columns = task.layout.kind != graph::LayoutClass::Rows};
   (s.is_columns ? s.width : s.depth) = choose_pack(task, s.is_columns, state_words);
-  const int most_loads = device.dialect == Dialect::Cuda ? policy.loads : policy.opencl_loads;
-  const int loads = config.loads > 0
-                        ? config.loads
-                        : enough_for(most_loads, policy.thread_words / (s.pack() * state_words));
-  // Each thread has a state in shared memory for each of its rows, and a word for shuffles.
-  const int shared_bytes = s.width * 8 * static_cast<int>(ceil_div(words_of(fields, false), 2)) + 4;
-  const int most_threads =
-      std::min(device.max_block_threads, device.max_shared_bytes / shared_bytes);
-  if (config.threads > most_threads || config.tile != 0) return std::nullopt;
-  const int threads =
-      config.threads > 0 ? config.threads : enough_for(policy.threads, most_threads);
+  const int pack_words = s.pack() * state_words;
 
-  const std::int64_t packs = ceil_div(layout.length, s.depth);
-  const int neighbours = std::min(neighbouring_groups(task, s), std::max(threads / 2, 1));
-  // Along rows, lanes come before steps, so that each load reads neighbours.
-  const int least_slots = s.is_columns ? 1 : enough_for(packs, std::min(plane, threads));
-  s.steps = enough_for(ceil_div(packs, least_slots), loads);
-  const int slots = enough_for(ceil_div(packs, s.steps), threads / neighbours);
-  s.groups = threads / slots;
-  s.lanes = s.is_columns ? enough_for(slots, plane / s.groups) : least_slots;
-  s.workers = slots / s.lanes;
-  s.tiles = ceil_div(packs, std::int64_t{slots} * s.steps);
-  const std::int64_t groups = layout.rows / s.width;
-  s.batch = enough_for(ceil_div(groups, s.groups), loads / s.steps);
-  s.sets = ceil_div(groups, std::int64_t{s.groups} * s.batch);
+  const bool is_cuda = device.dialect == Dialect::Cuda;
+  const bool uses_planes =
+      config.strategy.value_or(ReduceStrategy::for_device(driver.info(), false)).use_planes;
+  const auto loads_in = [&](int words) {
+    if (config.loads > 0) return config.loads;
+    return enough_for(is_cuda ? policy.loads : policy.opencl_loads, words / pack_words);
+  };
+  Resources given{.threads = config.threads > 0
+                                 ? config.threads
+                                 : enough_for(policy.threads, device.max_block_threads),
+                  .neighbours = neighbouring_groups(task, s),
+                  .plane = uses_planes ? std::min(driver.info().min_plane_width, most_lanes) : 1,
+                  .loads = loads_in(policy.state_words)};
+  s = divide(task.layout, s, given);
+
+  const bool is_widened = s.tiles > 1 && s.depth > 4 && state_words == 1;
+  if (is_widened) {
+    given.loads = loads_in(policy.widened_state_words);
+    s = divide(task.layout, s, given);
+  }
+  while (shared_bytes(s, fields) > device.max_shared_bytes) {
+    given.threads /= 2;
+    given.neighbours = std::max(given.neighbours / 2, 1);
+    s = divide(task.layout, s, given);
+  }
+  if (s.tiles > 1) {
+    const int spare_words = is_widened ? policy.widened_spare_words : policy.spare_words;
+    s.resident_blocks =
+        std::max(policy.unit_words / ((s.steps * pack_words + spare_words) * s.threads()), 1);
+  }
   return s;
 }
 

@@ -7,7 +7,7 @@
 //   step     [ pack | pack | ...     ]    a lane each; totals go through shuffles
 //   pack     a few positions of one row, or one position of a few rows
 //
-// The groups that share a block are a *set*. A thread keeps all its packs in registers.
+// The groups that share a block are a *set*. A thread keeps all its packs in registers, as states.
 #pragma once
 
 #include <cstdint>
@@ -28,6 +28,7 @@ struct Schedule {
   int workers = 1;
   int groups = 1;  ///< That a block's threads take side by side.
   int batch = 1;   ///< Groups that each thread takes. Above 1 only if a worker holds a whole row.
+  int resident_blocks = 1;  ///< That the compiler must leave room for on one compute unit.
   std::int64_t sets = 1;
   std::int64_t tiles = 1;  ///< In a row.
 

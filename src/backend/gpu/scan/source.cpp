@@ -8,6 +8,7 @@
 
 #include "backend/gpu/codegen/expressions.hpp"
 #include "backend/gpu/scan/fields.hpp"
+#include "core/integers.hpp"
 #include "core/memory.hpp"
 #include "numerics/portable_types.hpp"
 
@@ -38,6 +39,11 @@ constexpr std::string_view closing_text =
     ;
 // clang-format on
 
+/// Whether the output is a cast to this 16-bit float. Those are faster two at a time.
+bool narrows_to(const Graph& graph, DType type) {
+  return graph[graph.outputs()[0].value].type == type;
+}
+
 std::string schedule_macros(const graph::ScanTask& task, const Schedule& s, Job job) {
   std::string text;
   const auto define = [&](std::string_view name, auto value) {
@@ -51,12 +57,16 @@ std::string schedule_macros(const graph::ScanTask& task, const Schedule& s, Job 
   define("WORKERS", s.workers);
   define("GROUPS", s.groups);
   define("BATCH", s.batch);
+  define("RESIDENT_BLOCKS", s.resident_blocks);
+  define("SLOT_BITS", ceil_log2(s.slots()));
   define("DIGITS", s.digits());
   define("WAITS", job == Job::ScanAndWait);
   define("PUBLISHES_TILES", job == Job::PublishTiles);
   define("PUBLISHES_DIGITS", job == Job::PublishDigits);
   define("BACKWARDS", task.is_backwards);
   define("HAS_TAIL", task.layout.length % s.depth != 0);
+  define("NARROWS_TO_F16", narrows_to(task.graph, DType::Float16));
+  define("NARROWS_TO_BF16", narrows_to(task.graph, DType::BFloat16));
   define("RANK", task.layout.kept.size());
   define("INPUTS", task.graph.inputs().size());
   std::string pointers;
@@ -138,10 +148,13 @@ std::string graph_functions(const Graph& graph) {
     text += is_float_product(graph[fold]) ? fmt::format("  s = start_product(s, {});\n", element)
                                           : fmt::format("  s.{} = {};\n", name_of(fold), element);
   }
-  const Value output = graph.outputs()[0].value;
+  Value output = graph.outputs()[0].value;
+  const bool narrows = narrows_to(graph, DType::Float16) || narrows_to(graph, DType::BFloat16);
+  if (narrows) output = graph[output].args[0];
+  const std::string bits = narrows ? fmt::format("bits_of_f32({})", name_of(output))
+                                   : stored_bits(graph[output], name_of(output));
   return text + fmt::format("  return s;\n}}\nTF_FN u64 result(State s) {{\n{}  return {};\n}}\n",
-                            node_values(graph, {&output, 1}),
-                            stored_bits(graph[output], name_of(output)));
+                            node_values(graph, {&output, 1}), bits);
 }
 
 }  // namespace

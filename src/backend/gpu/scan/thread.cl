@@ -3,6 +3,8 @@
 //
 //   TF_BACKWARDS  positions count down through the main operand's memory
 //   TF_HAS_TAIL   a row ends within a pack
+//   TF_NARROWS_TO_...  `result` gives a float32, and leaves its cast to the store
+//   TF_SLOT_BITS  the base-2 logarithm of TF_SLOTS
 //   TF_RANK       the number of kept axes
 //   TF_WAITS, TF_PUBLISHES_TILES, TF_PUBLISHES_DIGITS   which `Job` the launch has
 

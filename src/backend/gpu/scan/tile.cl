@@ -1,7 +1,7 @@
 // Scans a tile. At each level of the tree, every element of a right half is joined to the total of
 // the left half. graph/scan_task.hpp explains why that gives the bits of a reduction.
 
-// Scans one row's part of a step, of which each lane has TF_DEPTH states, and gives its total.
+// Scans one row's share of a step, of which each lane has TF_DEPTH states, and gives its total.
 TF_FN State scan_step(const Thread* t, State* states) {
   TF_UNROLL for (int span = 1; span < TF_DEPTH; span *= 2) {
     TF_UNROLL for (int e = 0; e < TF_DEPTH; ++e) {
@@ -28,8 +28,9 @@ TF_FN State scan_step(const Thread* t, State* states) {
 TF_FN void scan_worker(const Thread* t, State* states, State* totals) {
   TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
     State steps[TF_PACKS];
-    TF_UNROLL for (int k = 0; k < TF_PACKS; ++k) steps[k] =
-        scan_step(t, &states[k * TF_PACK + row]);
+    TF_UNROLL for (int k = 0; k < TF_PACKS; ++k) {
+      steps[k] = scan_step(t, &states[k * TF_PACK + row]);
+    }
     TF_UNROLL for (int span = 1; span < TF_STEPS; span *= 2) {
       TF_UNROLL for (int k = 0; k < TF_PACKS; ++k) {
         if (!(k & span)) continue;
@@ -45,48 +46,49 @@ TF_FN void scan_worker(const Thread* t, State* states, State* totals) {
   }
 }
 
-// The threads that share a group keep a tree of totals in shared memory, as a Fenwick tree does:
-// each slot's node is the total of the longest subtree that ends with that slot.
+// Joins a carry to one row's states. Its free fields go to `before` instead.
+TF_FN void take_carry(State carry, int row, State* states, State* before) {
+  before[row] = join(TF_FREE | TF_FAR, carry, before[row]);
+  TF_UNROLL for (int n = row; n < TF_PACKS * TF_PACK; n += TF_WIDTH) {
+    states[n] = join(TF_ORDERED, carry, states[n]);
+  }
+}
+
+// The totals of workers and of tiles are each kept as in a Fenwick tree: an item's *node*
+// is the total of the longest subtree that ends with it. The carries of item i are then the nodes
+// of i - 1, of (i & (i - 1)) - 1, and so on.
 //
-//   slot   0     1     2     3     4     5     6     7
+//   item   0     1     2     3     4     5     6     7
 //   node   0    0..1   2    0..3   4    4..5   6    0..7
-TF_FN TF_LOCAL State* node_at(const Thread* t, TF_LOCAL State* nodes, int row, int slot) {
-  return nodes + row * TF_THREADS + tf_thread() + (slot - t->slot) * TF_SLOT_STRIDE;
-}
+TF_FN bool ends_subtree(int item, int items) { return (~item & (items - 1)) == 0; }
 
-// Builds the tree from totals that each cover `first_span` slots. They become the thread's own
-// nodes, so the last slot gets the totals of all.
-TF_FN void build_tree(const Thread* t, TF_LOCAL State* nodes, int first_span, State* totals) {
-  TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
-    TF_UNROLL for (int span = first_span; span < TF_LANES; span *= 2) {
-      const State left = shuffle_state(t, TF_ALL, totals[row], span);
-      if ((~t->slot & (2 * span - 1)) == 0) totals[row] = settle(join(TF_ALL, left, totals[row]));
-    }
-    *node_at(t, nodes, row, t->slot) = totals[row];
-  }
-  TF_UNROLL for (int span = TF_LANES; span < TF_SLOTS; span *= 2) {
-    tf_barrier();
-    if ((~t->slot & (2 * span - 1)) == 0) {
+typedef struct {
+  State nodes[TF_WIDTH][TF_WORKERS][TF_GROUPS];
+} WorkerTree;
+
+// Turns the totals of each worker's last lane into nodes, there and in `tree`. So the last slot
+// gets the totals of all. Other threads may read the tree after one more barrier.
+TF_FN void join_workers(const Thread* t, TF_LOCAL WorkerTree* tree, State* totals) {
+  const int worker = (u32)t->slot / TF_LANES;
+  TF_UNROLL for (int span = 1; span <= TF_WORKERS; span *= 2) {
+    if (span > 1) tf_barrier();
+    if (ends_subtree(t->slot, span * TF_LANES)) {
       TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
-        totals[row] = settle(join(TF_ALL, *node_at(t, nodes, row, t->slot - span), totals[row]));
-        *node_at(t, nodes, row, t->slot) = totals[row];
+        if (span > 1) {
+          const State left = tree->nodes[row][worker - span / 2][t->group];
+          totals[row] = settle(join(TF_ALL, left, totals[row]));
+        }
+        tree->nodes[row][worker][t->group] = totals[row];
       }
     }
   }
-  tf_barrier();
 }
 
-// Joins the subtrees that make up the first `slots` slots to the thread's states, the nearest
-// first. Their free fields go to `before` instead.
-TF_FN void take_carries(const Thread* t, TF_LOCAL State* nodes, int slots, State* states,
-                        State* before) {
-  TF_NO_UNROLL for (; slots > 0; slots &= slots - 1) {
+TF_FN void take_worker_carries(const Thread* t, const TF_LOCAL WorkerTree* tree, State* states,
+                               State* before) {
+  TF_NO_UNROLL for (int item = (u32)t->slot / TF_LANES; item > 0; item &= item - 1) {
     TF_UNROLL for (int row = 0; row < TF_WIDTH; ++row) {
-      const State carry = *node_at(t, nodes, row, slots - 1);
-      before[row] = join(TF_FREE | TF_FAR, carry, before[row]);
-      TF_UNROLL for (int n = row; n < TF_PACKS * TF_PACK; n += TF_WIDTH) {
-        states[n] = join(TF_ORDERED, carry, states[n]);
-      }
+      take_carry(tree->nodes[row][item - 1][t->group], row, states, before);
     }
   }
 }
