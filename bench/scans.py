@@ -30,11 +30,11 @@ COLUMNS = (8192, 512, 5001, 1 << 20)
 def scans(device: str, shrink: int) -> Iterator[Case]:
     count = ELEMENTS[device] // shrink
     for number, (op, dtype) in enumerate(KERNELS):
-        some = slice(None if number == 0 else 1)
+        most = len(LENGTHS) if number == 0 else 1
         yield Case("one row", op, dtype, (count,), (0,))
-        for length in LENGTHS[some]:
+        for length in LENGTHS[:most]:
             yield Case("rows", op, dtype, (max(1, count // length), length), (1,))
-        for columns in COLUMNS[some]:
+        for columns in COLUMNS[:most]:
             yield Case("columns", op, dtype, (max(2, count // columns), columns), (0,))
 
 
@@ -49,7 +49,7 @@ class NumPyScans(NumPy):
     def function(self, case: Case) -> Function | None:
         if case.dtype == "bfloat16":
             return None
-        scan = np.maximum.accumulate if case.op == "cummax" else getattr(np, case.op)
+        scan: Function = np.maximum.accumulate if case.op == "cummax" else getattr(np, case.op)
         return functools.partial(scan, axis=case.axis)
 
 
@@ -89,8 +89,12 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
     for case in cases:
         *_, row = measure_cases([case], contenders, machine, judge, arguments.rounds)
         inputs = [[torch.load(x)] for (x,) in machine.inputs(case)]
-        copy = inputs[0][0].to(_result_type(inputs[0][0]), copy=True).copy_
-        times = (machine.seconds(copy, inputs) for _ in range(arguments.rounds))
+        out = inputs[0][0].to(_result_type(inputs[0][0]), copy=True)
+        copies = [out.copy_]
+        # On a GPU, PyTorch's own kernel can beat the driver's copy.
+        if out.is_floating_point():
+            copies.append(functools.partial(torch.torch.neg, out=out))
+        times = (machine.seconds(copy, inputs) for copy in copies * arguments.rounds)
         row.us[COPY] = round(min(times) * 1e6, 3)
         yield row
 
