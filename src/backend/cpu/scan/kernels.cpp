@@ -187,19 +187,25 @@ class Scanner {
     return before;
   }
 
+  /// Joins the carries to a group's own `states`, and writes its results.
+  static HWY_INLINE void finish(const ScanArgs& args, Place place, const auto& group,
+                                std::array<State, vectors> states) {
+    const State before = take_carries<C>(args, place, states);
+    TREEFOLD_UNROLL
+    for (i64 k = 0; k < vectors; ++k) {
+      group.write_result(k, C::leave(C::join_free(before, states[k]), args.ranking));
+    }
+  }
+
   static HWY_INLINE void scan_group(const ScanArgs& args, Place place) {
     Group<C, along, vectors> group(args, place);
     push(args, place, group.total_to(vectors - 1));
     if (args.out.data == nullptr) return;
-    const State before = take_carries<C>(args, place, group.states);
-    TREEFOLD_UNROLL
-    for (i64 k = 0; k < vectors; ++k) {
-      group.write_result(k, C::leave(C::join_free(before, group.states[k]), args.ranking));
-    }
+    finish(args, place, group, group.states);
   }
 
   /// The same for a group of products that `FloatProduct` calls tame, several times as fast. For
-  /// any other group, or if a result is subnormal, it writes no results and gives false.
+  /// any other group it does nothing, and gives false.
   static HWY_INLINE bool scan_tame_group(const ScanArgs& args, Place place) {
     using Plain = typename C::PlainProduct;
     Group<Plain, along, vectors> group(args, place);
@@ -212,6 +218,9 @@ class Scanner {
     push(args, place, C::of_tame(group.total_to(vectors - 1)[0]));
     if (args.out.data == nullptr) return true;
 
+    std::array<State, vectors> whole;  // For subnormal results, which need the plain products too.
+    TREEFOLD_UNROLL
+    for (i64 k = 0; k < vectors; ++k) whole[k] = C::of_tame(group.states[k][0]);
     State before = take_carries<Plain>(args, place, group.states);
     before[C::Fraction] = group.states[0][0];
     const auto scale = C::scale_of(before);
@@ -220,7 +229,10 @@ class Scanner {
       is_unfit = hn::Or(is_unfit, scale.makes_subnormal(value));
       value = scale.times(value);
     }
-    if (!hn::AllFalse(D(), is_unfit)) return false;
+    if (HWY_UNLIKELY(!hn::AllFalse(D(), is_unfit))) {
+      finish(args, place, group, whole);
+      return true;
+    }
     TREEFOLD_UNROLL
     for (i64 k = 0; k < vectors; ++k) group.write_result(k, group.states[k][0]);
     return true;
