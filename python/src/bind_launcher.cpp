@@ -7,6 +7,7 @@
 
 #include "conversions.hpp"
 #include "treefold/error.hpp"
+#include "treefold/openmp.hpp"
 #include "treefold/program.hpp"
 
 namespace treefold::python {
@@ -73,6 +74,12 @@ void bind_launcher(nb::module_ module) {
            "program"_a, "layouts"_a, "device"_a, "threads"_a)
       .def_prop_ro("workspace_bytes", &Launcher::workspace_bytes)
       .def("run", &Launcher::run);
+  module.def(
+      "use_openmp_threads",
+      [](std::uintptr_t parallel) {
+        use_openmp_threads(reinterpret_cast<OpenMpParallel>(as_pointer(parallel)));
+      },
+      "parallel"_a, "Takes the address of `GOMP_parallel`, or 0.");
 }
 
 }  // namespace treefold::python

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -39,6 +40,21 @@ def test_leaving_restores_pytorch_even_after_an_error():
     assert not uses_treefold()
     assert (dispatch_tables(), torch.library.Library.impl) == before
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_cpu_kernels_run_on_the_threads_of_pytorch():
+    script = """
+import glob, torch, treefold.torch
+names = lambda: {open(path).read() for path in glob.glob("/proc/self/task/*/comm")}
+torch.set_num_threads(2)
+x = torch.randn(512, 512)
+with treefold.torch.same_bits():
+    product = x @ x
+assert "treefold\\n" not in names()
+assert torch.equal(product, treefold.matmul(x, x, threads=2))
+assert "treefold\\n" in names()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_blocks_nest_with_each_other_and_with_enable():

@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import ctypes
 import dataclasses
 import difflib
 import os
@@ -11,6 +12,7 @@ from typing import Any
 
 import torch
 
+from treefold._core.launcher import use_openmp_threads
 from treefold.torch._overrides import Overrides, family_of
 from treefold.torch._record import Recorder
 
@@ -82,6 +84,11 @@ def _change_pytorch(changes: contextlib.ExitStack, overrides: Overrides) -> None
         # It orders an einsum's products by their shapes, and so by the batch.
         changes.callback(setattr, opt_einsum, "enabled", opt_einsum.enabled)
         opt_einsum.enabled = False
+
+    # If PyTorch is built with OpenMP, its exact ops and Treefold's kernels share one team.
+    if parallel := getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None):
+        use_openmp_threads(ctypes.cast(parallel, ctypes.c_void_p).value or 0)
+        changes.callback(use_openmp_threads, 0)
 
     changes.callback(overrides.remove)
     overrides.install()

@@ -23,6 +23,7 @@
 #include "backend/cpu/platform/host.hpp"
 #include "backend/cpu/range.hpp"
 #include "core/float_environment.hpp"
+#include "treefold/openmp.hpp"
 
 namespace treefold::cpu {
 namespace {
@@ -221,11 +222,33 @@ class Pool {
   std::condition_variable wakeup_;
 };
 
+/// Runs a job on up to `threads` threads of the caller's OpenMP team. The whole team is started,
+/// since GCC's runtime would end the threads that a smaller one leaves out.
+void run_on_team(OpenMpParallel parallel, Job& job, int threads) {
+  struct Seats {
+    Job& job;
+    std::atomic<int> free;
+  } seats{job, threads};
+  const auto work = [](void* data) {
+    static std::atomic<int> threads_seen = 0;
+    thread_local const int number = threads_seen++;
+    Seats& shared = *static_cast<Seats*>(data);
+    if (shared.free-- <= 0) return;
+    const DefaultFloatEnvironment environment;
+    shared.job.drain(number);
+  };
+  parallel(work, &seats, 0, 0);
+}
+
+std::atomic<OpenMpParallel> openmp_parallel = nullptr;
+
 // A pool is never destroyed, since calls may still run at exit. The child of a fork has none of
-// its threads, and perhaps a locked mutex, so it starts another.
+// its threads, and perhaps a locked mutex, so it starts another. It has no OpenMP team either.
 std::atomic<Pool*> current_pool = nullptr;
-[[maybe_unused]] const int fork_handler =
-    pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  current_pool = nullptr;
+  openmp_parallel = nullptr;
+});
 
 Pool& pool() {
   Pool* existing = current_pool.load(std::memory_order_acquire);
@@ -243,9 +266,15 @@ void parallel_for(std::int64_t count, int threads, const std::function<void(Item
     return;
   }
   Job job(count, helpers + 1, body);
-  while (!pool().try_run(job, helpers) && job.run_one()) {
+  if (const OpenMpParallel parallel = openmp_parallel.load(std::memory_order_relaxed)) {
+    run_on_team(parallel, job, helpers + 1);
+  } else {
+    while (!pool().try_run(job, helpers) && job.run_one()) {
+    }
   }
   job.rethrow();
 }
 
 }  // namespace treefold::cpu
+
+void treefold::use_openmp_threads(OpenMpParallel parallel) { cpu::openmp_parallel = parallel; }
