@@ -28,6 +28,7 @@ Table make_table() {
   }
   std::ranges::sort(table.rows, {}, [](const OpRow& row) { return row.info.id; });
   for (const OpRow& row : table.rows) {
+    ensure(static_cast<std::size_t>(row.info.id) == table.ids.size(), "every op has one row");
     table.ids.push_back(row.info.id);
     table.names.push_back(row.info.name);
     if (works_along_axes(row.info)) table.along_axes.push_back(row.info.id);
@@ -42,9 +43,7 @@ const Table& table() {
 
 }  // namespace
 
-const ops::OpRow& ops::row_of(Reduction op) {
-  return table().rows.at(std::ranges::find(table().ids, op) - table().ids.begin());
-}
+const ops::OpRow& ops::row_of(Reduction op) { return table().rows.at(static_cast<int>(op)); }
 
 const OpInfo& op_info(Reduction op) { return ops::row_of(op).info; }
 
