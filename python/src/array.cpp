@@ -33,7 +33,7 @@ nb::object source_of(nb::handle library, nb::handle object, Access access, nb::h
   });
 }
 
-/// Reads a `treefold._libraries.Fields`.
+/// Reads a `treefold._libraries.interface.Fields`.
 Source read_fields(nb::handle fields) {
   Source source{.owner = nb::borrow(fields)};
   source.view.data = to_address(fields[1]);

@@ -55,7 +55,7 @@ class Array {
 
   nb::object object_;   ///< What the caller gave. Null for an array that came from `empty`.
   nb::object owner_;    ///< Keeps the memory of `object_` alive.
-  nb::object library_;  ///< The `treefold._libraries.Library` that read it, or null for NumPy.
+  nb::object library_;  ///< The Python `Library` that read it, or null for NumPy.
   std::shared_ptr<void> new_memory_;  ///< Of an array that came from `empty`.
   TensorView view_;
   Destination destination_;

@@ -25,7 +25,7 @@ void check_has_memory(const TensorView& view, nb::handle array);
 /// Where the results of a call go: an array library, a device and a stream. It holds no array, so
 /// it may be kept for as long as results are due. Its methods need the GIL.
 struct Destination {
-  nb::object library;  ///< A `treefold._libraries.Results`, or null for NumPy.
+  nb::object library;  ///< A `treefold._libraries.interface.Results`, or null for NumPy.
   Device device;
   Stream stream;
   nb::object stream_owner;    ///< Keeps `stream` alive, where its library would destroy it.

@@ -13,7 +13,7 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
 from treefold._core import xla
-from treefold._libraries import Library
+from treefold._libraries import as_numpy
 from treefold._operators import (
     KINDS,
     Operator,
@@ -59,7 +59,7 @@ def take_over(op: str, x: Array, options: dict[str, Any]) -> Any:
 
 def _as_array(x: Array) -> Array:
     """An argument with the type that it has in a plain call."""
-    return x if isinstance(x, jax.Array) else Library().source(x, write=False)
+    return x if isinstance(x, jax.Array) else as_numpy(x)
 
 
 def _narrow(dtype: Any) -> str:

@@ -14,7 +14,8 @@ from torch._functorch.utils import enable_single_level_autograd_function
 from torch.autograd import forward_ad
 
 from treefold._declarations import OPTIONS
-from treefold._libraries import AUTOCAST_OPS, Library
+from treefold._libraries import as_numpy
+from treefold._libraries.torch import AUTOCAST_OPS
 from treefold._operators import (
     KINDS,
     OPERATORS,
@@ -54,7 +55,7 @@ def _as_tensor(x: Array) -> Array:
     if is_tensor(x):
         return x
     is_traced = torch.compiler.is_dynamo_compiling()
-    return torch.tensor(numpy.asarray(x) if is_traced else Library().source(x, write=False))
+    return torch.tensor(numpy.asarray(x) if is_traced else as_numpy(x))
 
 
 def take_over(op: str, x: Array, options: dict[str, Any]) -> Any:

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import dask.array as da
 import numpy as np
 
-from treefold import _libraries
+from treefold._libraries import as_numpy
 from treefold._types import Array
 
 # For each axis, the lengths of the blocks along it.
@@ -21,20 +21,16 @@ Chunks: TypeAlias = tuple[tuple[Any, ...], ...]
 def checked(array: Array) -> Array:
     """A NumPy array, or a Dask array whose blocks raise unless they are what it declares."""
     if not isinstance(array, da.Array):
-        return _in_memory(array)
+        return as_numpy(array)
     meta = da.utils.meta_from_array(array)
     if not isinstance(meta, np.ndarray):
         raise TypeError(f"the chunks of a Dask array must be NumPy's, not {type(meta).__name__}")
     check = functools.partial(_checked_block, array.dtype, array.chunks)
-    return array.map_blocks(check, meta=_in_memory(meta), token="treefold-check")
-
-
-def _in_memory(array: Array) -> Array:
-    return _libraries.Library().source(array, write=False)
+    return array.map_blocks(check, meta=as_numpy(meta), token="treefold-check")
 
 
 def _checked_block(dtype: Any, chunks: Chunks, block: Array, block_id: Sequence[int]) -> Array:
-    block = _in_memory(block)
+    block = as_numpy(block)
     if block.dtype.name != dtype.name:
         raise TypeError(f"a Dask array declares {dtype}, but has a chunk of {block.dtype}")
     shape = tuple(lengths[i] for lengths, i in zip(chunks, block_id, strict=True))
