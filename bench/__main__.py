@@ -19,7 +19,7 @@ from bench import attention, cases, exact, latency, matmul, model, report, scans
 from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import VALUES, Cuda, Host, Machine
-from bench.measure import Judge, Row, measure
+from bench.measure import Judge, Row, measure, select
 
 SUITES = {
     "workloads": "workloads.jsonl, rms_norm.fold and top-k, against the peers",
@@ -111,10 +111,7 @@ def select_cases(arguments: argparse.Namespace) -> list[cases.Case]:
             every = cases.random_sweep(arguments.shrink, arguments.seed)
         case _:
             every = cases.workloads(arguments.device, arguments.shrink)
-    selected = [case for case in every if arguments.filter.search(f"{case.group}: {case.name}")]
-    if not selected:
-        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
-    return selected[:: arguments.every]
+    return select(arguments, every, lambda case: f"{case.group}: {case.name}")
 
 
 def find_peers(arguments: argparse.Namespace) -> list[Contender]:

@@ -5,13 +5,12 @@ import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from statistics import geometric_mean
 from typing import Any
 
 import treefold
 from bench import report
-from bench.machines import MAX_INPUTS, MIN_ROTATION_BYTES, Array, Cuda, Function, Host, Operands
-from bench.measure import TOLERANCES, Row
+from bench.machines import Array, Function, Operands, input_count
+from bench.measure import TOLERANCES, Row, fault_of, machine_for, select
 
 LENGTHS = (512, 1024, 2048, 4096, 8192, 16384)
 SIZES = (64, 128)
@@ -79,7 +78,7 @@ def _inputs(case: Case, device: str) -> list[Operands]:
     queries = case.batch, case.heads, case.queries, case.size
     keys = case.batch, case.key_heads, case.keys, case.size
     cache_bytes = 2 * torch.Size(keys).numel() * dtype.itemsize
-    count = min(MAX_INPUTS, -(-MIN_ROTATION_BYTES // cache_bytes)) if case.queries == 1 else 1
+    count = input_count(cache_bytes) if case.queries == 1 else 1
     first = [torch.randn(s, dtype=dtype, device=device) for s in (queries, keys, keys, queries)]
     return [first, *([x.clone() for x in first] for _ in range(count - 1))]
 
@@ -140,22 +139,16 @@ def _fault(case: Case, operands: Operands, results: Sequence[Array], mask: Array
     exact = _theirs(case, "MATH", mask[-1:, :, rows])(q[:, :, rows], k, v, gradient[:, :, rows])
     for wanted, result in zip(exact[:2], results[:2], strict=True):
         error = float(((result[-1:, -1:, rows] - wanted).norm() / wanted.norm()).detach())
-        if not error <= TOLERANCES[DTYPES[q.device.type]]:
-            return f"wrong: relative error {error:.2g}"
+        if fault := fault_of(error, TOLERANCES[DTYPES[q.device.type]]):
+            return fault
     return None
 
 
 def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row]:
     device = arguments.device
-    selected = [
-        case
-        for case in cases(device, arguments.shrink)
-        if arguments.filter.search(f"{case.group}: {case.name}")
-    ]
-    if not selected:
-        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
-    machine = Host([], arguments.seconds or 0.1) if device == "cpu" else Cuda([])
-    for case in selected[:: arguments.every]:
+    selected = select(arguments, cases(device, arguments.shrink), lambda c: f"{c.group}: {c.name}")
+    machine = machine_for(arguments)
+    for case in selected:
         inputs = _inputs(case, device)
         q, k, v, _ = inputs[0]
         mask = _mask(case, device) if case.group == "masked" else None
@@ -180,33 +173,9 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
             if is_checked and (fault := _fault(case, inputs[0], results, mask)):
                 row.faults[name] = fault
         for _, (name, call) in itertools.product(range(arguments.rounds), calls.items()):
-            us = round(machine.seconds(call, inputs) * 1e6, 3)
-            row.us[name] = min(us, row.us.get(name, us))
+            row.keep_best(name, machine.seconds(call, inputs))
         yield row
 
 
-def tables(rows: Sequence[Row], whole: str | None = None) -> str:
-    """Treefold's speed as a multiple of each peer's: by group, and then the times of each case.
-
-    `whole` names a further group that holds every case.
-    """
-    speeds: dict[tuple[str, str], dict[str, float]] = {}
-    for row in rows:
-        for peer, speed in report.speedups(row, report.UNTUNED).items():
-            for group in filter(None, (whole, row.group)):
-                speeds.setdefault((group, peer), {})[row.case] = speed
-    summary = []
-    for (group, peer), by_case in speeds.items():
-        worst = min(by_case, key=by_case.__getitem__)
-        figures = f"{geometric_mean(by_case.values()):.2f}", f"{by_case[worst]:.2f}"
-        summary.append([f"{group} ({len(by_case)})", report.TITLES[peer], *figures, worst])
-    names = report.names(rows)
-    each = (
-        [row.case, *(f"{row.us[name]:.1f}" if name in row.us else "" for name in names)]
-        for row in rows
-    )
-    return (
-        report.table(["Cases", "Peer", "Geometric mean", "Worst", "Worst case"], summary)
-        + "\n"
-        + report.table(["Case", *(f"{report.TITLES[name]}, us" for name in names)], each)
-    )
+def tables(rows: Sequence[Row]) -> str:
+    return report.by_group(rows)

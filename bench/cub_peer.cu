@@ -12,20 +12,9 @@
 #include <cub/device/device_segmented_reduce.cuh>
 #include <string_view>
 
+#include "cub_combiners.hpp"
+
 namespace {
-
-// The combiners widen their own operands, because CUB vectorises loads only from plain pointers.
-template <typename Accumulator>
-struct Add {
-  template <typename A, typename B>
-  __device__ Accumulator operator()(A a, B b) const {
-    return static_cast<Accumulator>(a) + static_cast<Accumulator>(b);
-  }
-};
-
-struct Max {
-  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
-};
 
 struct Or {
   __device__ std::uint8_t operator()(std::uint8_t a, std::uint8_t b) const { return a | b; }

@@ -6,25 +6,13 @@
 #include <cub/device/device_scan.cuh>
 #include <string_view>
 
+#include "cub_combiners.hpp"
 #include "cub_peer.hpp"
 
 namespace {
 
-// It widens its own operands, because CUB vectorises loads only from plain pointers.
-template <typename Accumulator>
-struct Add {
-  template <typename A, typename B>
-  __device__ Accumulator operator()(A a, B b) const {
-    return static_cast<Accumulator>(a) + static_cast<Accumulator>(b);
-  }
-};
-
 struct Multiply {
   __device__ float operator()(float a, float b) const { return a * b; }
-};
-
-struct Max {
-  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
 };
 
 struct RowOf {

@@ -10,8 +10,8 @@ import numpy as np
 
 import treefold
 from bench import report
-from bench.machines import Array, Cuda, Function, Host, Machine, Operands
-from bench.measure import Row
+from bench.machines import Array, Function, Machine, Operands
+from bench.measure import Row, machine_for, select
 
 # The bytes of one input, which no cache holds.
 INPUT_BYTES = {"cpu": 256 << 20, "cuda": 1 << 30}
@@ -100,8 +100,7 @@ def _time(
 ) -> Row:
     for name, (function, operands) in [*calls.items()] * rounds:
         function(*operands)
-        us = round(machine.seconds(function, [operands]) * 1e6, 3)
-        row.us[name] = min(us, row.us.get(name, us))
+        row.keep_best(name, machine.seconds(function, [operands]))
     return row
 
 
@@ -136,7 +135,7 @@ def _merge_row(name: str, count: int, machine: Machine, arguments: argparse.Name
 def measure(arguments: argparse.Namespace, _peers: Sequence[str]) -> Iterator[Row]:
     """Its only peer is Treefold's own plain call. States are merged on the CPU."""
     is_cpu = arguments.device == "cpu"
-    machine = Host([], arguments.seconds or 0.1) if is_cpu else Cuda([])
+    machine = machine_for(arguments)
     cases = {
         f"{dtype}: {case.name}": functools.partial(_sum_row, case, dtype)
         for dtype in ("float64", "float32")
@@ -145,11 +144,8 @@ def measure(arguments: argparse.Namespace, _peers: Sequence[str]) -> Iterator[Ro
     for count in (max(1, each // arguments.shrink) for each in STATE_COUNTS if is_cpu):
         for name in (f"{count:,} states", f"{count:,} states, shuffled"):
             cases[f"merges: {name}"] = functools.partial(_merge_row, name, count)
-    selected = [make for name, make in cases.items() if arguments.filter.search(name)]
-    if not selected:
-        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
-    for make in selected[:: arguments.every]:
-        yield make(machine, arguments)
+    for title in select(arguments, cases, str):
+        yield cases[title](machine, arguments)
 
 
 def tables(rows: Sequence[Row]) -> str:

@@ -32,6 +32,11 @@ VALUES: dict[str, Callable[[Array, float], Array]] = {
 }
 
 
+def input_count(size: int, rotation_bytes: int = MIN_ROTATION_BYTES) -> int:
+    """How many inputs of `size` bytes calls take turns over, so that none is found in a cache."""
+    return min(MAX_INPUTS, -(-rotation_bytes // size))
+
+
 def _spacings(case: Case) -> list[int]:
     """The elements that each operand takes up in the pool."""
     unit = ALIGNMENT // case.numpy_dtype.itemsize
@@ -54,8 +59,7 @@ class Machine(ABC):
         self._rotation_bytes = max(MIN_ROTATION_BYTES, 3 * info.cache_bytes)
 
     def _input_count(self, case: Case) -> int:
-        """Calls take turns over several inputs, so that none finds its own in a cache."""
-        return min(MAX_INPUTS, -(-self._rotation_bytes // case.bytes_read))
+        return input_count(case.bytes_read, self._rotation_bytes)
 
     def inputs(self, case: Case, count: int | None = None) -> list[Operands]:
         if case.dtype not in self._pools:

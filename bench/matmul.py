@@ -13,18 +13,8 @@ import numpy as np
 
 import treefold
 from bench import report
-from bench.machines import (
-    ALIGNMENT,
-    MAX_INPUTS,
-    MIN_ROTATION_BYTES,
-    Array,
-    Cuda,
-    Function,
-    Host,
-    Machine,
-    Operands,
-)
-from bench.measure import TOLERANCES, Row
+from bench.machines import ALIGNMENT, Array, Function, Machine, Operands, input_count
+from bench.measure import TOLERANCES, Row, fault_of, machine_for, select
 
 # Each layer's inputs and outputs.
 LAYERS = {
@@ -110,7 +100,7 @@ class Inputs:
         a_size, b_size = (-(-size // ALIGNMENT) * ALIGNMENT for size in (m * k, k * n))
         step = a_size + b_size
         element = getattr(self._torch, dtype)
-        count = min(MAX_INPUTS, -(-MIN_ROTATION_BYTES // (step * element.itemsize)))
+        count = input_count(step * element.itemsize)
         if len(self._pools.get(dtype, ())) < count * step:
             self._pools.pop(dtype, None)
             values = self._torch.randn(POOL_PERIOD, device=self._device).to(element)
@@ -131,14 +121,14 @@ def _fault(product: Product, operands: Operands, result: Array) -> str | None:
     rows, columns = (slice(None, None, max(1, size // 16)) for size in (product.m, product.n))
     a, b = operands[0][rows].double(), operands[1][:, columns].double()
     error = float((result[rows, columns] - a @ b).norm() / (a.square() @ b.square()).sum().sqrt())
-    return None if error <= TOLERANCES[product.dtype] else f"wrong: relative error {error:.2g}"
+    return fault_of(error, TOLERANCES[product.dtype])
 
 
-def _time(machine: Machine, function: Function, inputs: Sequence[Operands]) -> float:
+def _seconds(machine: Machine, function: Function, inputs: Sequence[Operands]) -> float:
     if machine.device == "cpu":
         time.sleep(SPIN_SECONDS)
     function(*inputs[0])
-    return round(machine.seconds(function, inputs) * 1e6, 3)
+    return machine.seconds(function, inputs)
 
 
 def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row]:
@@ -146,18 +136,13 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
     import torch
 
     device = arguments.device
-    selected = [
-        each
-        for each in products(device, arguments.shrink)
-        if arguments.filter.search(f"{each.group}: {each.name}")
-    ]
-    if not selected:
-        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
+    every = products(device, arguments.shrink)
+    selected = select(arguments, every, lambda each: f"{each.group}: {each.name}")
     torch.set_float32_matmul_precision("highest")
-    machine = Host([], arguments.seconds or 0.1) if device == "cpu" else Cuda([])
+    machine = machine_for(arguments)
     source = Inputs(device)
     modes = {report.UNTUNED: "off", **({report.TUNED: "on"} if arguments.tuned else {})}
-    for product in selected[:: arguments.every]:
+    for product in selected:
         ours = source.of(product, product.dtype)
         a, b = ours[0]
         widens = device == "cpu" and product.dtype in ("bfloat16", "float16")
@@ -177,8 +162,7 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
         if "numpy" in peers:
             calls["numpy"] = np.matmul, [[x.numpy() for x in operands] for operands in theirs]
         for _, (name, call) in itertools.product(range(arguments.rounds), calls.items()):
-            us = _time(machine, *call)
-            row.us[name] = min(us, row.us.get(name, us))
+            row.keep_best(name, _seconds(machine, *call))
         yield row
 
 

@@ -1,19 +1,21 @@
 """Runs contenders over cases, and checks what they compute."""
 
-import math
-from collections.abc import Callable, Iterator, Sequence
+import argparse
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from bench.cases import Case
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
-from bench.machines import Array, Cuda, Function, Machine, Operands
+from bench.machines import Array, Cuda, Function, Host, Machine, Operands
 
 # Of the error relative to a result's size. They allow for any order of addition, and for a few
 # roundings to the result's type. Other types, and indices, must be exact.
 TOLERANCES = {"float64": 1e-9, "float32": 1e-3, "float16": 4e-3, "bfloat16": 3e-2}
 
 Clock = Callable[[Function, Sequence[Operands]], float]
+
+_Case = TypeVar("_Case")
 
 
 @dataclass
@@ -34,6 +36,31 @@ class Row:
     @classmethod
     def of(cls, case: Case, us: dict[str, float]) -> "Row":
         return cls(case.name, case.group, case.op, case.dtype, case.bytes_read, us)
+
+    def keep_best(self, contender: str, seconds: float) -> None:
+        """Records a time, unless an earlier round was faster."""
+        us = round(seconds * 1e6, 3)
+        self.us[contender] = min(us, self.us.get(contender, us))
+
+
+def select(
+    arguments: argparse.Namespace, cases: Iterable[_Case], title: Callable[[_Case], str]
+) -> list[_Case]:
+    """The cases that `--filter` and `--every` leave. A title is "GROUP: CASE"."""
+    selected = [case for case in cases if arguments.filter.search(title(case))]
+    if not selected:
+        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
+    return selected[:: arguments.every]
+
+
+def machine_for(arguments: argparse.Namespace, cases: Sequence[Case] = ()) -> Machine:
+    """Only a suite that takes its inputs from the machine needs to give `cases`."""
+    return Host(cases, arguments.seconds or 0.1) if arguments.device == "cpu" else Cuda(cases)
+
+
+def fault_of(error: float, tolerance: float) -> str | None:
+    """What to report of a relative error, which may be NaN."""
+    return None if error <= tolerance else f"wrong: relative error {error:.2g}"
 
 
 def _parts(result: Any) -> tuple[Array, ...]:
@@ -61,8 +88,8 @@ class Judge:
                 return f"wrong: shape {list(got.shape)}, not {list(want.shape)}"
             size = abs(want)
             error = float((abs(got - want) / (size + (size.mean() + 1e-300))).max())
-            if math.isnan(error) or error > tolerance:
-                return f"wrong: relative error {error:.2g}"
+            if fault := fault_of(error, tolerance):
+                return fault
         return None
 
 
@@ -118,7 +145,7 @@ def measure(
     for _ in range(1, rounds):
         for case, row in zip(cases, rows, strict=True):
             for name, us in _run(case, row, timed, machine, machine.seconds, None).items():
-                row.us[name] = min(us, row.us.get(name, us))
+                row.keep_best(name, us * 1e-6)
             yield row
     if profiled and isinstance(machine, Cuda):
         both = [*(each for each in contenders if isinstance(each, Treefold)), *profiled]

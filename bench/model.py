@@ -167,8 +167,8 @@ def _time(case: Case, row: Row, name: str, device: str, shrink: int) -> None:
         work()
         if device == "cuda":
             cuda.reset_peak_memory_stats()
-        us = median(seconds(work, device) for _ in range(REPEATS)) / GROUPS[case.group][1] * 1e6
-    row.us[name] = min(round(us, 1), row.us.get(name, us))
+        typical = median(seconds(work, device) for _ in range(REPEATS))
+    row.keep_best(name, typical / GROUPS[case.group][1])
     if device == "cuda":
         row.peak_bytes[name] = cuda.max_memory_allocated()
 

@@ -49,6 +49,33 @@ def gigabytes_per_second(row: Row, name: str = UNTUNED) -> float:
     return row.bytes / row.us[name] * 1e-3
 
 
+def by_group(rows: Sequence[Row], whole: str | None = None) -> str:
+    """Treefold's speed as a multiple of each peer's: by group, and then the times of each case.
+
+    `whole` names a further group that holds every case.
+    """
+    speeds: dict[tuple[str, str], dict[str, float]] = {}
+    for row in rows:
+        for peer, speed in speedups(row, UNTUNED).items():
+            for group in filter(None, (whole, row.group)):
+                speeds.setdefault((group, peer), {})[row.case] = speed
+    summary = []
+    for (group, peer), by_case in speeds.items():
+        worst = min(by_case, key=by_case.__getitem__)
+        figures = f"{geometric_mean(by_case.values()):.2f}", f"{by_case[worst]:.2f}"
+        summary.append([f"{group} ({len(by_case)})", TITLES[peer], *figures, worst])
+    timed = names(rows)
+    each = (
+        [row.case, *(f"{row.us[name]:.1f}" if name in row.us else "" for name in timed)]
+        for row in rows
+    )
+    return (
+        table(["Cases", "Peer", "Geometric mean", "Worst", "Worst case"], summary)
+        + "\n"
+        + table(["Case", *(f"{TITLES[name]}, us" for name in timed)], each)
+    )
+
+
 def _time(row: Row, times: dict[str, float], name: str) -> str:
     return (f"{times[name]:.1f}" if name in times else "") + ("†" if name in row.faults else "")
 

@@ -11,8 +11,8 @@ from bench import report
 from bench.cases import FOLDER, Case
 from bench.compiled_peers import Cub
 from bench.contenders import Contender, NumPy, Torch, Treefold
-from bench.machines import Array, Cuda, Function, Host
-from bench.measure import Judge, Row
+from bench.machines import Array, Function
+from bench.measure import Judge, Row, machine_for, select
 from bench.measure import measure as measure_cases
 
 COPY = "copy"
@@ -69,12 +69,8 @@ def _result_type(x: Array) -> Array:
 def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row]:
     """The copy goes to a result that exists already, and widens integers as a sum does."""
     device = arguments.device
-    every = scans(device, arguments.shrink)
-    cases = [case for case in every if arguments.filter.search(f"{case.group}: {case.name}")]
-    if not cases:
-        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
-    cases = cases[:: arguments.every]
-    machine = Host(cases, arguments.seconds or 0.1) if device == "cpu" else Cuda(cases)
+    cases = select(arguments, scans(device, arguments.shrink), lambda c: f"{c.group}: {c.name}")
+    machine = machine_for(arguments, cases)
     torch = TorchScans()
     contenders: list[Contender] = [Treefold(report.UNTUNED, tune="off")]
     if arguments.tuned:
@@ -94,8 +90,8 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
         # On a GPU, PyTorch's own kernel can beat the driver's copy.
         if out.is_floating_point():
             copies.append(functools.partial(torch.torch.neg, out=out))
-        times = (machine.seconds(copy, inputs) for copy in copies * arguments.rounds)
-        row.us[COPY] = round(min(times) * 1e6, 3)
+        for copy in copies * arguments.rounds:
+            row.keep_best(COPY, machine.seconds(copy, inputs))
         yield row
 
 

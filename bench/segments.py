@@ -11,7 +11,7 @@ import numpy as np
 import treefold
 from bench import report
 from bench.machines import Array, Cuda, Function, Host
-from bench.measure import TOLERANCES, Row
+from bench.measure import TOLERANCES, Row, fault_of, select
 
 ELEMENTS = {"cpu": 1 << 25, "cuda": 1 << 27}
 LONGEST = 10**7
@@ -141,16 +141,14 @@ class Maker:
 def _fault(work: Work) -> str | None:
     expected = work.expect()
     error = float((work.calls[report.UNTUNED]() - expected).norm() / expected.norm())
-    return None if error <= TOLERANCES[work.dtype] else f"wrong: relative error {error:.2g}"
+    return fault_of(error, TOLERANCES[work.dtype])
 
 
 def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row]:
     host = Host([], arguments.seconds or 0.1)
     cuda = Cuda([]) if arguments.device == "cuda" else None
     maker = Maker(arguments.device, arguments.shrink)
-    selected = [each for each in maker.cases() if arguments.filter.search(f"{each[0]}: {each[1]}")]
-    if not selected:
-        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
+    selected = select(arguments, maker.cases(), lambda each: f"{each[0]}: {each[1]}")
 
     def seconds(call: Function, includes_host: bool) -> float:
         call()
@@ -160,15 +158,14 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
             return cuda.seconds(call, [()])
         return host.seconds(lambda: (call(), maker.torch.cuda.synchronize()), [()])
 
-    for group, name, make in selected[:: arguments.every]:
+    for group, name, make in selected:
         work = make()
         row = Row(name, group, "norm" if group == "many" else "sum", work.dtype, work.bytes)
         if not arguments.no_check and (fault := _fault(work)):
             row.faults[report.UNTUNED] = fault
         for contender in [*work.calls] * arguments.rounds:
             if contender in (report.UNTUNED, PLAIN, *peers):
-                us = round(seconds(work.calls[contender], work.includes_host) * 1e6, 3)
-                row.us[contender] = min(us, row.us.get(contender, us))
+                row.keep_best(contender, seconds(work.calls[contender], work.includes_host))
         if PLAIN in row.us:
             row.us[PLAIN] *= row.bytes / maker.pool.nbytes
         yield row

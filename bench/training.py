@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import treefold
-from bench import attention, report
-from bench.machines import MAX_INPUTS, MIN_ROTATION_BYTES, Array, Cuda, Function, Host, Operands
-from bench.measure import TOLERANCES, Row
+from bench import report
+from bench.machines import Array, Function, Operands, input_count
+from bench.measure import TOLERANCES, Row, fault_of, machine_for, select
 
 # Rows, their length and their type: attention scores and router logits, vocabularies, hidden sizes.
 SCORES = (32768, 4096, "bfloat16"), (65536, 1024, "float32"), (262144, 128, "float32")
@@ -72,7 +72,7 @@ def _inputs(case: Case, device: str) -> list[Operands]:
             x,
             *(normal(case.length) for _ in range(WEIGHTS.get(case.op, 0))),
         ]
-    count = min(MAX_INPUTS, -(-MIN_ROTATION_BYTES // sum(each.nbytes for each in first)))
+    count = input_count(sum(each.nbytes for each in first))
     return [first, *([each.clone() for each in first] for _ in range(count - 1))]
 
 
@@ -112,8 +112,8 @@ def _fault(case: Case, operands: Operands, results: Sequence[Array]) -> str | No
     wide = [x[rows].double() if x.is_floating_point() else x[rows] for x in operands]
     for wanted, result in zip(_with_backward(_theirs(case))(*wide), results, strict=True):
         error = float((result[rows] - wanted).norm() / wanted.norm())
-        if not error <= TOLERANCES[case.dtype]:
-            return f"wrong: relative error {error:.2g}"
+        if fault := fault_of(error, TOLERANCES[case.dtype]):
+            return fault
     return None
 
 
@@ -121,15 +121,9 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
     import torch
 
     device = arguments.device
-    selected = [
-        case
-        for case in cases(device, arguments.shrink)
-        if arguments.filter.search(f"{case.op}: {case.name}")
-    ]
-    if not selected:
-        raise SystemExit(f"no case matches '{arguments.filter.pattern}'")
-    machine = Host([], arguments.seconds or 0.1) if device == "cpu" else Cuda([])
-    for case in selected[:: arguments.every]:
+    selected = select(arguments, cases(device, arguments.shrink), lambda c: f"{c.op}: {c.name}")
+    machine = machine_for(arguments)
+    for case in selected:
         inputs = _inputs(case, device)
         torch.compiler.reset()
         calls = {report.UNTUNED: _with_backward(getattr(treefold, case.op))}
@@ -146,11 +140,10 @@ def measure(arguments: argparse.Namespace, peers: Sequence[str]) -> Iterator[Row
             if is_checked and (fault := _fault(case, inputs[0], results)):
                 row.faults[name] = fault
         for _, (name, call) in itertools.product(range(arguments.rounds), calls.items()):
-            us = round(machine.seconds(call, inputs) * 1e6, 3)
-            row.us[name] = min(us, row.us.get(name, us))
+            row.keep_best(name, machine.seconds(call, inputs))
         yield row
 
 
 def tables(rows: Sequence[Row]) -> str:
     """Treefold's speed as a multiple of each peer's: over all cases, by op, and then each time."""
-    return attention.tables(rows, whole="all")
+    return report.by_group(rows, whole="all")
