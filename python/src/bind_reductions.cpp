@@ -153,7 +153,7 @@ void bind_reductions(nb::module_ module) {
       .def_ro("notes", &Explanation::notes)
       .def_ro("launches", &Explanation::launches)
       .def_ro("workspace_bytes", &Explanation::workspace_bytes)
-      .def_ro("source", &Explanation::source, "The kernel source, or the CPU's tile program.")
+      .def_ro("source", &Explanation::source, "The kernel source, or the CPU's tile code.")
       .def("__repr__", describe);
   nb::class_<Signature>(module, "Signature")
       .def(nb::init<std::string_view, std::vector<std::string>>(), "op"_a, "positional"_a);
