@@ -64,14 +64,7 @@ class Reduce final : public backend::Executable {
   backend::Schedule schedule() const override { return schedule_; }
   std::size_t workspace_bytes() const override { return workspace_bytes_; }
 
-  std::string source() const override {
-    std::string text = prelude_;
-    for (std::size_t i = 0; i < steps_.size(); ++i) {
-      text +=
-          fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, steps_.size(), sources_[i]);
-    }
-    return text;
-  }
+  std::string source() const override { return listing(prelude_, sources_); }
 
   void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
     std::array<void*, max_kernel_operands> pointers;

@@ -1,7 +1,5 @@
 #include "backend/gpu/attention/executable.hpp"
 
-#include <fmt/core.h>
-
 #include <utility>
 
 #include "backend/gpu/codegen/prelude.hpp"
@@ -34,12 +32,11 @@ class Attention final : public backend::Executable {
   std::size_t workspace_bytes() const override { return launches_.workspace_bytes; }
 
   std::string source() const override {
-    std::string text = prelude(driver_.info(), driver_.capabilities());
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      text += fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, kernels_.size(),
-                          kernel_source(launches_.kernels[i].kind, variant_));
+    std::vector<std::string> sources;
+    for (const KernelLaunch& launch : launches_.kernels) {
+      sources.push_back(kernel_source(launch.kind, variant_));
     }
-    return text;
+    return listing(prelude(driver_.info(), driver_.capabilities()), sources);
   }
 
   void run(std::span<void* const> operands, void* workspace, Stream stream) const override {

@@ -81,4 +81,12 @@ std::vector<std::shared_ptr<const Kernel>> compile_all(Driver& driver, const std
   return kernels;
 }
 
+std::string listing(std::string prelude, std::span<const std::string> sources) {
+  for (std::size_t i = 0; i < sources.size(); ++i) {
+    prelude +=
+        fmt::format("\n// ==== Kernel {} of {} ====\n\n{}", i + 1, sources.size(), sources[i]);
+  }
+  return prelude;
+}
+
 }  // namespace treefold::gpu

@@ -16,4 +16,7 @@ std::vector<std::shared_ptr<const Kernel>> compile_all(Driver& driver, const std
                                                        std::span<const std::string> sources,
                                                        const std::string& entry);
 
+/// The text that `explain` shows: the prelude once, and then each source under a heading.
+std::string listing(std::string prelude, std::span<const std::string> sources);
+
 }  // namespace treefold::gpu

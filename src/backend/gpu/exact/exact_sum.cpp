@@ -67,20 +67,13 @@ class Executable final : public backend::Executable {
         reads_states_(task.spec.reads_states),
         by_role_(operands_by_role(task)) {
     for (const graph::Operand& operand : task.layout.operands) offsets_.push_back(operand.offset);
-    std::vector<std::string> sources;
-    for (const KernelCall& call : launches_.calls) sources.push_back(call.source);
-    kernels_ = compile_all(driver, prelude_, sources, "exact_sum");
+    kernels_ = compile_all(driver, prelude_, sources(), "exact_sum");
   }
 
   backend::Schedule schedule() const override { return launches_.schedule; }
   std::size_t workspace_bytes() const override { return launches_.workspace_bytes; }
 
-  std::string source() const override {
-    std::string text = prelude_;
-    for (const KernelCall& call : launches_.calls)
-      text += "\n// ==== Launch ====\n\n" + call.source;
-    return text;
-  }
+  std::string source() const override { return listing(prelude_, sources()); }
 
   void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
     const auto at = [&](int role) {
@@ -99,6 +92,12 @@ class Executable final : public backend::Executable {
   }
 
  private:
+  std::vector<std::string> sources() const {
+    std::vector<std::string> texts;
+    for (const KernelCall& call : launches_.calls) texts.push_back(call.source);
+    return texts;
+  }
+
   std::string prelude_;
   Launches launches_;
   bool reads_states_;

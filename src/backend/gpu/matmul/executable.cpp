@@ -1,7 +1,5 @@
 #include "backend/gpu/matmul/executable.hpp"
 
-#include <fmt/core.h>
-
 #include <utility>
 
 #include "backend/gpu/codegen/prelude.hpp"
@@ -31,12 +29,11 @@ class Product final : public backend::Executable {
   std::size_t workspace_bytes() const override { return launches_.workspace_bytes; }
 
   std::string source() const override {
-    std::string text = prelude(driver_.info(), driver_.capabilities());
-    for (std::size_t i = 0; i < kernels_.size(); ++i) {
-      text += fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, kernels_.size(),
-                          launches_.kernels[i].source);
+    std::vector<std::string> sources;
+    for (const KernelLaunch& launch : launches_.kernels) {
+      sources.push_back(launch.source);
     }
-    return text;
+    return listing(prelude(driver_.info(), driver_.capabilities()), sources);
   }
 
   void run(std::span<void* const> operands, void* workspace, Stream stream) const override {

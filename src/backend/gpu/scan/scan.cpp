@@ -110,14 +110,7 @@ class Scan final : public backend::Executable {
   backend::Schedule schedule() const override { return schedule_; }
   std::size_t workspace_bytes() const override { return steps_.workspace_bytes; }
 
-  std::string source() const override {
-    std::string text = prelude_;
-    for (std::size_t i = 0; i < sources_.size(); ++i) {
-      text +=
-          fmt::format("\n// ==== Launch {} of {} ====\n\n{}", i + 1, sources_.size(), sources_[i]);
-    }
-    return text;
-  }
+  std::string source() const override { return listing(prelude_, sources_); }
 
   void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
     std::array<void*, graph::max_operands + 1> pointers{steps_.workspace_bytes > 0 ? workspace

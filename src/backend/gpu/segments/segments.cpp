@@ -44,13 +44,7 @@ class SegmentExecutable final : public backend::Executable {
   backend::Schedule schedule() const override { return schedule_; }
   std::size_t workspace_bytes() const override { return launches_.workspace_bytes; }
 
-  std::string source() const override {
-    std::string text = prelude_;
-    for (std::size_t i = 0; i < launches_.sources.size(); ++i) {
-      text += fmt::format("\n// ==== Kernel {} ====\n\n{}", i + 1, launches_.sources[i]);
-    }
-    return text;
-  }
+  std::string source() const override { return listing(prelude_, launches_.sources); }
 
   void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
     std::array<void*, graph::max_operands> pointers{};

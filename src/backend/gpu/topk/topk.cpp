@@ -130,17 +130,15 @@ class TopK final : public backend::Executable {
     for (int i = 0; i < 3; ++i) offsets_[i] = task.layout.operands[i].offset;
     const std::vector<TopKPass> passes = plan_topk(task, driver.capabilities());
     schedule_ = describe(task, passes, config);
-    std::vector<std::string> sources;
     for (const TopKPass& pass : passes) {
-      sources.push_back(kernel_source(task, pass, &pass == &passes.back()));
-      sources_ += fmt::format("\n// ==== Pass {} ====\n\n{}", sources.size(), sources.back());
+      sources_.push_back(kernel_source(task, pass, &pass == &passes.back()));
     }
-    const auto kernels = compile_all(driver, prelude_, sources, "topk");
+    const auto kernels = compile_all(driver, prelude_, sources_, "topk");
     for (std::size_t i = 0; i < passes.size(); ++i) add_pass(driver, task, passes, i, kernels[i]);
   }
 
   backend::Schedule schedule() const override { return schedule_; }
-  std::string source() const override { return prelude_ + sources_; }
+  std::string source() const override { return listing(prelude_, sources_); }
   std::size_t workspace_bytes() const override { return halves_[0] + halves_[1]; }
 
   void run(std::span<void* const> operands, void* workspace, Stream stream) const override {
@@ -184,7 +182,7 @@ class TopK final : public backend::Executable {
   }
 
   std::string prelude_;
-  std::string sources_;
+  std::vector<std::string> sources_;
   backend::Schedule schedule_;
   std::array<std::int64_t, 3> offsets_{};
   std::array<std::int64_t, 2> halves_{};  ///< In bytes.
