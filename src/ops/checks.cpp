@@ -56,10 +56,13 @@ bool surely_overlap(const TensorView& a, const TensorView& b) {
 
 }  // namespace
 
+void check_threads(int threads) {
+  if (threads < 0)
+    fail(ErrorKind::InvalidArgument, "`threads` must be at least 0, not {}", threads);
+}
+
 void check_options(const OpInfo& op, DType input, const ReduceOptions& options) {
-  if (options.threads < 0) {
-    fail(ErrorKind::InvalidArgument, "`threads` must be at least 0, not {}", options.threads);
-  }
+  check_threads(options.threads);
   if (options.numerics != latest_numerics) {
     fail(ErrorKind::InvalidArgument, "numerics version {} is unknown; the only one is {}",
          options.numerics, latest_numerics);

@@ -8,6 +8,9 @@
 
 namespace treefold::ops {
 
+/// Throws unless `threads` is a limit on the CPU's threads, or 0 for the default one.
+void check_threads(int threads);
+
 /// Throws if `options` sets what the op does not take, lacks a tensor that it needs, or names an
 /// accumulator that does not go with the input.
 void check_options(const OpInfo& op, DType input, const ReduceOptions& options);

@@ -1,4 +1,5 @@
 // Compiles the steps of a program.
+#include "ops/checks.hpp"
 #include "program/parallel/all_reduce.hpp"
 #include "program/program_impl.hpp"
 #include "program/steps.hpp"
@@ -35,9 +36,7 @@ runtime::CollectiveStep all_reduce_step(const AllReduceStatement& statement, Dev
 std::shared_ptr<const ProgramPlan::Impl> make_plan(const Program::Impl& program,
                                                    std::span<const TensorView> inputs,
                                                    const ProgramOptions& options) {
-  if (options.threads < 0) {
-    fail(ErrorKind::InvalidArgument, "`threads` must be at least 0, not {}", options.threads);
-  }
+  ops::check_threads(options.threads);
   const auto execution = runtime::execution_of(options, choose_device(inputs, options));
   runtime::backend_for(execution.device);
   program::ProgramSteps planned = program::plan_steps(program.module, inputs, options.fuse);

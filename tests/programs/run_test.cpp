@@ -52,6 +52,8 @@ TEST(ProgramRun, NamesTheInputThatIsWrong) {
   EXPECT_TRUE(fails_with(InvalidArgument, "input 'x' is missing", [&] { program.run({}); }));
   EXPECT_TRUE(
       fails_with(InvalidArgument, "no input 'z'", [&] { program.run({{"x", x}, {"z", x}}); }));
+  EXPECT_TRUE(fails_with(InvalidArgument, "`threads` must be at least 0, not -1",
+                         [&] { program.run({{"x", x}}, {.threads = -1}); }));
   EXPECT_TRUE(fails_with(InvalidType, "input 'x' is f64[2], but the program declares f32[2]",
                          [&] { program.run({{"x", vector_of(Float64, {1, 2})}}); }));
   EXPECT_TRUE(fails_with(InvalidArgument, "input 'x' is f32[1]",
