@@ -112,6 +112,7 @@ inline Tensor dot(const TensorView& x, const TensorView& y, ReduceOptions option
   return reduce(Reduction::Dot, x, options)[0];
 }
 inline Tensor matmul(const TensorView& a, const TensorView& b, ReduceOptions options = {}) {
+  detail::refuse_if_set(options.other.has_value(), "matmul", "other");
   options.other = b;
   return reduce(Reduction::Matmul, a, options)[0];
 }
@@ -144,6 +145,7 @@ inline std::pair<Tensor, Tensor> max_with_index(const TensorView& x,
 }
 inline std::pair<Tensor, Tensor> topk(const TensorView& x, std::int64_t k,
                                       ReduceOptions options = {}) {
+  detail::refuse_if_set(options.k != ReduceOptions{}.k && options.k != k, "topk", "k");
   options.k = k;
   return detail::as_pair(reduce(Reduction::TopK, x, options));
 }

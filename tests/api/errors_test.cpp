@@ -44,6 +44,11 @@ TEST_F(Errors, AnOperandGivenTwice) {
   EXPECT_TRUE(fails_with(InvalidArgument, "`other`", [&] { dot(x, x, {.other = x}); }));
   const Tensor ids = tensor(Int32, {4});
   EXPECT_TRUE(fails_with(InvalidArgument, "`ids`", [&] { log_prob(x, ids, {.ids = ids}); }));
+  EXPECT_TRUE(fails_with(InvalidArgument, "`other` is given as an argument",
+                         [&] { matmul(x, x.view().permute({1, 0}), {.other = x}); }));
+  EXPECT_TRUE(
+      fails_with(InvalidArgument, "`k` is given as an argument", [&] { topk(x, 2, {.k = 3}); }));
+  EXPECT_EQ(topk(x, 2, {.k = 2}).first.view().shape, (Dims{4, 2}));
 }
 
 TEST_F(Errors, ExtremaOfNothing) {
