@@ -52,10 +52,15 @@ def is_tensor(x: object) -> bool:
 
 
 def _as_tensor(x: Array) -> Array:
-    if is_tensor(x):
-        return x
-    is_traced = torch.compiler.is_dynamo_compiling()
-    return torch.tensor(numpy.asarray(x) if is_traced else as_numpy(x))
+    if not is_tensor(x):
+        if torch.compiler.is_dynamo_compiling():  # It traces NumPy's arrays as tensors.
+            return torch.as_tensor(numpy.asarray(x)).clone()
+        return torch.tensor(as_numpy(x))
+    if x.is_nested:
+        raise TypeError(
+            "cannot read a nested tensor: pad it, or give its values and offsets to segment_reduce"
+        )
+    return x
 
 
 def take_over(op: str, x: Array, options: dict[str, Any]) -> Any:

@@ -111,6 +111,7 @@ def test_a_lazily_negated_tensor():
     [
         lambda: torch.ones(2, dtype=torch.complex64).conj(),
         lambda: torch.eye(2).to_sparse(),
+        lambda: torch.nested.nested_tensor([torch.ones(2)], layout=torch.jagged),
     ],
 )
 def test_tensors_that_are_not_plain_memory(make):

@@ -149,6 +149,15 @@ def test_export(strict):
     assert_equal(torch.export.load(stored).module()(*batch(9)), model(*batch(9)))
 
 
+@pytest.mark.filterwarnings("error:To copy construct")
+def test_a_compiled_call_takes_numpy_arrays_and_lists():
+    def call(x):
+        sums = treefold.segment_reduce("sum", x, offsets=np.array([0, 1, 3]))
+        return treefold.sum(sums, where=[False, True])
+
+    assert torch.compile(call, fullgraph=True, backend="aot_eager")(torch.ones(3)) == 2
+
+
 def test_other_tracers_record_the_call():
     from torch.fx.experimental.proxy_tensor import make_fx
 
