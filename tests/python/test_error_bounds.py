@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import treefold
+from support import need
 
 U = 2.0**-24
 
@@ -48,3 +49,15 @@ def test_errors_stay_within_their_bounds(length, mean, spread):
     for op, (truth, bound) in truths_and_bounds(x.astype("float64")).items():
         error = abs(getattr(treefold, op)(x, axis=1).reshape(truth.shape) - truth)
         assert (error <= bound * U).all(), op
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize(("k", "block"), [(3, 16), (16, 16), (1000, 32), (1000, 1024)])
+@pytest.mark.parametrize("mean", [0, 5])
+def test_a_matrix_product_stays_within_its_bound(dtype, k, block, mean):
+    dtype = need("ml_dtypes").bfloat16 if dtype == "bfloat16" else dtype
+    a, b = np.random.default_rng(k).normal(mean, 1, (2, 40, k)).astype(dtype)
+    result = treefold.matmul(a, b.T, block=block, dtype="float32")
+    a, b = a.astype("float64"), b.astype("float64")
+    steps = max(min(block, k), 16) + math.ceil(math.log2(math.ceil(k / block)))
+    assert (abs(result - a @ b.T) <= steps * U * (abs(a) @ abs(b).T)).all()
