@@ -10,6 +10,8 @@ from treefold._declarations import is_compiling, lists_options
 from treefold._reductions import RunOptions
 from treefold._types import Array, DTypeLike
 
+_NOT_FOR_LISTS = ("axis", "keepdims", "exact")
+
 
 class OnePassOptions(RunOptions, total=False):
     """The keywords of the one-pass reductions, apart from their axes and tensors."""
@@ -75,6 +77,10 @@ def reduce_many(
         results = native.reduce_many(op, arrays, masks, factors, dict(options))
         if results is not NotImplemented:
             return results
+    # The plain ops below accept more than this function does. A call on no tensors refuses that.
+    limited = {key: value for key, value in options.items() if key in _NOT_FOR_LISTS}
+    if limited or not is_compiling():
+        native.reduce_many(op, (), (), (), {**limited, "ord": options.get("ord")})
     # A framework that must see the call is shown one for each tensor, which has the same bits.
     framework = _framework_of([*arrays, *masks, *factors])
     each = []
