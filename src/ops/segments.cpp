@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "core/fail.hpp"
 #include "core/memory.hpp"
@@ -31,6 +32,9 @@ void check_segments(const Segments& segments, std::int64_t length) {
   }
   if (segments.count < 0) {
     fail(ErrorKind::InvalidArgument, "`segments` must be at least 0, not {}", segments.count);
+  }
+  if (segments.count == std::numeric_limits<std::int64_t>::max()) {
+    fail(ErrorKind::InvalidArgument, "`segments` is too large: 64 bits cannot count its offsets");
   }
   if (by_ids && index.size() != length) {
     fail(ErrorKind::InvalidArgument, "there are {} `ids`, but the axis has {} elements",

@@ -7,6 +7,7 @@
 #include "runtime/devices.hpp"
 #include "runtime/plan.hpp"
 #include "runtime/plan_cache.hpp"
+#include "runtime/segments.hpp"
 #include "runtime/transfer.hpp"
 #include "treefold/gradient.hpp"
 
@@ -106,6 +107,12 @@ std::vector<Tensor> run_backward(Reduction op, const TensorView& x, const Reduce
 
 std::vector<Tensor> gradients(Reduction op, const TensorView& x, const ReduceOptions& options,
                               const Backward& backward, const Allocator& allocator) {
+  // Not every formula folds the segments, and a gather takes a faulty index for no segment.
+  if (backward.segments && backward.segments->index.device.kind == DeviceKind::Cpu) {
+    ReduceOptions forward = options;
+    forward.out.clear();
+    runtime::check_index_on_host(op, x, *backward.segments, forward);
+  }
   if (!options.device) return run_backward(op, x, options, backward, x.device, allocator);
 
   // A wrong call fails before any data moves.

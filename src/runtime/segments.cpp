@@ -41,6 +41,16 @@ runtime::PreparedTask runtime::prepare_segment_task(graph::SegmentTask task,
   return {std::move(task), execution};
 }
 
+void runtime::check_index_on_host(Reduction op, const TensorView& x, const Segments& segments,
+                                  const ReduceOptions& options) {
+  const ops::Call call = ops::check_segment_call(op, x, segments, options);
+  const TensorView& view = segments.index;
+  if (view.device.kind != DeviceKind::Cpu || view.data == nullptr) return;
+  const graph::HostIndex index(view);
+  if (segments.form == Segments::Form::Ids) return index.check_ids(0, view.size(), segments.count);
+  index.check_offsets(0, view.size(), reduced_length(call.shape, call.reduced));
+}
+
 namespace {
 
 std::shared_ptr<const Plan::Impl> make_segment_plan(Reduction op, const TensorView& x,
@@ -86,15 +96,6 @@ std::vector<Tensor> run_segments(Reduction op, const TensorView& x, const Segmen
   return allocate_and_run(*steps, inputs, destination, options.stream);
 }
 
-/// The CPU's kernels check an index as they read it. This is for one that they will not read.
-void check_on_host(const ops::Call& call, const Segments& segments) {
-  const TensorView& view = segments.index;
-  if (view.device.kind != DeviceKind::Cpu || view.data == nullptr) return;
-  const graph::HostIndex index(view);
-  if (segments.form == Segments::Form::Ids) return index.check_ids(0, view.size(), segments.count);
-  index.check_offsets(0, view.size(), reduced_length(call.shape, call.reduced));
-}
-
 }  // namespace
 
 Plan prepare_segments(Reduction op, const TensorView& x, const Segments& segments,
@@ -106,9 +107,8 @@ std::vector<Tensor> segment_reduce(Reduction op, const TensorView& x, const Segm
                                    const ReduceOptions& options, const Allocator& allocator) {
   const bool may_launch_nothing = segments.count == 0 || x.size() == 0;
   const bool copies = needs_copies(x, options) || needs_copies(segments.index, options);
-  if (copies || may_launch_nothing) {
-    check_on_host(ops::check_segment_call(op, x, segments, options), segments);
-  }
+  // The CPU's kernels check an index as they read it, but they may not get to read this one.
+  if (copies || may_launch_nothing) runtime::check_index_on_host(op, x, segments, options);
   if (!copies) return run_segments(op, x, segments, options, {x.device, allocator, options.out});
 
   const Device device = options.device.value_or(x.device);

@@ -67,6 +67,44 @@ def test_wrong_segments(keywords, error, message):
         treefold.segment_reduce("sum", X, **keywords)
 
 
+@pytest.mark.parametrize("op", ["sum", "max"])
+@pytest.mark.parametrize(
+    ("keywords", "message"),
+    [
+        ({"offsets": [0, 5, 3]}, "must not decrease"),
+        ({"offsets": [0, 5, 3001]}, "the axis has 3000 elements"),
+        ({"ids": IDS, "segments": 2}, "less than `segments`, 2"),
+    ],
+)
+def test_gradients_refuse_wrong_segments_too(op, keywords, message):
+    out = np.ones_like(X)
+    with pytest.raises(ValueError, match=message):
+        treefold.gradients(op, X[:2], X, out=(out,), **keywords)
+    assert (out == 1).all()
+
+
+def test_a_count_of_segments_cannot_overflow():
+    with pytest.raises(ValueError, match="`segments` is too large"):
+        treefold.segment_reduce("any", X[:, 0], ids=IDS, segments=2**63 - 1)
+
+
+@pytest.mark.parametrize(
+    ("op", "keywords", "message"),
+    [
+        ("softmax", {}, "one pass"),
+        ("norm", {"ord": 3}, "one pass"),
+        ("sum", {"axis": 0}, "`axis` does not apply"),
+        ("sum", {"keepdims": True}, "`keepdims` does not apply"),
+        ("sum", {"exact": True}, "`exact` is not offered"),
+    ],
+)
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_autograd_does_not_change_what_a_list_refuses(op, keywords, message, requires_grad):
+    x = need("torch").tensor(X, requires_grad=requires_grad)
+    with pytest.raises(ValueError, match=message):
+        treefold.reduce_many(op, [x], **keywords)
+
+
 def test_wrong_lists():
     with pytest.raises(TypeError, match="must be a list"):
         treefold.reduce_many("sum", TENSORS, where=np.ones(5, bool))
