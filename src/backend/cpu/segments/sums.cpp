@@ -88,7 +88,8 @@ class SegmentSums {
         fetch_ahead<block * size>(data);
         vectors[blocks++] = subtrees<8>(whole).value;
       }
-      if (left > lanes) fetch_ahead<block * size>(data);
+      left > lanes ? fetch_ahead<block * size>(data) : fetch_ahead<lanes * size>(data);
+      fetch_ahead<1>(reinterpret_cast<const std::byte*>(offsets + segment));
       const auto limit = hn::Set(d, static_cast<T>(left));
       const auto padded = [&](i64 i) HWY_ATTR {
         return hn::IfThenElse(hn::Lt(hn::Iota(d, i * lanes), limit), whole(i), nothing);
