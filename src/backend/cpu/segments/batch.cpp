@@ -11,6 +11,9 @@
 namespace treefold::cpu::segments {
 namespace {
 
+/// Sorted places lie anywhere, so each would miss the caches unless it were asked for this early.
+constexpr std::int64_t places_ahead = 32;
+
 template <typename Bits>
 inline void copy_elements(std::byte* to, const std::byte* from, CopyAxis axis) {
   constexpr std::int64_t size = sizeof(Bits);
@@ -126,10 +129,17 @@ void Batch::gather(int input, const Tile& tile, const TileView& to) const {
   std::byte* rows = to.data;
 
   if (data_.order != nullptr) {
+    const std::byte* const base = bases_[input];
+    const std::int64_t* const order = data_.order;
+    const std::int64_t last = data_.offsets.back() - 1;
     for (const std::int64_t segment : segments_) {
-      const std::int64_t* places = data_.order + data_.offsets[segment] + tile.positions.first;
+      const std::int64_t first = data_.offsets[segment] + tile.positions.first;
       for (std::int64_t i = 0; i < positions.count; ++i) {
-        copy_elements<Bits>(rows + i * positions.to, bases_[input] + places[i] * positions.from,
+        const std::byte* later =
+            base + order[std::min(first + i + places_ahead, last)] * positions.from;
+        __builtin_prefetch(later);
+        __builtin_prefetch(later + (columns.count - 1) * columns.from);
+        copy_elements<Bits>(rows + i * positions.to, base + order[first + i] * positions.from,
                             columns);
       }
       rows += step;
