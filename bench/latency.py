@@ -1,13 +1,14 @@
 """The host's time for a call: the first of a process, and a small one."""
 
 import functools
+import importlib.util
 import multiprocessing
 import os
 import sys
 import tempfile
 import time
 import timeit
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
 
@@ -31,6 +32,13 @@ FIRST_CALLS = (
 )
 SMALL_CALLS = tuple(
     Case("small", op, "float32", (1024,), None) for op in ("sum", "max", "argmax", "var")
+)
+EAGER_JAX_CALLS = (
+    *(
+        Case("eager", op, "float32", (1024,), None)
+        for op in ("sum", "max", "argmax", "var", "any", "cumsum", "dot")
+    ),
+    *(Case("eager", op, "bfloat16", (32, 32), (1,)) for op in ("sum", "argmax")),
 )
 
 
@@ -97,6 +105,36 @@ def _small_calls(device: str, contenders: Sequence[Contender]) -> Iterator[Row]:
         yield Row.of(case, times)
 
 
+def _eager_jax_calls() -> Iterator[Row]:
+    """Microseconds for an eager call on a JAX array on the CPU.
+
+    JAX computes on another thread after its call returns, so it is also timed until it is done.
+    """
+    import jax
+
+    def waiting(call: Callable[[], Array]) -> Callable[[], Array]:
+        return lambda: call().block_until_ready()
+
+    batch = 20
+    with jax.default_device(jax.devices("cpu")[0]):
+        for case in EAGER_JAX_CALLS:
+            operands = [jax.numpy.ones(case.shape, case.dtype)] * (2 if case.op == "dot" else 1)
+            options = {} if case.axis is None else {"axis": case.axis}
+            calls: dict[str, Callable[[], Array]] = {
+                name: functools.partial(getattr(library, case.op), *operands, **options)
+                for name, library in (("treefold", treefold), ("jax", jax.numpy))
+            }
+            calls["JAX, until done"] = waiting(calls["jax"])
+            row = Row.of(case, {})
+            for _ in range(20):
+                for name, call in calls.items():
+                    call().block_until_ready()
+                    row.keep_best(name, min(timeit.repeat(call, number=batch, repeat=10)) / batch)
+            yield row
+
+
 def measure(device: str, contenders: Sequence[Contender]) -> Iterator[Row]:
     yield from _small_calls(device, contenders)
+    if device == "cpu" and importlib.util.find_spec("jax"):
+        yield from _eager_jax_calls()
     yield from _first_calls(device)

@@ -183,8 +183,14 @@ def threads(rows: Sequence[Row]) -> str:
 
 def latency(rows: Sequence[Row]) -> str:
     tables = []
-    for group, title in (("small", "Host time of a call, µs"), ("first", "First call, µs")):
+    for group, title in (
+        ("small", "Host time of a call, µs"),
+        ("eager", "Eager call on a JAX array, µs"),
+        ("first", "First call, µs"),
+    ):
         selected = [row for row in rows if row.group == group]
+        if not selected:
+            continue
         columns = names(selected)
         lines = ([row.case, *(f"{row.us[name]:.2f}" for name in columns)] for row in selected)
         tables.append(table([title, *(TITLES.get(name, name) for name in columns)], lines))

@@ -96,7 +96,8 @@ Array::Array(nb::handle object, Access access, nb::handle op)
 
   // A capsule says nothing of its library's stream, nor of what kind of array it came from.
   destination_.shares_stream = view_.device.kind == DeviceKind::Cpu;
-  destination_.library = in_python([&] { return library_.attr("results_like")(object); });
+  static const nb::handle results_like = intern("results_like");
+  destination_.library = in_python([&] { return library_.attr(results_like)(object); });
   if (destination_.library.is_none()) destination_.library.reset();
 }
 

@@ -69,8 +69,12 @@ nb::object adopt(nb::handle library, const Tensor& tensor) {
   const nb::capsule owner(new Tensor(tensor),
                           [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   if (!library.is_valid()) return wrap_as_numpy(tensor, owner);
-  const nb::object exported = export_dlpack(tensor, owner);
-  return in_python([&] { return library.attr("adopt")(exported, name_of(tensor.dtype())); });
+  static const nb::handle adopts_numpy = intern("adopts_numpy");
+  static const nb::handle name = intern("adopt");
+  const nb::object exported = nb::cast<bool>(library.attr(adopts_numpy))
+                                  ? wrap_as_numpy(tensor, owner)
+                                  : export_dlpack(tensor, owner);
+  return in_python([&] { return library.attr(name)(exported, name_of(tensor.dtype())); });
 }
 
 }  // namespace

@@ -49,6 +49,34 @@ def test_64_bit_results_are_never_cut(device):
         assert treefold.sum(x).item() == 2**31
 
 
+def test_narrowing_keeps_signs_and_shapes(device):
+    x = jax.device_put(np.array([[-(2**31), 0, 0], [5, -7, 1]], "int32"), device)
+    sums = treefold.sum(x, 1)
+    assert (sums.dtype, sums.tolist(), sums.devices()) == (jnp.int32, [-(2**31), -1], {device})
+    assert treefold.argmax(x[:0], 1).shape == (0,)
+    with pytest.raises(OverflowError, match="int64"):
+        treefold.sum(x)
+    large = jax.device_put(np.array([2**31, 2**31 - 1], "uint32"), device)
+    assert (treefold.sum(large).dtype, treefold.sum(large).item()) == (jnp.uint32, 2**32 - 1)
+
+
+@pytest.mark.parametrize("guard", ["allow", "disallow"])
+def test_a_result_is_an_ordinary_array(guard):
+    x = jax.device_put(np.arange(6, dtype="float32").reshape(2, 3), jax.devices("cpu")[-1])
+    with jax.transfer_guard(guard):
+        ours, indices = treefold.sum(x, 0), treefold.argmax(x, 0)
+    for result, theirs in (ours, x.sum(0)), (indices, x.argmax(0)):
+        assert (jax.typeof(result), result.sharding) == (jax.typeof(theirs), theirs.sharding)
+    assert jax.jit(lambda x: x + 1, donate_argnums=0)(ours).tolist() == [4, 6, 8]
+
+
+def test_a_large_result_outlives_later_calls():
+    x = jax.device_put(np.ones(2**20, "float32"), jax.devices("cpu")[-1])
+    first = treefold.cumsum(x)
+    treefold.softmax(x)
+    assert np.array_equal(first, np.arange(1, 2**20 + 1))
+
+
 def test_a_call_that_needs_values_refuses_tracers_but_a_callback_works():
     x = jnp.ones(3)
     with pytest.raises(TypeError, match="pure_callback"):

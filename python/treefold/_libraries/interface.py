@@ -20,6 +20,8 @@ Allocator: TypeAlias = tuple[Callable[[], Array], Callable[[Array], int]]
 class Results:
     """How to make a library's arrays. A device is a CUDA device's number, or -1 for the host."""
 
+    adopts_numpy = False
+
     def current_stream(self, device: int) -> Stream:
         """Where to queue work now, for a call that is given no array."""
         return 0, None
@@ -29,7 +31,10 @@ class Results:
         return None
 
     def adopt(self, result: Any, dtype: str) -> Array:
-        """An array for `result`, a DLPack object in Treefold's memory."""
+        """An array for `result`, which is in Treefold's memory.
+
+        It is a NumPy array if `adopts_numpy` is set, and otherwise a DLPack object.
+        """
         return result
 
     def are_plain(self, arrays: tuple[Array, ...]) -> bool:
