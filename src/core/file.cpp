@@ -57,6 +57,17 @@ File::~File() {
 
 std::int64_t File::size() const { return status_of(descriptor_).st_size; }
 
+void File::read(std::int64_t offset, std::span<char> to) const {
+  while (!to.empty()) {
+    const ssize_t count = ::pread(descriptor_, to.data(), to.size(), offset);
+    if (count == 0) fail(ErrorKind::Io, "the file shrank while it was read");
+    if (count < 0 && errno != EINTR) fail_with_errno("read it");
+    if (count < 0) continue;
+    to = to.subspan(count);
+    offset += count;
+  }
+}
+
 void File::write(std::string_view bytes) const {
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -29,6 +30,9 @@ class File {
 
   int descriptor() const { return descriptor_; }
   std::int64_t size() const;
+
+  /// Fills `to` from `offset` on. Throws if the file ends first.
+  void read(std::int64_t offset, std::span<char> to) const;
   void write(std::string_view bytes) const;
 
  private:

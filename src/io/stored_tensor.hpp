@@ -22,6 +22,9 @@ struct StoredTensor::Impl {
   Entry entry;
 };
 
+/// `StoredTensor::map`, except that a small tensor is copied, which is faster than mapping it.
+Tensor copy_or_map(const StoredTensor& tensor);
+
 /// Puts the names of the file and the tensor before a cause.
 Problem problem_in(const std::filesystem::path& file, const std::optional<std::string>& tensor,
                    const Error& cause);

@@ -16,6 +16,18 @@ namespace {
 /// so the size is fixed: the last digits would otherwise depend on the caller's windows.
 constexpr std::int64_t decoded_block_bytes = std::int64_t{1} << 18;
 
+template <int bits>
+void decode(const std::uint8_t* codes, std::span<const float> values, std::span<float> decoded) {
+  constexpr int per_byte = 8 / bits;
+  const std::size_t bytes = decoded.size() / per_byte;
+#pragma GCC unroll 8
+  for (std::size_t byte = 0; byte < bytes; ++byte) {
+    for (int i = 0; i < per_byte; ++i) {
+      decoded[byte * per_byte + i] = values[codes[byte] >> (i * bits) & ((1U << bits) - 1)];
+    }
+  }
+}
+
 Statistics small_float_statistics(const TensorView& bytes, const io::ForeignSpec& foreign,
                                   const WindowOptions& windows) {
   const int bits = static_cast<int>(foreign.element_bits);
@@ -26,9 +38,7 @@ Statistics small_float_statistics(const TensorView& bytes, const io::ForeignSpec
   for (windowed::FlatWindows block(bytes, {decoded_block_bytes}); block.next();) {
     const auto* codes = static_cast<const std::uint8_t*>(block.view().data);
     decoded.resize(block.view().size() * 8 / bits);
-    for (std::size_t i = 0; i < decoded.size(); ++i) {
-      decoded[i] = foreign.values[codes[i * bits / 8] >> (i * bits % 8) & ((1U << bits) - 1)];
-    }
+    (bits == 4 ? decode<4> : decode<8>)(codes, foreign.values, decoded);
     const Statistics& figures = blocks.emplace_back(
         statistics(TensorView::contiguous(decoded.data(), DType::Float32, {std::ssize(decoded)})));
     if (figures.first_bad && !first_bad) {
@@ -99,10 +109,10 @@ Difference foreign_difference(const TensorView& a, const TensorView& b,
 
 std::optional<Statistics> statistics(const io::StoredTensor& x, const WindowOptions& windows) {
   const io::Entry& entry = x.impl().entry;
-  const Tensor mapped = x.map();  // This also checks the CRC of an archive's text.
-  if (!entry.foreign) return statistics(mapped, windows);
+  const Tensor elements = io::copy_or_map(x);  // This also checks the CRC of an archive's text.
+  if (!entry.foreign) return statistics(elements, windows);
   if (!entry.foreign->values.empty())
-    return small_float_statistics(mapped, *entry.foreign, windows);
+    return small_float_statistics(elements, *entry.foreign, windows);
   if (!entry.foreign->may_hold_floats) return std::nullopt;
   throw io::problem_in(x.file(), x.name(), *entry.refusal).error;
 }
@@ -114,8 +124,10 @@ Difference difference(const io::StoredTensor& a, const io::StoredTensor& b,
     fail(ErrorKind::InvalidArgument, "difference: cannot compare {} {} with {} {}", a.type_name(),
          to_string(a.shape()), b.type_name(), to_string(b.shape()));
   }
-  if (!a.is_foreign()) return difference(a.map(), b.map(), windows);
-  return foreign_difference(a.map(), b.map(), *a.impl().entry.foreign, windows);
+  const Tensor left = io::copy_or_map(a);
+  const Tensor right = io::copy_or_map(b);
+  if (!a.is_foreign()) return difference(left, right, windows);
+  return foreign_difference(left, right, *a.impl().entry.foreign, windows);
 }
 
 }  // namespace treefold

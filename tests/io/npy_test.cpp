@@ -2,6 +2,7 @@
 #include "io/file_bytes.hpp"
 #include "support/compare.hpp"
 #include "support/tensors.hpp"
+#include "treefold/audit.hpp"
 #include "treefold/io.hpp"
 
 namespace treefold::test {
@@ -84,6 +85,7 @@ TEST_F(Npy, NoticesAFileThatChangedAfterListing) {
   const io::StoredTensor stored = io::find_tensor(path);
   fs::resize_file(path, 10);
   EXPECT_TRUE(fails_with(ErrorKind::Io, "changed size", [&] { stored.map(); }));
+  EXPECT_TRUE(fails_with(ErrorKind::Io, "changed size", [&] { statistics(stored); }));
 }
 
 }  // namespace
