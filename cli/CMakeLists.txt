@@ -30,6 +30,7 @@ add_library(treefold_command_files OBJECT EXCLUDE_FROM_ALL ${command_sources})
 target_link_libraries(treefold_command_files PRIVATE treefold_commands)
 
 add_executable(treefold_cli
+  stats_text.cpp
   support/console.cpp
   support/each_tensor.cpp
   support/files.cpp

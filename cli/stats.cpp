@@ -3,6 +3,7 @@
 #include <array>
 
 #include "command.hpp"
+#include "stats_text.hpp"
 #include "support/console.hpp"
 #include "support/each_tensor.hpp"
 #include "support/input.hpp"
@@ -24,35 +25,6 @@ constexpr std::array<Condition, 3> conditions{{
     {"inf", [](const Statistics& s) { return s.infinities > 0; }},
     {"all-zero", [](const Statistics& s) { return s.elements > 0 && s.zeros == s.elements; }},
 }};
-
-constexpr std::array<const char*, 6> figure_names{"min", "max", "absmax", "mean", "std", "norm"};
-
-std::array<Scalar, figure_names.size()> figures_of(const Statistics::Finite& finite) {
-  return {finite.min, finite.max, finite.absmax, finite.mean, finite.std, finite.norm};
-}
-
-Json with_figure_members(Json object, const Statistics& figures) {
-  object["elements"] = figures.elements;
-  object["nan"] = figures.nans;
-  object["inf"] = figures.infinities;
-  object["zeros"] = figures.zeros;
-  for (std::size_t i = 0; i < figure_names.size(); ++i) {
-    object[figure_names[i]] = figures.finite ? scalar_json(figures_of(*figures.finite)[i]) : Json();
-  }
-  return object;
-}
-
-std::vector<std::string> with_figure_cells(std::vector<std::string> cells,
-                                           const Statistics& figures) {
-  for (const std::int64_t count : {figures.nans, figures.infinities, figures.zeros}) {
-    cells.push_back(std::to_string(count));
-  }
-  for (std::size_t i = 0; i < figure_names.size(); ++i) {
-    cells.push_back(figures.finite ? scalar_text(figures_of(*figures.finite)[i]) : "-");
-  }
-  cells.push_back(figures.first_bad ? to_string(*figures.first_bad) : "");
-  return cells;
-}
 
 class Stats final : public Command {
  public:
@@ -149,27 +121,29 @@ class Stats final : public Command {
     return found;
   }
 
-  Json describe(std::size_t i) const {
+  std::string describe(std::size_t i) const {
     const io::StoredTensor& tensor = tensors_[i];
-    Json record = with_figure_members({{"name", tensor.name()},
-                                       {"file", tensor.file().native()},
-                                       {"dtype", tensor.type_name()},
-                                       {"shape", tensor.shape()}},
-                                      figures_[i]);
-    record["first_bad"] = or_null(figures_[i].first_bad);
-    record["findings"] = findings_of(figures_[i]);
-    return record;
+    const Statistics& figures = figures_[i];
+    const std::vector<std::string_view> findings = findings_of(figures);
+    return fmt::format(
+        R"({{"name": {}, "file": {}, "dtype": {}, "shape": {}, {}, "first_bad": {}, "findings": {}}})",
+        json_string(tensor.name()), json_string(tensor.file().native()),
+        json_string(tensor.type_name()), to_string(tensor.shape()), figure_members(figures),
+        figures.first_bad ? to_string(*figures.first_bad) : "null",
+        findings.empty() ? "[]" : json_text(findings));
   }
 
   void print_report() const {
     open_object(Json::object(), "tensors");
     ListPrinter list;
-    for (std::size_t i = 0; i < tensors_.size(); ++i) list.add(describe(i));
+    for (std::size_t i = 0; i < tensors_.size(); ++i) {
+      list.next();
+      print_text(describe(i));
+    }
     list.close();
-    const Json size{{"tensors", tensors_.size()}, {"bytes", total_bytes(tensors_)}};
-    close_object({{"total", with_figure_members(size, total_of(figures_))},
-                  {"errors", problems_json(problems_)},
-                  {"skipped", skipped_json(skipped_)}});
+    print_text(fmt::format(R"(, "total": {{"tensors": {}, "bytes": {}, {}}})", tensors_.size(),
+                           total_bytes(tensors_), figure_members(total_of(figures_))));
+    close_object({{"errors", problems_json(problems_)}, {"skipped", skipped_json(skipped_)}});
     print_line();
   }
 

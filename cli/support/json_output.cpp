@@ -8,14 +8,18 @@
 #include "support/text.hpp"
 
 namespace treefold::cli {
-namespace {
 
 std::string json_text(const Json& value) {
   // An indent of 0 is the library's way to a space after each colon, at the price of line breaks.
   return printable_json_line(value.dump(0, ' ', false, Json::error_handler_t::replace));
 }
 
-}  // namespace
+std::string json_string(std::string_view text) {
+  if (!is_plain_ascii(text) || text.find('"') != text.npos || text.find('\\') != text.npos) {
+    return json_text(text);
+  }
+  return fmt::format("\"{}\"", text);
+}
 
 void print_json(const Json& value) { print_line(json_text(value)); }
 

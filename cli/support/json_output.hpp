@@ -12,6 +12,11 @@ namespace treefold::cli {
 
 using Json = nlohmann::ordered_json;
 
+std::string json_text(const Json& value);
+
+/// `json_text` of a string, and much faster if that has nothing to escape.
+std::string json_string(std::string_view text);
+
 void print_json(const Json& value);
 
 /// These print a document that is too large to hold, in pieces. `open_object` prints the members of

@@ -55,7 +55,12 @@ std::string shortest(Float value) {
 
 }  // namespace
 
+bool is_plain_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; });
+}
+
 std::string printable(std::string_view text) {
+  if (is_plain_ascii(text)) return std::string(text);
   std::string result;
   while (!text.empty()) {
     const auto [bytes, code, valid] = take_character(text);
@@ -86,6 +91,7 @@ std::string printable_json_line(std::string_view json) {
 }
 
 std::size_t display_width(std::string_view text) {
+  if (is_plain_ascii(text)) return text.size();
   // wcwidth needs a Unicode locale, which the rest of the process must not get.
   static const locale_t unicode = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const locale_t before = ::uselocale(unicode);

@@ -10,6 +10,9 @@
 
 namespace treefold::cli {
 
+/// Whether it is all ASCII, without control characters.
+bool is_plain_ascii(std::string_view text);
+
 /// Text that a terminal shows and does not obey: control characters, marks that reorder text, and
 /// bytes that are not UTF-8 become escapes such as \x1b and \u202e.
 std::string printable(std::string_view text);

@@ -33,6 +33,22 @@ TEST_F(Audit, StatsPrintsAnAlignedTable) {
       "2 tensors, 6 elements, 10 B\n");
 }
 
+TEST_F(Audit, StatsJsonKeepsOddNamesAndEveryDigit) {
+  checkpoint("m", {{"a\"b", vector_of(Float64, {0.1, 1e300, NAN})},
+                   {"c\\d", vector_of(Int64, {-3})},
+                   {"e\té", vector_of(Float64, {0x1.fp1023, 0x1.fp1023})}});
+  const auto tensors = json_of("stats m")["tensors"].items(3);
+  EXPECT_EQ(tensors[0]["name"].string(), "a\"b");
+  EXPECT_EQ(tensors[1]["name"].string(), "c\\d");
+  EXPECT_EQ(tensors[2]["name"].string(), "e\té");
+  EXPECT_EQ(tensors[2]["norm"].string(), "Infinity");
+  const std::string text = output_of("stats m --json");
+  for (const char* part : {R"("min": 0.1, "max": 1e+300,)", R"("first_bad": [2],)",
+                           R"("max": -3, "absmax": 3, "mean": -3.0,)"}) {
+    EXPECT_NE(text.find(part), text.npos) << part << " in " << text;
+  }
+}
+
 TEST_F(Audit, StatsFailsOnlyOnWhatIsAsked) {
   checkpoint("m", {{"empty", vector_of(Float32, {})},
                    {"nan", vector_of(Float32, {NAN})},
