@@ -1,20 +1,27 @@
 """Checks and times `treefold stats` against PyTorch, and measures the command's memory.
 
 python -m bench.checkpoint speed [MODEL.safetensors]
+python -m bench.checkpoint files [PATTERN]
 python -m bench.checkpoint memory GIGABYTES...
 """
 
 import argparse
+import functools
 import json
+import math
+import mmap
 import os
 import statistics
 import subprocess
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 Figures = dict[str, dict[str, float]]
@@ -36,6 +43,26 @@ GPT2 = {
     **dict.fromkeys(["ln_f.weight", "ln_f.bias"], (768,)),
     **{f"h.{i}.{name}": shape for i in range(12) for name, shape in GPT2_BLOCK.items()},
 }
+FILE_BYTES = 1 << 29
+SAFETENSORS_TYPES = {
+    "F64": np.float64,
+    "F32": np.float32,
+    "F16": np.float16,
+    "BF16": ml_dtypes.bfloat16,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E4M3FNUZ": ml_dtypes.float8_e4m3fnuz,
+    "I8": np.int8,
+}
+# The type and the number of the tensors that share a file.
+SAFETENSORS_FILES = (*((name, 4) for name in SAFETENSORS_TYPES), ("F32", 2048), ("F32", 32768))
+FORTRAN_SHAPES = (
+    (8192, 16384),
+    (11585, 11585),
+    (134_000, 1001),
+    (44_000_000, 3),
+    (3, 44_000_000),
+    (511, 511, 511),
+)
 MEMORY_COMMANDS = (
     "stats {0}",
     "diff {0} {0}",
@@ -130,6 +157,80 @@ def speed(programs: Path, scratch: Path, model: Path | None) -> None:
         print(f"PyTorch in {dtype}, already imported: {peer * 1e3:.0f} ms, {peer / seconds:.1f}x")
 
 
+def random_values(dtype: Any, count: int) -> np.ndarray[Any, Any]:
+    return np.resize(np.random.default_rng(0).normal(0, 4, 1 << 16).astype(dtype), count)
+
+
+def write_safetensors(path: Path, type_name: str, tensors: int) -> None:
+    """Tensors of one size. The safetensors package cannot write all these types from NumPy."""
+    size = FILE_BYTES // tensors
+    dtype = np.dtype(SAFETENSORS_TYPES[type_name])
+    described = {"dtype": type_name, "shape": [size // dtype.itemsize]}
+    header = {
+        f"layers.{i}.weight": {**described, "data_offsets": [i * size, (i + 1) * size]}
+        for i in range(tensors)
+    }
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        file.write(random_values(dtype, FILE_BYTES // dtype.itemsize).view(np.uint8).data)
+
+
+def write_fortran(path: Path, shape: tuple[int, ...]) -> None:
+    with path.open("wb") as file:
+        np.save(file, random_values(np.float32, math.prod(shape)).reshape(shape, order="F"))
+
+
+def page_cache_readers(path: Path) -> list[Callable[[], object]]:
+    """Two ways to read a file on all cores, and do next to nothing else: by `read`, and mapped."""
+    threads = len(os.sched_getaffinity(0))
+    share = path.stat().st_size // threads & -mmap.ALLOCATIONGRANULARITY
+
+    def by_reading(thread: int) -> None:
+        buffer = bytearray(1 << 19)
+        with path.open("rb", buffering=0) as file:
+            file.seek(thread * share)
+            for _ in range(0, share, len(buffer)):
+                file.readinto(buffer)
+
+    def by_mapping(thread: int) -> None:
+        np.asarray(np.memmap(path, np.uint8, "r", thread * share, share)).max()
+
+    def on_all_cores(work: Callable[[int], None]) -> None:
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(work, range(threads)))
+
+    return [functools.partial(on_all_cores, work) for work in (by_reading, by_mapping)]
+
+
+def files(programs: Path, scratch: Path, pattern: str) -> None:
+    """Times each kind of file whose title has `pattern`, in turns with plain readings of it."""
+    writers: dict[str, Callable[[Path], None]] = {}
+    for name, count in SAFETENSORS_FILES:
+        writers[f"{count} {name} tensors"] = functools.partial(
+            write_safetensors, type_name=name, tensors=count
+        )
+    for shape in FORTRAN_SHAPES:
+        writers[f"F32 {list(shape)}, Fortran order"] = functools.partial(write_fortran, shape=shape)
+
+    path = scratch / "tensors"
+    command = [str(programs / "treefold"), "stats", str(path), "--json"]
+    stats = functools.partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
+    print("| File | `stats`, GB/s | Page cache, GB/s | Share |\n|---|--:|--:|--:|")
+    for title, write in writers.items():
+        if pattern not in title:
+            continue
+        write(path)
+        works: list[Callable[[], object]] = [stats, *page_cache_readers(path)]
+        rounds = [[timeit.timeit(work, number=1) for work in works] for _ in range(7)]
+        ours, *plain = (
+            path.stat().st_size / min(each) * 1e-9 for each in zip(*rounds, strict=True)
+        )
+        print(f"| {title} | {ours:.1f} | {max(plain):.1f} | {ours / max(plain):.0%} |", flush=True)
+        path.unlink()
+
+
 def memory(programs: Path, scratch: Path, gigabytes: float) -> None:
     """The files are sparse. A hole, once read, is resident like any other page."""
     path = scratch / "x.npy"
@@ -155,11 +256,14 @@ def main() -> None:
     parser.add_argument("--programs", type=Path, default=Path("build/bin"))
     modes = parser.add_subparsers(dest="mode", required=True)
     modes.add_parser("speed").add_argument("model", type=Path, nargs="?")
+    modes.add_parser("files").add_argument("pattern", nargs="?", default="")
     modes.add_parser("memory").add_argument("gigabytes", type=float, nargs="+")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=os.environ.get("TMPDIR", "/var/tmp")) as scratch:
         if arguments.mode == "speed":
             speed(arguments.programs, Path(scratch), arguments.model)
+        elif arguments.mode == "files":
+            files(arguments.programs, Path(scratch), arguments.pattern)
         else:
             for gigabytes in arguments.gigabytes:
                 memory(arguments.programs, Path(scratch), gigabytes)

@@ -79,6 +79,13 @@ int widest_axis(const TensorView& view) {
   return widest;
 }
 
+TensorView dense_like(const TensorView& x, void* data) {
+  const Dims order = axes_in_memory_order(x);
+  Dims back = order;
+  for (int i = 0; i < x.rank(); ++i) back[static_cast<int>(order[i])] = i;
+  return TensorView::contiguous(data, x.dtype, x.permute(order).shape).permute(back);
+}
+
 void gather(const TensorView& from, const TensorView& to, std::int64_t window_bytes) {
   const int axis = widest_axis(from);
   if (axis < 0 || byte_range(from).size() <= window_bytes) {

@@ -19,6 +19,10 @@ Dims axes_in_memory_order(const TensorView& view);
 /// The axis with the longest stride among those of more than one index, or -1 if there is none.
 int widest_axis(const TensorView& view);
 
+/// A dense view of `data` with the type and shape of `x`, whose axes lie in the same order in
+/// memory.
+TensorView dense_like(const TensorView& x, void* data);
+
 /// `copy`, with at most `window_bytes` of `from` resident at a time.
 void gather(const TensorView& from, const TensorView& to, std::int64_t window_bytes);
 

@@ -1,11 +1,15 @@
 #include "treefold/audit.hpp"
 
+#include <fmt/core.h>
+
 #include <cmath>
 #include <numeric>
 
 #include "reference/reference.hpp"
 #include "support/compare.hpp"
+#include "support/processor.hpp"
 #include "support/tensors.hpp"
+#include "treefold/reduce.hpp"
 
 namespace treefold::test {
 namespace {
@@ -58,6 +62,82 @@ TEST(Statistics, MatchTheReferenceInEveryTypeWindowAndLayout) {
       }
     }
   }
+}
+
+TEST(Statistics, MatchTheReferenceOnEveryInstructionSet) {
+  for (const DType type : all_dtypes) {
+    for (const Values values : {Values::Mixed, Values::Sparse, Values::Special}) {
+      // One whole block of the kernel, and a ragged one.
+      const Tensor x = random_tensor({type, {3, 1451}}, 3, values, 1500);
+      const Statistics best = statistics(x);
+      expect_statistics_of(x, best);
+      for (const std::string& name : cpu::instruction_sets()) {
+        const AsProcessor processor(name);
+        EXPECT_EQ(statistics(x), best) << to_string(type) << " on " << name;
+        EXPECT_EQ(statistics(x, {.bytes = 40}), best) << to_string(type) << " on " << name;
+      }
+    }
+  }
+}
+
+TEST(Statistics, FindTheExtremesWhateverTheirSigns) {
+  const auto extremes = [](const std::vector<Number>& values) {
+    const Statistics::Finite found = statistics(vector_of(Float16, values)).finite.value();
+    return fmt::format("{} {}", std::get<double>(found.min), std::get<double>(found.max));
+  };
+  EXPECT_EQ(extremes({2, 1, 3}), "1 3");
+  EXPECT_EQ(extremes({-2, -1, -3}), "-3 -1");
+  EXPECT_EQ(extremes({-2, 1, -3, 0.5}), "-3 1");
+  EXPECT_EQ(extremes({0, -0.0}), "-0 0");
+  EXPECT_EQ(extremes({-1, -0.0, INFINITY}), "-1 -0");
+  EXPECT_EQ(extremes({-INFINITY, 0, NAN, 65504}), "0 65504");
+}
+
+TEST(Statistics, OfALargeTensorHaveTheBitsOfTheMoments) {
+  for (const DType type : all_dtypes) {
+    if (!is_float(type)) continue;
+    const Tensor x = random_tensor({type, {70001}}, 2);
+    const Tensor expected = reduce(Reduction::Std, x, {.dtype = Float64})[0];
+    for (const std::string& name : cpu::instruction_sets()) {
+      const AsProcessor processor(name);
+      EXPECT_EQ(statistics(x).finite.value().std, *expected.data<double>())
+          << to_string(type) << " on " << name;
+    }
+  }
+}
+
+// The shapes and windows lead to one band of rows and to several, to rows of one axis and of two,
+// to windows that are gathered, and to both ways of sharing a window among threads.
+TEST(Statistics, OfALargeTensorIgnoreItsLayout) {
+  const std::vector<Dims> shapes{{521, 1031},   {3, 170001},     {170001, 3},        {1100, 512},
+                                 {9, 101, 601}, {81, 1, 83, 79}, Dims::filled(12, 3)};
+  set_num_threads(3);
+  for (std::uint64_t seed = 0; const Dims& shape : shapes) {
+    Dims fortran = shape;
+    std::iota(std::reverse_iterator(fortran.end()), std::reverse_iterator(fortran.begin()), 0);
+    Dims steps = Dims::filled(shape.size(), 1);
+    steps[0] = -1;
+    steps[shape.size() - 1] = 2;
+    constexpr std::array other_types{BFloat16, Float64, Int16};
+    for (const DType type : {Float32, other_types[seed / 2 % 3]}) {
+      const Values values = ++seed % 3 == 0 ? Values::Special : Values::Mixed;
+      const Tensor x = random_tensor({type, shape}, seed, values, 20000);
+      const Statistics expected = statistics(x);
+      for (const Storage& storage :
+           {Storage{.order = fortran}, Storage{.order = fortran, .steps = steps, .offset = 1},
+            Storage{.byte_swapped = true}}) {
+        const Tensor stored = store(x, storage);
+        for (const std::int64_t bytes : {100'000, 700'000, 32 << 20}) {
+          std::int64_t reported = 0;
+          EXPECT_EQ(statistics(stored, {bytes, [&](std::int64_t more) { reported += more; }}),
+                    expected)
+              << to_string(type) << to_string(shape) << to_string(storage) << " in " << bytes;
+          EXPECT_EQ(reported, x.view().spec().bytes());
+        }
+      }
+    }
+  }
+  set_num_threads(0);
 }
 
 TEST(Statistics, OfALargeTensorAreAccurateWhateverTheWindow) {

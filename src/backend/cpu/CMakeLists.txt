@@ -1,7 +1,8 @@
 set(kernels exact/kernels.cpp
             kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp scan/kernels.cpp
-            matmul/fma_kernels.cpp matmul/group_kernels.cpp segments/sums.cpp attention/row_kernels.cpp)
+            matmul/fma_kernels.cpp matmul/group_kernels.cpp segments/sums.cpp attention/row_kernels.cpp
+            summary/kernels.cpp)
 set(engine
   attention/attention.cpp
   attention/backward.cpp
@@ -40,6 +41,8 @@ set(engine
   segments/folder.cpp
   segments/segments.cpp
   segments/sort.cpp
+  summary/summary.cpp
+  summary/tile_reader.cpp
   tile/chains.cpp
   tile/code.cpp
   tile/compiler.cpp
@@ -65,7 +68,8 @@ set_source_files_properties(${kernels} TARGET_DIRECTORY treefold PROPERTIES
 
 # Unscheduled, each vector's long chain of dependent instructions stalls the next vector's.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_property(SOURCE exact/kernels.cpp kernels/chains.cpp kernels/maps.cpp kernels/trees.cpp TARGET_DIRECTORY treefold
+  set_property(SOURCE exact/kernels.cpp kernels/chains.cpp kernels/maps.cpp kernels/trees.cpp
+               summary/kernels.cpp TARGET_DIRECTORY treefold
                APPEND PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 

@@ -31,8 +31,6 @@ constexpr int largest_tile_kib = 256;
 std::atomic<int> chosen_limit = 0;
 std::atomic<std::size_t> chosen_set = 0;
 
-const InstructionSet& current_set() { return supported_instruction_sets()[chosen_set]; }
-
 DeviceInfo describe(const InstructionSet& isa) {
   const int lanes = isa.vector_bytes / 4;
   return {.name = processor_name(),
@@ -139,6 +137,8 @@ std::vector<std::string> instruction_sets() {
   for (const InstructionSet& isa : supported_instruction_sets()) names.emplace_back(isa.name);
   return names;
 }
+
+const InstructionSet& current_set() { return supported_instruction_sets()[chosen_set]; }
 
 void use_instruction_set(std::string_view name) {
   const std::vector<std::string> names = instruction_sets();

@@ -19,6 +19,11 @@ int thread_limit();
 /// The instruction sets that both this build and this processor have, the best first.
 std::vector<std::string> instruction_sets();
 
+struct InstructionSet;
+
+/// The one in use.
+const InstructionSet& current_set();
+
 /// Makes executables compiled from now on use one of them, so that tests can try each.
 void use_instruction_set(std::string_view name);
 
