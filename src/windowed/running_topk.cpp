@@ -23,7 +23,9 @@ template <typename IndexOf>
 std::int64_t RunningTopK::place_best(const TensorView& rows, std::int64_t start,
                                      const IndexOf& index_of) {
   const std::int64_t count = std::min(options_.k, rows.shape.back());
-  const auto [values, places] = topk(rows, count, options_);
+  ReduceOptions options = options_;
+  options.k = count;
+  const auto [values, places] = topk(rows, count, options);
   auto* const found = places.template data<std::int64_t>();
   const std::int64_t size = places.view().size();
   for (std::int64_t i = 0; i < size; ++i) {
