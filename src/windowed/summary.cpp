@@ -237,6 +237,7 @@ class Summariser {
           reader.read(tile->view, tile + 1 == tiles.end() ? nullptr : &tile[1].view);
       const std::int64_t length = tile->row_length();
       for (std::int64_t row = 0, rows = tile->rows(); row < rows; ++row) {
+        if (row + 1 < rows) tile->stack(row + 1).prefetch();
         kernel_(data + row * length * size_of(box.view.dtype), length, options_, tile->stack(row),
                 tally, reader.prefetcher());
       }

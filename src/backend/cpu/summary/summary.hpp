@@ -65,6 +65,15 @@ class SubtreeStack {
 
   std::int64_t end() const { return end_; }
 
+  /// Fetches what the next `push` will read and write.
+  void prefetch() const {
+    const auto top = reinterpret_cast<std::uintptr_t>(subtrees_.data() + subtrees_.size());
+    for (int line = -4; line < 2; ++line) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie outside any object.
+      __builtin_prefetch(reinterpret_cast<const void*>(top + line * cache_line));
+    }
+  }
+
   /// Takes the subtree of the next `length` positions.
   [[gnu::always_inline]] void push(Subtree subtree, std::int64_t length) {
     std::int64_t first = end_;

@@ -27,18 +27,18 @@ TileReader::TileReader(DType type, std::int64_t most_bytes)
 const std::byte* TileReader::read(const TensorView& tile, const TensorView* next) {
   prefetcher_.flush();
   prefetcher_.clear();
-  const std::byte* const elements = densely(tile);
+  const bool is_dense = tile.is_contiguous() && !tile.byte_swapped;
   if (next != nullptr) {
     std::vector<CopyAxis> axes = axes_to_dense(*next);
     strided_prefetch(static_cast<const std::byte*>(next->data), axes, copier_.size, prefetcher_);
-    prefetcher_.allow(Prefetcher::whole, tile.size());
+    prefetcher_.allow(Prefetcher::whole,
+                      tile.size() * (is_dense ? 1 : 2));  // Copying paces it too.
   }
-  return elements;
+  return is_dense ? static_cast<const std::byte*>(tile.data) : copied(tile);
 }
 
-const std::byte* TileReader::densely(const TensorView& tile) {
+const std::byte* TileReader::copied(const TensorView& tile) {
   const auto* const from = static_cast<const std::byte*>(tile.data);
-  if (tile.is_contiguous() && !tile.byte_swapped) return from;
   if (buffer_.data() == nullptr) buffer_ = Tensor::empty({DType::UInt8, {most_bytes_}});
   auto* const to = static_cast<std::byte*>(buffer_.data());
   std::vector<CopyAxis> axes = axes_to_dense(tile);

@@ -20,7 +20,7 @@ class TileReader {
   Prefetcher& prefetcher() { return prefetcher_; }
 
  private:
-  const std::byte* densely(const TensorView& tile);
+  const std::byte* copied(const TensorView& tile);
 
   Copier copier_;
   std::int64_t most_bytes_;
