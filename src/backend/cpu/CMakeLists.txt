@@ -53,14 +53,23 @@ set(engine
 target_sources(treefold PRIVATE ${kernels} ${engine}
                cpu.cpp index.cpp platform/host.cpp platform/memory.cpp topk.cpp)
 
+set(definitions HWY_BROKEN_EMU128=1 HWY_COMPILE_ALL_ATTAINABLE)
+# Highway's HWY_NEON adds the AES instructions, which some Arm processors lack, and GCC then cannot
+# inline a vector's constructor into std::array's. Release 1.0.3 has no other NEON target, but leaves
+# AES out if it is told that it cannot ask the system for the processor's features.
+if(hwy_VERSION VERSION_GREATER 1.0.3)
+  set(neon HWY_NEON_WITHOUT_AES)
+else()
+  set(neon HWY_NEON)
+  list(APPEND definitions TOOLCHAIN_MISS_SYS_AUXV_H)
+endif()
 # Each target costs build time, so there are few. The fallback is always Highway's one-lane target.
-set(targets "HWY_AVX2|HWY_NEON|HWY_EMU128|HWY_SCALAR")
+set(targets "HWY_AVX2|${neon}|HWY_EMU128|HWY_SCALAR")
 # Threads share work in the same way on every instruction set, so ThreadSanitizer needs no more.
 if(NOT TREEFOLD_SANITIZE STREQUAL thread)
   string(PREPEND targets "HWY_AVX3|")
 endif()
-set(definitions "HWY_DISABLED_TARGETS=(~(${targets}))"
-                HWY_BROKEN_EMU128=1 HWY_COMPILE_ALL_ATTAINABLE)
+list(APPEND definitions "HWY_DISABLED_TARGETS=(~(${targets}))")
 set_source_files_properties(${kernels} TARGET_DIRECTORY treefold PROPERTIES
   COMPILE_DEFINITIONS "${definitions}"
   COMPILE_OPTIONS "$<$<CONFIG:Release,RelWithDebInfo>:-O3>"

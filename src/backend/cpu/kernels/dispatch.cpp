@@ -35,6 +35,8 @@ void add_if_supported(std::vector<InstructionSet>& sets, int target) {
 #if HWY_ONCE
 namespace treefold::cpu {
 
+static_assert(!HWY_ARCH_ARM_A64 || HWY_STATIC_TARGET != HWY_SCALAR, "this build lacks NEON");
+
 std::span<const InstructionSet> supported_instruction_sets() {
   static const std::vector<InstructionSet> sets = [] {
     std::vector<InstructionSet> found;
