@@ -2,6 +2,8 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
+#elif defined(__aarch64__)
+#include <cstdint>
 #else
 #include <cfenv>
 #endif
@@ -28,6 +30,24 @@ class DefaultFloatEnvironment {
   static constexpr unsigned exception_flags = 0x3f;
   static constexpr unsigned default_modes = 0x1f80;
   unsigned saved_;
+#elif defined(__aarch64__)
+  // glibc's `fesetenv` keeps the modes that it does not know, such as a format of float16 that has
+  // no infinities. Zero turns them all off.
+  DefaultFloatEnvironment() {
+    asm volatile("mrs %0, fpcr; mrs %1, fpsr" : "=r"(modes_), "=r"(flags_)::"memory");
+    if (modes_ != 0) asm volatile("msr fpcr, xzr" ::: "memory");
+  }
+  ~DefaultFloatEnvironment() {
+    std::uint64_t modes = 0;
+    std::uint64_t flags = 0;
+    asm volatile("mrs %0, fpcr; mrs %1, fpsr" : "=r"(modes), "=r"(flags)::"memory");
+    if (modes != modes_) asm volatile("msr fpcr, %0" ::"r"(modes_) : "memory");
+    if (flags != flags_) asm volatile("msr fpsr, %0" ::"r"(flags_) : "memory");
+  }
+
+ private:
+  std::uint64_t modes_ = 0;
+  std::uint64_t flags_ = 0;
 #else
   DefaultFloatEnvironment() {
     std::fegetenv(&saved_);

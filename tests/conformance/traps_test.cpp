@@ -14,6 +14,8 @@
 
 #if defined(__x86_64__)
 #include <xmmintrin.h>
+#elif defined(__aarch64__)
+#include <fpu_control.h>
 #endif
 
 namespace treefold::test {
@@ -185,7 +187,8 @@ TEST(TrapsByCall, ImpossibleCallsAreErrors) {
   }
 }
 
-/// Rounds upward and, where the processor can, flushes subnormals to zero.
+/// Rounds upward and, where the processor can, flushes subnormals to zero. On Arm it also chooses
+/// the other format of float16, which has no infinities.
 class HostileModes {
  public:
   HostileModes() {
@@ -193,6 +196,8 @@ class HostileModes {
     std::fesetround(FE_UPWARD);
 #if defined(__x86_64__)
     _mm_setcsr(_mm_getcsr() | 0x8040);
+#elif defined(__aarch64__)
+    _FPU_SETCW(current() | 1U << 24 | 1U << 26);
 #endif
   }
   HostileModes(const HostileModes&) = delete;
@@ -202,6 +207,10 @@ class HostileModes {
   static unsigned current() {
 #if defined(__x86_64__)
     return _mm_getcsr() & ~0x3fU;
+#elif defined(__aarch64__)
+    fpu_control_t modes = 0;
+    _FPU_GETCW(modes);
+    return modes;
 #else
     return std::fegetround();
 #endif
@@ -215,7 +224,9 @@ TEST(TrapsByCall, TheCallersFloatModesNeitherMatterNorChange) {
   const Tensor tiny = from_bits({Float32, {3}}, {0, 1, 0});
   const Tensor few = floats({1, 2, 4});
   const Tensor large = random_tensor({Float32, {3, 400'000}}, 3);
+  const Tensor infinite = vector_of(Float16, std::vector<Number>(64, inf));
   const std::vector<Problem> problems{
+      {"", Mean, infinite, {.dtype = Float32}, {scalar(Float32, inf)}},
       {"", Any, tiny, {}, {scalar(Bool, 1)}},
       {"", Max, tiny, {}, {from_bits({Float32, {}}, {1})}},
       {"", Sum, tiny, {}, {from_bits({Float32, {}}, {1})}},
