@@ -4,9 +4,9 @@ target_include_directories(conformance_harness PRIVATE ${PROJECT_SOURCE_DIR}/src
 target_link_libraries(conformance_harness PUBLIC test_support PRIVATE fmt::fmt Threads::Threads)
 target_compile_options(conformance_harness PRIVATE -O1)
 
-treefold_test(conformance golden_test.cpp huge_test.cpp layouts_test.cpp ops_test.cpp order_test.cpp
-                          random_test.cpp range_test.cpp scans_test.cpp schedules_test.cpp
-                          traps_test.cpp
+treefold_test(conformance golden_functions_test.cpp golden_test.cpp huge_test.cpp layouts_test.cpp
+                          ops_test.cpp order_test.cpp random_test.cpp range_test.cpp scans_test.cpp
+                          schedules_test.cpp traps_test.cpp
               APART Ops.EveryOpAndType)
 target_link_libraries(conformance_test PRIVATE conformance_harness)
 
