@@ -27,7 +27,8 @@ function(treefold_test name)
   # Test code takes far longer to optimise than to run.
   target_compile_options(${name}_test PRIVATE -O0)
   target_precompile_headers(${name}_test REUSE_FROM test_headers)
-  if(test_APART)
+  # Sanitized and emulated runs choose tests with GTEST_FILTER, which --gtest_filter would overrule.
+  if(test_APART AND NOT TREEFOLD_SANITIZE AND NOT CMAKE_CROSSCOMPILING)
     treefold_run_test(${name}/${test_APART} ${name}_test --gtest_filter=${test_APART})
     treefold_run_test(${name} ${name}_test --gtest_filter=-${test_APART})
     set_tests_properties(${name}/${test_APART} ${name} PROPERTIES COST 1000)
