@@ -78,6 +78,9 @@ gfortran           | a Fortran compiler          | has_command "${FC:-gfortran}"
 END
 }
 
+# joined <separator> <word>...
+joined() { (IFS=$1 && echo "${*:2}"); }
+
 # timed <what> <command>...
 timed() {
   local start=$SECONDS

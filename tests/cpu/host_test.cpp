@@ -69,6 +69,14 @@ TEST(InstructionSets, AnUnknownOneIsRefused) {
   EXPECT_TRUE(test::fails_with(ErrorKind::Unavailable, "mmx", [] { use_instruction_set("mmx"); }));
 }
 
+#ifdef __aarch64__
+// The portable kernels give the same bits, so no other test would miss these.
+TEST(InstructionSets, ArmRunsTheNeonKernels) {
+  EXPECT_EQ(instruction_sets(), (std::vector<std::string>{"neon", "portable"}));
+  EXPECT_EQ(backend().info().architecture, "neon");
+}
+#endif
+
 TEST(HostMemory, ReusesALargeBlockOnlyOnceItIsFree) {
   constexpr std::size_t bytes = 23 << 20;
   std::shared_ptr<void> first = host_memory().allocate(bytes, {});
