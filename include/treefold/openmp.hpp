@@ -9,6 +9,6 @@ using OpenMpParallel = void (*)(void (*work)(void*), void* data, unsigned thread
 /// Has later CPU calls run on the caller's OpenMP team, or with null on Treefold's own threads.
 /// It changes no result. Idle OpenMP threads spin for milliseconds, so where Treefold's calls and
 /// parallel regions alternate, two sets of threads would take each other's cores.
-void use_openmp_threads(OpenMpParallel parallel);
+void use_openmp_threads(OpenMpParallel parallel) noexcept;
 
 }  // namespace treefold

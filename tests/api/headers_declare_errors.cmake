@@ -1,6 +1,6 @@
 # Whoever includes a header of functions that throw can catch `treefold::Error` with no other.
 file(GLOB headers ${INCLUDE}/treefold/*.hpp)
-list(FILTER headers EXCLUDE REGEX "/version.hpp$")
+list(FILTER headers EXCLUDE REGEX "/(openmp|version).hpp$")
 if(NOT headers)
   message(FATAL_ERROR "There are no headers in ${INCLUDE}")
 endif()

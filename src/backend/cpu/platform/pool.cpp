@@ -277,4 +277,6 @@ void parallel_for(std::int64_t count, int threads, const std::function<void(Item
 
 }  // namespace treefold::cpu
 
-void treefold::use_openmp_threads(OpenMpParallel parallel) { cpu::openmp_parallel = parallel; }
+void treefold::use_openmp_threads(OpenMpParallel parallel) noexcept {
+  cpu::openmp_parallel = parallel;
+}
