@@ -40,7 +40,7 @@
   TF_FN T tf_scaled_mul_scalings_##T(T a, T b) {                              \
     const T size = tf_abs_##T(a * b);                                         \
     const T scalings = size > greatest ? (T)1 : size <= least ? (T) - 1 : 0;  \
-    return (a == 0) | (b == 0) | (a == 1) | (b == 1) ? (T)0 : scalings;       \
+    return ((a == 0) | (b == 0) | (a == 1) | (b == 1)) ? (T)0 : scalings;     \
   }                                                                           \
   TF_FN T tf_scaled_mul_##T(T a, T b, T scalings) {                           \
     const T factor = scalings > 0 ? inverse : scalings < 0 ? step : (T)1;     \
