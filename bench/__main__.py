@@ -20,9 +20,10 @@ from bench.compiled_peers import Cub, TorchCompile
 from bench.contenders import Contender, Jax, NumPy, Torch, Treefold
 from bench.machines import VALUES, Cuda, Host, Machine
 from bench.measure import Judge, Row, measure, select
+from bench.workloads import workloads
 
 SUITES = {
-    "workloads": "workloads.jsonl, rms_norm.fold and top-k, against the peers",
+    "workloads": "reductions, fused ops and top-k as users call them, against the peers",
     "shapes": "2^24 elements from one row to one column",
     "views": "permuted and sliced views of three and four axes",
     "random": "such views with random lengths, tiny ones too",
@@ -110,7 +111,7 @@ def select_cases(arguments: argparse.Namespace) -> list[cases.Case]:
         case "random":
             every = cases.random_sweep(arguments.shrink, arguments.seed)
         case _:
-            every = cases.workloads(arguments.device, arguments.shrink)
+            every = workloads(arguments.device, arguments.shrink)
     return select(arguments, every, lambda case: f"{case.group}: {case.name}")
 
 

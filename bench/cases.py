@@ -1,8 +1,7 @@
-"""What is timed: the workloads, and the sweeps that look for slow shapes."""
+"""What is timed: a case, and the sweeps that look for slow shapes."""
 
 import functools
 import itertools
-import json
 import math
 import random
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ import numpy as np
 FOLDER = Path(__file__).parent
 PROGRAM = "rms_norm.fold"
 PROGRAM_PATH = FOLDER.parent / "examples" / "programs" / PROGRAM
-TOP_K = 50
+MIN_SHRUNK_LENGTH = 50  # No case of top-k takes more elements.
 CACHE_LINE_BYTES = 64
 
 SWEPT_OPS = ("sum", "argmax", "var")
@@ -39,10 +38,12 @@ class Case:
     dtype: str
     shape: Shape
     axes: Shape | None
-    use: str = ""
     offset: int = 0  # Elements from an aligned address to the first one.
     ranges: tuple[Range, ...] = ()
     order: Shape = ()
+    k: int = 0  # Of top-k.
+    contents: str = ""  # "ones", or "with NaNs", which the op then skips. See `Machine`.
+    is_cached: bool = False  # Whether every call has the same input.
 
     @property
     def name(self) -> str:
@@ -53,7 +54,14 @@ class Case:
             name += f"[{', '.join(map(_range_text, self.ranges))}]"
         if self.order:
             name += f" as {list(self.order)}"
-        return name if self.axes is None else f"{name} over {list(self.axes)}"
+        if self.axes is not None:
+            name += f" over {list(self.axes)}"
+        notes = self.k and f"k={self.k}", self.contents, self.is_cached and "cached"
+        return ", ".join([name, *(note for note in notes if note)])
+
+    @property
+    def skips_nans(self) -> bool:
+        return self.contents == "with NaNs"
 
     @property
     def axis(self) -> int | Shape | None:
@@ -67,7 +75,12 @@ class Case:
     @property
     def operand_shapes(self) -> list[Shape]:
         row = self.shape[-1:]
-        others = {"rms_norm": [row], "layer_norm": [row, row], PROGRAM: [self.shape, row]}
+        others = {
+            "dot": [self.shape],
+            "rms_norm": [row],
+            "layer_norm": [row, row],
+            PROGRAM: [self.shape, row],
+        }
         return [self.shape, *others.get(self.op, [])]
 
     @property
@@ -94,24 +107,13 @@ def _lines_touched(shape: Shape, ranges: tuple[Range, ...], itemsize: int) -> in
     return int(touched.any(axis=1).sum())
 
 
-def _shrunk(shape: Shape, factor: int) -> Shape:
+def shrunk(shape: Shape, factor: int) -> Shape:
     """Halves the longest axis, as long as it stays long enough for top-k."""
     lengths = list(shape)
-    while factor > 1 and max(lengths) >= 2 * TOP_K:
+    while factor > 1 and max(lengths) >= 2 * MIN_SHRUNK_LENGTH:
         lengths[lengths.index(max(lengths))] //= 2
         factor //= 2
     return tuple(lengths)
-
-
-def workloads(device: str, shrink: int) -> Iterator[Case]:
-    """The cases of workloads.jsonl, and then two that the summary keeps apart from them."""
-    for line in (FOLDER / "workloads.jsonl").read_text().splitlines():
-        entry = json.loads(line)
-        shape = _shrunk(entry["cpu_shape" if device == "cpu" else "gpu_shape"], shrink)
-        axes = None if entry["axes"] is None else tuple(entry["axes"])
-        yield Case(entry["group"], entry["op"], entry["dtype"], shape, axes, entry["use"])
-    yield Case("program", PROGRAM, "float32", (8, 4096), (1,), "residual add and norm")
-    yield Case("topk", "topk", "float32", _shrunk((64, 151936), shrink), (1,), "top-k sampling")
 
 
 def _for_swept_ops(layouts: list[Case]) -> Iterator[Case]:
@@ -143,8 +145,8 @@ def shape_sweep(shrink: int) -> Iterator[Case]:
 
 def view_sweep(shrink: int) -> Iterator[Case]:
     """Permuted and sliced views of 2^24 elements with three and four axes, odd ones too."""
-    cube = _shrunk((256, 256, 256), shrink)
-    images = _shrunk((16, 64, 128, 128), shrink)
+    cube = shrunk((256, 256, 256), shrink)
+    images = shrunk((16, 64, 128, 128), shrink)
     odd_cube = tuple(length + step for length, step in zip(cube, (-1, 1, -3), strict=True))
     odd_images = tuple(length + step for length, step in zip(images, (1, -1, 1, -3), strict=True))
     views: list[tuple[Shape, tuple[Range, ...], Shape]] = [
@@ -192,7 +194,7 @@ def random_sweep(shrink: int, seed: int) -> Iterator[Case]:
     draw = random.Random(seed)
     layouts = []
     for _ in range(120):
-        shape = _shrunk(tuple(_random_shape(draw)), shrink)
+        shape = shrunk(tuple(_random_shape(draw)), shrink)
         rank = len(shape)
         order = list(range(rank))
         if draw.random() < 0.8:

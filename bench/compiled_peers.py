@@ -109,7 +109,8 @@ class Cub(Contender):
     def function(self, case: Case) -> Function | None:
         torch, rank = self._torch, len(case.shape)
         kept = 0 if case.axes is None else rank - len(case.axes)
-        if case.ranges or case.order or case.axes not in (None, tuple(range(kept, rank))):
+        is_plain = not (case.ranges or case.order or case.skips_nans)
+        if not is_plain or case.axes not in (None, tuple(range(kept, rank))):
             return None
         rows, length = math.prod(case.shape[:kept]), math.prod(case.shape[kept:])
         call = _CubCall(case.op.encode(), case.dtype.encode(), rows, length)

@@ -1,15 +1,16 @@
 """Each case as a user of Treefold, PyTorch, NumPy or JAX would write it."""
 
-import functools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import treefold
-from bench.cases import PROGRAM, PROGRAM_PATH, TOP_K, Case
+from bench.cases import PROGRAM, PROGRAM_PATH, Case
 from bench.machines import Array, Function, Machine
 
 RMS_EPS = 1e-6
@@ -54,13 +55,11 @@ class Treefold(Contender):
                     {"x": x, "residual": residual, "weight": weight}, **self._options
                 ).values()
             )
-        count = {"k": TOP_K} if case.op == "topk" else {}
-        return functools.partial(
-            getattr(treefold, case.op), axis=case.axis, **count, **self._options
-        )
+        own = {"k": case.k} if case.k else {"skip_nan": True} if case.skips_nans else {}
+        return partial(getattr(treefold, case.op), axis=case.axis, **own, **self._options)
 
     def schedule(self, case: Case, x: Array) -> str:
-        if len(case.operand_shapes) > 1 or case.op == "topk":
+        if len(case.operand_shapes) > 1 or case.k or case.skips_nans:
             return ""
         return treefold.explain(case.op, x, case.axis, **self._options).schedule
 
@@ -95,16 +94,32 @@ class Torch(Contender):
 
         def argmax(x: Array) -> Array:
             if not isinstance(axis, tuple):
-                return torch.argmax(x, axis)
+                return torch.argmax(x.view(torch.uint8) if x.dtype == torch.bool else x, axis)
             last = tuple(range(-len(axis), 0))
             return x.movedim(axis, last).flatten(last[0]).argmax(-1)
 
+        def nanvar(x: Array) -> Array:
+            return (x - x.nanmean(axis, keepdim=True)).square().nanmean(axis)
+
+        def without_nans(x: Array) -> Array:
+            return x.nan_to_num(-math.inf)
+
+        if case.skips_nans:
+            skipping: dict[str, Function] = {
+                "sum": lambda x: x.nansum(axis),
+                "mean": lambda x: x.nanmean(axis),
+                "var": nanvar,
+                "max": lambda x: without_nans(x).amax(axis),
+                "argmax": lambda x: without_nans(x).argmax(axis),
+            }
+            return skipping[case.op]
         special: dict[str, Function] = {
             "argmax": argmax,
+            "dot": torch.dot if len(case.shape) == 1 else partial(torch.linalg.vecdot, dim=axis),
             "max": lambda x: torch.amax(x, () if axis is None else axis),
             "var": lambda x: torch.var(x, axis, correction=0),
             "norm": lambda x: torch.linalg.vector_norm(x, dim=axis),
-            "topk": lambda x: torch.topk(x, TOP_K, axis),
+            "topk": lambda x: torch.topk(x, case.k, axis),
             "rms_norm": lambda x, weight: layers.rms_norm(x, row, weight, RMS_EPS),
             "layer_norm": lambda x, weight, bias: layers.layer_norm(
                 x, row, weight, bias, LAYER_EPS
@@ -156,13 +171,16 @@ def _formula(xp: Any, case: Case) -> Function:
         return xp.argmax(moved.reshape(*moved.shape[: -len(axis)], -1), -1)
 
     def topk(x: Array) -> tuple[Array, Array]:
-        best = xp.argpartition(x, -TOP_K, -1)[..., -TOP_K:]
+        best = xp.argpartition(x, -case.k, -1)[..., -case.k :]
         order = xp.argsort(-xp.take_along_axis(x, best, -1), -1)
         indices = xp.take_along_axis(best, order, -1)
         return xp.take_along_axis(x, indices, -1), indices
 
+    if case.skips_nans:
+        return partial(getattr(xp, f"nan{case.op}"), axis=axis)
     special: dict[str, Function] = {
         "argmax": argmax,
+        "dot": partial(xp.vecdot, axis=axis),
         "norm": lambda x: xp.linalg.norm(x, axis=axis),
         "logsumexp": logsumexp,
         "softmax": softmax,
@@ -172,7 +190,7 @@ def _formula(xp: Any, case: Case) -> Function:
         "topk": topk,
         PROGRAM: program,
     }
-    return special.get(case.op) or functools.partial(getattr(xp, case.op), axis=axis)
+    return special.get(case.op) or partial(getattr(xp, case.op), axis=axis)
 
 
 class NumPy(Contender):
@@ -223,9 +241,9 @@ class Jax(Contender):
     def _traced(self, case: Case) -> Function:
         jax = self._jax
         if case.op == "topk":
-            return lambda x: tuple(jax.lax.top_k(x, TOP_K))
+            return lambda x: tuple(jax.lax.top_k(x, case.k))
         if case.op in ("logsumexp", "softmax", "log_softmax"):
-            function: Function = functools.partial(getattr(jax.nn, case.op), axis=case.axis)
+            function: Function = partial(getattr(jax.nn, case.op), axis=case.axis)
         elif case.op in ("rms_norm", "layer_norm"):
             function = _formula(jax.numpy, case)
         else:

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import treefold
-from bench.cases import TOP_K, Case
+from bench.cases import Case
 from bench.contenders import Contender
 from bench.machines import Array
 from bench.measure import Row
@@ -28,7 +28,7 @@ FIRST_CALLS = (
     Case("first", "softmax", "float32", (32, 131072), (1,)),
     Case("first", "var", "bfloat16", (4097, 1025), (0,)),
     Case("first", "softmax", "bfloat16", (256, 50257), (1,)),
-    Case("first", "topk", "float32", (64, 151936), (1,)),
+    Case("first", "topk", "float32", (64, 151936), (1,), k=50),
 )
 SMALL_CALLS = tuple(
     Case("small", op, "float32", (1024,), None) for op in ("sum", "max", "argmax", "var")
@@ -58,7 +58,7 @@ def _wait_for(device: str) -> None:
 def _first_call_seconds(case: Case, device: str, cache: str, turn: Any) -> float:
     os.environ["TREEFOLD_CACHE_DIR"] = cache
     x = _ones(case, device)
-    k = (TOP_K,) if case.op == "topk" else ()
+    k = (case.k,) if case.k else ()
     function = functools.partial(getattr(treefold, case.op), x, *k, case.axis)
     _wait_for(device)
     everyone_ready, alone = turn

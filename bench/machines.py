@@ -22,6 +22,7 @@ Operands = Sequence[Array]
 MIN_ROTATION_BYTES = 400_000_000
 MAX_INPUTS = 64
 ALIGNMENT = 256
+NAN_SPACING = 97
 
 # What to make of standard normal values `x`, in a type whose greatest value is `top`.
 VALUES: dict[str, Callable[[Array, float], Array]] = {
@@ -43,10 +44,22 @@ def _spacings(case: Case) -> list[int]:
     return [-(-(math.prod(shape) + case.offset) // unit) * unit for shape in case.operand_shapes]
 
 
+def _pool_of(case: Case) -> tuple[str, str]:
+    return case.dtype, case.contents
+
+
+def _inner_range(case: Case) -> tuple[int, int]:
+    """The bounds, as `range` takes them, of an integer type without its two ends."""
+    limits = np.iinfo(case.numpy_dtype)
+    return limits.min + 1, limits.max
+
+
 class Machine(ABC):
     """Cuts the inputs of every case from one pool of random values for each type.
 
-    Floats are one of `VALUES`, integers uniform, and bools false, so `any` cannot stop early.
+    Floats are one of `VALUES`. Bools are false, and integers uniform but for the least and the
+    greatest of their type, so that nothing can stop early. A case may instead ask for ones, or for
+    a NaN in one element of every `NAN_SPACING`.
     """
 
     device: str
@@ -54,18 +67,22 @@ class Machine(ABC):
     def __init__(self, cases: Sequence[Case], values: str) -> None:
         self._cases = cases
         self._values = VALUES[values]
-        self._pools: dict[str, Array] = {}
+        self._pools: dict[tuple[str, str], Array] = {}
         info = next(each for each in treefold.devices() if each.device.startswith(self.device))
         self._rotation_bytes = max(MIN_ROTATION_BYTES, 3 * info.cache_bytes)
 
     def _input_count(self, case: Case) -> int:
-        return input_count(case.bytes_read, self._rotation_bytes)
+        return 1 if case.is_cached else input_count(case.bytes_read, self._rotation_bytes)
 
     def inputs(self, case: Case, count: int | None = None) -> list[Operands]:
-        if case.dtype not in self._pools:
-            alike = (each for each in self._cases if each.dtype == case.dtype)
+        if _pool_of(case) not in self._pools:
+            alike = (each for each in self._cases if _pool_of(each) == _pool_of(case))
             size = max(sum(_spacings(each)) * self._input_count(each) for each in alike)
-            self._pools[case.dtype] = self._random(case, size)
+            pool = self._pools[_pool_of(case)] = self._random(case, size)
+            if case.skips_nans:
+                pool[::NAN_SPACING] = math.nan
+            elif case.contents == "ones":
+                pool[:] = 1
         starts = itertools.accumulate(itertools.cycle(_spacings(case)), initial=case.offset)
         return [
             [self._view(case, shape, next(starts)) for shape in case.operand_shapes]
@@ -73,7 +90,7 @@ class Machine(ABC):
         ]
 
     def _view(self, case: Case, shape: tuple[int, ...], start: int) -> Array:
-        dense = self._pools[case.dtype][start : start + math.prod(shape)].reshape(shape)
+        dense = self._pools[_pool_of(case)][start : start + math.prod(shape)].reshape(shape)
         sliced = dense[slices(case.ranges)]
         return self._permute(sliced, case.order) if case.order else sliced
 
@@ -114,7 +131,7 @@ class Host(Machine):
             if dtype.kind == "b":
                 piece[:] = False
             elif dtype.kind in "iu":
-                piece[:] = np.frombuffer(random.bytes(piece.nbytes), dtype)
+                piece[:] = random.integers(*_inner_range(case), piece.size, dtype)
             else:
                 piece[:] = random.standard_normal(piece.size, np.float32)
                 piece[:] = self._from_normal(case, piece)
@@ -162,7 +179,7 @@ class Cuda(Machine):
         if pool.is_floating_point():
             pool = self._from_normal(case, pool.normal_())
         elif case.dtype != "bool":
-            pool.view(self._torch.uint8).random_()
+            pool.random_(*_inner_range(case))
         self._torch.cuda.synchronize()
         return pool
 

@@ -81,7 +81,8 @@ class Judge:
         return expected[:1] if case.op == "topk" else expected
 
     def fault(self, case: Case, expected: tuple[Array, ...], result: Any) -> str | None:
-        tolerance = 0.0 if case.op in ("argmax", "max", "topk") else TOLERANCES.get(case.dtype, 0.0)
+        is_exact = case.op in ("argmax", "argmin", "max", "topk")
+        tolerance = 0.0 if is_exact else TOLERANCES.get(case.dtype, 0.0)
         for index, part in enumerate(expected):
             want, got = map(self._library.as_float64, (part, _parts(result)[index]))
             if tuple(got.shape) != tuple(want.shape):

@@ -21,7 +21,6 @@ TITLES = {
     "cudnn": "cuDNN",
     "unmasked": "Treefold, causal=True",
 }
-OUTSIDE_THE_FILE = ("program", "topk")
 WORST_POINTS = 25
 
 
@@ -88,10 +87,9 @@ def _lead(row: Row, ours: str) -> str:
 def _summary(rows: Sequence[Row], ours: str) -> str:
     peers = [name for name in names(rows) if name not in (UNTUNED, TUNED)]
     rows = [row for row in rows if speedups(row, ours)]
-    selections = {"workloads.jsonl": [row for row in rows if row.group not in OUTSIDE_THE_FILE]}
+    selections = {"all cases": list(rows)}
     for row in rows:
         selections.setdefault(row.group, []).append(row)
-    selections["fused and program"] = [row for row in rows if row.group in ("fused", "program")]
 
     lines = []
     for title, selected in selections.items():
