@@ -1,6 +1,7 @@
 """Importing, threads and forks."""
 
 import multiprocessing
+import os
 import subprocess
 import sys
 import threading
@@ -27,6 +28,17 @@ def test_pytorch_can_be_imported_afterwards():
     """It needs a C++ run time at least as new as the one that Treefold brings in."""
     need("torch")
     subprocess.run([sys.executable, "-c", "import treefold, torch"], check=True)
+
+
+def test_the_environment_can_choose_the_instruction_set():
+    def run_with(name):
+        script = "import treefold; print(treefold.explain('sum', [1.0, 2.0]).source)"
+        environment = os.environ | {"TREEFOLD_INSTRUCTION_SET": name}
+        command = [sys.executable, "-c", script]
+        return subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+
+    assert run_with("portable").stdout.startswith("# portable,")
+    assert 'lacks the instruction set "mmx"' in run_with("mmx").stderr
 
 
 def test_everything_public_is_documented():

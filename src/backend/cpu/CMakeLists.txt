@@ -2,7 +2,8 @@ set(kernels exact/kernels.cpp
             kernels/chains.cpp kernels/copies.cpp kernels/dispatch.cpp kernels/extrema.cpp kernels/maps.cpp
             kernels/shuffles.cpp kernels/states.cpp kernels/trees.cpp scan/kernels.cpp
             matmul/fma_kernels.cpp matmul/group_kernels.cpp segments/sums.cpp attention/row_kernels.cpp
-            summary/kernels.cpp)
+            summary/kernels.cpp
+            topk/kernels.cpp)
 set(engine
   attention/attention.cpp
   attention/backward.cpp
@@ -49,9 +50,13 @@ set(engine
   tile/executable.cpp
   tile/folds.cpp
   tile/interpreter.cpp
+  topk/by_filter.cpp
+  topk/by_lanes.cpp
+  topk/operands.cpp
+  topk/topk.cpp
 )
 target_sources(treefold PRIVATE ${kernels} ${engine}
-               cpu.cpp index.cpp platform/host.cpp platform/memory.cpp topk.cpp)
+               cpu.cpp index.cpp platform/host.cpp platform/memory.cpp)
 
 set(definitions HWY_BROKEN_EMU128=1 HWY_COMPILE_ALL_ATTAINABLE)
 # Highway's HWY_NEON adds the AES instructions, which some Arm processors lack, and GCC then cannot

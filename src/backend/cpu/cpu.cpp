@@ -15,7 +15,7 @@
 #include "backend/cpu/schedule/split_reduce.hpp"
 #include "backend/cpu/segments/segments.hpp"
 #include "backend/cpu/tile/executable.hpp"
-#include "backend/cpu/topk.hpp"
+#include "backend/cpu/topk/topk.hpp"
 #include "core/environment.hpp"
 #include "core/fail.hpp"
 #include "core/hash.hpp"
@@ -83,6 +83,8 @@ class CpuBackend final : public backend::Backend {
  public:
   CpuBackend() {
     for (const InstructionSet& isa : supported_instruction_sets()) infos_.push_back(describe(isa));
+    const std::string wanted = environment_variable("TREEFOLD_INSTRUCTION_SET");
+    if (!wanted.empty()) use_instruction_set(wanted);
   }
 
   const DeviceInfo& info() const override { return infos_[chosen_set]; }

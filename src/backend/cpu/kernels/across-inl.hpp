@@ -21,7 +21,7 @@ class Across {
 
   static void fold(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
     const auto [lines, width] = args.extent;
-    const TileView& in = args.in[0];
+    const At in = At::start_of(args);
     if (lines <= unrolled_lines / 2) return fold_fewest_lines(out, in, args.extent, prefetcher);
     if constexpr (L::has_twins) {
       // Twins are put in order at the end, which takes enough lines to repay, and pad further.
@@ -36,34 +36,34 @@ class Across {
  private:
   using T = typename L::T;
   using N = typename L::N;
+  using At = typename L::At;
   static constexpr i64 lanes = N::lanes;
   static constexpr i64 size = L::size;
 
   template <typename C, i64 count>
-  static HWY_INLINE C columns(const std::byte* data, i64 stride) {
+  static HWY_INLINE C columns(At at) {
     if constexpr (count > 1) {
       constexpr i64 left = floor_pow2(count - 1);
-      return C::combine(columns<C, left>(data, stride),
-                        columns<C, count - left>(data + left * stride, stride), left,
+      return C::combine(columns<C, left>(at), columns<C, count - left>(at.down(left)), left,
                         N::share_of(left, count - left));
     } else if constexpr (std::is_same_v<C, N>) {
-      return L::load_one(data);
+      return L::load_one(at);
     } else {
-      return L::load_twins(data);
+      return L::load_twins(at);
     }
   }
 
   /// The same for fewer than `unrolled_lines`.
   template <typename C>
-  static HWY_INLINE C few_columns(const std::byte* data, i64 stride, i64 count) {
+  static HWY_INLINE C few_columns(At at, i64 count) {
     switch (count) {
-      case 1: return columns<C, 1>(data, stride);
-      case 2: return columns<C, 2>(data, stride);
-      case 3: return columns<C, 3>(data, stride);
-      case 4: return columns<C, 4>(data, stride);
-      case 5: return columns<C, 5>(data, stride);
-      case 6: return columns<C, 6>(data, stride);
-      default: return columns<C, 7>(data, stride);
+      case 1: return columns<C, 1>(at);
+      case 2: return columns<C, 2>(at);
+      case 3: return columns<C, 3>(at);
+      case 4: return columns<C, 4>(at);
+      case 5: return columns<C, 5>(at);
+      case 6: return columns<C, 6>(at);
+      default: return columns<C, 7>(at);
     }
   }
 
@@ -71,29 +71,28 @@ class Across {
 
   /// Writes `fold` of each `C` of columns.
   template <typename C, typename Fold>
-  static HWY_INLINE void for_each_vector(States out, const std::byte* data, Extent extent,
-                                         Prefetcher& prefetcher, Fold fold) {
+  static HWY_INLINE void for_each_vector(States out, At in, Extent extent, Prefetcher& prefetcher,
+                                         Fold fold) {
     const auto [lines, width] = extent;
     const i64 step = std::max<i64>(16 / lines, 2) * C::lanes;
     for (i64 row = 0; row < width;) {
       const i64 end = std::min(width, row + step);
       prefetcher.pace(lines * (end - row));
       TREEFOLD_KEEP_LOOP
-      for (; row < end; row += C::lanes) fold(data + row * size).write(out, row);
+      for (; row < end; row += C::lanes) fold(in.right(row * size)).write(out, row);
     }
   }
 
   /// At most one group of `unrolled_lines`, and then the rest.
   template <typename C>
-  static HWY_INLINE void fold_few_lines(States out, TileView in, Extent extent,
-                                        Prefetcher& prefetcher) {
+  static HWY_INLINE void fold_few_lines(States out, At in, Extent extent, Prefetcher& prefetcher) {
     const i64 rest = extent.lines % unrolled_lines;
     const i64 whole = extent.lines - rest;
     const T share = N::share_of(unrolled_lines, rest);
-    for_each_vector<C>(out, in.data, extent, prefetcher, [=](const std::byte* data) HWY_ATTR {
-      const C later = rest > 0 ? few_columns<C>(data + whole * in.line, in.line, rest) : C{};
+    for_each_vector<C>(out, in, extent, prefetcher, [=](At at) HWY_ATTR {
+      const C later = rest > 0 ? few_columns<C>(at.down(whole), rest) : C{};
       if (whole == 0) return later;
-      const C group = columns<C, unrolled_lines>(data, in.line);
+      const C group = columns<C, unrolled_lines>(at);
       return rest > 0 ? C::combine(group, later, unrolled_lines, share) : group;
     });
   }
@@ -102,8 +101,7 @@ class Across {
   /// before while the two are equally long. What is left in the end joins from the shortest to the
   /// longest.
   template <typename C>
-  static HWY_NOINLINE void fold_lines(States out, TileView in, Extent extent,
-                                      Prefetcher& prefetcher) {
+  static HWY_NOINLINE void fold_lines(States out, At in, Extent extent, Prefetcher& prefetcher) {
     const auto [lines, width] = extent;
     const i64 groups = lines / unrolled_lines;
     const i64 rest = lines % unrolled_lines;
@@ -118,14 +116,14 @@ class Across {
     }
     std::array<C, levels> stack;
     for (i64 row = 0; row < width; row += C::lanes) {
-      const std::byte* data = in.data + row * size;
+      At at = in.right(row * size);
       const i64 used = std::min(C::lanes, width - row);
       std::size_t depth = 0;
       C nodes;
       for (i64 group = 0;;) {
         prefetcher.pace((group == 0 ? unrolled_lines + rest : unrolled_lines) * used);
-        nodes = columns<C, unrolled_lines>(data, in.line);
-        data += unrolled_lines * in.line;
+        nodes = columns<C, unrolled_lines>(at);
+        at = at.down(unrolled_lines);
         T length = unrolled_lines;
         for (i64 carry = group; carry % 2 == 1; carry /= 2, length *= 2) {
           nodes = C::combine(stack[--depth], nodes, length);
@@ -134,8 +132,7 @@ class Across {
         stack[depth++] = nodes;
       }
       if (rest > 0) {
-        nodes =
-            C::combine(nodes, few_columns<C>(data, in.line, rest), counts[depth], shares[depth]);
+        nodes = C::combine(nodes, few_columns<C>(at, rest), counts[depth], shares[depth]);
       }
       while (depth-- > 0) nodes = C::combine(stack[depth], nodes, counts[depth], shares[depth]);
       nodes.write(out, row);
@@ -145,14 +142,13 @@ class Across {
   /// The fewest lines have loops of their own, since a branch for each vector would cost as much as
   /// their arithmetic.
   template <i64 count = 1>
-  static HWY_INLINE void fold_fewest_lines(States out, TileView in, Extent extent,
+  static HWY_INLINE void fold_fewest_lines(States out, At in, Extent extent,
                                            Prefetcher& prefetcher) {
     if constexpr (count < unrolled_lines / 2) {
       if (extent.lines > count) return fold_fewest_lines<count + 1>(out, in, extent, prefetcher);
     }
-    for_each_vector<N>(out, in.data, extent, prefetcher, [=](const std::byte* data) HWY_ATTR {
-      return columns<N, count>(data, in.line);
-    });
+    for_each_vector<N>(out, in, extent, prefetcher,
+                       [=](At at) HWY_ATTR { return columns<N, count>(at); });
   }
 };
 

@@ -46,6 +46,9 @@ constexpr i64 step_of(Form form) {
                               : lanes * (form == Form::Float16 || form == Form::BFloat16 ? 2 : 4);
 }
 
+/// An exponential needs registers of its own.
+constexpr i64 most_with_exp = 8;
+
 /// `count` vectors of the running value. Many at once hide the cost of choosing each link's code.
 template <i64 count>
 class Registers {
@@ -61,7 +64,9 @@ class Registers {
         case Action::Sub: apply<Action::Sub>(link.form, line); break;
         case Action::Mul: apply<Action::Mul>(link.form, line); break;
         case Action::Div: apply<Action::Div>(link.form, line); break;
-        case Action::Exp: exponentiate(); break;
+        case Action::Exp:
+          if constexpr (count <= most_with_exp) exponentiate();
+          break;
         case Action::Store:
           return streaming ? write<true>(link.form, line) : write<false>(link.form, line);
       }
@@ -165,6 +170,7 @@ HWY_INLINE i64 run_vectors(std::span<const Link> links, Cursor* cursors, bool st
 HWY_FLATTEN void run_chain(std::span<const Link> links, const TileView* views, Extent extent,
                            Prefetcher& prefetcher) {
   const bool streaming = views[links.back().slot].streams;
+  [[maybe_unused]] const bool has_exp = std::ranges::count(links, Action::Exp, &Link::action) > 0;
   std::array<Cursor, Link::most> cursors;
   for (std::size_t i = 0; i < links.size(); ++i) cursors[i].step = step_of(links[i].form);
   for (i64 line = 0; line < extent.lines; ++line) {
@@ -172,7 +178,11 @@ HWY_FLATTEN void run_chain(std::span<const Link> links, const TileView* views, E
       cursors[i].data = views[links[i].slot].data + line * views[links[i].slot].line;
     }
     i64 left = round_up(extent.width, 2 * lanes) / lanes;
-    left = run_vectors<8>(links, cursors.data(), streaming, left, prefetcher);
+    if constexpr (HWY_TARGET == HWY_AVX3) {
+      if (!has_exp)
+        left = run_vectors<2 * most_with_exp>(links, cursors.data(), streaming, left, prefetcher);
+    }
+    left = run_vectors<most_with_exp>(links, cursors.data(), streaming, left, prefetcher);
     left = run_vectors<4>(links, cursors.data(), streaming, left, prefetcher);
     run_vectors<2>(links, cursors.data(), streaming, left, prefetcher);
   }

@@ -26,8 +26,8 @@ void add_if_supported(std::vector<InstructionSet>& sets, int target) {
                                                                : "neon";
   sets.push_back({target, name, static_cast<int>(4 * lanes_of<Tag<f32>>), find_map, find_convert,
                   find_swap_bytes, run_chain, find_copy, find_shuffle, write_sequence, find_fold,
-                  find_tree, find_integer_sum, find_extremum, find_bounds, find_zero_count,
-                  find_any, find_filter});
+                  find_tree, find_integer_sum, find_extremum, find_bounds, find_count,
+                  find_search});
 }
 
 }  // namespace treefold::cpu::HWY_NAMESPACE
@@ -51,8 +51,11 @@ std::span<const InstructionSet> supported_instruction_sets() {
 
 Ranking ranking_for(DType type, bool largest) {
   const auto sign = static_cast<std::int64_t>(std::uint64_t{1} << (8 * size_of(type) - 1));
-  if (!is_float(type)) return {.flip = (is_signed_integer(type) ? 0 : sign) ^ (largest ? 0 : -1)};
-
+  if (!is_float(type)) {
+    Ranking ranking{.flip = (is_signed_integer(type) ? 0 : sign) ^ (largest ? 0 : -1)};
+    if (type == DType::Bool) ranking.ceiling = 1;
+    return ranking;
+  }
   return {.flip = largest ? 0 : sign,
           .greatest = static_cast<std::int64_t>(numerics::greatest_magnitude_bits(type))};
 }

@@ -1,13 +1,9 @@
-// Extrema of every type, compared as packed integers of the element's own size.
-//
-// A `Ranking` turns an element's bits into a signed integer *key*, such that the wanted element has
-// the greatest. So one kernel serves minima, maxima and magnitudes, and narrow floats are never
-// widened.
+// Extrema of every type, compared as the keys of keys-inl.hpp.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/extrema.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/kernels/target-inl.hpp"
+#include "backend/cpu/kernels/keys-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
@@ -18,35 +14,20 @@ template <typename I, bool floats>
 class Extrema {
  public:
   static FoldKernel kernel(bool with_index, bool along) {
-    const FoldRanges ranges = along ? FoldRanges::Any : FoldRanges::Following;
-    if (!with_index) {
-      return {along ? best_along : best_across, merge<false>, ranges, 1 << 20, 256 / size};
+    FoldKernel found{best_across, merge<false>, FoldRanges::Following, 1 << 20};
+    if (with_index) found = {locate_across, merge<true>, FoldRanges::Following, max_count};
+    if (along) {
+      found = with_index
+                  ? FoldKernel{locate_along, merge<true>, FoldRanges::Any, max_count * group,
+                               112 / size}
+                  : FoldKernel{best_along, merge<false>, FoldRanges::Any, 1 << 20, 256 / size};
     }
-    if (along) return {locate_along, merge<true>, ranges, max_count * group, 112 / size};
-    return {locate_across, merge<true>, ranges, max_count};
+    if constexpr (!floats) found.is_settled = is_settled;
+    return found;
   }
 
   static FoldKernel bounds() {
     return {bounds_along, merge_bounds, FoldRanges::Any, 1 << 20, 512 / size};
-  }
-
-  static i64 filter(const std::byte* data, i64 count, const Ranking& ranking, i64 threshold,
-                    i32* offsets, i64* keys) {
-    if (threshold > highest) return 0;
-    const Keys<true> key(ranking);
-    const V least = splat(std::max<i64>(threshold, lowest));
-    i64 found = 0;
-    for (i64 start = 0; start < count; start += lanes) {
-      const V candidates = key(load(D(), data, start));
-      if (HWY_LIKELY(hn::AllTrue(D(), hn::Lt(candidates, least)))) continue;
-      const auto values = to_array(candidates);
-      for (i64 i = 0; i < std::min(lanes, count - start); ++i) {
-        offsets[found] = static_cast<i32>(start + i);
-        keys[found] = values[i];
-        found += values[i] >= threshold ? 1 : 0;
-      }
-    }
-    return found;
   }
 
  private:
@@ -79,37 +60,23 @@ class Extrema {
   }
 
   template <bool zeros_tie>
-  class Keys {
-   public:
-    HWY_INLINE explicit Keys(const Ranking& ranking)
-        : keep_(splat(ranking.keep)),
-          flip_(splat(ranking.flip)),
-          greatest_(splat(ranking.greatest)),
-          nan_(splat(ranking.nan_wins ? highest : lowest)) {}
+  using Keys = RankingKeys<I, floats, zeros_tie>;
 
-    HWY_INLINE V operator()(V bits) const {
-      if constexpr (!floats) return hn::Xor(bits, flip_);
-      const V magnitude = hn::And(bits, splat(highest));
-      const V oriented = hn::Xor(zeros_tie ? bits : hn::And(bits, keep_), flip_);
-      const V negative = zeros_tie ? hn::Sub(splat(0), magnitude) : hn::Not(magnitude);
-      const V key = hn::IfThenElse(hn::Lt(oriented, splat(0)), negative, magnitude);
-      return hn::IfThenElse(hn::Gt(magnitude, greatest_), nan_, key);
-    }
+  /// Whether any lane holds an integer that no other can outrank.
+  static HWY_INLINE bool has_top(V keys, V top) {
+    return !floats && !hn::AllFalse(D(), hn::Eq(keys, top));
+  }
 
-    /// The inverse, which needs zeros that do not tie.
-    HWY_INLINE V bits(V key) const {
-      if constexpr (floats) {
-        key = hn::Xor(key, hn::IfThenElseZero(hn::Lt(key, splat(0)), splat(highest)));
+  static bool is_settled(const States& states, i64 rows, const Ranking& ranking) {
+    const Keys<true> key(ranking);
+    for (i64 row = 0; row < rows; row += lanes) {
+      const auto is_open = hn::Lt(key(load(D(), states[0], row)), key.top());
+      if (!hn::AllFalse(D(), hn::And(is_open, hn::FirstN(D(), std::min(lanes, rows - row))))) {
+        return false;
       }
-      return hn::Xor(key, flip_);
     }
-
-   private:
-    V keep_;
-    V flip_;
-    V greatest_;
-    V nan_;
-  };
+    return true;
+  }
 
   /// The greatest key in each lane of at most one group of elements.
   template <typename Key>
@@ -126,7 +93,7 @@ class Extrema {
     return best;
   }
 
-  /// A shortcut for whole groups of floats that computes no keys. Each lane's best by any ranking
+  /// A shortcut for whole groups of floats that computes no keys. Where NaNs win, each lane's best
   /// is one of three extremes of its raw bits: the signed maximum, the unsigned maximum and the
   /// unsigned minimum. Those take in the greatest magnitude of each sign, and the value that is
   /// nearest to the other sign.
@@ -152,7 +119,7 @@ class Extrema {
   static HWY_INLINE void bests_along(const std::array<Keys<false>, count>& keys, const States& out,
                                      const FoldArgs& args, Prefetcher& prefetcher) {
     const auto [lines, width] = args.extent;
-    const i64 whole = floats ? width / group * group : 0;
+    const i64 whole = floats && args.ranking.nan_wins ? width / group * group : 0;
     for (i64 line = 0; line < lines; ++line) {
       const std::byte* data = args.in[0].data + line * args.in[0].line;
       std::array<V, 3> some{};
@@ -164,6 +131,7 @@ class Extrema {
         for (i64 start = whole; start < width; start += group) {
           if (field == 0) prefetcher.pace(std::min(group, width - start));
           best = hn::Max(best, greatest_keys(key, data + start * size, width - start));
+          if (has_top(best, key.top())) break;
         }
         put(out[field], line, hn::GetLane(key.bits(splat(greatest_lane(D(), best)))));
       }
@@ -205,6 +173,7 @@ class Extrema {
         const V keys = greatest_keys(key, data + start * size, width - start);
         where = hn::IfThenElse(hn::Gt(keys, best), splat(-(start / group)), where);
         best = hn::Max(best, keys);
+        if (has_top(best, key.top())) break;
       }
       const V winner = splat(greatest_lane(D(), best));
       i64 index =
@@ -356,27 +325,17 @@ class Extrema {
   }
 };
 
-template <typename Visit>
-auto with_extrema(DType type, Visit visit) {
-  return with_size(size_of(type), [&]<typename U>(U) {
-    using I = std::make_signed_t<U>;
-    return is_float(type) ? visit(Extrema<I, true>()) : visit(Extrema<I, false>());
-  });
-}
-
 }  // namespace
 
 FoldKernel find_extremum(DType source, bool with_index, bool along) {
-  return with_extrema(source, [&]<typename E>(E) { return E::kernel(with_index, along); });
+  return with_key_type(source, [&]<typename I, bool floats>() {
+    return Extrema<I, floats>::kernel(with_index, along);
+  });
 }
 
 FoldKernel find_bounds(DType source) {
   return with_size(size_of(source),
                    []<typename U>(U) { return Extrema<std::make_signed_t<U>, true>::bounds(); });
-}
-
-FilterKernel find_filter(DType source) {
-  return with_extrema(source, []<typename E>(E) -> FilterKernel { return E::filter; });
 }
 
 }  // namespace treefold::cpu::HWY_NAMESPACE

@@ -94,13 +94,22 @@ using ShuffleKernel = void (*)(std::byte* to, const std::byte* from, const Shuff
 
 /// Turns the bits of an element into a signed integer, its *key*, such that the greater key wins.
 struct Ranking {
-  std::int64_t keep = -1;     ///< Clears the sign, to rank by magnitude.
-  std::int64_t flip = 0;      ///< Reverses the order, or makes an unsigned one signed.
-  std::int64_t greatest = 0;  ///< Of a float that is not NaN; 0 for integers.
-  bool nan_wins = true;       ///< Whether a NaN ranks above every number, or below.
+  std::int64_t keep = -1;      ///< Clears the sign, to rank by magnitude.
+  std::int64_t flip = 0;       ///< Reverses the order, or makes an unsigned one signed.
+  std::int64_t greatest = 0;   ///< Of a float that is not NaN; 0 for integers.
+  bool nan_wins = true;        ///< Whether a NaN ranks above every number, or below.
+  std::uint8_t ceiling = 255;  ///< Of integers of one byte: any greater byte counts as this.
 };
 
 Ranking ranking_for(DType type, bool largest);
+
+/// A question about an element: whether its `keep` bits, as an unsigned integer, exceed `limit`.
+/// That tells zeros from other elements, and numbers from NaNs.
+struct Test {
+  std::int64_t keep = -1;
+  std::int64_t limit = 0;
+  bool is_negated = false;
+};
 
 /// The fields of one state per row, each an array.
 using States = std::array<std::byte*, numerics::max_fields>;
@@ -111,6 +120,7 @@ struct FoldArgs {
   Extent extent;
   std::int64_t position;  ///< Of its first element. Packets start at multiples of `packet`.
   Ranking ranking;
+  Test test;
   bool resumes = false;  ///< Whether the states already hold the positions before it.
 };
 
@@ -136,9 +146,10 @@ struct SkewedLines {
 
 /// The ranges of positions that a kernel can fold in one call.
 enum class FoldRanges : std::uint8_t {
-  Subtrees,   ///< Those whose length is a power of two, and a row's last if it is short enough.
-  Any,        ///< Any range: the combiner is associative.
-  Following,  ///< Any range, which it can add to the states of the range before.
+  FullSubtrees,  ///< Those whose length is a power of two.
+  Subtrees,      ///< Those, and the last of a row whatever its length.
+  Any,           ///< Any range: the combiner is associative.
+  Following,     ///< Any range, which it can add to the states of the range before.
 };
 
 struct FoldKernel {
@@ -149,23 +160,28 @@ struct FoldKernel {
   std::int64_t max_length;  ///< In positions; a power of two.
   /// Finishing a range along a line takes about as long as transposing this many elements.
   std::int64_t overhead = 0;
-  std::int64_t max_ragged = 0;  ///< The longest last subtree that need not be a power of two.
   /// Trees only. `out` is written when a subtree is complete. `carries` lasts from call to call,
   /// and has two states for each level of each of `width + packet` columns.
   void (*fold_skewed)(const States& out, const States& carries, const SkewedLines& in,
                       Prefetcher& prefetcher) = nullptr;
+  /// Whether so many rows are all *settled*: no later element could change their states. A kernel
+  /// that has this also stops reading a line once that is settled.
+  bool (*is_settled)(const States& states, std::int64_t rows, const Ranking& ranking) = nullptr;
+
+  bool is_tree() const {
+    return ranges == FoldRanges::FullSubtrees || ranges == FoldRanges::Subtrees;
+  }
 };
 
-/// What the leaves of a tree are, for a source of `x`. The states of `Moments` hold no count, since
-/// nothing is skipped.
-/// `Product` is `Combiner::ScaledMul`.
-enum class Tree : std::uint8_t { Sum, SumOfSquares, Product, Moments };
-
-/// Writes the offsets and keys of the elements whose key is at least `threshold`; returns how many.
-/// Both zeros have one key.
-using FilterKernel = std::int64_t (*)(const std::byte* data, std::int64_t count,
-                                      const Ranking& ranking, std::int64_t threshold,
-                                      std::int32_t* offsets, std::int64_t* keys);
+/// What a tree of floats computes from its source.
+enum class Tree : std::uint8_t {
+  Sum,
+  SumOfSquares,
+  SumOfNumbers,   ///< It skips NaNs.
+  SumOfProducts,  ///< Of two sources.
+  Product,        ///< `Combiner::ScaledMul`.
+  Moments,        ///< Its states hold no count, since nothing is skipped.
+};
 
 /// It lists the kernels of folds. Other kinds of task find theirs as kernels/targets.hpp says.
 struct InstructionSet {
@@ -196,12 +212,10 @@ struct InstructionSet {
   FoldKernel (*extremum)(DType source, bool with_index, bool along);
   /// Along lines: the greatest and the least float. It takes the ranking of the greatest.
   FoldKernel (*bounds)(DType source);
-  /// How many elements of `size` bytes have none of the ranking's `keep` bits, or, if
-  /// it flips, any of them.
-  FoldKernel (*zero_count)(int size, bool along);
-  /// Whether an element of `size` bytes has any of the ranking's `keep` bits.
-  FoldKernel (*any)(int size, bool along);
-  FilterKernel (*filter)(DType source);
+  /// How many elements of `size` bytes pass the test.
+  FoldKernel (*count)(int size, bool along);
+  /// Whether any of them does, or else `all`.
+  FoldKernel (*search)(int size, bool all, bool along);
 };
 
 /// Those that both this build and this processor have, the best first.

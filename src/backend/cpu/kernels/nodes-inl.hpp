@@ -51,32 +51,48 @@ struct Nodes {
     return combine(evens(first, second), odds(first, second), count);
   }
 
-  /// On AVX2, moving lanes between the halves of a vector takes an instruction of its own. These
-  /// two fold `lanes` vectors with only one such move: `pair_up_in_halves` pairs up the lower
-  /// halves of its arguments, and their upper halves, and `join_halves` ends by combining each
-  /// lower with its upper.
-  static constexpr bool folds_in_halves = HWY_TARGET == HWY_AVX2;
+  /// On x86 a vector is made of *blocks* of 16 bytes, and shuffles within those are the cheapest.
+  /// So `lanes` vectors are best folded by `pair_up_in_blocks`, which treats each block as a vector
+  /// of its own, until a lane holds a whole block's subtree, and then by `pair_up_blocks`, which
+  /// treats each block as a lane.
+  static constexpr bool has_blocks = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+  static constexpr i64 block_lanes = 16 / sizeof(T);
 
-#if HWY_TARGET == HWY_AVX2
-  static HWY_INLINE Nodes pair_up_in_halves(Nodes first, Nodes second, T count) {
-    const auto pick = [](V a, V b, bool odd) HWY_ATTR {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  static HWY_INLINE Nodes pair_up_in_blocks(Nodes first, Nodes second, T count) {
+    return pair_up_by(first, second, count, [](V a, V b, bool odd) HWY_ATTR {
       if constexpr (sizeof(T) == 8) {
         return odd ? hn::InterleaveUpper(D(), a, b) : hn::InterleaveLower(D(), a, b);
       } else {
+#if HWY_TARGET == HWY_AVX2
         return V{odd ? _mm256_shuffle_ps(a.raw, b.raw, 0xdd)
                      : _mm256_shuffle_ps(a.raw, b.raw, 0x88)};
+#else
+        return V{odd ? _mm512_shuffle_ps(a.raw, b.raw, 0xdd)
+                     : _mm512_shuffle_ps(a.raw, b.raw, 0x88)};
+#endif
       }
-    };
-    return combine({pick(first.value, second.value, false), pick(first.extra, second.extra, false)},
-                   {pick(first.value, second.value, true), pick(first.extra, second.extra, true)},
-                   count);
+    });
   }
 
-  static HWY_INLINE Nodes join_halves(Nodes first, Nodes second, T count) {
-    return combine({hn::ConcatLowerLower(D(), second.value, first.value),
-                    hn::ConcatLowerLower(D(), second.extra, first.extra)},
-                   {hn::ConcatUpperUpper(D(), second.value, first.value),
-                    hn::ConcatUpperUpper(D(), second.extra, first.extra)},
+  static HWY_INLINE Nodes pair_up_blocks(Nodes first, Nodes second, T count) {
+    return pair_up_by(first, second, count, [](V a, V b, bool odd) HWY_ATTR {
+#if HWY_TARGET == HWY_AVX2
+      return odd ? hn::ConcatUpperUpper(D(), b, a) : hn::ConcatLowerLower(D(), b, a);
+#else
+      const __m512 x = hn::BitCast(Tag<f32>(), a).raw;
+      const __m512 y = hn::BitCast(Tag<f32>(), b).raw;
+      return hn::BitCast(D(), hn::Vec<Tag<f32>>{odd ? _mm512_shuffle_f32x4(x, y, 0xdd)
+                                                    : _mm512_shuffle_f32x4(x, y, 0x88)});
+#endif
+    });
+  }
+
+  /// `pick` takes the even parts of two vectors, or the odd ones.
+  template <typename Pick>
+  static HWY_INLINE Nodes pair_up_by(Nodes first, Nodes second, T count, Pick pick) {
+    return combine({pick(first.value, second.value, false), pick(first.extra, second.extra, false)},
+                   {pick(first.value, second.value, true), pick(first.extra, second.extra, true)},
                    count);
   }
 #endif

@@ -76,7 +76,7 @@ class Skewed {
                              std::array<N, unrolled_levels>& last) {
     if constexpr (level == 0) {
       fetch_near(*lines + row * size, 2 * cache_line);
-      return L::load_one(*lines + row * size);
+      return L::load_one({{*lines + row * size}, {}});
     } else {
       const N first = skewed<level - 1>(lines, row, phases, last);
       const N second = skewed<level - 1>(lines + (1 << (level - 1)), row, phases, last);

@@ -1,9 +1,10 @@
-// Integer sums and counts, and the folds whose leaves are whole states: masked ones, and merges.
+// Integer sums, counts and searches, and the folds whose leaves are whole states: masked ones, and
+// merges.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/states.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backend/cpu/kernels/target-inl.hpp"
+#include "backend/cpu/kernels/tested-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
@@ -92,8 +93,8 @@ template <typename C>
 class Levels {
  public:
   static FoldKernel kernel(bool along) {
-    if (along) return {fold_along, merge, FoldRanges::Subtrees, max_width, 512};
-    return {fold_across, merge, FoldRanges::Subtrees, 2};
+    if (along) return {fold_along, merge, FoldRanges::FullSubtrees, max_width, 512};
+    return {fold_across, merge, FoldRanges::FullSubtrees, 2};
   }
 
   static void merge(const States& left, const States& right, const SubtreePair& pair) {
@@ -217,111 +218,6 @@ class IntegerSums {
   }
 };
 
-// ---- Counts of zeros ----
-
-template <typename T>
-void count_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
-  const Tag<T> d;
-  constexpr i64 lanes = lanes_of<Tag<T>>;
-  constexpr i64 step = 16 * lanes;
-  const auto keep = hn::Set(d, static_cast<T>(args.ranking.keep));
-  const auto [lines, width] = args.extent;
-  for (i64 line = 0; line < lines; ++line) {
-    const std::byte* data = args.in[0].data + line * args.in[0].line;
-    const auto is_zero = [&](i64 i) HWY_ATTR {
-      return hn::Eq(hn::And(load(d, data, i), keep), hn::Zero(d));
-    };
-    std::size_t found = 0;
-    i64 done = 0;
-    for (; done + step <= width; done += step) {
-      prefetcher.pace(step);
-      for (i64 i = 0; i < step; i += lanes) found += hn::CountTrue(d, is_zero(done + i));
-    }
-    prefetcher.pace(width - done);
-    for (; done < width; done += lanes) {
-      found +=
-          hn::CountTrue(d, hn::And(is_zero(done), hn::FirstN(d, std::min(lanes, width - done))));
-    }
-    const auto zeros = static_cast<i64>(found);
-    put(out[0], line, args.ranking.flip != 0 ? width - zeros : zeros);
-  }
-}
-
-/// A range has too few lines to overflow a counter of the element's own size.
-template <typename T>
-void count_across(const States& states, const FoldArgs& args, Prefetcher& prefetcher) {
-  const auto [lines, width] = args.extent;
-  const TileView in = args.in[0];
-  std::byte* const out = states[0];
-  const auto keep = static_cast<T>(args.ranking.keep);
-  const bool flips = args.ranking.flip != 0;
-  const Tag<T> d;
-  constexpr i64 lanes = lanes_of<Tag<T>>;
-  for (i64 row = 0; row < width; row += lanes) {
-    prefetcher.pace(lines * std::min(lanes, width - row));
-    auto counts = hn::Zero(d);
-    for (i64 line = 0; line < lines; ++line) {
-      const auto bits = hn::And(load(d, in.data + line * in.line, row), hn::Set(d, keep));
-      counts = hn::Sub(counts, hn::VecFromMask(d, hn::Eq(bits, hn::Zero(d))));
-    }
-    std::array<T, lanes> zeros;
-    hn::StoreU(counts, d, zeros.data());
-    TREEFOLD_KEEP_LOOP
-    for (i64 i = 0; i < lanes; ++i) put<u64>(out, row + i, flips ? lines - zeros[i] : zeros[i]);
-  }
-}
-
-// ---- Whether any element is not zero. These stop reading as soon as they know. ----
-
-template <typename T>
-void any_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
-  const Tag<T> d;
-  constexpr i64 lanes = lanes_of<Tag<T>>;
-  constexpr i64 step = 16 * lanes;
-  const auto keep = static_cast<T>(args.ranking.keep);
-  const auto is_zero = [&](auto bits) HWY_ATTR {
-    return hn::Eq(hn::And(bits, hn::Set(d, keep)), hn::Zero(d));
-  };
-  const auto [lines, width] = args.extent;
-  for (i64 line = 0; line < lines; ++line) {
-    const std::byte* data = args.in[0].data + line * args.in[0].line;
-    bool found = (get<T>(data) & keep) != 0;
-    i64 done = 0;
-    for (; !found && done + step <= width; done += step) {
-      prefetcher.pace(step);
-      auto bits = hn::Zero(d);
-      TREEFOLD_UNROLL
-      for (i64 i = 0; i < step; i += lanes) bits = hn::Or(bits, load(d, data, done + i));
-      found = !hn::AllTrue(d, is_zero(bits));
-    }
-    for (; !found && done < width; done += lanes) {
-      const auto in_line = hn::FirstN(d, std::min(lanes, width - done));
-      found = !hn::AllTrue(d, is_zero(hn::IfThenElseZero(in_line, load(d, data, done))));
-    }
-    put(out[0], line, found);
-  }
-}
-
-template <typename T>
-void any_across(const States& states, const FoldArgs& args, Prefetcher& /*prefetcher*/) {
-  const auto [lines, width] = args.extent;
-  const TileView in = args.in[0];
-  std::byte* const out = states[0];
-  const auto keep = static_cast<T>(args.ranking.keep);
-  for (i64 start = 0; start < width; start += packet) {
-    std::array<T, packet> bits{};
-    const auto take = [&](i64 line) HWY_ATTR {
-      for (i64 i = 0; i < packet; ++i)
-        bits[i] |= get<T>(in.data + line * in.line, start + i) & keep;
-    };
-    take(0);
-    if (std::count(bits.begin(), bits.end(), T{0}) > 0) {
-      for (i64 line = 1; line < lines; ++line) take(line);
-    }
-    for (i64 i = 0; i < packet; ++i) put(out, start + i, bits[i] != 0);
-  }
-}
-
 template <typename T, auto least, auto greatest>
 FoldKernel find_indexed(Combiner combiner, bool along) {
   return combiner == Combiner::ArgMin ? Levels<Indexed<T, least>>::kernel(along)
@@ -367,19 +263,28 @@ FoldKernel find_fold(Combiner combiner, DType type, bool along) {
   }
 }
 
-FoldKernel find_zero_count(int size, bool along) {
+FoldKernel find_count(int size, bool along) {
   return with_size(size, [&]<typename T>(T) -> FoldKernel {
     constexpr auto merge = Levels<Single<u64, tf_add_u64>>::merge;
-    if (along) return {count_along<T>, merge, FoldRanges::Any, 1 << 20, 64};
-    return {count_across<T>, merge, FoldRanges::Any, 128};
+    if (along) return {Tested<T>::count_along, merge, FoldRanges::Any, 1 << 20, 64};
+    return {Tested<T>::count_across, merge, FoldRanges::Any, 128};
   });
 }
 
-FoldKernel find_any(int size, bool along) {
-  return with_size(size, [&]<typename T>(T) -> FoldKernel {
-    return {along ? any_along<T> : any_across<T>, Levels<Single<bool, tf_max_pred>>::merge,
-            FoldRanges::Any, 1 << 20};
-  });
+FoldKernel find_search(int size, bool all, bool along) {
+  const auto kernel = [&]<bool of_all>() {
+    return with_size(size, [&]<typename T>(T) -> FoldKernel {
+      return {.fold = along ? Tested<T>::template search_along<of_all>
+                            : Tested<T>::template search_across<of_all>,
+              .merge = of_all ? Levels<Single<bool, tf_min_pred>>::merge
+                              : Levels<Single<bool, tf_max_pred>>::merge,
+              .ranges = FoldRanges::Any,
+              .max_length = 1 << 20,
+              .overhead = 128 / bytes_of<T>,
+              .is_settled = has_found_each<of_all>};
+    });
+  };
+  return all ? kernel.operator()<true>() : kernel.operator()<false>();
 }
 
 FoldKernel find_integer_sum(DType source, bool along) {

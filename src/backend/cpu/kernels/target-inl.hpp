@@ -51,9 +51,8 @@ FoldKernel find_tree(Tree tree, DType source, DType type, bool along);
 FoldKernel find_integer_sum(DType source, bool along);
 FoldKernel find_extremum(DType source, bool with_index, bool along);
 FoldKernel find_bounds(DType source);
-FoldKernel find_zero_count(int size, bool along);
-FoldKernel find_any(int size, bool along);
-FilterKernel find_filter(DType source);
+FoldKernel find_count(int size, bool along);
+FoldKernel find_search(int size, bool all, bool along);
 
 [[noreturn]] inline void no_such_kernel() {
   throw std::logic_error("the graph has an op on a type that it cannot take");

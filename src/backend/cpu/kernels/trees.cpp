@@ -16,17 +16,13 @@ template <Tree tree, DType source, typename T = f32>
 FoldKernel kernel(bool along) {
   using L = Leaves<tree, source, T>;
   using N = typename L::N;
-  if (!along) {
-    return {Across<L>::fold,      N::merge, FoldRanges::Subtrees,
-            Across<L>::max_lines, 0,        Across<L>::max_lines};
+  if (!along) return {Across<L>::fold, N::merge, FoldRanges::Subtrees, Across<L>::max_lines};
+  FoldKernel found{Along<L>::fold, N::merge, FoldRanges::Subtrees, Along<L>::max_width,
+                   (N::has_extra ? 160 : 80) / L::size};
+  if constexpr (tree != Tree::SumOfNumbers && tree != Tree::SumOfProducts) {
+    found.fold_skewed = Skewed<L>::fold;
   }
-  return {.fold = Along<L>::fold,
-          .merge = N::merge,
-          .ranges = FoldRanges::Subtrees,
-          .max_length = 1 << 20,
-          .overhead = (N::has_extra ? 160 : 80) / L::size,
-          .max_ragged = Along<L>::unrolled * N::lanes,
-          .fold_skewed = Skewed<L>::fold};
+  return found;
 }
 
 template <Tree tree>
@@ -36,7 +32,7 @@ FoldKernel find_source(DType source, DType type, bool along) {
                                   : kernel<tree, DType::Float32>(along);
   }
   // Each kernel takes seconds to compile, and for these a separate conversion costs little.
-  if constexpr (tree == Tree::Product || HWY_TARGET == HWY_SCALAR) {
+  if constexpr (tree == Tree::Product || tree == Tree::SumOfNumbers || HWY_TARGET == HWY_SCALAR) {
     return {};
   } else {
     switch (source) {
@@ -54,6 +50,8 @@ FoldKernel find_tree(Tree tree, DType source, DType type, bool along) {
   switch (tree) {
     case Tree::Sum: return find_source<Tree::Sum>(source, type, along);
     case Tree::SumOfSquares: return find_source<Tree::SumOfSquares>(source, type, along);
+    case Tree::SumOfNumbers: return find_source<Tree::SumOfNumbers>(source, type, along);
+    case Tree::SumOfProducts: return find_source<Tree::SumOfProducts>(source, type, along);
     case Tree::Product: return find_source<Tree::Product>(source, type, along);
     case Tree::Moments: return find_source<Tree::Moments>(source, type, along);
   }

@@ -1,6 +1,6 @@
 // The numbers behind the CPU heuristics, with one struct for each file that reads them.
 //
-// They change speed and never bits. They were measured on Intel's Xeons and AMD's Zen 4.
+// They change speed and never bits. They were measured on Intel's Xeons and AMD's Zen 4 and 5.
 // docs/internals/cpu.md defines the terms. A *run* is elements that are evenly spaced in memory
 // along one axis, and a name without a unit counts elements.
 #pragma once
@@ -25,7 +25,7 @@ struct StreamPolicy {
   std::int64_t lone_run_bytes = 512 * kib;  ///< A run this long is a stream by itself.
   std::int64_t adjacent_bytes = 64 * kib;   ///< So are rows that lie end to end for this long.
   /// Shorter rows make no stream, since memory would idle while each is finished.
-  int min_row_bytes = 512;
+  int min_row_bytes = 256;
   int min_packed_row_bytes = 32;
 };
 inline constexpr StreamPolicy stream_policy{};
@@ -152,10 +152,10 @@ struct TilingPolicy {
   /// With fewer blocks for each thread, rows of one pass are split.
   int min_blocks_per_thread = 4;
 
-  /// Smaller tasks are not prefetched. A map is bound by its stores while it fits the second-level
-  /// cache, and prefetches slow those.
+  /// Smaller tasks are not prefetched. While a task fits the second-level cache, prefetches also
+  /// slow the stores that bind a map, and everything on AMD's processors.
   std::int64_t min_prefetched_bytes = 192 * kib;
-  std::int64_t min_prefetched_map_bytes = 1 * mib;
+  std::int64_t second_level_bytes = 1 * mib;
   std::int64_t cached_block_bytes = 512 * kib;  ///< It stays in cache while the next is fetched.
 
   /// Panels go through the second-level cache, which costs more than reading runs this long does.
@@ -305,8 +305,8 @@ struct TileCodePolicy {
 
   int prefetched_divisor = 16;   ///< An operand under this part of the main one is not prefetched.
   int states_per_thread = 2048;  ///< When pieces are merged.
-  /// What a line has beyond a power of two is folded apart if it is at most this part of the line.
-  int excess_divisor = 16;
+  /// So many positions of a row that may be settled are tried before threads share it.
+  std::int64_t trial_positions = 2048;
   std::int64_t max_cleared_rows = 2 * packet;  ///< Up to here, unused lanes are much of a block.
 };
 inline constexpr TileCodePolicy code_policy{};

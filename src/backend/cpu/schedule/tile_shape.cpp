@@ -230,14 +230,14 @@ class Shaper {
 
   /// Whether one fold reads each tile where it lies, from its first byte to its last.
   bool is_one_stream() const {
-    if (!traits_.folds_main_alone || graph_.folds().size() > 1 || !main_.has_dense_lines(true)) {
+    if (!traits_.folds_inputs || traits_.full_reads > 1 || !main_.has_dense_lines(true))
       return false;
-    }
     const std::int64_t run = main_.reduced().last().length * main_.size();
     if (main_.reduced().axes().size() > 1) return run >= stream_policy.lone_run_bytes;
+    if (traits_.rows == 1) return true;
     const bool are_adjacent =
         run_of_rows_.stride == run && run_of_rows_.length * run >= stream_policy.adjacent_bytes;
-    if (!are_adjacent || traits_.folds_rows_in_parts) return run >= stream_policy.lone_run_bytes;
+    if (!are_adjacent) return run >= stream_policy.lone_run_bytes;
     return run >=
            (has_packed_rows() ? stream_policy.min_packed_row_bytes : stream_policy.min_row_bytes);
   }

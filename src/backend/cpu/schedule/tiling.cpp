@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/platform/host.hpp"
 #include "backend/cpu/schedule/policy.hpp"
 #include "backend/cpu/schedule/split_points.hpp"
 #include "core/fail.hpp"
@@ -90,8 +91,8 @@ class Planner {
     const std::int64_t threads =
         std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.parts());
     tiling_.threads = static_cast<int>(threads);
-    const std::int64_t small = layout_.kind == LayoutClass::Elementwise
-                                   ? tiling_policy.min_prefetched_map_bytes
+    const std::int64_t small = layout_.kind == LayoutClass::Elementwise || prefers_one_stream()
+                                   ? tiling_policy.second_level_bytes
                                    : tiling_policy.min_prefetched_bytes;
     tiling_.prefetches = traits_.bytes > small && !tiling_.input_transpose && !tiling_.is_streamed;
     tiling_.stays_in_cache =

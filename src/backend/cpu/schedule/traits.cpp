@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 #include <utility>
 
 #include "backend/cpu/cpu.hpp"
@@ -44,7 +43,8 @@ TaskTraits::TaskTraits(const graph::FoldTask& task, const backend::TuningConfig&
     const bool per_element = is_fold || node.scope == graph::Scope::Element;
     const std::int64_t count = rows * (per_element ? length : 1);
     // Whole states have only general kernels, which take several cycles for each.
-    const bool merges = is_fold && choose_fold(task, value, isa, true).sources.size() > 1;
+    const bool merges =
+        is_fold && choose_fold(task, value, isa, true).kernel.ranges == FoldRanges::FullSubtrees;
     cycles += static_cast<double>(count) *
               (merges ? resource_policy.merge_cycles * packet : cost_of(node.op, node.type)) /
               packet;
@@ -60,13 +60,15 @@ void TaskTraits::add_fold(const graph::FoldTask& task, graph::Value fold,
                           const InstructionSet& isa) {
   const FoldChoice choice = choose_fold(task, fold, isa, true);
   const FoldKernel& kernel = choice.kernel;
-  const auto [whole, rest] = std::div(length, std::max(kernel.max_ragged, 1L));
-  const int subtrees = std::popcount(static_cast<std::uint64_t>(whole)) + (rest > 0 ? 1 : 0);
-  const int blocks = kernel.ranges == FoldRanges::Subtrees ? subtrees : 1;
-  line_overhead = std::max(line_overhead, (blocks + 1) * kernel.overhead / 2);
-  folds_rows_in_parts |= blocks > 1;
+  const int ranges = kernel.ranges == FoldRanges::FullSubtrees
+                         ? std::popcount(static_cast<std::uint64_t>(length))
+                         : 1;
+  line_overhead = std::max(line_overhead, (ranges + 1) * kernel.overhead / 2);
   tile_overhead = std::max(tile_overhead, kernel.overhead);
-  folds_packed_rows &= kernel.max_ragged > 0;
+  if (!choice.is_slight) {
+    full_reads += ranges;
+    folds_packed_rows &= kernel.ranges == FoldRanges::Subtrees;
+  }
   for (const DType field : choice.fields) state_bytes += size_of(field);
   for (const graph::Value source : choice.sources) {
     const graph::Node& node = task.graph[source];

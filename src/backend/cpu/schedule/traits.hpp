@@ -23,11 +23,11 @@ struct TaskTraits {
   std::int64_t length;
   bool is_forced_to_share;
   bool has_several_passes;
-  bool folds_inputs;                 ///< Folds read inputs directly, and nothing else fills a tile.
-  bool folds_main_alone;             ///< The same, and that input is the main one.
-  bool folds_packed_rows = true;     ///< Its kernels can fold rows that lie end to end as one line.
-  bool folds_rows_in_parts = false;  ///< A kernel takes a tile's rows in several ranges.
-  int widest = 4;                    ///< The largest element in a tile, in bytes.
+  bool folds_inputs;              ///< Folds read inputs directly, and nothing else fills a tile.
+  bool folds_main_alone;          ///< The same, and that input is the main one.
+  bool folds_packed_rows = true;  ///< Its kernels can fold rows that lie end to end as one line.
+  int full_reads = 0;             ///< The calls of kernels that go through a tile's rows.
+  int widest = 4;                 ///< The largest element in a tile, in bytes.
   std::int64_t state_bytes = 0;
   std::int64_t line_overhead = 0;  ///< Of folding along a whole row, as in `FoldKernel`.
   std::int64_t tile_overhead = 0;  ///< The same for a tile whose length is a power of two.

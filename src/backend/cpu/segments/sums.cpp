@@ -43,19 +43,18 @@ class SegmentSums {
   static_assert(block <= segments::summing_overrun);
 
   /// Folds each `count` neighbours in the vectors `leaves(first)` to `leaves(first + count - 1)`.
-  /// `in_halves` is as in along-inl.hpp.
-  template <i64 count, bool in_halves = false>
+  /// nodes-inl.hpp explains folding `by_blocks`.
+  template <i64 count, bool by_blocks = false>
   static HWY_INLINE N subtrees(const auto& leaves, i64 first = 0) {
     if constexpr (count == 1) {
       return {leaves(first), hn::Zero(D())};
     } else {
-      constexpr bool joins_halves = N::folds_in_halves && count == lanes;
-      const N left = subtrees < count / 2, in_halves || joins_halves > (leaves, first);
-      const N right = subtrees < count / 2, in_halves || joins_halves > (leaves, first + count / 2);
-      if constexpr (joins_halves) {
-        return N::join_halves(left, right, 0);
-      } else if constexpr (in_halves) {
-        return N::pair_up_in_halves(left, right, 0);
+      constexpr bool uses_blocks = by_blocks || (N::has_blocks && count == lanes);
+      const N left = subtrees<count / 2, uses_blocks>(leaves, first);
+      const N right = subtrees<count / 2, uses_blocks>(leaves, first + count / 2);
+      if constexpr (uses_blocks) {
+        return count <= N::block_lanes ? N::pair_up_in_blocks(left, right, 0)
+                                       : N::pair_up_blocks(left, right, 0);
       } else {
         return N::pair_up(left, right, 0);
       }

@@ -34,9 +34,8 @@ void lay_out_stacks(TileCode& code) {
       stack.level_bytes += padded_rows * size_of(stack.fold.fields[i]);
       code.state_bytes += size_of(stack.fold.fields[i]);
     }
-    const int depth = stack.fold.kernel.ranges != FoldRanges::Subtrees
-                          ? 1
-                          : ceil_log2(std::max(tiling.piece, tiling.pieces));
+    const int depth =
+        !stack.fold.kernel.is_tree() ? 1 : ceil_log2(std::max(tiling.piece, tiling.pieces));
     stack.offset = take_scratch(code, (depth + 1) * stack.level_bytes);
   }
   code.stack_area.count = code.scratch_bytes - code.stack_area.first;
@@ -109,7 +108,7 @@ double step_cost(const Step& step, std::int64_t positions, const TileCode& code)
   } else if (step.action == Action::Fold) {
     const FoldChoice& fold = code.stacks[step.index].fold;
     cost =
-        1 + (fold.stops_early ? 0 : size_of(fold.fields[0]) * static_cast<int>(fold.fields.size()));
+        1 + (fold.is_slight ? 0 : size_of(fold.fields[0]) * static_cast<int>(fold.fields.size()));
   } else if (step.action == Action::Scan) {
     cost = cost_policy.exp;  // A few shuffles and a dozen joins cost about as much.
   } else if (step.action != Action::BindOutput) {

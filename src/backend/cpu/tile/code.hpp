@@ -95,6 +95,8 @@ struct Pass {
   std::vector<int> streams;  ///< The large operands that it walks through.
   double start = 0;          ///< The part of a block's work that comes before it.
   double weight = 0;         ///< The part that it does.
+  /// Whether it may end before the last tile: its folds can be settled, and it leaves nothing else.
+  bool can_settle = false;
 };
 
 struct alignas(cache_line) Constant {

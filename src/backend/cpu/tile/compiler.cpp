@@ -74,6 +74,12 @@ class Compiler {
       emit(Scope::Row, {Action::Alarm, Op::Max, 0, {slot_of_[alarm->condition]}, alarm->flag});
     }
 
+    for (Pass& pass : code_.passes) {
+      pass.can_settle = !pass.stacks.empty() && code_.kept_slots.empty() &&
+                        std::ranges::all_of(pass.stacks, [&](int stack) {
+                          return code_.stacks[stack].fold.kernel.is_settled != nullptr;
+                        });
+    }
     join_chains(code_);
     lay_out_scratch(code_);
     for (const auto& [index, stack, field] : fields_) {

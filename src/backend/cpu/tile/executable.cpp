@@ -2,7 +2,9 @@
 // pieces of one pass at a time.
 #include "backend/cpu/tile/executable.hpp"
 
+#include <atomic>
 #include <utility>
+#include <vector>
 
 #include "backend/cpu/layout/output_transpose.hpp"
 #include "backend/cpu/platform/pool.hpp"
@@ -41,18 +43,30 @@ class TileExecutable final : public backend::Executable {
 
  private:
   void run_split(std::span<void* const> operands, void* workspace) const {
+    if (may_end_at_once() && Interpreter(code_, operands, workspace).try_first_positions()) return;
     const int row_threads = threads_for(rows_);
     for (int index = 0; index < std::ssize(code_.passes); ++index) {
       const Pass& pass = code_.passes[index];
       const bool has_tiles = !pass.tile_steps.empty();
       const std::int64_t parts = has_tiles ? tiling_.parts() : 1;
-      parallel_for(
-          tiling_.blocks * parts, has_tiles ? tiling_.threads : row_threads, [&](Item item) {
-            Interpreter(code_, operands, workspace)
-                .run_part(index, item.index / parts, item.index % parts, item.goes_on && has_tiles);
-          });
+      std::vector<std::atomic<std::int64_t>> first_settled(pass.can_settle ? tiling_.blocks : 0);
+      for (auto& piece : first_settled) piece.store(tiling_.pieces, std::memory_order_relaxed);
+      parallel_for(tiling_.blocks * parts, has_tiles ? tiling_.threads : row_threads,
+                   [&](Item item) {
+                     const std::int64_t block = item.index / parts;
+                     Interpreter(code_, operands, workspace)
+                         .run_part(index, block, item.index % parts, item.goes_on && has_tiles,
+                                   pass.can_settle ? &first_settled[block] : nullptr);
+                   });
       if (!pass.stacks.empty()) merge_pieces(index, operands, workspace);
     }
+  }
+
+  /// Waking the threads would take longer than such a call.
+  bool may_end_at_once() const {
+    return code_.passes.size() == 2 && code_.passes[0].can_settle &&
+           code_.passes[1].tile_steps.empty() && tiling_.blocks == 1 && tiling_.along &&
+           !tiling_.input_transpose;
   }
 
   /// The states lie in the caches of other cores, so even a few blocks are worth sharing.

@@ -1,7 +1,6 @@
 #include "backend/cpu/tile/folds.hpp"
 
 #include <limits>
-#include <optional>
 
 #include "backend/cpu/schedule/policy.hpp"
 #include "numerics/types.hpp"
@@ -44,41 +43,200 @@ bool is_constant(const Node& node, std::uint64_t bits) {
   return node.op == Op::Constant && node.immediate == bits;
 }
 
-/// A counting kernel, if `fold` counts a value's zeros or its other elements.
-std::optional<FoldChoice> choose_count(const Graph& graph, const Node& fold,
-                                       const InstructionSet& isa, bool along) {
-  const Node& leaf = graph[fold.args[0]];
-  if (fold.type != DType::Int64 || leaf.op != Op::Cast) return std::nullopt;
-  const Node& test = graph[leaf.args[0]];
-  const bool counts_zeros = test.op == Op::Equal && is_constant(graph[test.args[1]], 0);
-  if (!counts_zeros && (test.op != Op::Cast || test.type != DType::Bool)) return std::nullopt;
-  const Value source = before_widening(graph, test.args[0]);
-  const DType type = graph[source].type;
-  return FoldChoice{
-      counts_zeros ? "count of zeros" : "count of nonzeros",
-      isa.zero_count(size_of(type), along),
-      {source},
-      {DType::Int64},
-      {.keep = is_float(type) ? magnitude_bits(type) : -1, .flip = counts_zeros ? 0 : 1}};
+/// The `x` of a value that is whether `x` is not NaN; else `no_value`.
+Value tested_for_nan(const Graph& graph, Value value) {
+  const Node& node = graph[value];
+  const bool is_so =
+      node.op == Op::Equal && node.args[0] == node.args[1] && is_float(graph[node.args[0]].type);
+  return is_so ? node.args[0] : graph::no_value;
 }
 
-/// A kernel that stops early, if `fold` asks whether any of some floats is not zero.
-std::optional<FoldChoice> choose_any(const Graph& graph, const Node& fold,
-                                     const InstructionSet& isa, bool along) {
+/// If `fold` takes some `x`, but its own identity for each NaN, that `x`; else `no_value`.
+Value skipping_nans(const Graph& graph, const Node& fold) {
   const Node& leaf = graph[fold.args[0]];
-  if (fold.combiner() != Combiner::Max || fold.type != DType::Bool || leaf.op != Op::Cast)
-    return std::nullopt;
-  const Value source = before_widening(graph, leaf.args[0]);
-  const DType type = graph[source].type;
-  // Beside other folds it finds its tile in the cache. Alone, it would have to prefetch.
-  if (!is_float(type) || graph.folds().size() == 1) return std::nullopt;
-  return FoldChoice{.name = "any nonzero",
-                    .kernel = isa.any(size_of(type), along),
-                    .sources = {source},
-                    .fields = {DType::Bool},
-                    .ranking = {.keep = magnitude_bits(type)},
-                    .stops_early = true};
+  const bool is_so =
+      leaf.op == Op::Select && tested_for_nan(graph, leaf.args[0]) == leaf.args[1] &&
+      is_constant(graph[leaf.args[2]], numerics::identity(fold.combiner(), fold.type)[0]);
+  return is_so ? leaf.args[1] : graph::no_value;
 }
+
+struct TestedValue {
+  Value source;
+  Test test;
+};
+
+/// A bool as a test of the furthest value back that a kernel can read for it.
+TestedValue as_test(const Graph& graph, Value condition) {
+  const Node& node = graph[condition];
+  const auto of = [&](Value value, bool tests_nan, bool is_negated) -> TestedValue {
+    const Value source = before_widening(graph, value);
+    const DType type = graph[source].type;
+    const std::uint64_t limit = tests_nan ? numerics::greatest_magnitude_bits(type) : 0;
+    return {
+        source,
+        {is_float(type) ? magnitude_bits(type) : -1, static_cast<std::int64_t>(limit), is_negated}};
+  };
+  if (node.op == Op::Cast) return of(node.args[0], false, false);
+  if (tested_for_nan(graph, condition) != graph::no_value) return of(node.args[0], true, true);
+  if (node.op == Op::Equal && is_constant(graph[node.args[1]], 0)) {
+    return of(node.args[0], false, true);
+  }
+  return {condition, {}};
+}
+
+class Chooser {
+ public:
+  Chooser(const graph::FoldTask& task, Value fold, const InstructionSet& isa, bool along)
+      : task_(task),
+        graph_(task.graph),
+        fold_(fold),
+        node_(graph_[fold]),
+        leaf_(graph_[node_.args[0]]),
+        combiner_(node_.combiner()),
+        isa_(isa),
+        along_(along) {}
+
+  FoldChoice choose() const {
+    const auto& args = node_.args;
+    switch (combiner_) {
+      case Combiner::Add: return sum();
+      case Combiner::Mul: break;
+      case Combiner::ScaledMul:
+        if (is_constant(graph_[args[1]], 0)) return tree("product", Tree::Product, {args[0]});
+        break;
+      case Combiner::Min:
+      case Combiner::Max: return node_.type == DType::Bool ? search() : least_or_greatest();
+      case Combiner::ArgMin:
+      case Combiner::ArgMax:
+        if (graph_[args[1]].op == Op::Position) return extremum(to_string(combiner_), args[0]);
+        break;
+      case Combiner::Moments:
+        if (counts_every_position(graph_, fold_)) return tree("moments", Tree::Moments, {args[0]});
+        break;
+    }
+    return general();
+  }
+
+ private:
+  DType type_of(Value value) const { return graph_[value].type; }
+
+  FoldChoice general() const {
+    FoldChoice choice{to_string(combiner_), isa_.fold(combiner_, node_.type, along_), {}, {}};
+    for (int i = 0; i < numerics::field_count(combiner_); ++i) {
+      choice.sources.push_back(node_.args[i]);
+      choice.fields.push_back(type_of(node_.args[i]));
+    }
+    return choice;
+  }
+
+  /// The float of half the size that `value` widens, or else `value` itself.
+  Value halved(Value value) const {
+    const Value narrow = graph_[value].op == Op::Cast ? graph_[value].args[0] : value;
+    const DType type = type_of(narrow);
+    return is_float(type) && 2 * size_of(type) == size_of(node_.type) ? narrow : value;
+  }
+
+  FoldChoice tree(std::string_view name, Tree kind, std::vector<Value> sources) const {
+    const std::vector<DType> fields(combiner_ == Combiner::Add ? 1 : 2, node_.type);
+    const FoldKernel widening = isa_.tree(kind, type_of(halved(sources[0])), node_.type, along_);
+    if (widening.fold == nullptr) {
+      return {name, isa_.tree(kind, node_.type, node_.type, along_), sources, fields};
+    }
+    for (Value& source : sources) source = halved(source);
+    return {name, widening, sources, fields};
+  }
+
+  /// Any other product is as cheap at the end of the chain that makes a factor.
+  bool multiplies_like_inputs() const {
+    const Node& a = graph_[halved(leaf_.args[0])];
+    const Node& b = graph_[halved(leaf_.args[1])];
+    return a.op == Op::Input && b.op == Op::Input && a.type == b.type &&
+           a.scope == graph::Scope::Element && b.scope == graph::Scope::Element;
+  }
+
+  FoldChoice sum() const {
+    if (node_.type == DType::Int64 && leaf_.op == Op::Cast &&
+        type_of(leaf_.args[0]) == DType::Bool) {
+      // Bools that are no test of something else are added faster as bytes.
+      if (const auto [source, test] = as_test(graph_, leaf_.args[0]); source != leaf_.args[0]) {
+        return {"count", isa_.count(size_of(type_of(source)), along_), {source}, {DType::Int64}, {},
+                test};
+      }
+    }
+    if (const Value source = summed_integers(task_, node_); source != graph::no_value) {
+      const DType field = is_float(node_.type) ? DType::Int64 : node_.type;
+      return {"integer sum", isa_.integer_sum(type_of(source), along_), {source}, {field}};
+    }
+    if (!is_float(node_.type)) return general();
+    if (leaf_.op == Op::Mul) {
+      const auto [a, b, unused] = leaf_.args;
+      if (a == b) return tree("sum of squares", Tree::SumOfSquares, {a});
+      if (multiplies_like_inputs()) return tree("sum of products", Tree::SumOfProducts, {a, b});
+    }
+    if (const Value x = skipping_nans(graph_, node_); x != graph::no_value) {
+      return tree("sum of numbers", Tree::SumOfNumbers, {x});
+    }
+    return tree("sum", Tree::Sum, {node_.args[0]});
+  }
+
+  FoldChoice search() const {
+    const bool all = combiner_ == Combiner::Min;
+    const auto [source, test] = as_test(graph_, node_.args[0]);
+    return {.name = all ? "all" : "any",
+            .kernel = isa_.search(size_of(type_of(source)), all, along_),
+            .sources = {source},
+            .fields = {DType::Bool},
+            .test = test,
+            .is_slight = !all && graph_.folds().size() > 1};
+  }
+
+  FoldChoice extremum(std::string_view name, Value value) const {
+    const Node& node = graph_[value];
+    const bool is_of_bool =
+        node.op == Op::Cast && node.type == DType::Int32 && type_of(node.args[0]) == DType::Bool;
+    const Value source = is_of_bool ? node.args[0] : before_widening(graph_, value);
+    const DType type = type_of(source);
+    std::vector<DType> fields{type};
+    if (is_arg(combiner_)) fields.push_back(type_of(node_.args[1]));
+    const bool largest = combiner_ == Combiner::Max || combiner_ == Combiner::ArgMax;
+    return {name,
+            isa_.extremum(type, is_arg(combiner_), along_),
+            {source},
+            fields,
+            ranking_for(type, largest)};
+  }
+
+  FoldChoice least_or_greatest() const {
+    if (opposite_extremum(graph_, fold_, along_) != graph::no_value) {
+      const Value source = before_widening(graph_, node_.args[0]);
+      const DType type = type_of(source);
+      return {"max and min", isa_.bounds(type), {source}, {type, type}, ranking_for(type, true)};
+    }
+    if (combiner_ == Combiner::Max && leaf_.op == Op::Abs && is_float(node_.type)) {
+      FoldChoice choice = extremum("greatest magnitude", leaf_.args[0]);
+      choice.ranking.keep = magnitude_bits(choice.fields[0]);
+      return choice;
+    }
+    // One type has no infinity to stand for the NaNs.
+    if (const Value x = skipping_nans(graph_, node_);
+        x != graph::no_value && type_of(before_widening(graph_, x)) != DType::Float8E4M3FN) {
+      FoldChoice choice =
+          extremum(combiner_ == Combiner::Max ? "greatest number" : "least number", x);
+      choice.ranking.nan_wins = false;
+      return choice;
+    }
+    return extremum(to_string(combiner_), node_.args[0]);
+  }
+
+  const graph::FoldTask& task_;
+  const Graph& graph_;
+  Value fold_;
+  const Node& node_;
+  const Node& leaf_;
+  Combiner combiner_;
+  const InstructionSet& isa_;
+  bool along_;
+};
 
 }  // namespace
 
@@ -103,82 +261,7 @@ Value opposite_extremum(const Graph& graph, Value fold, bool along) {
 
 FoldChoice choose_fold(const graph::FoldTask& task, Value fold, const InstructionSet& isa,
                        bool along) {
-  const Graph& graph = task.graph;
-  const Node& node = graph[fold];
-  const Combiner combiner = node.combiner();
-  const Node& leaf = graph[node.args[0]];
-  std::vector<Value> args;
-  std::vector<DType> fields;
-  for (int i = 0; i < numerics::field_count(combiner); ++i) {
-    args.push_back(node.args[i]);
-    fields.push_back(graph[node.args[i]].type);
-  }
-
-  const auto tree = [&](std::string_view name, Tree kind, Value value) -> FoldChoice {
-    const Value narrow = graph[value].op == Op::Cast ? graph[value].args[0] : value;
-    const bool halved =
-        is_float(graph[narrow].type) && 2 * size_of(graph[narrow].type) == size_of(node.type);
-    if (halved) {
-      const FoldKernel widening = isa.tree(kind, graph[narrow].type, node.type, along);
-      if (widening.fold != nullptr) return {name, widening, {narrow}, fields};
-    }
-    return {name, isa.tree(kind, node.type, node.type, along), {value}, fields};
-  };
-  const auto extremum = [&](std::string_view name, Value value) -> FoldChoice {
-    const Value source = before_widening(graph, value);
-    fields[0] = graph[source].type;
-    const bool largest = combiner == Combiner::Max || combiner == Combiner::ArgMax;
-    return {name,
-            isa.extremum(fields[0], is_arg(combiner), along),
-            {source},
-            fields,
-            ranking_for(fields[0], largest)};
-  };
-
-  switch (combiner) {
-    case Combiner::Add:
-      if (const auto count = choose_count(graph, node, isa, along)) return *count;
-      if (const Value source = summed_integers(task, node); source != graph::no_value) {
-        fields[0] = is_float(node.type) ? DType::Int64 : node.type;
-        return {"integer sum", isa.integer_sum(graph[source].type, along), {source}, fields};
-      }
-      if (is_float(node.type)) {
-        const bool squares = leaf.op == Op::Mul && leaf.args[0] == leaf.args[1];
-        return squares ? tree("sum of squares", Tree::SumOfSquares, leaf.args[0])
-                       : tree("sum", Tree::Sum, args[0]);
-      }
-
-      break;
-    case Combiner::Mul: break;
-    case Combiner::ScaledMul:
-      if (is_constant(graph[args[1]], 0)) return tree("product", Tree::Product, args[0]);
-      break;
-    case Combiner::Min:
-    case Combiner::Max:
-      if (const auto any = choose_any(graph, node, isa, along)) return *any;
-      if (opposite_extremum(graph, fold, along) != graph::no_value) {
-        const Value source = before_widening(graph, args[0]);
-        const DType type = graph[source].type;
-        return {"max and min", isa.bounds(type), {source}, {type, type}, ranking_for(type, true)};
-      }
-      if (combiner == Combiner::Max && leaf.op == Op::Abs && is_float(node.type)) {
-        FoldChoice choice = extremum("greatest magnitude", leaf.args[0]);
-        choice.ranking.keep = magnitude_bits(fields[0]);
-        return choice;
-      }
-      return extremum(to_string(combiner), args[0]);
-    case Combiner::ArgMin:
-    case Combiner::ArgMax:
-      if (graph[args[1]].op == Op::Position) return extremum(to_string(combiner), args[0]);
-      break;
-    case Combiner::Moments:
-      if (counts_every_position(graph, fold)) {
-        fields.pop_back();
-        return tree("moments", Tree::Moments, args[0]);
-      }
-      break;
-  }
-  return {to_string(combiner), isa.fold(combiner, node.type, along), args, fields};
+  return Chooser(task, fold, isa, along).choose();
 }
 
 int cost_of(Op op, DType type) {

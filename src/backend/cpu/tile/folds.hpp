@@ -18,7 +18,10 @@ struct FoldChoice {
   /// count.
   std::vector<DType> fields;
   Ranking ranking{};
-  bool stops_early = false;  ///< It usually reads next to nothing.
+  Test test{};
+  /// Whether it usually reads next to nothing, as a search for a number or a nonzero does beside a
+  /// fold of the same elements.
+  bool is_slight = false;
 };
 
 /// Its sources do not depend on `along`.

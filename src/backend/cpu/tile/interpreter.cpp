@@ -80,7 +80,9 @@ void Interpreter::run_blocks(Range blocks, bool goes_on) {
   }
 }
 
-void Interpreter::run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on) {
+void Interpreter::run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on,
+                           std::atomic<std::int64_t>* first_settled) {
+  first_settled_ = first_settled;
   rows_ = split_block_ = tiling_.block(block);
   if (goes_on && tiling_.prefetches) {
     const bool is_last = part + 1 == tiling_.pieces;
@@ -109,8 +111,28 @@ Range Interpreter::positions_of(std::int64_t piece) const {
 }
 
 void Interpreter::run_piece(const Pass& pass, std::int64_t piece) {
-  run_tiles(pass, positions_of(piece));
+  Range positions = positions_of(piece);
+  // It still needs some state.
+  if (follows_settled_piece(positions.first)) positions.count = std::min(positions.count, packet);
+  if (run_tiles(pass, positions) && !follows_settled_piece(positions.first)) {
+    // A race may leave a later piece here, which only costs time.
+    first_settled_->store(piece, std::memory_order_relaxed);
+  }
   for (const int stack : pass.stacks) transfer(stack, 0, piece, true);
+}
+
+bool Interpreter::follows_settled_piece(std::int64_t position) const {
+  return first_settled_ != nullptr &&
+         first_settled_->load(std::memory_order_relaxed) < position / tiling_.piece;
+}
+
+bool Interpreter::try_first_positions() {
+  rows_ = tiling_.block(0);
+  run_row_steps(code_.passes[0]);
+  const std::int64_t count = std::min(code_policy.trial_positions, tiling_.positions);
+  if (!run_tiles(code_.passes[0], {0, count})) return false;
+  run_row_steps(code_.passes[1]);
+  return true;
 }
 
 void Interpreter::merge_pieces(int pass, std::int64_t block, std::int64_t part,
@@ -158,8 +180,9 @@ void Interpreter::finish_rows() {
 
 void Interpreter::run_row_steps(const Pass& pass) { run(pass.row_steps, {rows_, {0, 1}, false}); }
 
-void Interpreter::run_tiles(const Pass& pass, Range positions) {
-  if (pass.tile_steps.empty()) return;
+bool Interpreter::run_tiles(const Pass& pass, Range positions) {
+  if (pass.tile_steps.empty()) return false;
+  bool settled = false;
   std::int64_t index = 0;
   for (std::int64_t first = positions.first; first < positions.end(); first += tiling_.positions) {
     const Tile tile{
@@ -171,9 +194,13 @@ void Interpreter::run_tiles(const Pass& pass, Range positions) {
     if (tiling_.prefetches && !code_.is_one_tile() && looks_ahead) {
       look_ahead(pass, first, positions.end());
     }
-    run(pass.tile_steps, tile);
+    run(pass.tile_steps, tile, pass.can_settle && tiling_.along);
+    if (!pass.can_settle) continue;
+    settled = std::ranges::all_of(pass.stacks, [&](int stack) { return is_settled(stack); });
+    if (settled || follows_settled_piece(first)) break;
   }
   for (const int stack : pass.stacks) collapse(stack);
+  return settled;
 }
 
 /// Where each block is one tile: queues those that follow `blocks` for prefetching, up to block
@@ -218,11 +245,12 @@ void Interpreter::look_ahead(const Pass& pass, std::int64_t first, std::int64_t 
 
 // ---- Steps ----
 
-void Interpreter::run(const std::vector<Step>& steps, const Tile& tile) {
+/// If folds `may_skip` the rest of a line, they prefetch only as much as they read.
+void Interpreter::run(const std::vector<Step>& steps, const Tile& tile, bool may_skip) {
   for (const Step& step : steps) {
     if (step.share > 0) prefetcher_.allow(step.share, tile.rows.count * tile.positions.count);
     execute(step, tile);
-    if (step.share > 0) prefetcher_.flush();
+    if (step.share > 0 && !(may_skip && step.action == Step::Action::Fold)) prefetcher_.flush();
   }
 }
 
@@ -354,17 +382,12 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
   FoldArgs args{{views_[step.in[0]], views_[step.in[1]], views_[step.in[2]]},
                 tile.extent(),
                 tile.positions.first,
-                stack.fold.ranking};
+                stack.fold.ranking,
+                stack.fold.test};
   std::int64_t& count = tile.along ? args.extent.width : args.extent.lines;
-  for (;;) {
+  while (!is_settled(step.index)) {
     count = std::min(kernel.max_length, tile.positions.end() - args.position);
-    // If a line is a little over a power of two long, its excess is cheaper to fold alone than to
-    // carry up through every level of the kernel's tree.
-    const bool has_excess =
-        tile.along && count - floor_pow2(count) <= count / code_policy.excess_divisor;
-    if (kernel.ranges == FoldRanges::Subtrees && (count > kernel.max_ragged || has_excess)) {
-      count = floor_pow2(count);
-    }
+    if (kernel.ranges == FoldRanges::FullSubtrees) count = floor_pow2(count);
     const int depth = levels_[step.index].depth;
     args.resumes = kernel.ranges == FoldRanges::Following && depth > 0;
     const States states = level(step.index, args.resumes ? 0 : depth);
@@ -404,7 +427,7 @@ States Interpreter::level(int stack, int index) const {
 void Interpreter::push(int stack, std::int64_t length) {
   auto& [depth, lengths] = levels_[stack];
   lengths[depth++] = length;
-  const bool any_length = code_.stacks[stack].fold.kernel.ranges != FoldRanges::Subtrees;
+  const bool any_length = !code_.stacks[stack].fold.kernel.is_tree();
   while (depth > 1 && (any_length || lengths[depth - 2] == lengths[depth - 1])) merge_top(stack);
 }
 
@@ -415,6 +438,13 @@ void Interpreter::merge_top(int stack) {
   fold.kernel.merge(level(stack, top - 1), level(stack, top),
                     {rows_.count, lengths[top - 1], lengths[top], fold.ranking});
   lengths[top - 1] += lengths[top];
+}
+
+/// A stack that can be settled has at most one level.
+bool Interpreter::is_settled(int stack) const {
+  const FoldChoice& fold = code_.stacks[stack].fold;
+  return fold.kernel.is_settled != nullptr && levels_[stack].depth > 0 &&
+         fold.kernel.is_settled(level(stack, 0), rows_.count, fold.ranking);
 }
 
 void Interpreter::collapse(int stack) {

@@ -10,6 +10,7 @@
 // workspace. Those are merged before the next pass begins.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -45,8 +46,13 @@ class Interpreter {
 
   /// Runs one pass over one part of a block, and saves the states in the workspace. A part is a
   /// piece, or one of the `InputTranspose`'s parts. The pieces of earlier passes must have been
-  /// merged.
-  void run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on);
+  /// merged. Where the pass can settle, `first_settled` is the block's first piece that is known to
+  /// be settled. What follows that piece cannot matter, and is cut short.
+  void run_part(int pass, std::int64_t block, std::int64_t part, bool goes_on,
+                std::atomic<std::int64_t>* first_settled = nullptr);
+
+  /// Finishes the one block of some code that can settle, if its first positions are enough.
+  bool try_first_positions();
 
   /// Merges the pieces' states for the `part`th `width` rows of a block. The result overwrites the
   /// first piece's.
@@ -79,8 +85,10 @@ class Interpreter {
   Range positions_of(std::int64_t piece) const;
   void run_piece(const Pass& pass, std::int64_t piece);
   void run_row_steps(const Pass& pass);
-  void run_tiles(const Pass& pass, Range positions);
-  void run(const std::vector<Step>& steps, const Tile& tile);
+  /// True if it ended because every fold was settled.
+  bool run_tiles(const Pass& pass, Range positions);
+  bool follows_settled_piece(std::int64_t position) const;
+  void run(const std::vector<Step>& steps, const Tile& tile, bool may_skip = false);
   void execute(const Step& step, const Tile& tile);
   void raise_alarm(const Step& step) const;
   void load(const Step& step, Tile tile);
@@ -96,6 +104,7 @@ class Interpreter {
   /// Pushes the states that were just written above a stack's top, which cover `length` positions.
   void push(int stack, std::int64_t length);
   void merge_top(int stack);
+  bool is_settled(int stack) const;
   /// Leaves the result at level 0, and the stack empty.
   void collapse(int stack);
   /// Copies one level of a stack to a piece's states in the workspace, or back.
@@ -115,6 +124,7 @@ class Interpreter {
   bool stores_rows_ = true;    ///< Every part computes the outputs of row scope; one stores them.
   bool lies_in_runs_ = false;  ///< Whether this tile of the main input is read run by run.
   bool has_streamed_ = false;
+  std::atomic<std::int64_t>* first_settled_ = nullptr;
   Range rows_;
   Range split_block_;  ///< The rows whose states lie together in the workspace.
   Tile next_;          ///< The block or piece that this thread runs next, if it has any rows.
