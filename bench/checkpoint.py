@@ -1,4 +1,4 @@
-"""Checks and times `treefold stats` against PyTorch, and measures the command's memory.
+"""Checks and times `treefold stats` against PyTorch and the page cache, and measures memory.
 
 python -m bench.checkpoint speed [MODEL.safetensors]
 python -m bench.checkpoint files [PATTERN]
@@ -126,15 +126,6 @@ def median_seconds(work: Callable[[], object], repeats: int) -> float:
     return statistics.median(times)
 
 
-def read_ceiling(programs: Path, scratch: Path) -> float:
-    """In GB/s, from the first row that the bandwidth benchmark prints."""
-    workloads = scratch / "one.jsonl"
-    workloads.write_text(Path(__file__).with_name("workloads.jsonl").read_text().splitlines()[0])
-    table = subprocess.check_output([programs / "bandwidth", "cpu", workloads], text=True)
-    row = next(line for line in table.splitlines() if line.startswith("| sum"))
-    return float(row.split("|")[2])
-
-
 def speed(programs: Path, scratch: Path, model: Path | None) -> None:
     if model is None:
         model = scratch / "model.safetensors"
@@ -150,8 +141,9 @@ def speed(programs: Path, scratch: Path, model: Path | None) -> None:
     seconds = median_seconds(stats, 15)
     rate = report["total"]["bytes"] / seconds * 1e-9
     print(f"treefold stats, as a process: {seconds * 1e3:.1f} ms, {rate:.1f} GB/s", flush=True)
-    ceiling = read_ceiling(programs, scratch)
-    print(f"read ceiling: {ceiling:.1f} GB/s, of which stats reaches {rate / ceiling:.0%}")
+    plain = min(median_seconds(reader, 15) for reader in page_cache_readers(model))
+    ceiling = model.stat().st_size / plain * 1e-9
+    print(f"page cache: {ceiling:.1f} GB/s, of which stats reaches {rate / ceiling:.0%}")
     for dtype in ("float64", "float32"):
         peer = median_seconds(lambda: torch_stats(model, dtype), 3)  # noqa: B023
         print(f"PyTorch in {dtype}, already imported: {peer * 1e3:.0f} ms, {peer / seconds:.1f}x")
@@ -223,7 +215,7 @@ def files(programs: Path, scratch: Path, pattern: str) -> None:
             continue
         write(path)
         works: list[Callable[[], object]] = [stats, *page_cache_readers(path)]
-        rounds = [[timeit.timeit(work, number=1) for work in works] for _ in range(7)]
+        rounds = [[timeit.timeit(work, number=1) for work in works] for _ in range(11)]
         ours, *plain = (
             path.stat().st_size / min(each) * 1e-9 for each in zip(*rounds, strict=True)
         )
