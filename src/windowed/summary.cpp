@@ -29,7 +29,7 @@ using cpu::SubtreeStack;
 /// A window has this many bytes for each row of a band. About half as many go to the row's stack.
 constexpr std::int64_t window_bytes_per_row = 2048;
 /// Shorter rows do not repay the joining of their stacks.
-constexpr std::int64_t least_row_length = 512;
+constexpr std::int64_t least_row_length = 2048;
 /// What is transposed at once, into the second-level cache.
 constexpr std::int64_t tile_bytes = std::int64_t{128} << 10;
 /// A tile has enough rows to read runs of this size.

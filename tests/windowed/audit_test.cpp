@@ -109,8 +109,8 @@ TEST(Statistics, OfALargeTensorHaveTheBitsOfTheMoments) {
 // The shapes and windows lead to one band of rows and to several, to rows of one axis and of two,
 // to windows that are gathered, and to both ways of sharing a window among threads.
 TEST(Statistics, OfALargeTensorIgnoreItsLayout) {
-  const std::vector<Dims> shapes{{521, 1031},   {3, 170001},     {170001, 3},        {1100, 512},
-                                 {9, 101, 601}, {81, 1, 83, 79}, Dims::filled(12, 3)};
+  const std::vector<Dims> shapes{{401, 2111},   {3, 170001},     {170001, 3},        {130, 2048},
+                                 {5, 53, 2111}, {81, 1, 83, 79}, Dims::filled(12, 3)};
   set_num_threads(3);
   for (std::uint64_t seed = 0; const Dims& shape : shapes) {
     Dims fortran = shape;
