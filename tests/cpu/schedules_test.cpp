@@ -173,6 +173,18 @@ TEST(Schedules, OneStreamChangesTheScheduleButNotTheBits) {
   }
 }
 
+TEST(Schedules, AStreamMayFetchPastTheEndOfItsInput) {
+  const Tensor row = test::random_tensor({DType::Float32, {1, 1001}}, 7);
+  const Tensor x = Tensor::empty({DType::Float32, {7000, 1001}});
+  for (std::int64_t i = 0; i < 7000; ++i) {
+    std::memcpy(x.view().slice(0, i, 1).data, row.data(), row.view().spec().bytes());
+  }
+  const test::AsProcessor processor(instruction_sets().front(), /*one_stream=*/true);
+  const Tensor sums = sum(before_guard_page(x), {.axes = 1});
+  const std::uint64_t expected = test::read_bits(reference::reduce(Sum, row)[0])[0];
+  EXPECT_EQ(std::ranges::count(test::read_bits(sums), expected), 7000);
+}
+
 TEST(Schedules, RowsOfEveryShortLengthGiveTheReferenceBits) {
   const ReduceOptions options{.axes = 1, .strategy = {{.use_planes = true}}};
   for (const auto& [op, type] : {std::pair(VarMean, DType::BFloat16),

@@ -25,8 +25,11 @@ struct StreamPolicy {
   std::int64_t lone_run_bytes = 512 * kib;  ///< A run this long is a stream by itself.
   std::int64_t adjacent_bytes = 64 * kib;   ///< So are rows that lie end to end for this long.
   /// Shorter rows make no stream, since memory would idle while each is finished.
-  int min_row_bytes = 256;
-  int min_packed_row_bytes = 32;
+  int min_row_bytes = 32;
+  /// That prefetcher falls behind a loop that does much between its loads, so a fold also fetches
+  /// this far ahead. That would slow an input that is small enough to be in a cache.
+  std::int64_t lead_bytes = 6 * kib;
+  std::int64_t min_led_bytes = 24 * mib;
 };
 inline constexpr StreamPolicy stream_policy{};
 

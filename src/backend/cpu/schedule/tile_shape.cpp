@@ -237,9 +237,7 @@ class Shaper {
     if (traits_.rows == 1) return true;
     const bool are_adjacent =
         run_of_rows_.stride == run && run_of_rows_.length * run >= stream_policy.adjacent_bytes;
-    if (!are_adjacent) return run >= stream_policy.lone_run_bytes;
-    return run >=
-           (has_packed_rows() ? stream_policy.min_packed_row_bytes : stream_policy.min_row_bytes);
+    return run >= (are_adjacent ? stream_policy.min_row_bytes : stream_policy.lone_run_bytes);
   }
 
   void shape_along() {

@@ -47,9 +47,9 @@ bool Interpreter::bypasses_cache(int operand) const {
   return code_.bypasses_cache[operand] && code_.operands[operand].is_aligned(base(operand));
 }
 
-void Interpreter::prefetch(int operand, const Tile& tile) {
+void Interpreter::prefetch(int operand, const Tile& tile, std::int64_t shift) {
   if (!bypasses_cache(operand)) {
-    code_.operands[operand].prefetch(base(operand), tile, prefetcher_);
+    code_.operands[operand].prefetch(base(operand) + shift, tile, prefetcher_);
   }
 }
 
@@ -384,6 +384,11 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
                 tile.positions.first,
                 stack.fold.ranking,
                 stack.fold.test};
+  if (tiling_.stream_lead > 0 && !stack.fold.is_slight) {
+    prefetcher_.clear();
+    prefetch(code_.main, tile, tiling_.stream_lead);
+    prefetcher_.allow(Prefetcher::whole, tile.rows.count * tile.positions.count);
+  }
   std::int64_t& count = tile.along ? args.extent.width : args.extent.lines;
   while (!is_settled(step.index)) {
     count = std::min(kernel.max_length, tile.positions.end() - args.position);
