@@ -65,7 +65,8 @@ TEST(Matmul, TheTunerTimesItAndKeepsTheBits) {
   const Explanation plan = prepare(Reduction::Matmul, a, options).explain();
   EXPECT_EQ(plan.layout_class, "matmul NT");
   EXPECT_EQ(plan.origin, "tuned");
-  EXPECT_TRUE(same_bits(reference::matmul(a, b, options), matmul(a, b, options)));
+  EXPECT_TRUE(
+      same_bits(reference::matmul(a, b, options), reduce(Reduction::Matmul, a, options)[0]));
 }
 
 TEST(Matmul, ErrorsNameTheCause) {
