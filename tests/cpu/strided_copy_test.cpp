@@ -118,7 +118,7 @@ TEST(StridedCopy, ACopyWritesItsElementsAndNoOthers) {
         ASSERT_TRUE(actual == expected) << name;
         shuffled += has_shuffled ? 1 : 0;
       }
-      EXPECT_EQ(shuffled >= 5, copier.shuffle != nullptr) << isa.name << ' ' << size;
+      EXPECT_EQ(shuffled > 0, copier.shuffle != nullptr) << isa.name << ' ' << size;
     }
   }
 }
