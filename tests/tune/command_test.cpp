@@ -60,7 +60,7 @@ TEST_F(TuneCommand, RefusesBadInputBeforeItStoresAnything) {
   EXPECT_TRUE(refuses("tune", "give one of"));
   EXPECT_TRUE(refuses("tune sum --shape 4 --clear", "give one of"));
   EXPECT_TRUE(refuses("tune --clear --device cpu", "--device needs an OP"));
-  EXPECT_TRUE(refuses("tune topk --shape 4", "nothing to tune"));
+  EXPECT_TRUE(refuses("tune topk --shape 200 -k 200", "nothing to tune"));
   EXPECT_EQ(stored(), 0);
 }
 

@@ -126,7 +126,8 @@ TEST_P(TunedDevice, RefusesWhatCannotBeTuned) {
   const auto refuses = [](std::string_view words, const std::function<void()>& call) {
     EXPECT_TRUE(fails_with(ErrorKind::InvalidArgument, words, call));
   };
-  refuses("one schedule", [&] { ReduceOps(Reduction::TopK, x); });
+  const TensorView row = TensorView::contiguous(nullptr, DType::Float32, {200}, GetParam());
+  refuses("one schedule", [&] { ReduceOps(Reduction::TopK, row, {.k = 200}); });
   refuses("forced", [&] { ReduceOps(Reduction::Sum, x, {.strategy = ReduceStrategy{}}); });
   refuses("empty", [&] { ReduceOps(Reduction::Sum, x.slice(0, 0, 0), {.axes = 1}); });
   refuses("no candidate 9999", [&] { ReduceOps(Reduction::Sum, x).fastest(9999); });
