@@ -9,12 +9,12 @@ from bench.cases import PROGRAM, Case, shrunk
 
 FILE = Path(__file__).with_name("workloads.jsonl")
 
-# Large inputs of the classes below have this many times the elements on a GPU.
+# The inputs of `_classes` have this many times the elements on a GPU.
 GPU_FACTOR = 4
 
 
 def _cached() -> Iterator[Case]:
-    """One input over and over, as when the last op has just written it."""
+    """One input over and over, as when the last op has just written it. These are for the CPU."""
     for op, dtype, shape, axes in (
         ("sum", "float32", (1 << 16,), None),
         ("sum", "float32", (1 << 21,), None),
@@ -23,11 +23,11 @@ def _cached() -> Iterator[Case]:
         ("norm", "float32", (512, 768), (1,)),
     ):
         yield Case("cached", op, dtype, shape, axes, is_cached=True)
+    yield Case("cached", "dot", "float32", (1 << 16,), (0,), is_cached=True)
 
 
 def _classes() -> Iterator[Case]:
     yield Case("dot", "dot", "float32", (1 << 25,), (0,))
-    yield Case("dot", "dot", "float32", (1 << 16,), (0,), is_cached=True)
     yield Case("dot", "dot", "bfloat16", (32768, 768), (1,))
     yield Case("dot", "dot", "float64", (2048, 4096), (0,))
 
@@ -73,11 +73,9 @@ def _classes() -> Iterator[Case]:
 
 
 def _enlarged(case: Case) -> Case:
-    if case.is_cached:
-        return case
-    longest = case.shape.index(max(case.shape)) if case.shape[0] < 8 else 0
+    """Its first axis grows, unless that is short on purpose."""
     shape = list(case.shape)
-    shape[longest] *= GPU_FACTOR
+    shape[0 if shape[0] >= 8 else shape.index(max(shape))] *= GPU_FACTOR
     return replace(case, shape=tuple(shape))
 
 
@@ -88,7 +86,6 @@ def workloads(device: str, shrink: int) -> Iterator[Case]:
         shape = tuple(entry["cpu_shape" if device == "cpu" else "gpu_shape"])
         axes = None if entry["axes"] is None else tuple(entry["axes"])
         cases.append(Case(entry["group"], entry["op"], entry["dtype"], shape, axes))
-    cases += _cached()
-    cases += _classes() if device == "cpu" else map(_enlarged, _classes())
+    cases += [*_cached(), *_classes()] if device == "cpu" else map(_enlarged, _classes())
     yield from (replace(case, shape=shrunk(case.shape, shrink)) for case in cases)
     yield Case("fused", PROGRAM, "float32", (8, 4096), (1,))  # A program has its own shapes.
