@@ -54,7 +54,7 @@ typedef struct treefold_field {
   treefold_array x;
   treefold_array where; /* Bools. False skips an element. */
   treefold_array other; /* Of the type of `x`: the second factor of "dot", or a sum's weights. */
-  bool skip_nan; /* Skips an element where `x` is NaN. */
+  bool skip_nan;        /* Skips an element where `x` is NaN. */
 } treefold_field;
 
 /* Zeros are the defaults. */

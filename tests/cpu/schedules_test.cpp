@@ -179,7 +179,7 @@ TEST(Schedules, AStreamMayFetchPastTheEndOfItsInput) {
   for (std::int64_t i = 0; i < 7000; ++i) {
     std::memcpy(x.view().slice(0, i, 1).data, row.data(), row.view().spec().bytes());
   }
-  const test::AsProcessor processor(instruction_sets().front(), /*one_stream=*/true);
+  const test::AsProcessor processor(instruction_sets().front(), /*prefers_one_stream=*/true);
   const Tensor sums = sum(before_guard_page(x), {.axes = 1});
   const std::uint64_t expected = test::read_bits(reference::reduce(Sum, row)[0])[0];
   EXPECT_EQ(std::ranges::count(test::read_bits(sums), expected), 7000);

@@ -41,7 +41,8 @@ enum class KernelKind : std::uint8_t {
 
 constexpr bool uses_tensor_cores(KernelKind kind) {
   using enum KernelKind;
-  return kind == TensorForward || kind == TensorDecoding || kind == TensorQueries || kind == TensorKeys;
+  return kind == TensorForward || kind == TensorDecoding || kind == TensorQueries ||
+         kind == TensorKeys;
 }
 
 /// Whether the kernel's tiles hold keys, and not queries.
