@@ -110,7 +110,6 @@ def test_a_lazily_negated_tensor():
     "make",
     [
         lambda: torch.ones(2, dtype=torch.complex64).conj(),
-        lambda: torch.eye(2).to_sparse(),
         lambda: torch.nested.nested_tensor([torch.ones(2)], layout=torch.jagged),
     ],
 )
@@ -118,6 +117,20 @@ def test_tensors_that_are_not_plain_memory(make):
     x = make()
     with pytest.raises(TypeError, match=r"complex|cannot read"):
         treefold.sum(x)
+
+
+@pytest.mark.filterwarnings("ignore:Sparse CSR")
+@pytest.mark.parametrize("layout", ["sparse_coo", "sparse_csr"])
+def test_a_sparse_tensor_is_refused_by_its_layout(layout):
+    x = torch.eye(2).to_sparse(layout=getattr(torch, layout))
+    for call in (
+        lambda: treefold.sum(x),
+        lambda: treefold.dot(torch.eye(2), x),
+        lambda: treefold.partial("sum", x),
+        lambda: treefold.sum(x.detach().requires_grad_()),
+    ):
+        with pytest.raises(TypeError, match=rf"layout torch\.{layout}; pass x\.to_dense"):
+            call()
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -87,6 +87,8 @@ class Torch(Library, Results):
             raise TypeError(
                 f"a {type(x).__name__} is not plain memory; pass the tensor that it wraps"
             )
+        if x.layout is not self.torch.strided:
+            raise TypeError(f"cannot read a tensor of layout {x.layout}; pass x.to_dense()")
         if x.is_neg():
             if write:
                 raise ValueError("cannot write to a lazily negated tensor")
@@ -134,8 +136,8 @@ class Torch(Library, Results):
     def _fields(self, x: Array) -> Fields:
         """For PyTorch before 2.10."""
         on_cuda = x.is_cuda and self.torch.version.hip is None
-        if x.layout is not self.torch.strided or not (x.is_cpu or on_cuda):
-            raise TypeError(f"cannot read a tensor of layout {x.layout} on {x.device}")
+        if not (x.is_cpu or on_cuda):
+            raise TypeError(f"cannot read a tensor on {x.device}")
         strides = tuple(stride * x.element_size() for stride in x.stride())
         device = x.get_device()
         return x, x.data_ptr(), x.dtype, x.shape, strides, device, *self._stream(device)
