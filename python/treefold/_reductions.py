@@ -1,4 +1,4 @@
-"""The signatures of the reductions. A new op or option needs no other change in this package.
+"""The signatures of the reductions.
 
 The functions are only declared here, for editors and `help`; `reduction` gives each its body. A
 test checks them against the library's tables of ops and options.
