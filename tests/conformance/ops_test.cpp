@@ -188,13 +188,14 @@ TEST(Ops, TheirOwnOptions) {
 TEST(Ops, TopK) {
   std::vector<Case> cases;
   const std::vector<Geometry> geometries{{{70, 1}, 1},  {{9, 33}, 1},     {{3, 1025}, 1},
-                                         {{300, 7}, 0}, {{2, 130, 3}, 1}, {{2, 40'000}, 1}};
+                                         {{300, 7}, 0}, {{2, 130, 3}, 1}, {{2, 40'000}, 1},
+                                         {{131, 8}, 1}, {{21, 64}, 1},    {{5, 1000}, 1}};
   constexpr std::array types{Float32, BFloat16, Float64, Int8, Float8E5M2,
                              UInt64,  Float16,  Bool,    Int32};
   constexpr std::array kinds{Values::Mixed, Values::Ties, Values::Special, Values::Sparse};
   for (const auto& [shape, axis] : geometries) {
     const std::int64_t length = shape[static_cast<int>(axis)];
-    for (const std::int64_t k : {0L, 1L, 2L, 50L, 257L, 1024L, 5000L, length}) {
+    for (const std::int64_t k : {0L, 1L, 2L, 7L, 50L, 257L, 1024L, 5000L, length}) {
       if (k > length) continue;
       for (const Values values : kinds) {
         const std::size_t turn = cases.size();

@@ -149,8 +149,26 @@ TEST(Schedules, RaggedRowsInSteps) {
   check(narrow, {.samples = 1, .gpu_schedule = "^narrow-columns .* lanes=8 steps=16 workers=1 "});
 }
 
-// Lanes pass bytes on so that unaligned rows are stored as aligned vectors.
-TEST(Schedules, RealignedStores) {
+// A row that is one chunk has any number of loads, and the last may end anywhere in a pack.
+TEST(Schedules, FittedRows) {
+  std::vector<Case> cases;
+  for (const std::int64_t length : {37, 100, 129, 197, 333, 577, 768, 1001, 1279, 1500, 2047}) {
+    const Dims shape{1'700'003 / length, length};  // Over 3 MiB.
+    cases.push_back({Softmax, BFloat16, shape, {.axes = 1}});
+    Case& norm = cases.emplace_back(Case{LayerNorm, Float16, shape, {.axes = 1}});
+    norm.weight = norm.bias = true;
+    if (length > 600) continue;
+    cases.push_back({LogProb, Float32, shape, {.axes = 1}, {.byte_swapped = length == 129}});
+    cases.push_back({LogSoftmax, Float16, shape, {.axes = 1, .dtype = Float32}});
+    cases.back().where = Dims{length};
+    cases.push_back({RmsNorm, Float32, shape, {.axes = 1}, {.offset = 4}});
+    cases.back().out = {.steps = {length == 197 ? -1 : 2, length == 333 ? 2 : 1}};
+  }
+  check(cases, {.samples = 3, .gpu_schedule = "^rows .* steps=1 workers=1 "});
+}
+
+// Unaligned rows of results go through shared memory, and are stored as aligned vectors.
+TEST(Schedules, Outboxes) {
   std::vector<Case> cases;
   for (const DType type : {Float32, Float16}) {
     for (const std::int64_t length : {197, 263, 1025, 9001}) {

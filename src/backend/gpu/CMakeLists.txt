@@ -38,6 +38,7 @@ target_sources(treefold PRIVATE
   schedule/columns.cpp
   schedule/gathered.cpp
   schedule/launches.cpp
+  schedule/outbox.cpp
   schedule/output_transpose.cpp
   schedule/rows.cpp
   schedule/schedule.cpp

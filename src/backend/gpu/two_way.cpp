@@ -66,7 +66,11 @@ std::optional<Launches> plan_turns(const Driver& driver, const graph::TwoWayTask
   const auto schedule = schedule_turns(TaskTraits(task.rows, untuned, target, false), sums);
   if (!schedule || task.rows.graph.rounds() == 0) return std::nullopt;
   for (int i = 0; i < task.rows.graph.operand_count(); ++i) {
-    if (access_of(task.rows, i, *schedule).realigns) return std::nullopt;
+    const bool is_output = i >= std::ssize(task.rows.graph.inputs());
+    const Access a = access_of(task.rows, i, *schedule);
+    // Narrow stores are slow, and shared memory has no room for outboxes.
+    if (is_output && a.run * a.size == vector_bytes && a.alignment < outbox_policy.direct_alignment)
+      return std::nullopt;
   }
   return plan_one_launch(task.rows, *schedule, target);
 }

@@ -165,7 +165,11 @@ std::string combine_source(const Graph& graph, int width) {
     if (numerics::field_count(node.combiner()) > 1)
       commutes += fmt::format(" && round != {}", node.round);
   }
-  return combine + "  return a;\n}\n" + commutes + "; }\n";
+  std::string is_order_free = "TF_FN bool is_order_free(int round) { return commutes(round)";
+  for (int round = 1; round <= graph.rounds(); ++round) {
+    if (!graph.is_associative(round)) is_order_free += fmt::format(" && round != {}", round);
+  }
+  return combine + "  return a;\n}\n" + commutes + "; }\n" + is_order_free + "; }\n";
 }
 
 int state_bytes(const Graph& graph) {

@@ -9,6 +9,7 @@
 #include "backend/gpu/codegen/fold_source.hpp"
 #include "backend/gpu/codegen/words_source.hpp"
 #include "backend/gpu/schedule/access.hpp"
+#include "backend/gpu/schedule/outbox.hpp"
 #include "backend/gpu/schedule/policy.hpp"
 #include "graph/patterns.hpp"
 #include "numerics/portable_types.hpp"
@@ -186,9 +187,11 @@ class GraphWriter {
       return fmt::format("p ? p->strides[{}].{}[{}].bytes : 0", operand, axes, strides.size() - 1);
     };
     const int width = spec_.schedule.width;
+    const std::vector<int> boxed = outboxes_of(spec_.task, spec_.schedule).operands;
+    const auto outbox = std::ranges::find(boxed, operand);
     line("TF_FN Access access_{}(const Parameters* p) {{", operand);
     line("  const Access a = {{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}};", operand, a.size,
-         a.depth, a.run, a.alignment, where.byte_swapped, a.is_staged, a.realigns,
+         a.depth, a.run, a.alignment, where.byte_swapped, a.is_staged, outbox == boxed.end() ? -1 : outbox - boxed.begin(),
          step(where.kept_strides, "kept", a.depth), step(where.reduced_strides, "reduced", width),
          is_constant(where.reduced_strides, width));
     line("  return a;\n}}");

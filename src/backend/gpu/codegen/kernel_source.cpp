@@ -7,7 +7,7 @@
 
 #include "backend/gpu/codegen/fold_source.hpp"
 #include "backend/gpu/codegen/graph_source.hpp"
-#include "backend/gpu/schedule/access.hpp"
+#include "backend/gpu/schedule/outbox.hpp"
 #include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/staging.hpp"
 
@@ -31,8 +31,15 @@ constexpr std::string_view staging_gather =
 #include "embedded/backend/gpu/kernels/staging_gather.cl"
     ;
 
-constexpr std::string_view loads_and_stores =
+constexpr std::string_view loads =
 #include "embedded/backend/gpu/kernels/loads.cl"
+    ;
+
+constexpr std::string_view outbox =
+#include "embedded/backend/gpu/kernels/outbox.cl"
+    ;
+
+constexpr std::string_view stores =
 #include "embedded/backend/gpu/kernels/stores.cl"
     ;
 
@@ -61,18 +68,12 @@ std::string_view staging_source(const Schedule& s) {
   return s.mapping == Mapping::StagedRows ? staging_span : "";
 }
 
-bool realigns(const LaunchSpec& spec) {
-  for (int i = 0; i < spec.task.graph.operand_count(); ++i) {
-    if (access_of(spec.task, i, spec.schedule).realigns) return true;
-  }
-  return false;
-}
-
 /// kernels/thread.cl says what each means.
 std::string schedule_macros(const LaunchSpec& spec) {
   const auto& [graph, layout] = spec.task;
   const Schedule& s = spec.schedule;
   const Staging staging = staging_of(spec.task, s);
+  const Outboxes outboxes = outboxes_of(spec.task, s);
   const bool one_chunk = layout.length <= s.chunk_positions();
   const std::initializer_list<std::pair<std::string_view, std::int64_t>> macros{
       {"WIDTH", s.width},
@@ -81,6 +82,7 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"ROW_MAJOR", s.row_major},
       {"LANES", s.lanes},
       {"LOADS", s.loads},
+      {"LOAD_SPAN", ceil_pow2(s.loads)},
       {"GROUPS_PER_BLOCK", s.groups_per_block},
       {"WORKERS", s.workers},
       {"CLUSTER", s.cluster},
@@ -95,11 +97,14 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"TILE_WIDTH", s.tile.width},
       {"TILE_HEIGHT", s.tile.height},
       {"TRANSPOSED", s.mapping == Mapping::Transposed},
-      {"SPARSE", s.lanes == 1 || layout.length < s.pieces * s.piece_positions() / 8 * 7},
+      {"SPARSE", !s.is_fitted && (s.lanes == 1 || layout.length < s.pieces * s.piece_positions() / 8 * 7)},
       {"REPEATS_PACKS", s.repeats_packs},
       {"STRADDLES", s.straddles(layout)},
       {"SHORT_LINE", s.spans_lines(layout) ? layout.reduced.back() : 0},
-      {"REALIGNS", realigns(spec)},
+      {"PLANE", s.plane},
+      {"OUTBOXES", std::ssize(outboxes.operands)},
+      {"OUTBOX_VECTORS", outboxes.vectors},
+      {"SPAN_LOADS", outboxes.loads},
       {"STAGING_VECTORS", staging.vectors},
       {"STAGING_PITCH", staging.pitch},
       {"STAGING_MARGIN", staging.margin},
@@ -112,7 +117,9 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"EVEN", layout.length == s.pieces * s.piece_positions()},
       {"TESTS_FULLNESS", layout.length >= s.chunk_positions() &&
                              layout.rows * layout.length >= codegen_policy.min_two_path_elements},
-      {"TAIL", layout.length % s.depth},
+      {"FITTED", s.is_fitted},
+      {"PARTIAL", s.is_fitted && layout.length % s.depth != 0},
+      {"TAIL", s.is_fitted ? 0 : layout.length % s.depth},
       {"KEPT_RANK", layout.kept.size()},
       {"REDUCED_RANK", layout.reduced.size()},
       {"INPUTS", std::ssize(graph.inputs())},
@@ -132,7 +139,9 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"LEADS", spec.leads}};
   std::string text;
   for (const auto& [name, value] : macros) text += fmt::format("#define TF_{} {}\n", name, value);
-  return text;
+  text += "#define TF_EACH_OUTBOX(X)";
+  for (const int operand : outboxes.operands) text += fmt::format(" X({})", operand);
+  return text + '\n';
 }
 
 bool needs_wide_strides(const LaunchSpec& spec) {
@@ -179,7 +188,9 @@ std::string kernel_source(const LaunchSpec& spec) {
   std::string text = schedule_macros(spec) + operand_macros(spec);
   text += addressing;
   text += staging_source(spec.schedule);
-  text += loads_and_stores;
+  text += loads;
+  if (!outboxes_of(spec.task, spec.schedule).operands.empty()) text += outbox;
+  text += stores;
   if (graph.rounds() > 0) {
     text += state_fields_source(graph, spec.schedule.width);
     text += states;
@@ -193,7 +204,7 @@ std::string kernel_source(const LaunchSpec& spec) {
 }
 
 std::string kernel_templates() {
-  return fmt::format("{}{}{}{}{}{}", addressing, staging_span, staging_gather, loads_and_stores,
+  return fmt::format("{}{}{}{}{}{}{}{}", addressing, staging_span, staging_gather, loads, outbox, stores,
                      states, tree);
 }
 

@@ -89,13 +89,42 @@ std::string fold_chosen(const LaunchSpec& spec, graph::Value fold) {
                      otherwise.immediate, wanted);
 }
 
+// A key holds a leaf's value and, below it, its place, so one comparison also breaks ties.
+constexpr std::string_view keyed_pattern = R"(  if (round == {0}) {{
+    i32 best = 0;
+    TF_UNROLL for (int v = 0; v < TF_DEPTH; ++v) {{
+      State leaf;
+      put_leaf(round, rows, pack, 0, v, first + v, &leaf);
+      const i32 key = (i32)leaf.{1} * 256 + (v ^ {4});
+      best = v == 0 ? key : tf_{3}_i32(best, key);
+    }}
+    s->{1} = best >> 8;
+    s->{2} = first + ((best & 255) ^ {4});
+  }}
+)";
+
+/// Nothing unless the fold finds the index of an extremum of bools, or of integers of up to 16 bits.
+std::string fold_keyed(const LaunchSpec& spec, graph::Value fold) {
+  const graph::Graph& graph = spec.task.graph;
+  const Node& node = graph[fold];
+  if (!numerics::is_arg(node.combiner()) || is_float(node.type) || spec.schedule.width > 1 ||
+      graph[node.args[1]].op != Op::Position || graph[node.args[0]].op != Op::Cast) {
+    return "";
+  }
+  const DType narrow = graph[graph[node.args[0]].args[0]].type;
+  if (is_float(narrow) || size_of(narrow) > 2 || size_of(node.type) != 4) return "";
+  const bool is_max = node.combiner() == numerics::Combiner::ArgMax;
+  return fmt::format(keyed_pattern, node.round, field_of_row(graph, fold, 0, "0"),
+                     field_of_row(graph, fold, 1, "0"), is_max ? "max" : "min", is_max ? 255 : 0);
+}
+
 }  // namespace
 
 std::string fold_words_source(const LaunchSpec& spec) {
   std::string text =
       "TF_FN void fold_words(int round, const Row* rows, Pack* pack, Index first, State* s) {\n";
   for (const graph::Value fold : spec.task.graph.folds()) {
-    text += fold_words(spec, fold) + fold_chosen(spec, fold);
+    text += fold_words(spec, fold) + fold_chosen(spec, fold) + fold_keyed(spec, fold);
   }
   return text + "}\n";
 }

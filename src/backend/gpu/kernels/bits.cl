@@ -10,35 +10,43 @@ TF_FN int access_bytes(int bytes, int alignment) {
 
 // Reads consecutive bytes into words, or gives zeros. Only the loads depend on `wanted`: a branch
 // around more would make each run wait for memory before the next is asked for.
-TF_FN void load_run(u32* words, const TF_GLOBAL char* from, int bytes, int alignment, bool wanted) {
+//
+// Only the first `present` bytes need exist, and the others get any value. `like` is an address with
+// the remainder of `from` modulo 4, whose arithmetic several runs may share.
+TF_FN void load_part(u32* words, const TF_GLOBAL char* from, int bytes, int alignment, bool wanted,
+                     int present, const TF_GLOBAL char* like) {
   const int unit = access_bytes(bytes, alignment);
   if (unit == 16) {
     TF_UNROLL for (int k = 0; k < bytes / 16; ++k) {
       uint4 four = {0, 0, 0, 0};
-      if (wanted) four = ((const TF_GLOBAL uint4*)from)[k];
+      if (wanted && 16 * k < present) four = ((const TF_GLOBAL uint4*)from)[k];
       words[4 * k] = four.x, words[4 * k + 1] = four.y;
       words[4 * k + 2] = four.z, words[4 * k + 3] = four.w;
     }
   } else if (unit == 8) {
     TF_UNROLL for (int k = 0; k < bytes / 8; ++k) {
       uint2 two = {0, 0};
-      if (wanted) two = ((const TF_GLOBAL uint2*)from)[k];
+      if (wanted && 8 * k < present) two = ((const TF_GLOBAL uint2*)from)[k];
       words[2 * k] = two.x, words[2 * k + 1] = two.y;
     }
   } else if (unit == bytes && bytes < 4) {
     words[0] = !wanted ? 0 : bytes == 2 ? *(const TF_GLOBAL u16*)from : *(const TF_GLOBAL u8*)from;
   } else {
     // Aligned words, shifted into place. Each holds a byte of the run, so none can fault.
-    const int shift = alignment >= 4 ? 0 : (int)((size_t)from & 3);
-    const TF_GLOBAL u32* aligned = alignment >= 4 ? (const TF_GLOBAL u32*)from : tf_word_at(from);
+    const int shift = alignment >= 4 ? 0 : (int)((size_t)like & 3);
+    const TF_GLOBAL u32* aligned = (const TF_GLOBAL u32*)(from - shift);
     u32 low = wanted ? aligned[0] : 0;
     TF_UNROLL for (int k = 0; k < TF_WORDS(bytes); ++k) {
-      const bool reaches = 4 * k + 4 < bytes || 4 * k + 4 < bytes + shift;
+      const bool reaches = 4 * k + 4 < present || 4 * k + 4 < present + shift;
       const u32 high = wanted && reaches ? aligned[k + 1] : 0;
-      words[k] = alignment >= 4 ? low : tf_funnel_right(low, high, 8 * (u32)(size_t)from);
+      words[k] = alignment >= 4 ? low : tf_funnel_right(low, high, 8 * (u32)(size_t)like);
       low = high;
     }
   }
+}
+
+TF_FN void load_run(u32* words, const TF_GLOBAL char* from, int bytes, int alignment, bool wanted) {
+  load_part(words, from, bytes, alignment, wanted, bytes, from);
 }
 
 // The same from shared memory, where the word after the run may be read too.

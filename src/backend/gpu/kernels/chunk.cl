@@ -22,7 +22,15 @@ TF_FN Index tail_position(const Thread* t) { return whole_packs(t) * TF_DEPTH; }
 TF_FN Index pack_number(const Chunk* c, int u) { return c->first_pack + u * TF_LANES; }
 
 TF_FN bool is_whole(const Thread* t, const Chunk* c, int u) {
-  return c->is_full || pack_number(c, u) < whole_packs(t);
+  return c->is_full || (TF_FITTED && u < TF_LOADS - 1) || pack_number(c, u) < whole_packs(t);
+}
+
+// Whether a load's packs may hold any number of positions, which `positions_in` then gives.
+TF_FN bool is_partial(int u) { return TF_PARTIAL && u == TF_LOADS - 1; }
+
+TF_FN int positions_in(const Thread* t, const Chunk* c, int u) {
+  if (!is_partial(u)) return TF_DEPTH;
+  return (int)least(row_positions(t->p) - pack_number(c, u) * TF_DEPTH, TF_DEPTH);
 }
 
 TF_FN bool has_tail(const Thread* t, const Chunk* c) {
@@ -38,8 +46,8 @@ TF_FN void load_chunk(const Thread* t, int pass, Chunk* c) {
     // short. A pack past the end then repeats the row's last instead.
     const Index pack =
         TF_REPEATS_PACKS ? least(pack_number(c, u), whole_packs(t) - 1) : pack_number(c, u);
-    load_pack(t, pass, &c->packs[u], pack * TF_DEPTH, TF_DEPTH,
-              TF_REPEATS_PACKS || is_whole(t, c, u));
+    load_pack(t, pass, &c->packs[u], pack * TF_DEPTH, positions_in(t, c, u),
+              TF_REPEATS_PACKS || is_partial(u) || is_whole(t, c, u));
   }
   // Otherwise the tail's addresses would be worked out early, and fill registers in every step.
   if (has_tail(t, c))
@@ -67,9 +75,11 @@ TF_FN State fold_slice(int round, const Row* rows, Pack* pack, Index first, int 
     const int v = start + k;
     leaves[k] = identity();
 #define TF_LEAF(row) put_leaf(round, &rows[row], pack, row, v, first + v, &leaves[k]);
-    if (v < count) {
+    // Where `count` varies, a choice afterwards is cheaper than a branch for each position.
+    if (v < (TF_PARTIAL ? TF_DEPTH : count)) {
       TF_EACH_ROW(TF_LEAF);
     }
+    if (TF_PARTIAL) leaves[k] = choose(round, v < count, leaves[k], identity());
   }
   return fold_array(round, leaves, TF_SLICE);
 }
@@ -79,9 +89,7 @@ TF_FN State fold_pack(int round, const Row* rows, Pack* pack, Index first, int c
   TF_UNROLL for (int k = 0; k < TF_DEPTH_SPAN / TF_SLICE; ++k) {
     slices[k] = fold_slice(round, rows, pack, first, count, k * TF_SLICE);
   }
-  State whole = fold_array(round, slices, TF_DEPTH_SPAN / TF_SLICE);
-  if (count == TF_DEPTH) fold_words(round, rows, pack, first, &whole);
-  return whole;
+  return fold_array(round, slices, TF_DEPTH_SPAN / TF_SLICE);
 }
 
 #if TF_LANES > 1
@@ -111,19 +119,31 @@ TF_FN State fold_lanes(const Thread* t, int round, State s, int first_bit, int e
   return s;
 }
 
+// The loads that the lanes can share out among them.
+#define TF_SHARED_LOADS (TF_LOAD_SPAN < TF_LANES ? TF_LOAD_SPAN : TF_LANES)
+
 // Folds a chunk from its packs' states. Each of the first levels joins across one lane bit and
 // halves the states that a lane holds, until it has one, and its low lane bits say which load that
-// belongs to. Butterflies then join across the remaining lane bits, and last across the loads.
+// belongs to. Butterflies then join across the remaining lane bits, and last across the loads. If
+// there are more loads than lanes, several states are left, and each takes those butterflies.
 TF_FN State fold_packs(const Thread* t, int round, State* states, bool are_full) {
+  if (is_order_free(round))
+    return fold_lanes(t, round, fold_array(round, states, TF_LOAD_SPAN), 1, TF_LANES, are_full);
   TF_UNROLL for (int level = 0; level < 5; ++level) {
-    TF_UNROLL for (int k = 0; k < TF_LOADS / 2; ++k) {
-      if (k < TF_LOADS >> (level + 1))
-        states[k] =
-            exchange_and_combine(t, round, states[2 * k], states[2 * k + 1], 1 << level, are_full);
+    TF_UNROLL for (int k = 0; k < TF_LOAD_SPAN / 2; ++k) {
+      if (2 << level > TF_SHARED_LOADS || k >= TF_LOAD_SPAN >> (level + 1)) continue;
+      states[k] = 2 * k << level >= TF_LOADS
+                      ? identity()
+                      : exchange_and_combine(t, round, states[2 * k], states[2 * k + 1], 1 << level,
+                                             are_full);
     }
   }
-  const State own_pack = fold_lanes(t, round, states[0], TF_LOADS, TF_LANES, are_full);
-  return fold_lanes(t, round, own_pack, 1, TF_LOADS, are_full);
+  TF_UNROLL for (int k = 0; k < TF_LOAD_SPAN / TF_SHARED_LOADS; ++k) {
+    if (k * TF_SHARED_LOADS >= TF_LOADS) continue;
+    const State own_pack = fold_lanes(t, round, states[k], TF_SHARED_LOADS, TF_LANES, are_full);
+    states[k] = fold_lanes(t, round, own_pack, 1, TF_SHARED_LOADS, are_full);
+  }
+  return fold_array(round, states, TF_LOAD_SPAN / TF_SHARED_LOADS);
 }
 #else
 TF_FN State fold_packs(const Thread* t, int round, State* states, bool are_full) {
@@ -134,19 +154,22 @@ TF_FN State fold_packs(const Thread* t, int round, State* states, bool are_full)
 // Gives every lane the chunk's state. What lies past the rows' end is the identity.
 TF_FN State fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c) {
   load_chunk(t, round, c);
-  State states[2 * TF_LOADS];
+  State states[2 * TF_LOAD_SPAN];
+  TF_UNROLL for (int u = TF_LOADS; u < TF_LOAD_SPAN; ++u) states[u] = identity();
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
     const Index pack = pack_number(c, u);
     states[u] = identity();
     // Work is skipped only for all lanes at once. A branch on a load's own condition would let
     // the compiler delay that load.
     if (TF_SPARSE && u > 0 && !c->is_full && pack - t->lane >= whole_packs(t)) continue;
-    states[u] = fold_pack(round, rows, &c->packs[u], pack * TF_DEPTH, TF_DEPTH);
+    states[u] = fold_pack(round, rows, &c->packs[u], pack * TF_DEPTH, positions_in(t, c, u));
+    if (!is_partial(u)) fold_words(round, rows, &c->packs[u], pack * TF_DEPTH, &states[u]);
   }
-  if (c->is_full) return fold_packs(t, round, states, true);
+  if (c->is_full || TF_PARTIAL)
+    return fold_packs(t, round, states, !TF_PARTIAL && TF_LOADS == TF_LOAD_SPAN);
   // If all lanes' packs are whole, the compiler knows the counts of moments. They then need no
   // shuffle, which halves the work of an exchange.
-  if (TF_SHARES_COUNTS && TF_LANES > 1 && TF_TESTS_FULLNESS &&
+  if (TF_SHARES_COUNTS && TF_LANES > 1 && TF_TESTS_FULLNESS && !TF_FITTED &&
       tf_in_all_lanes(is_whole(t, c, TF_LOADS - 1))) {
     TF_UNROLL for (int u = 1; u < TF_LOADS; ++u) copy_counts(&states[u], &states[0]);
     return fold_packs(t, round, states, true);
@@ -166,11 +189,16 @@ TF_FN State fold_chunk(const Thread* t, int round, const Row* rows, Chunk* c) {
 TF_FN void emit_chunk(const Thread* t, int pass, const Row* rows, Chunk* c) {
   load_chunk(t, pass, c);
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
-    // A lane without a pack helps to store its neighbours', and an emulated shuffle is a barrier.
-    const bool helps =
-        TF_REALIGNS && (TF_EMULATES_PLANES || pack_number(c, u) - t->lane < whole_packs(t));
-    if (helps || is_whole(t, c, u))
-      emit_pack(t, pass, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH);
+    if (is_partial(u) || is_whole(t, c, u))
+      emit_pack(t, pass, rows, &c->packs[u], pack_number(c, u) * TF_DEPTH, positions_in(t, c, u));
+#if TF_OUTBOXES > 0
+    if ((u + 1) % TF_SPAN_LOADS > 0) continue;
+    tf_plane_barrier();
+#define TF_EMPTY(i) \
+  empty_outbox(t, access_##i(t->p), (pack_number(c, u + 1 - TF_SPAN_LOADS) - t->lane) * TF_DEPTH);
+    TF_EACH_OUTBOX(TF_EMPTY)
+    if (u + 1 < TF_LOADS || !TF_ONE_STEP) tf_plane_barrier();
+#endif
   }
   if (has_tail(t, c)) emit_pack(t, pass, rows, &c->tail, tail_position(t), TF_TAIL);
 }

@@ -29,6 +29,7 @@ typedef bool pred;
 TF_FN int tf_thread() { return threadIdx.x; }
 TF_FN int tf_block() { return blockIdx.x; }
 TF_FN void tf_barrier() { __syncthreads(); }
+TF_FN void tf_plane_barrier() { __syncwarp(); }
 TF_FN u32 tf_shared_add(u32* counter, u32 amount) { return atomicAdd(counter, amount); }
 
 // `scratch` is one word per thread where planes are emulated, and otherwise unused.
@@ -125,11 +126,6 @@ TF_FN void tf_end_loads() { __syncwarp(); }
 // Starts to bring a line into the second-level cache.
 TF_FN void tf_prefetch(const char* byte) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(tf_address_of(byte)));
-}
-
-// The aligned word that holds a byte.
-TF_FN const u32* tf_word_at(const char* byte) {
-  return (const u32*)tf_pointer_to(tf_address_of(byte) & ~3LL);
 }
 
 // ---- Instructions that stand in for portable numerics ----

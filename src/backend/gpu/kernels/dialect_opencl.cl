@@ -45,6 +45,12 @@ TF_FN u32 tf_shuffle_xor(u32 x, int mask, __local u32* scratch) {
 #define tf_shuffle_xor(x, mask, scratch) intel_sub_group_shuffle_xor((u32)(x), (u32)(mask))
 #endif
 
+#if TF_EMULATES_PLANES
+#define tf_plane_barrier tf_barrier
+#else
+#define tf_plane_barrier() sub_group_barrier(CLK_LOCAL_MEM_FENCE)
+#endif
+
 TF_FN bool tf_in_all_lanes(bool condition) { return false; }
 
 TF_FN u32 tf_mul_hi(u32 a, u32 b) { return mul_hi(a, b); }
@@ -84,6 +90,3 @@ TF_FN void tf_end_loads(void) {}
 TF_FN void tf_prefetch(const __global char* byte) {}
 TF_FN u32 tf_opaque(u32 x) { return x; }
 TF_FN __global char* tf_opaque_pointer(__global char* pointer) { return pointer; }
-TF_FN const __global u32* tf_word_at(const __global char* byte) {
-  return (const __global u32*)(byte - ((size_t)byte & 3));
-}

@@ -12,7 +12,7 @@ typedef struct {
   int alignment;
   bool swapped;
   bool staged;
-  bool realigns;
+  int outbox;  // Its number, or -1.
   i64 row_step;
   i64 position_step;
   bool has_constant_step;  // Between positions.

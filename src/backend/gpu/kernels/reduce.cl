@@ -16,8 +16,8 @@ TF_FN void run_round(const Thread* t, int round, Row* rows, Chunk* c, TF_LOCAL S
 #endif
 
 TF_FN void store_results(const Thread* t, int pass, const Row* rows, Chunk* c) {
-  // Shuffles need every lane, so where there are any, idle threads repeat stores.
-  if (!t->has_rows && !TF_REALIGNS && TF_SUMS == 0) return;
+  // Where a plane stores together, its idle threads repeat stores.
+  if (!t->has_rows && TF_OUTBOXES == 0 && TF_SUMS == 0) return;
   // Without folds, all the pieces of a row have the same row values.
   const bool is_first =
       t->lane == 0 && t->worker == 0 && t->rank == 0 && (TF_ROUNDS > 0 || t->piece == 0);
@@ -107,6 +107,10 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   TF_SHARED uint4 staging[TF_STAGING_VECTORS];
   t.staging = staging;
   fill_staging(&t, TF_MAIN_ACCESS(&parameters), operands);
+#endif
+#if TF_OUTBOXES > 0
+  TF_SHARED uint4 outboxes[TF_THREADS / TF_PLANE][TF_OUTBOXES * TF_OUTBOX_VECTORS];
+  t.outboxes = outboxes[(u32)tf_thread() / TF_PLANE];
 #endif
 
   Chunk chunk;

@@ -13,13 +13,16 @@
 //   TF_EVEN               the pieces cover a row exactly, so nothing needs a bounds check
 //   TF_SPARSE             many of the packs lie past a row's end, and are worth skipping
 //   TF_TAIL               the positions after a row's last whole pack
+//   TF_FITTED             a row is one chunk, and only the last load can pass its end
+//   TF_PARTIAL            such a row ends inside a pack. That is masked, and there is no tail
 //   TF_FIXED_LENGTH       the length of a row if it is compiled in, or else 0
 //   TF_TESTS_FULLNESS     chunks that lie wholly inside a row get a faster path
 //   TF_STRADDLES          a pack may cross the end of the last reduced axis
 //   TF_SHORT_LINE         the length of that axis if a pack may span several runs of it, or else 0
-//   TF_REALIGNS           some output is stored by `store_realigned`
+//   TF_OUTBOXES           the outputs that go through shared memory; see outbox.cl
 //   TF_LEVELS             of the binary counter in worker.cl
 //   TF_DEPTH_SPAN         TF_DEPTH, rounded up to a power of two
+//   TF_LOAD_SPAN          TF_LOADS, rounded likewise
 //   TF_POST_SPAN          the workers that share a group, rounded likewise
 //   TF_FOLLOWS, TF_LEADS  the launch overlaps the one before it, or after it
 //   TF_SUMS               the last outputs, which are summed down the columns; see column_sums.cl
@@ -84,6 +87,9 @@ typedef struct {
   TF_LOCAL u32* scratch;              // For emulated shuffles.
   TF_LOCAL uint4* staging;            // The block's copy of a staged input.
   int staging_offset;
+  TF_LOCAL uint4* outboxes;  // The plane's.
+  int plane_rows;            // How many rows the plane has, and which of them is the thread's.
+  int row_in_plane;
 } Thread;
 
 // Returns `*number` modulo the divisor, and leaves the quotient there. Repeated calls split a

@@ -61,11 +61,20 @@ TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operand
   const Index group = take_work(t, p);
   if (!TF_SKEWED) t->has_rows = group < (Index)p->groups;
 
+#if TF_OUTBOXES > 0
+  const Index last = (Index)p->groups - 1;
+  const Index first_of_plane = least(group - (u32)t->group_in_block % (TF_PLANE / TF_LANES), last);
+  t->plane_rows = TF_PLANE > TF_LANES ? (int)least(last + 1 - first_of_plane, TF_PLANE / TF_LANES) : 1;
+  t->row_in_plane = TF_PLANE > TF_LANES ? (int)(least(group, last) - first_of_plane) : 0;
+#endif
+
   const Index steps = TF_ONE_STEP ? 1 : (Index)p->steps;
   const Index block_chunk = (t->piece * TF_CLUSTER + t->rank) * TF_WORKERS * steps;
   const Index chunks = (row_positions(p) + TF_CHUNK_POSITIONS - 1) / TF_CHUNK_POSITIONS;
   const Index own_chunk = block_chunk + t->worker * steps;
-  t->first_pack = own_chunk * TF_CHUNK_PACKS + t->lane;
+  t->first_pack = (TF_FITTED ? 0 : own_chunk * TF_CHUNK_PACKS) + t->lane;
+  // Knowing its low bits, the compiler would add with `or`, and work out each pack's address anew.
+  if (TF_OUTBOXES > 0 && TF_FITTED) t->first_pack = (i32)tf_opaque(t->lane);
   // An emulated shuffle is a barrier, so there every worker takes as many steps as the first.
   const Index first_chunk = TF_EMULATES_PLANES ? block_chunk : own_chunk;
   t->steps = TF_ONE_STEP || TF_EVEN ? steps : least(steps, chunks - least(first_chunk, chunks));

@@ -65,11 +65,6 @@ Access access_of(const graph::FoldTask& task, int operand, const Schedule& sched
   }
   access.runs = inner.count * outer.count / access.run;
   access.alignment = alignment_of(distances);
-  const bool is_output = operand >= std::ssize(task.graph.inputs());
-  access.realigns = is_output && schedule.mapping == Mapping::Rows &&
-                    task.layout.reduced.size() == 1 && access.runs == 1 &&
-                    access.run * access.size == vector_bytes && access.alignment >= access.size &&
-                    access.alignment <= 4 && schedule.lanes >= std::max(access.run, 4);
   return access;
 }
 

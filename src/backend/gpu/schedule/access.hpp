@@ -17,7 +17,6 @@ struct Access {
   int runs = 1;       ///< Runs in the pack.
   int alignment = 1;  ///< Of the start of every run of every pack.
   bool is_staged = false;  ///< Packs are read from shared memory, where the above describes them.
-  bool realigns = false;   ///< Lanes pass bytes on, so as to store aligned vectors.
 
   int words() const { return runs * static_cast<int>(ceil_div(run * size, 4)); }
 };

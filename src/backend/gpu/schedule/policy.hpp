@@ -63,11 +63,9 @@ struct RowsPolicy {
   int large_pack_words = 8;
   int elements = 96;          ///< That a thread holds if it only folds.
   int emitted_elements = 32;  ///< If it also writes a result for each.
-  /// The same in a row over `long_row`, which would otherwise need too large a cluster. With
-  /// unaligned loads so much code is slow to compile, and pays only beyond `long_unaligned_row`.
+  /// The same in a row over `long_row`, which would otherwise need too large a cluster.
   int long_row_elements = 64;
   int long_row = 32 * 1024;
-  int long_unaligned_row = 96 * 1024;
   /// Loads are given up for more threads until each compute unit has so many, or a row has
   /// `row_threads`. A row of heavy states that may be split has no real limit.
   int threads_per_unit = 128;
@@ -80,6 +78,10 @@ struct RowsPolicy {
   int few_lanes = 4;        ///< No fewer share a row, or `more_lanes` if it has `many_packs`.
   int more_lanes = 8;
   int many_packs = 32;
+
+  // Rows that are fitted to one chunk, unless the task is small.
+  int fitted_loads = 8;  ///< A row takes the fewest lanes that need no more.
+  int min_fitted_lanes = 2;
 
   // Ragged rows that one worker takes in several steps. "Narrow" elements have 1 or 2 bytes.
   int ragged_chunk_packs = 256;  ///< The smallest chunk whose ragged end is worth avoiding.
@@ -296,6 +298,15 @@ struct StagingPolicy {
   int short_skewed_line = 8;
 };
 inline constexpr StagingPolicy staging_policy{};
+
+/// outbox.cpp: results that go through shared memory.
+struct OutboxPolicy {
+  /// Packs that are so aligned are stored directly. With under `few_lanes`, only aligned vectors are.
+  int direct_alignment = 8;
+  int few_lanes = 8;
+  int max_loads = 4;         ///< Of a long row, that an outbox holds.
+};
+inline constexpr OutboxPolicy outbox_policy{};
 
 /// output_transpose.cpp: tiles of groups.
 struct GroupTilePolicy {

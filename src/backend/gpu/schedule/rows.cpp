@@ -76,11 +76,8 @@ int row_loads(const TaskTraits& traits, const Schedule& s) {
     words += 2;  // Shifting takes words on both sides.
   }
   if (s.straddles(traits.layout)) words += s.depth / 2;  // Two addresses, and a choice of them.
-  const bool holds_more =
-      is_long_row(traits) &&
-      (access.alignment >= word_bytes || traits.layout.length > rows_policy.long_unaligned_row);
   const int most_elements = !traits.task.graph.has_element_output() ? rows_policy.elements
-                            : holds_more                            ? rows_policy.long_row_elements
+                            : is_long_row(traits) ? rows_policy.long_row_elements
                                                                     : rows_policy.emitted_elements;
   int loads = pow2_within(
       {elements * traits.size <= word_bytes ? rows_policy.small_pack_loads : rows_policy.loads,
@@ -128,6 +125,37 @@ void choose_lanes(const TaskTraits& traits, Schedule& s) {
   }
   s.loads = pow2_within({s.loads, ceil_pow2(ceil_div(packs(traits, s), s.lanes))});
   while (traits.must_share && s.loads > 1 && traits.chunks(s) < 2) s.loads /= 2;
+}
+
+/// Whether a row of one chunk may be *fitted*, which costs masks in the last load but saves a tail.
+bool may_fit(const TaskTraits& traits, const Schedule& s) {
+  return s.mapping == Mapping::Rows && s.lanes > 1 && traits.layout.reduced.size() == 1 &&
+         (traits.passes > 1 || traits.task.graph.has_element_output());
+}
+
+/// The operands that have other elements for each position of each row.
+int streamed_operands(const TaskTraits& traits) {
+  int count = 0;
+  for (int i = 0; i < traits.task.graph.operand_count(); ++i) {
+    count += traits.task.graph.operand_scope(i) == graph::Scope::Element &&
+             traits.layout.operands[i].kept_strides.back() != 0;
+  }
+  return count;
+}
+
+/// Instructions limit a row of narrow elements that leaves lanes idle or needs shifting. Fewer lanes
+/// with more loads waste less, and repeat less of the work that is done once for each row.
+void deepen_to_fit(const TaskTraits& traits, Schedule& s) {
+  const std::int64_t lanes = std::max<std::int64_t>(
+      ceil_pow2(ceil_div(packs(traits, s), rows_policy.fitted_loads)), rows_policy.min_fitted_lanes);
+  const bool is_snug = traits.chunks(s) == 1 && traits.layout.length % (s.lanes * s.depth) == 0;
+  const bool has_registers = streamed_operands(traits) <= 1 + traits.task.graph.has_element_output();
+  if (!may_fit(traits, s) || traits.config != backend::TuningConfig{} || traits.is_small ||
+      traits.size != 2 || lanes > s.lanes || is_snug || !has_registers) {
+    return;
+  }
+  s.lanes = static_cast<int>(lanes);
+  s.loads = static_cast<int>(ceil_pow2(ceil_div(packs(traits, s), lanes)));
 }
 
 /// A chunk that passes the row's end is *ragged*. With heavy states, or those of several rows, it
@@ -250,7 +278,9 @@ int resident_threads(const TaskTraits& traits, const Schedule& s) {
   }
   if (traits.task.graph.has_element_output() &&
       s.loads * s.depth * s.width > rows_policy.emitted_elements) {
-    return has_weights ? rows_policy.very_crowded_resident : rows_policy.crowded_resident;
+    if (!has_weights) return rows_policy.crowded_resident;
+    const bool is_full = s.loads * s.depth >= rows_policy.long_row_elements || !s.is_fitted;
+    return is_full ? rows_policy.very_crowded_resident : rows_policy.wide_state_resident;
   }
   if (!has_weights) return rows_policy.resident;
   if (traits.size == 4) {
@@ -270,6 +300,7 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
   s.depth = choose_depth(traits, s.width);
   s.loads = row_loads(traits, s);
   choose_lanes(traits, s);
+  deepen_to_fit(traits, s);
 
   const int threads = std::max(traits.block_threads(usual_threads(traits, s)), traits.plane);
   const bool is_alone = take_in_steps(traits, s);
@@ -303,6 +334,12 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
   traits.trim_groups(s);
   s.repeats_packs = s.straddles(traits.layout) ||
                     (traits.is_heavy && traits.size <= 2 && traits.passes == 1 && s.lanes > 1);
+  if (mapping == Mapping::Rows && s.lanes > 1) {
+    s.is_fitted = may_fit(traits, s) && traits.chunks(s) == 1;
+    if (s.is_fitted) s.loads = static_cast<int>(ceil_div(packs(traits, s), s.lanes));
+    s.plane = std::min(traits.plane, max_lanes);
+    if (s.threads() % s.plane != 0 || !traits.fits_shared_memory(s)) s.plane = 0;
+  }
   // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
   if (traits.passes > 1 && !traits.is_small) {
     const int nearest =

@@ -58,7 +58,7 @@ struct Schedule {
   int depth = 1;
   bool row_major = false;  ///< In a pack, positions vary first; otherwise rows do.
   int lanes = 1;
-  int loads = 1;  ///< At most `lanes`, unless that is 1.
+  int loads = 1;
   int groups_per_block = 1;
   int workers = 1;
   int cluster = 1;
@@ -66,6 +66,9 @@ struct Schedule {
   std::int64_t pieces = 1;
   GroupTile tile{};
   bool repeats_packs = false;  ///< Loads past a row's end are not skipped, but read its last pack.
+  /// A row is one chunk, which has just the loads that it needs. They need be no power of two.
+  bool is_fitted = false;
+  int plane = 0;  ///< The threads that may store together through an outbox, or 0 if none may.
   int resident_blocks = 1;     ///< How many blocks the compiler should leave registers for.
 
   // For a two-way task; see kernels/column_sums.cl.

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backend/gpu/codegen/fold_source.hpp"
+#include "backend/gpu/schedule/outbox.hpp"
 #include "backend/gpu/schedule/policy.hpp"
 #include "backend/gpu/schedule/staging.hpp"
 #include "backend/workspace.hpp"
@@ -90,7 +91,7 @@ bool TaskTraits::fits_shared_memory(const Schedule& s) const {
   const std::int64_t staging = staging_of(task, s).vectors * vector_bytes;
   // A word for each thread's emulated shuffles, a mailbox for each round, and padding.
   const std::int64_t rest = 4 * s.threads() + 8 * task.graph.rounds() + 64;
-  return states + staging + rest <= limits.max_shared_bytes;
+  return states + staging + outboxes_of(task, s).bytes(s) + rest <= limits.max_shared_bytes;
 }
 
 std::int64_t TaskTraits::max_pieces() const {

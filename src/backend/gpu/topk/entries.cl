@@ -9,7 +9,6 @@ typedef struct {
   i64 rows;
   i64 k;
   i64 length;
-  i64 groups;     // Group g of a row is elements g, g + groups and so on: TF_GROUP_SIZE of them.
   i64 count;      // Entries that a row has before this pass.
   i64 run;        // They stand in sorted runs of this many; the last may be short.
   i64 span;       // So many in turn become one run, of at most k.
@@ -54,6 +53,8 @@ TF_FN bool beats(Entry a, Entry b) { return a > b; }
 
 TF_FN i64 lesser(i64 a, i64 b) { return a < b ? a : b; }
 
+TF_FN Bits fewer(Bits a, Bits b) { return a < b ? a : b; }
+
 TF_FN bool is_nan(Bits bits) { return TF_IS_FLOAT && (bits & (TF_SIGN - 1)) > TF_GREATEST_FLOAT; }
 
 // Keys are unsigned integers of TF_SIZE bytes. Both zeros have one key, and NaNs have the greatest.
@@ -62,6 +63,12 @@ TF_FN Bits key_of(Bits bits) {
   const Bits magnitude = bits & (TF_SIGN - 1);
   if (TF_IS_FLOAT) key = bits & TF_SIGN ? TF_SIGN - magnitude : TF_SIGN + magnitude;
   if (is_nan(bits)) key = ~(Bits)0;
+#if TF_IS_SINGLE && defined(TF_NATIVE_MIN_MAX)
+  // The same order in half the instructions. The sum has no -0, and the maximum only one NaN.
+  const f32 sum = tf_from_bits_f32((u32)bits << (32 - 8 * TF_SIZE)) + 0.0F;
+  const u32 plain = tf_bits_f32(tf_max_f32(sum, tf_from_bits_f32(0xff800000U)));
+  key = (plain ^ ((u32)((i32)plain >> 31) | 0x80000000U)) >> (32 - 8 * TF_SIZE);
+#endif
   return (TF_LARGEST ? key : ~key) & (2 * TF_SIGN - 1);
 }
 
@@ -73,7 +80,7 @@ typedef struct {
   const TF_GLOBAL Entry* from;
   TF_GLOBAL Entry* to;
   i64 x_step, value_step, index_step;
-  i64 length, groups;
+  i64 length;
 } Row;
 
 // A macro, because OpenCL would copy `p` to take its address.
@@ -87,8 +94,7 @@ typedef struct {
       TF_IS_DENSE ? TF_SIZE : p.steps[0],                                                      \
       p.steps[1],                                                                              \
       p.steps[2],                                                                              \
-      p.length,                                                                                \
-      p.groups};                                                                               \
+      p.length};                                                                               \
   i64 rest = (number);                                                                         \
   TF_UNROLL for (int axis = TF_RANK - 1; axis >= 0; --axis) {                                  \
     const i64 coordinate = axis > 0 ? rest % p.kept[axis] : rest;                              \
@@ -98,43 +104,85 @@ typedef struct {
     row.indices += coordinate * p.kept_strides[2][axis];                                       \
   }
 
-TF_FN Bits load_element(Row row, i64 index) {
-  u32 words[2];
-  load_run(words, row.x + index * row.x_step, TF_SIZE, TF_ALIGNMENT, true);
-  const u64 bits = get_bits(words, 0, TF_SIZE);
-  return (Bits)(TF_IS_BOOL ? bits != 0 : TF_IS_SWAPPED ? swap_bytes(bits, TF_SIZE) : bits);
+// Reads `count` neighbouring elements, as the bits of this machine's byte order.
+TF_FN void load_elements(Bits* elements, int count, Row row, Bits index) {
+  u32 words[TF_WORDS(TF_VECTOR * TF_SIZE) + 1];
+  const bool may_end = TF_ENDS_IN_VECTOR && count > 1;
+  const int present = may_end ? (int)fewer((Bits)row.length - index, count) : count;
+  load_part(words, row.x + (i64)index * row.x_step, count * TF_SIZE,
+            count > 1 ? TF_VECTOR_ALIGNMENT : TF_ALIGNMENT, true, present * TF_SIZE,
+            row.x + (i64)index * row.x_step);
+  TF_UNROLL for (int i = 0; i < count; ++i) {
+    const u64 bits = get_bits(words, i * TF_SIZE, TF_SIZE);
+    elements[i] = (Bits)(TF_IS_BOOL ? bits != 0 : TF_IS_SWAPPED ? swap_bytes(bits, TF_SIZE) : bits);
+  }
 }
 
 // All ones or all zeros. The compiler turns a plain choice into a branch around the loads that feed
 // it, and each load then waits for the one before.
 TF_FN Bits mask_of(bool wanted) { return (Bits)(i64)(i32)tf_opaque(wanted ? ~0U : 0); }
 
-TF_FN Bits read_key(Row row, Bits index, bool wanted) {
+// Reads one element or a vector. Those that are not wanted lie past the row's end, and have key 0.
+// Their indices keep them behind all real entries.
+TF_FN void read_elements(Entry* entries, int count, Row row, Bits index, bool wanted) {
   const Bits mask = mask_of(wanted);
-  return key_of(load_element(row, index & mask)) & mask;
+  Bits elements[TF_VECTOR];
+  load_elements(elements, count, row, index & mask);
+  TF_UNROLL for (int i = 0; i < count; ++i) {
+    const Bits own = TF_ENDS_IN_VECTOR && i > 0 ? mask_of(index + i < (Bits)row.length) : mask;
+    entries[i] = make_entry(key_of(elements[i]) & own, index + i);
+  }
 }
 
-// What lies past the end of a row has key 0. Its index keeps it unique, and behind all real
-// entries.
-TF_FN Entry read_element(Row row, Bits index) {
-  return make_entry(read_key(row, index, index < (Bits)row.length), index);
+// A row is cut into tiles. A tile's vectors are dealt out in turn to its TF_TILE_GROUPS groups, so
+// that neighbouring threads read neighbouring vectors.
+#define TF_TILE (TF_TILE_GROUPS * TF_GROUP_SIZE)
+
+TF_FN Bits member_of(Bits group, Bits member) {
+  const Bits vector = member / TF_VECTOR * TF_TILE_GROUPS + group % TF_TILE_GROUPS;
+  return group / TF_TILE_GROUPS * TF_TILE + vector * TF_VECTOR + member % TF_VECTOR;
 }
 
-TF_FN Bits member_of(Row row, Bits group, int member) {
-  return group + (Bits)member * (Bits)row.groups;
+TF_FN Bits group_of(Bits index) {
+  return index / TF_TILE * TF_TILE_GROUPS + index / TF_VECTOR % TF_TILE_GROUPS;
 }
 
-// An entry that is not wanted comes behind all that are.
-TF_FN Entry read_entry(Row row, i64 at, bool wanted) {
+// Reads one entry or a vector. Those that are not wanted come behind all that are.
+TF_FN void read_entries(Entry* entries, int count, Row row, i64 at, bool wanted) {
 #if TF_READS_INPUT
-  return make_entry(read_key(row, (Bits)at, wanted), at);
+  read_elements(entries, count, row, (Bits)at, wanted);
 #elif TF_READS_GROUPS
   const Bits mask = mask_of(wanted);
-  const Bits group = (Bits)index_of(row.from[(Bits)at / TF_GROUP_SIZE & mask]) % (Bits)row.groups;
-  return read_element(row, member_of(row, group, (Bits)at % TF_GROUP_SIZE) | ~mask);
+  const Bits group = group_of((Bits)index_of(row.from[(Bits)at / TF_GROUP_SIZE & mask]));
+  const Bits index = member_of(group, (Bits)at % TF_GROUP_SIZE) | (~mask & -(Bits)TF_VECTOR);
+  read_elements(entries, count, row, index, index < (Bits)row.length);
 #else
-  return wanted ? row.from[at] : TF_NO_ENTRY;
+  entries[0] = wanted ? row.from[at] : TF_NO_ENTRY;
 #endif
+}
+
+TF_FN Entry read_entry(Row row, i64 at, bool wanted) {
+  Entry entry;
+  read_entries(&entry, 1, row, at, wanted);
+  return entry;
+}
+
+// Stands for a vector's entries: the greatest of their keys, with the last of their indices. The best
+// of them reaches that, and two vectors rank as their bests do.
+TF_FN Entry summary_of(const Entry* vector) {
+  Bits key = key_in(vector[0]);
+  TF_UNROLL for (int i = 1; i < TF_VECTOR; ++i) key = key > key_in(vector[i]) ? key : key_in(vector[i]);
+  return make_entry(key, index_of(vector[TF_VECTOR - 1]));
+}
+
+// The best summary of a thread's items. What it reads of the input has rising indices.
+TF_FN Entry best_of(const Entry* items) {
+  Entry best = summary_of(items);
+  TF_UNROLL for (int i = TF_VECTOR; i < TF_ITEMS; i += TF_VECTOR) {
+    const Entry next = summary_of(items + i);
+    best = (TF_READS_INPUT ? key_in(next) > key_in(best) : beats(next, best)) ? next : best;
+  }
+  return best;
 }
 
 TF_FN void store_bits(TF_GLOBAL char* to, u64 bits, int size, int alignment) {
@@ -145,7 +193,8 @@ TF_FN void store_bits(TF_GLOBAL char* to, u64 bits, int size, int alignment) {
 // A key has lost the sign of a zero, so the last pass reads the element again.
 TF_FN void write_entry(Row row, i64 at, Entry entry) {
 #if TF_IS_LAST_PASS
-  const Bits bits = load_element(row, index_of(entry));
+  Bits bits;
+  load_elements(&bits, 1, row, (Bits)index_of(entry));
   store_bits(row.values + at * row.value_step, is_nan(bits) ? TF_QUIET_NAN : TF_VALUE(bits),
              TF_VALUE_SIZE, TF_VALUE_ALIGNMENT);
   store_bits(row.indices + at * row.index_step, index_of(entry), TF_INDEX_SIZE, TF_INDEX_ALIGNMENT);

@@ -1,5 +1,5 @@
 // Merges the sorted runs of each span. A thread takes one entry, and its rank is the number of
-// entries that beat it. With runs of one, this sorts a short row.
+// entries that beat it.
 
 TF_FN i64 count_better(Row row, i64 first, i64 count, Entry entry) {
   i64 low = 0;
@@ -16,6 +16,7 @@ TF_FN i64 count_better(Row row, i64 first, i64 count, Entry entry) {
 
 TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   tf_await_previous_kernel();
+  if (!TF_IS_LAST_PASS) tf_admit_next_kernel();
 
   const i64 thread = (p.first_block + tf_block()) * TF_THREADS + tf_thread();
   const i64 number = thread / p.count;
@@ -24,13 +25,12 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   const i64 at = thread - number * p.count;
   const i64 span = TF_IS_LAST_PASS ? 0 : at / p.span;
   const i64 end = lesser((span + 1) * p.span, p.count);
-  const i64 run = TF_READS_INPUT || TF_READS_GROUPS ? 1 : p.run;
 
   const Entry entry = read_entry(row, at, true);
   i64 rank = 0;
-  for (i64 first = span * p.span; first < end && rank < p.k; first += run) {
-    const bool is_own = at >= first && at < first + run;
-    rank += is_own ? at - first : count_better(row, first, lesser(run, end - first), entry);
+  for (i64 first = span * p.span; first < end && rank < p.k; first += p.run) {
+    const bool is_own = at >= first && at < first + p.run;
+    rank += is_own ? at - first : count_better(row, first, lesser(p.run, end - first), entry);
   }
   if (rank < p.k) write_entry(row, span * lesser(p.k, p.span) + rank, entry);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/integers.hpp"
+#include "core/memory.hpp"
 
 namespace treefold::gpu {
 namespace {
@@ -13,13 +14,14 @@ using Source = TopKPass::Source;
 /// The numbers behind the choice of passes. They were measured on an H100.
 struct TopKPolicy {
   std::int64_t threads = 256;
-  std::int64_t min_threads = 32;
-  std::int64_t max_ranked_length = 16;  ///< Up to here, comparing all pairs beats a sort.
-  int max_sorted_entries = 2048;        ///< That one block sorts in shared memory.
+  std::int64_t select_threads = 128;  ///< Smaller teams share a block of this size.
+  /// One thread takes a span whose length times k is at most this, if it can hold it.
+  std::int64_t max_lone_work = 256;
+  std::int64_t min_team = 8;      ///< Fewer threads would read too little of a row at once.
+  std::int64_t max_sorted_entries = 2048;  ///< That one block sorts in shared memory.
   /// Of the entries that a thread holds. Other vendors have fewer registers, and slower compilers.
-  int cuda_thread_bytes = 128;
+  int cuda_thread_bytes = 256;
   int other_thread_bytes = 64;
-  std::int64_t filter_items = 8;  ///< Entries for each thread that a filtering block aims at.
   /// A row needs so many elements for each one that is kept to repay a pass over groups. A radix
   /// pass would gather the groups' members once for each digit, so it needs far more.
   std::int64_t filter_group_ratio = 16;
@@ -32,6 +34,13 @@ struct TopKPolicy {
 constexpr TopKPolicy policy{};
 constexpr std::int64_t max_radix_span = std::int64_t{1} << 31;  // Its counters have 32 bits.
 
+std::int64_t longest_vector(const graph::TopKTask& task) {
+  const graph::Operand& x = task.layout.operands[0];
+  const int size = size_of(task.type);
+  if (x.reduced_strides[0] != size) return 1;
+  return std::min<std::int64_t>(max_alignment / size, floor_pow2(task.layout.length));
+}
+
 class Planner {
  public:
   Planner(const graph::TopKTask& task, const Capabilities& limits)
@@ -39,23 +48,25 @@ class Planner {
         length_(task.layout.length),
         max_threads_(limits.max_block_threads),
         threads_(std::min(policy.threads, max_threads_)),
-        capacity_(floor_pow2(std::min(policy.max_sorted_entries,
-                                      limits.max_shared_bytes / topk_entry_bytes(task) - 1))),
+        shared_entries_(floor_pow2(limits.max_shared_bytes / topk_entry_bytes(task) - policy.select_threads)),
+        capacity_(std::min(policy.max_sorted_entries, shared_entries_)),
         items_((limits.dialect == Dialect::Cuda ? policy.cuda_thread_bytes
                                                 : policy.other_thread_bytes) /
-               topk_entry_bytes(task)) {}
+               topk_entry_bytes(task)),
+        vector_(std::min(longest_vector(task), items_)) {}
 
   std::vector<TopKPass> plan() && {
-    const TopKPass whole = select(length_);
+    const TopKPass whole = select(length_, vector_);
     if (whole.span >= length_ ||
         length_ / k_ < (whole.filters ? policy.filter_group_ratio : policy.radix_group_ratio)) {
-      narrow(length_, Source::Input, 1);
+      narrow(length_, Source::Input, 1, vector_);
       return std::move(passes_);
     }
     // This size makes the groups' bests and the members of k groups about as many.
     std::int64_t size = 1;
     while (size < max_topk_group_size && 2 * size * size <= length_ / k_) size *= 2;
-    const std::int64_t groups = ceil_div(length_, size);
+    const std::int64_t groups = ceil_div(length_, size * topk_tile_groups) * topk_tile_groups;
+    const std::int64_t vector = std::min(vector_, size);
     passes_.push_back({.kind = Kind::Groups,
                        .source = Source::Input,
                        .count = length_,
@@ -63,16 +74,17 @@ class Planner {
                        .out_count = groups,
                        .group_size = size,
                        .threads = threads_,
-                       .items = std::min(size, items_)});
-    narrow(groups, Source::Entries, 1);
-    narrow(k_ * size, Source::Groups, size);
+                       .items = std::min(size, items_),
+                       .vector = vector});
+    narrow(groups, Source::Entries, 1, 1);
+    narrow(k_ * size, Source::Groups, size, vector);
     return std::move(passes_);
   }
 
  private:
   /// Adds the passes that leave the best k of `count` entries, sorted.
-  void narrow(std::int64_t count, Source source, std::int64_t group_size) {
-    TopKPass pass = for_unsorted(count);
+  void narrow(std::int64_t count, Source source, std::int64_t group_size, std::int64_t vector) {
+    TopKPass pass = for_unsorted(count, vector);
     pass.source = source;
     pass.group_size = group_size;
     while (true) {
@@ -83,13 +95,12 @@ class Planner {
       // A filter drops so much that the order of its runs is not worth keeping.
       const bool restarts = pass.kind == Kind::Radix || pass.filters;
       pass =
-          restarts ? for_unsorted(pass.out_count) : merge(pass.out_count, run, policy.merged_runs);
+          restarts ? for_unsorted(pass.out_count, 1) : merge(pass.out_count, run);
     }
   }
 
-  TopKPass for_unsorted(std::int64_t count) const {
-    if (count <= policy.max_ranked_length) return merge(count, 1, count);
-    const TopKPass sort = select(count);
+  TopKPass for_unsorted(std::int64_t count, std::int64_t vector) const {
+    const TopKPass sort = select(count, vector);
     const std::int64_t span =
         std::max(policy.radix_span_per_k * std::min(k_, max_radix_span), policy.min_radix_span);
     if (sort.filters || count <= capacity_ || count - k_ < k_ / 2 || span > max_radix_span) {
@@ -99,46 +110,59 @@ class Planner {
             .count = count,
             .span = span,
             .threads = std::min(max_threads_, floor_pow2(count / policy.radix_items)),
-            .items = items_ / 2};
+            .items = items_ / 4,
+            .vector = vector};
   }
 
-  TopKPass select(std::int64_t count) const {
+  /// A thread holds a whole number of vectors.
+  TopKPass select(std::int64_t count, std::int64_t vector) const {
     const std::int64_t all = ceil_pow2(count);
     const std::int64_t k = ceil_pow2(k_);
-    const std::int64_t few = std::min(
-        std::max<std::int64_t>({all / policy.filter_items, 2 * k, policy.min_threads}), threads_);
-    const bool filters = 2 * k <= few && all > 2 * few;
-    const std::int64_t threads =
-        filters ? few
-                : std::min(std::max<std::int64_t>(std::min(all, capacity_) / 2, policy.min_threads),
-                           max_threads_);
+    const std::int64_t most_items = std::max(std::min(items_, shared_entries_ / k), vector);
+    bool is_lone = count <= items_ && count * k_ <= policy.max_lone_work;
+    std::int64_t few = std::min(std::max({all / most_items, 2 * k, policy.min_team}), threads_);
+    const bool filters = !is_lone && 2 * k <= few && all >= 2 * few && few * vector <= all;
+    const std::int64_t team =
+        is_lone   ? 1
+        : filters ? few
+                  : std::min(std::min(all, capacity_) / std::max<std::int64_t>(vector, 2), max_threads_);
     const std::int64_t items =
-        std::min({capacity_ / (filters ? k : threads), items_, ceil_div(all, threads)});
+        is_lone   ? round_up(count, vector)
+        : filters ? std::min(most_items, round_up(ceil_div(count, team), vector))
+                  : std::min(std::min(all, capacity_) / team, items_);
     return {.count = count,
-            .span = threads * items,
-            .threads = threads,
+            .span = team * items,
+            .threads = std::max(team, std::min(policy.select_threads, max_threads_)),
+            .team = team,
             .items = items,
+            .vector = vector,
             .filters = filters};
   }
 
-  TopKPass merge(std::int64_t count, std::int64_t run, std::int64_t runs) const {
-    return {
-        .kind = Kind::Merge, .count = count, .run = run, .span = run * runs, .threads = threads_};
+  TopKPass merge(std::int64_t count, std::int64_t run) const {
+    return {.kind = Kind::Merge,
+            .count = count,
+            .run = run,
+            .span = run * policy.merged_runs,
+            .threads = threads_};
   }
 
   std::int64_t k_;
   std::int64_t length_;
   std::int64_t max_threads_;
   std::int64_t threads_;
+  std::int64_t shared_entries_;  ///< The most that fit a block's shared memory.
   std::int64_t capacity_;  ///< The most entries that a block sorts.
   std::int64_t items_;     ///< The most that a thread holds.
+  std::int64_t vector_;    ///< The most elements that it can load at once.
   std::vector<TopKPass> passes_;
 };
 
 }  // namespace
 
 std::int64_t TopKPass::blocks(std::int64_t rows) const {
-  if (kind == Kind::Select || kind == Kind::Radix) return rows * ceil_div(count, span);
+  if (kind == Kind::Radix) return rows * ceil_div(count, span);
+  if (kind == Kind::Select) return ceil_div(rows * ceil_div(count, span), threads / team);
   return ceil_div(rows * (kind == Kind::Groups ? out_count : count), threads);
 }
 

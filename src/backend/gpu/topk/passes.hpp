@@ -19,6 +19,7 @@
 namespace treefold::gpu {
 
 inline constexpr std::int64_t max_topk_group_size = 128;
+inline constexpr std::int64_t topk_tile_groups = 32;  ///< Whose members are interleaved.
 
 /// `count`, `run`, `span` and `out_count` are as in the kernels' `Parameters`.
 struct TopKPass {
@@ -38,7 +39,9 @@ struct TopKPass {
   std::int64_t out_count = 0;
   std::int64_t group_size = 1;
   std::int64_t threads = 0;
-  std::int64_t items = 1;  ///< Entries that a thread holds.
+  std::int64_t team = 1;    ///< Threads that share a span, in `Select`.
+  std::int64_t items = 1;   ///< Entries that a thread holds.
+  std::int64_t vector = 1;  ///< Neighbouring elements that it loads at once.
   bool filters = false;
 
   std::int64_t blocks(std::int64_t rows) const;

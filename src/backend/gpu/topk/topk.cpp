@@ -37,9 +37,9 @@ constexpr std::array pass_sources{groups_source, radix_source, select_source, me
 
 constexpr std::int64_t max_launch_blocks = 1 << 30;
 
-/// What every element of an operand is aligned to.
-int element_alignment(const graph::Operand& operand) {
-  std::int64_t bits = operand.alignment | operand.reduced_strides[0];
+/// What every multiple of `step` elements along a row of an operand is aligned to.
+int element_alignment(const graph::Operand& operand, std::int64_t step = 1) {
+  std::int64_t bits = operand.alignment | step * operand.reduced_strides[0];
   for (const std::int64_t stride : operand.kept_strides) bits |= stride;
   return alignment_of(bits);
 }
@@ -61,6 +61,7 @@ std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, boo
   define("IS_DENSE", operands[0].reduced_strides[0] == size_of(task.type));
   define("IS_SWAPPED", operands[0].byte_swapped);
   define("IS_FLOAT", is_float(task.type));
+  define("IS_SINGLE", task.type == DType::Float32 || task.type == DType::BFloat16);  // Or its top.
   define("IS_SIGNED", is_signed_integer(task.type));
   define("IS_BOOL", task.type == DType::Bool);
   define("LARGEST", task.largest);
@@ -72,13 +73,19 @@ std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, boo
   define("IS_LAST_PASS", is_last);
   define("THREADS", pass.threads);
   define("ITEMS", pass.items);
+  define("VECTOR", pass.vector);
+  define("VECTOR_ALIGNMENT", element_alignment(operands[0], pass.vector));
+  define("ENDS_IN_VECTOR", task.layout.length % pass.vector != 0);
+  define("TILE_GROUPS", topk_tile_groups);
   if (pass.kind == TopKPass::Kind::Radix) {
-    define("INDEX_DIGITS", ceil_div(ceil_log2(task.layout.length + max_topk_group_size), 8));
+    define("INDEX_DIGITS", ceil_div(ceil_log2(task.layout.length + topk_tile_groups * max_topk_group_size), 8));
   }
   if (pass.kind == TopKPass::Kind::Select) {
+    define("TEAM", pass.team);
+    define("HAS_SPANS", pass.count > pass.span);
     define("FILTERS", pass.filters);
     define("CAPACITY",
-           pass.filters ? std::max(pass.threads, ceil_pow2(task.k) * pass.items) : pass.span);
+           pass.filters ? std::max(pass.team, ceil_pow2(task.k) * pass.items) : pass.span);
   }
 
   const std::uint64_t infinity = numerics::greatest_magnitude_bits(task.value_type);
@@ -95,9 +102,7 @@ std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, boo
 
 std::vector<std::int64_t> make_parameters(const graph::TopKTask& task, const TopKPass& pass) {
   const graph::Layout& layout = task.layout;
-  std::vector<std::int64_t> words{
-      0,          layout.rows, task.k,    layout.length, ceil_div(layout.length, pass.group_size),
-      pass.count, pass.run,    pass.span, pass.out_count};
+  std::vector<std::int64_t> words{0, layout.rows, task.k, layout.length, pass.count, pass.run, pass.span, pass.out_count};
   for (const graph::Operand& operand : layout.operands) words.push_back(operand.reduced_strides[0]);
   words.insert(words.end(), layout.kept.begin(), layout.kept.end());
   for (const graph::Operand& operand : layout.operands) {
@@ -108,7 +113,7 @@ std::vector<std::int64_t> make_parameters(const graph::TopKTask& task, const Top
 
 backend::Schedule describe(const graph::TopKTask& task, std::span<const TopKPass> passes,
                            const backend::TuningConfig& config) {
-  backend::Schedule schedule{.strategy = {.shared = passes[0].kind != TopKPass::Kind::Merge},
+  backend::Schedule schedule{.strategy = {.shared = passes[0].kind != TopKPass::Kind::Select || passes[0].team > 1},
                              .description = "topk",
                              .launches = 0};
   for (const TopKPass& pass : passes) {
