@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(treefold VERSION 0.1.0 LANGUAGES CXX
+project(treefold VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Tensor reductions with the same bits everywhere, at the speed of memory")
 
 option(TREEFOLD_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

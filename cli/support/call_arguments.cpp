@@ -65,8 +65,9 @@ void add_flag_for(CLI::App& app, const OptionInfo& option, Axes& field) {
 template <typename Field>
 void add_flag_for(CLI::App& app, const OptionInfo& option, Field& field) {
   constexpr bool is_type = std::is_same_v<Field, std::optional<DType>>;
-  constexpr bool is_number =
-      std::is_arithmetic_v<Field> || std::is_same_v<Field, std::optional<double>>;
+  constexpr bool is_number = std::is_arithmetic_v<Field> ||
+                             std::is_same_v<Field, std::optional<double>> ||
+                             std::is_same_v<Field, std::optional<std::int64_t>>;
   add_parsed(app, flag_names(option), field, flag_help(option))
       ->type_name(is_type     ? "TYPE"
                   : is_number ? "N"

@@ -5,7 +5,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(ocean_heat LANGUAGES C)
 
-find_package(treefold 0.1 REQUIRED OPTIONAL_COMPONENTS mpi)
+find_package(treefold 0.2 REQUIRED OPTIONAL_COMPONENTS mpi)
 
 add_executable(ocean_heat ocean_heat.c)
 target_link_libraries(ocean_heat PRIVATE treefold::treefold)

@@ -5,7 +5,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(row_sums LANGUAGES CXX)
 
-find_package(treefold 0.1 REQUIRED)
+find_package(treefold 0.2 REQUIRED)
 
 add_executable(row_sums row_sums.cpp)
 target_link_libraries(row_sums PRIVATE treefold::treefold)

@@ -5,7 +5,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(conjugate_gradients LANGUAGES Fortran)
 
-find_package(treefold 0.1 REQUIRED COMPONENTS fortran OPTIONAL_COMPONENTS mpi_fortran)
+find_package(treefold 0.2 REQUIRED COMPONENTS fortran OPTIONAL_COMPONENTS mpi_fortran)
 
 add_executable(ocean_heat ocean_heat.f90)
 target_link_libraries(ocean_heat PRIVATE treefold::fortran)

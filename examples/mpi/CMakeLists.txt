@@ -5,7 +5,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(one_hash LANGUAGES CXX)
 
-find_package(treefold 0.1 REQUIRED COMPONENTS mpi)
+find_package(treefold 0.2 REQUIRED COMPONENTS mpi)
 
 add_executable(one_hash one_hash.cpp)
 target_link_libraries(one_hash PRIVATE treefold::mpi)

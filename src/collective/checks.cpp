@@ -62,8 +62,10 @@ void check_result(std::string_view caller, const TensorView& x, const TensorView
 void check_part(std::string_view caller, const TensorView& part, const TensorView& whole,
                 int ranks) {
   if (whole.size() % ranks == 0 && whole.size() / ranks == part.size()) return;
-  fail(ErrorKind::InvalidArgument, "{}: shape {} is not {} parts of shape {}", caller,
-       to_string(whole.shape), ranks, to_string(part.shape));
+  const bool divides = whole.rank() == 0 || whole.shape[0] % ranks == 0;
+  fail(ErrorKind::InvalidArgument, "{}: shape {} is not {} parts of shape {}{}", caller,
+       to_string(whole.shape), ranks, to_string(part.shape),
+       divides ? "" : "; its first axis is no multiple of the number of ranks");
 }
 
 void check_all_reduce(std::span<const TensorView> xs, std::span<const TensorView> outs,
