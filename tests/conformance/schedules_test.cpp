@@ -152,8 +152,8 @@ TEST(Schedules, RaggedRowsInSteps) {
 // A row that is one chunk has any number of loads, and the last may end anywhere in a pack.
 TEST(Schedules, FittedRows) {
   std::vector<Case> cases;
-  for (const std::int64_t length : {37, 100, 129, 197, 333, 577, 768, 1001, 1279, 1500, 2047}) {
-    const Dims shape{1'700'003 / length, length};  // Over 3 MiB.
+  for (const std::int64_t length : {37, 100, 129, 333, 577, 768, 1279}) {
+    const Dims shape{21, length};
     cases.push_back({Softmax, BFloat16, shape, {.axes = 1}});
     Case& norm = cases.emplace_back(Case{LayerNorm, Float16, shape, {.axes = 1}});
     norm.weight = norm.bias = true;
@@ -162,9 +162,16 @@ TEST(Schedules, FittedRows) {
     cases.push_back({LogSoftmax, Float16, shape, {.axes = 1, .dtype = Float32}});
     cases.back().where = Dims{length};
     cases.push_back({RmsNorm, Float32, shape, {.axes = 1}, {.offset = 4}});
-    cases.back().out = {.steps = {length == 197 ? -1 : 2, length == 333 ? 2 : 1}};
+    cases.back().out = {.steps = {length == 129 ? -1 : 2, length == 333 ? 2 : 1}};
   }
-  check(cases, {.samples = 3, .gpu_schedule = "^rows .* steps=1 workers=1 "});
+  check(cases, {.samples = 3, .all_configs = true});
+}
+
+// From 3 MiB on, 16-bit rows give up lanes until they have more loads than lanes.
+TEST(Schedules, FittedRowsWithFewLanes) {
+  const std::vector<Case> cases{{RmsNorm, BFloat16, {16'001, 100}, {.axes = 1}},
+                                {RmsNorm, Float16, {12'301, 129}, {.axes = 1}}};
+  check(cases, {.samples = 2, .gpu_schedule = "^rows pack=1x8 loads=(7 lanes=2|5 lanes=4) "});
 }
 
 // Unaligned rows of results go through shared memory, and are stored as aligned vectors.
