@@ -46,7 +46,7 @@ class GraphWriter {
       write_finish_round();
     }
     if (graph_.alarm()) write_has_alarm();
-    if (spec_.schedule.sums > 0) write_streamed_inputs();
+    write_streamed_inputs();
     write_store_rows();
     if (graph_.has_element_output()) write_emit_pack();
     return std::move(text_);

@@ -135,6 +135,7 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"SUMS", s.sums},
       {"TURN_LEVELS", s.turn_levels},
       {"WHOLE_TURNS", layout.rows % (s.groups_per_block << s.turn_levels) == 0},
+      {"ROWS_AHEAD", s.rows_ahead},
       {"FOLLOWS", spec.follows},
       {"LEADS", spec.leads}};
   std::string text;

@@ -41,6 +41,13 @@ TF_FN bool has_tail(const Thread* t, const Chunk* c) {
 
 // Loads what `pass` needs. With TF_ONE_STEP, what earlier passes loaded is still there.
 TF_FN void load_chunk(const Thread* t, int pass, Chunk* c) {
+  // Of a cluster's many planes, only one has the row's end. The others need no checks.
+  if (TF_CLUSTER > 1 && !TF_EVEN && pass == 1 && tf_in_all_lanes(is_whole(t, c, TF_LOADS - 1))) {
+    TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
+      load_pack(t, pass, &c->packs[u], pack_number(c, u) * TF_DEPTH, TF_DEPTH, true);
+    }
+    return;
+  }
   TF_UNROLL for (int u = 0; u < TF_LOADS; ++u) {
     // The compiler may wait for one conditional load before it issues the next, where registers are
     // short. A pack past the end then repeats the row's last instead.

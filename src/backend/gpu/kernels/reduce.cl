@@ -73,6 +73,15 @@ TF_FN bool run_rows(Thread* t, Chunk* chunk, TF_LOCAL SharedStates* m) {
 #endif
 }
 
+// Asks the second-level cache for the chunk that the thread's worker would have of another row.
+TF_FN void prefetch_row(const Thread* t, TF_GLOBAL char* const* operands, Index row) {
+  const Index first =
+      least((t->first_pack + t->lane * (TF_LOADS - 1)) * TF_DEPTH, row_positions(t->p) - 1);
+#define TF_PREFETCH(i) \
+  tf_prefetch(along_line(access_##i(t->p), group_at(t->p, i, operands[i], row), first));
+  TF_EACH_STREAMED_INPUT(TF_PREFETCH);
+}
+
 #if TF_JOINS
 #define TF_DECLARE_SHARED_STATES TF_SHARED SharedStates shared_states;
 #define TF_SHARED_STATES (&shared_states)
@@ -112,6 +121,7 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   TF_SHARED uint4 outboxes[TF_THREADS / TF_PLANE][TF_OUTBOXES * TF_OUTBOX_VECTORS];
   t.outboxes = outboxes[(u32)tf_thread() / TF_PLANE];
 #endif
+  if (TF_ROWS_AHEAD > 0) prefetch_row(&t, operands, t.first_group + t.group_in_block + TF_ROWS_AHEAD);
 
   Chunk chunk;
   const bool is_alarmed = run_rows(&t, &chunk, TF_SHARED_STATES);

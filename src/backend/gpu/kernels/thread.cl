@@ -24,6 +24,7 @@
 //   TF_DEPTH_SPAN         TF_DEPTH, rounded up to a power of two
 //   TF_LOAD_SPAN          TF_LOADS, rounded likewise
 //   TF_POST_SPAN          the workers that share a group, rounded likewise
+//   TF_ROWS_AHEAD         a block prefetches the row that comes so many after its own, unless 0
 //   TF_FOLLOWS, TF_LEADS  the launch overlaps the one before it, or after it
 //   TF_SUMS               the last outputs, which are summed down the columns; see column_sums.cl
 //   TF_WHOLE_TURNS        with those, every block has rows for all its turns

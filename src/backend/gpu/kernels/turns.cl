@@ -36,15 +36,6 @@ TF_FN void count_turn(const Thread* t, const Chunk* c, int turn) {
   }
 }
 
-// Few blocks fit a compute unit, too few to hide the wait for memory from each other. So each asks
-// the second-level cache for its next rows ahead of time.
-TF_FN void prefetch(const Thread* t, Access a, char* operand, Index row) {
-  const Index first =
-      least((t->first_pack + t->lane * (TF_LOADS - 1)) * TF_DEPTH, row_positions(t->p) - 1);
-  const char* from = along_line(a, group_at(t->p, a.operand, operand, row), first);
-  asm volatile("prefetch.global.L2 [%0];" ::"l"(tf_address_of(from)));
-}
-
 TF_KERNEL_SHARING(TF_THREADS, TF_RESIDENT_BLOCKS)
 treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   char* const operands[TF_OPERANDS] = {TF_POINTERS};
@@ -58,10 +49,8 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
       t.rows[i] = group_at(&parameters, i, operands[i], row);
     }
     row += TF_GROUPS_PER_BLOCK;
-#define TF_PREFETCH(i) prefetch(&t, access_##i(&parameters), operands[i], row);
-    if (turn + 1 < TF_TURNS) {
-      TF_EACH_STREAMED_INPUT(TF_PREFETCH)
-    }
+    // Few blocks fit a compute unit, too few to hide the wait for memory from each other.
+    if (turn + 1 < TF_TURNS) prefetch_row(&t, operands, row);
     Chunk chunk;
     run_rows(&t, &chunk, TF_SHARED_STATES);
     count_turn(&t, &chunk, turn);

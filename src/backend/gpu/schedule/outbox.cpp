@@ -18,6 +18,12 @@ bool has_adjacent_rows(const graph::Layout& layout, int operand, int size) {
   return true;
 }
 
+/// Whether a plane's own stores fill enough of each sector that they touch.
+bool is_direct(const Schedule& s, const Access& a) {
+  const int wanted = s.lanes < outbox_policy.few_lanes ? vector_bytes : outbox_policy.direct_alignment;
+  return s.lanes >= outbox_policy.min_direct_lanes && a.alignment >= std::min(a.depth * a.size, wanted);
+}
+
 }  // namespace
 
 Outboxes outboxes_of(const graph::FoldTask& task, const Schedule& s) {
@@ -29,8 +35,7 @@ Outboxes outboxes_of(const graph::FoldTask& task, const Schedule& s) {
     const int bytes = a.depth * a.size;
     const bool is_one_span = s.lanes == s.plane || (s.is_fitted && s.tile.height == 1 &&
                                                     has_adjacent_rows(task.layout, i, a.size));
-    bool is_unaligned = a.alignment < std::min(bytes, s.lanes < outbox_policy.few_lanes ? vector_bytes : outbox_policy.direct_alignment);
-    if (!used[i] || !is_one_span || !is_unaligned || a.runs > 1 || a.alignment < a.size ||
+    if (!used[i] || !is_one_span || is_direct(s, a) || a.runs > 1 || a.alignment < a.size ||
         a.depth == 1 || bytes % word_bytes != 0) {
       continue;
     }

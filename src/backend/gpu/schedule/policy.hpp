@@ -30,6 +30,7 @@ struct MappingPolicy {
   /// than the denser loads are worth.
   int max_narrow_rows = 7;
   int max_heavy_narrow_rows = 4;
+  int max_scattered_rows = 16;  ///< For light states, where the next such rows are far away.
   int min_narrow_length = 16;  ///< A shorter row would not give a plane's lanes enough to load.
   int min_narrow_line = 32;    ///< After a shorter line, memory goes on with other rows.
   int near_bytes = 64;      ///< Neighbouring threads that read this close together share sectors.
@@ -101,11 +102,19 @@ struct RowsPolicy {
   /// `many_pieces_bytes`; and for packs that straddle lines.
   int small_block_threads = 128;
   std::int64_t many_pieces_bytes = 64 * mib;
+  std::int64_t many_light_pieces_bytes = 4 * mib;  ///< The same for associative folds.
   int short_rows_threads = 128;  ///< Rows that need fewer share a block of this size.
   /// Blocks of whole rows grow until each compute unit has so many threads, or a block has these
   /// sixteenths of the most that the device allows.
   int full_unit_threads = 1536;
   int grown_block_sixteenths = 5;
+
+  // Rows that a cluster holds.
+  int min_cluster_workers = 4;  ///< In a block.
+  int max_cluster_workers = 10;
+  int neighbouring_units = 16;  ///< A cluster's blocks must all find room among so many.
+  /// A cluster that stores its row spends little of its time loading. It prefetches this far ahead.
+  std::int64_t prefetch_bytes = 3 * mib;
 
   // Splitting rows, which costs a launch for each pass.
   std::int64_t on_chip_bytes = 256 * kib;  ///< The longest row of a small task that is not split.
@@ -128,6 +137,7 @@ struct RowsPolicy {
   int max_capped_state_bytes = 16;  ///< With larger states or more operands, there is no cap.
   int max_capped_operands = 4;
   int few_loads = 4;
+  int max_crowded_elements = 40;  ///< Of a fitted row with weights. More need more registers.
   int max_resident_blocks = 16;
 };
 inline constexpr RowsPolicy rows_policy{};
@@ -188,6 +198,14 @@ struct ColumnsPolicy {
   /// Larger blocks replace a few pieces while the task's bytes times its pieces stay within this.
   std::int64_t joined_bytes = 72 * mib;
   int max_joined_pieces = 8;
+  /// Moments cost a slow merge and two launches for rare rows. Up to `max_unsplit_bytes`, they take
+  /// one wave of blocks that are a multiple of `unsplit_line_bytes` wide, if that fills
+  /// `unsplit_percent` of the compute units, each with at least half of `unsplit_threads`.
+  std::int64_t max_unsplit_bytes = 512 * mib;
+  int unsplit_line_bytes = 64;
+  int unsplit_percent = 70;
+  int unsplit_threads = 768;
+  int unsplit_width = 2;
   int max_state_bytes = 16;  ///< Larger states are neither joined so, nor given a cap on registers.
 
   // The threads that a compute unit should have room for, given heavy states and many steps.
@@ -304,6 +322,7 @@ struct OutboxPolicy {
   /// Packs that are so aligned are stored directly. With under `few_lanes`, only aligned vectors are.
   int direct_alignment = 8;
   int few_lanes = 8;
+  int min_direct_lanes = 4;
   int max_loads = 4;         ///< Of a long row, that an outbox holds.
 };
 inline constexpr OutboxPolicy outbox_policy{};

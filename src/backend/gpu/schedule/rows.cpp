@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <limits>
+#include <tuple>
 
 #include "backend/gpu/schedule/access.hpp"
 #include "backend/gpu/schedule/policy.hpp"
@@ -148,8 +149,12 @@ int streamed_operands(const TaskTraits& traits) {
 void deepen_to_fit(const TaskTraits& traits, Schedule& s) {
   const std::int64_t lanes = std::max<std::int64_t>(
       ceil_pow2(ceil_div(packs(traits, s), rows_policy.fitted_loads)), rows_policy.min_fitted_lanes);
-  const bool is_snug = traits.chunks(s) == 1 && traits.layout.length % (s.lanes * s.depth) == 0;
-  const bool has_registers = streamed_operands(traits) <= 1 + traits.task.graph.has_element_output();
+  const std::int64_t length = traits.layout.length;
+  const bool emits = traits.task.graph.has_element_output();
+  // Such a row already keeps up with memory.
+  const bool is_snug = emits && ((traits.chunks(s) == 1 && length % (s.lanes * s.depth) == 0) ||
+                                 (length % 2 == 0 && 8 * length > 7 * ceil_pow2(length)));
+  const bool has_registers = streamed_operands(traits) <= (emits ? 2 : 1);
   if (!may_fit(traits, s) || traits.config != backend::TuningConfig{} || traits.is_small ||
       traits.size != 2 || lanes > s.lanes || is_snug || !has_registers) {
     return;
@@ -193,7 +198,7 @@ int usual_threads(const TaskTraits& traits, const Schedule& s) {
   if (s.straddles(traits.layout) && traits.passes == 1 && !traits.is_small) {
     return rows_policy.small_block_threads;
   }
-  const bool has_few_pieces = traits.layout.length * traits.size <= rows_policy.many_pieces_bytes;
+  const bool has_few_pieces = traits.layout.length * traits.size <= (traits.task.graph.is_associative() ? rows_policy.many_light_pieces_bytes : rows_policy.many_pieces_bytes);
   return traits.is_heavy && traits.passes == 1 && !traits.is_small && has_few_pieces
              ? rows_policy.small_block_threads
              : rows_policy.threads;
@@ -279,8 +284,9 @@ int resident_threads(const TaskTraits& traits, const Schedule& s) {
   if (traits.task.graph.has_element_output() &&
       s.loads * s.depth * s.width > rows_policy.emitted_elements) {
     if (!has_weights) return rows_policy.crowded_resident;
-    const bool is_full = s.loads * s.depth >= rows_policy.long_row_elements || !s.is_fitted;
-    return is_full ? rows_policy.very_crowded_resident : rows_policy.wide_state_resident;
+    const int elements = s.loads * s.depth;
+    if (!s.is_fitted || elements >= rows_policy.long_row_elements) return rows_policy.very_crowded_resident;
+    return elements > rows_policy.max_crowded_elements ? rows_policy.wide_state_resident : rows_policy.crowded_resident;
   }
   if (!has_weights) return rows_policy.resident;
   if (traits.size == 4) {
@@ -290,6 +296,35 @@ int resident_threads(const TaskTraits& traits, const Schedule& s) {
   const bool is_odd = access_of(traits.task, traits.layout.main, s).alignment < 8 ||
                       traits.layout.length % s.depth != 0;
   return is_odd || operands > 3 ? rows_policy.crowded_resident : rows_policy.resident;
+}
+
+/// Divides a row that takes many planes among the blocks of a cluster, such that the device holds the
+/// most rows at once, and with that has the fewest idle planes.
+void balance_cluster(const TaskTraits& traits, Schedule& s) {
+  const std::int64_t chunks = traits.chunks(s);
+  const int room = resident_threads(traits, s);
+  if (traits.passes == 1 || traits.is_small || traits.config != backend::TuningConfig{} ||
+      s.steps * s.pieces > 1 || s.lanes < max_lanes || s.workers * s.cluster <= rows_policy.max_cluster_workers || room == 0 ||
+      s.groups(traits.layout) * s.cluster < rows_policy.enough_groups_per_unit * traits.units) {
+    return;
+  }
+  // Of equals, larger blocks wait for fewer others, and smaller ones spread their stores better.
+  const bool emits = traits.task.graph.has_element_output();
+  const auto merit = [&](const Schedule& t) {
+    return std::tuple(room / t.threads() * rows_policy.neighbouring_units / t.cluster,
+                      -t.workers * t.cluster, t.workers <= rows_policy.max_cluster_workers,
+                      emits ? -t.workers : t.workers);
+  };
+  Schedule trial = s;
+  for (trial.workers = rows_policy.min_cluster_workers; trial.workers <= rows_policy.max_cluster_workers; ++trial.workers) {
+    trial.cluster = static_cast<int>(ceil_div(chunks, trial.workers));
+    if (trial.cluster <= traits.limits.max_cluster_blocks && traits.fits_shared_memory(trial) && merit(trial) > merit(s)) {
+      s = trial;
+    }
+  }
+  if (emits && s.cluster > 1 && traits.position_step == traits.size && traits.layout.reduced.size() == 1) {
+    s.rows_ahead = static_cast<int>(rows_policy.prefetch_bytes / (s.piece_positions() * traits.size * std::max(streamed_operands(traits) - 1, 1)));
+  }
 }
 
 }  // namespace
@@ -323,6 +358,7 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
                                 least_steps);
     if (is_enough) add_workers(traits, s);
   }
+  balance_cluster(traits, s);
 
   if (s.cluster == 1) {
     s.groups_per_block =

@@ -69,6 +69,7 @@ struct Schedule {
   /// A row is one chunk, which has just the loads that it needs. They need be no power of two.
   bool is_fitted = false;
   int plane = 0;  ///< The threads that may store together through an outbox, or 0 if none may.
+  int rows_ahead = 0;  ///< A block prefetches the row that comes so many after its own, unless 0.
   int resident_blocks = 1;     ///< How many blocks the compiler should leave registers for.
 
   // For a two-way task; see kernels/column_sums.cl.

@@ -2,8 +2,7 @@
 // k of the row all lie in the first k groups. So this is the only pass that reads the whole input,
 // and it does next to nothing else.
 
-TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
-  tf_admit_next_kernel();
+TF_KERNEL_SHARING(TF_THREADS, 4) topk(TF_TOPK_PARAMETERS) {
   // Neighbouring threads read neighbouring memory, whichever way the rows lie.
   const i64 thread = (p.first_block + tf_block()) * TF_THREADS + tf_thread();
   if (thread >= p.rows * p.out_count) return;
@@ -18,6 +17,7 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
       const Bits index = member_of(group, first + i);
       read_elements(members + i, TF_VECTOR, row, index, index < (Bits)row.length);
     }
+    tf_end_loads();
     const Entry found = best_of(members);
     best = beats(found, best) ? found : best;
   }

@@ -16,7 +16,6 @@ TF_FN i64 count_better(Row row, i64 first, i64 count, Entry entry) {
 
 TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   tf_await_previous_kernel();
-  if (!TF_IS_LAST_PASS) tf_admit_next_kernel();
 
   const i64 thread = (p.first_block + tf_block()) * TF_THREADS + tf_thread();
   const i64 number = thread / p.count;

@@ -42,7 +42,6 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   TF_SHARED u32 bins[TF_BINS];
   TF_SHARED u32 found_bin, found_wanted, found_count, written;
   tf_await_previous_kernel();
-  if (!TF_IS_LAST_PASS) tf_admit_next_kernel();
 
   const i64 block = p.first_block + tf_block();
   const i64 span = block / p.rows;

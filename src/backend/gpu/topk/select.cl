@@ -39,7 +39,6 @@ TF_FN int place_of(int member, int item) {
 
 TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   tf_await_previous_kernel();
-  if (!TF_IS_LAST_PASS) tf_admit_next_kernel();
 
   // Neighbouring teams take neighbouring rows. If those are columns, so do neighbouring threads.
   const u32 thread = tf_thread();
