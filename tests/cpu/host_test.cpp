@@ -15,7 +15,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-class Quota : public testing::Test {
+class FakeRoot : public testing::Test {
  protected:
   void TearDown() override { fs::remove_all(root_); }
 
@@ -25,10 +25,25 @@ class Quota : public testing::Test {
   }
 
   std::optional<int> cores() const { return quota_cores(root_); }
+  std::string name() const { return processor_name(root_); }
 
  private:
-  fs::path root_ = fs::temp_directory_path() / ("treefold-quota-" + std::to_string(getpid()));
+  fs::path root_ = fs::temp_directory_path() / ("treefold-root-" + std::to_string(getpid()));
 };
+
+using ProcessorName = FakeRoot;
+using Quota = FakeRoot;
+
+TEST_F(ProcessorName, TellsChipsApart) {
+  EXPECT_EQ(name(), "CPU");
+  write("proc/cpuinfo",
+        "processor\t: 0\nmodel\t\t: 2\nmodel name\t: AMD EPYC\npower management:\n");
+  EXPECT_EQ(name(), "AMD EPYC");
+  write("proc/cpuinfo",
+        "processor\t: 0\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd0c\n\n"
+        "processor\t: 1\nCPU implementer\t: 0x41\nCPU architecture: 8\nCPU part\t: 0xd05\n");
+  EXPECT_EQ(name(), "Arm implementer 0x41 part 0xd0c");
+}
 
 TEST_F(Quota, IsTheTightestOfAGroupAndItsParents) {
   EXPECT_EQ(cores(), std::nullopt);

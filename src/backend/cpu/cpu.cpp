@@ -33,7 +33,7 @@ std::atomic<std::size_t> chosen_set = 0;
 
 DeviceInfo describe(const InstructionSet& isa) {
   const int lanes = isa.vector_bytes / 4;
-  return {.name = processor_name(),
+  return {.name = processor_name("/"),
           .architecture = std::string(isa.name),
           .driver = "built with " TREEFOLD_COMPILER,
           .compute_units = usable_cores(),

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <fstream>
+#include <map>
 #include <thread>
 
 #include "core/integers.hpp"
@@ -82,13 +83,18 @@ bool prefers_one_stream() { return chosen_preference.load().value_or(is_amd()); 
 
 void prefer_one_stream(std::optional<bool> preference) { chosen_preference = preference; }
 
-std::string processor_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
+std::string processor_name(const fs::path& root) {
+  std::map<std::string, std::string> first_core;
+  std::ifstream file(root / "proc/cpuinfo");
+  for (std::string line; std::getline(file, line) && !line.empty();) {
     const auto colon = line.find(": ");
-    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+    if (colon == std::string::npos) continue;
+    first_core[line.substr(0, std::min(line.find('\t'), colon))] = line.substr(colon + 2);
   }
-  return "CPU";
+  if (first_core.contains("CPU part")) {
+    return "Arm implementer " + first_core["CPU implementer"] + " part " + first_core["CPU part"];
+  }
+  return first_core.contains("model name") ? first_core["model name"] : "CPU";
 }
 
 std::int64_t memory_bytes() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }

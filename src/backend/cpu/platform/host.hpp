@@ -25,7 +25,10 @@ bool prefers_one_stream();
 /// Overrules the processor, until it is given nothing, so that tests can try both on any machine.
 void prefer_one_stream(std::optional<bool> preference);
 
-std::string processor_name();
+/// The model of the first core, which keys its tunings. Linux has no names for Arm's models, so
+/// those go by the numbers of their maker and design. `root` stands for "/".
+std::string processor_name(const std::filesystem::path& root);
+
 std::int64_t memory_bytes();
 std::int64_t last_level_cache_bytes();
 
