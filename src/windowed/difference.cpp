@@ -1,7 +1,9 @@
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 
 #include "core/fail.hpp"
+#include "core/integers.hpp"
 #include "numerics/types.hpp"
 #include "treefold/audit.hpp"
 #include "windowed/scalars.hpp"
@@ -82,30 +84,74 @@ WindowDifference compare_windows(const TensorView& a, const TensorView& b) {
   return windowed::fold_into<WindowDifference>(difference_graph(inputs[0].dtype), inputs);
 }
 
-Difference compare(const TensorView& a, const TensorView& b, const WindowOptions& windows) {
-  Difference result;
-  std::uint64_t max_abs = 0;
-  for (windowed::FlatWindows left(a, windows), right(b, windows); left.next() && right.next();) {
-    const WindowDifference found = compare_windows(left.view(), right.view());
-    if (!result.first && found.differing > 0) result.first = left.coordinates(found.first);
-    result.differing += found.differing;
-    result.with_nan += found.with_nan;
-    result.max_ulp = std::max(result.max_ulp, found.max_ulp);
-    max_abs = std::max(max_abs, found.max_abs);
-    if (windows.on_progress) windows.on_progress(left.view().spec().bytes());
-  }
-  result.max_abs = is_float(a.dtype) ? Scalar(std::bit_cast<double>(max_abs)) : result.max_ulp;
-  return result;
-}
+/// Compares two tensors a *block* at a time: a range of each axis, which fills up to a window.
+/// Row-major windows would each cross the whole of a Fortran-order file.
+class Comparison {
+ public:
+  explicit Comparison(const WindowOptions& windows) : windows_(windows) {}
 
-std::optional<Dims> first_difference(const TensorView& a, const TensorView& b,
-                                     const WindowOptions& windows) {
-  for (windowed::FlatWindows left(a, windows), right(b, windows); left.next() && right.next();) {
-    const WindowDifference found = compare_windows(left.view(), right.view());
-    if (found.differing > 0) return left.coordinates(found.first);
+  /// `corner` holds the coordinates of the first elements of `a` and `b`.
+  void add(const TensorView& a, const TensorView& b, Dims corner) {
+    const int axis = a.spec().bytes() > windows_.bytes ? axis_to_cut(a, b) : -1;
+    if (axis < 0) return add_block(a, b, corner);
+    const std::int64_t left = floor_pow2(a.shape[axis] - 1);
+    const std::int64_t right = a.shape[axis] - left;
+    add(a.slice(axis, 0, left), b.slice(axis, 0, left), corner);
+    corner[axis] += left;
+    add(a.slice(axis, left, right), b.slice(axis, left, right), corner);
   }
-  return {};
-}
+
+  Difference result(DType type) {
+    result_.max_abs = is_float(type) ? Scalar(std::bit_cast<double>(max_abs_)) : result_.max_ulp;
+    return result_;
+  }
+
+ private:
+  /// The one whose halves are the farthest apart in both, so that runs of memory stay long.
+  static int axis_to_cut(TensorView a, const TensorView& b) {
+    for (int axis = 0; axis < a.rank(); ++axis) {
+      a.byte_strides[axis] =
+          a.shape[axis] * std::min(std::abs(a.byte_strides[axis]), std::abs(b.byte_strides[axis]));
+    }
+    return windowed::widest_axis(a);
+  }
+
+  /// Only `first` depends on the order of the elements, so the rest is found in that of memory.
+  void add_block(const TensorView& a, const TensorView& b, const Dims& corner) {
+    const Dims order = windowed::axes_in_memory_order(a);
+    const std::int64_t differing_before = result_.differing;
+    for (windowed::FlatWindows left(a.permute(order), windows_), right(b.permute(order), windows_);
+         left.next() && right.next();) {
+      const WindowDifference found = compare_windows(left.view(), right.view());
+      result_.differing += found.differing;
+      result_.with_nan += found.with_nan;
+      result_.max_ulp = std::max(result_.max_ulp, found.max_ulp);
+      max_abs_ = std::max(max_abs_, found.max_abs);
+      if (windows_.on_progress) windows_.on_progress(left.view().spec().bytes());
+    }
+    if (result_.differing > differing_before && precedes_first(corner)) find_first(a, b, corner);
+  }
+
+  void find_first(const TensorView& a, const TensorView& b, Dims corner) {
+    for (windowed::FlatWindows left(a, windows_), right(b, windows_);
+         left.next() && right.next();) {
+      const WindowDifference found = compare_windows(left.view(), right.view());
+      if (found.differing == 0) continue;
+      const Dims within = left.coordinates(found.first);
+      for (int axis = 0; axis < corner.size(); ++axis) corner[axis] += within[axis];
+      if (precedes_first(corner)) result_.first = corner;
+      return;
+    }
+  }
+
+  bool precedes_first(const Dims& coordinates) const {
+    return !result_.first || std::ranges::lexicographical_compare(coordinates, *result_.first);
+  }
+
+  const WindowOptions& windows_;
+  Difference result_;
+  std::uint64_t max_abs_ = 0;
+};
 
 }  // namespace
 
@@ -116,13 +162,9 @@ Difference difference(const TensorView& a, const TensorView& b, const WindowOpti
   }
   windowed::check_input(a, windows);
   windowed::check_input(b, windows);
-  if (a.is_contiguous() || b.is_contiguous()) return compare(a, b, windows);
-  // Row-major order would cross both files for every window. Only `first` depends on the order, so
-  // the rest is found in the order of memory.
-  const Dims order = windowed::axes_in_memory_order(a);
-  Difference result = compare(a.permute(order), b.permute(order), windows);
-  if (result.first) result.first = first_difference(a, b, windows);
-  return result;
+  Comparison comparison(windows);
+  comparison.add(a, b, Dims::filled(a.rank(), 0));
+  return comparison.result(a.dtype);
 }
 
 }  // namespace treefold
