@@ -1,3 +1,3 @@
 target_sources(treefold PRIVATE
-  region.cpp difference.cpp reduce.cpp running_topk.cpp statistics.cpp stored.cpp summary.cpp
-  windows.cpp)
+  banded_fold.cpp region.cpp difference.cpp reduce.cpp running_topk.cpp statistics.cpp stored.cpp
+  summary.cpp windows.cpp)

@@ -8,6 +8,7 @@
 #include "runtime/partial/partial_fold.hpp"
 #include "treefold/partial.hpp"
 #include "treefold/windowed.hpp"
+#include "windowed/banded_fold.hpp"
 #include "windowed/region.hpp"
 #include "windowed/running_topk.hpp"
 #include "windowed/windows.hpp"
@@ -123,12 +124,23 @@ class Reducer {
     const runtime::PieceRange start{.total = reduced_length(region.shape, region.reduced)};
     bool is_first_reading = true;
     const auto fold_all = [&](const runtime::FoldRound& round, std::span<const Tensor> earlier) {
+      const bool reports = is_first_reading;
+      if (round.is_last()) is_first_reading = false;
+      const int rounds = round.graph().rounds();
+      if (windowed::suits_bands(region, windows_.bytes)) {
+        const auto on_window = [&](std::int64_t elements) {
+          if (reports && windows_.on_progress) {
+            windows_.on_progress(elements * size_of(region.inputs[0].dtype) / rounds);
+          }
+        };
+        return windowed::fold_in_bands(region, windows_.bytes, round, execution_, earlier,
+                                       on_window);
+      }
       runtime::PartialFold fold(round, execution_, start, earlier);
       windowed::for_each_window(region, windows_.bytes, [&](const Region& window) {
         fold.append(window.shape, window.inputs);
-        if (is_first_reading) report(window, round.graph().rounds());
+        if (reports) report(window, rounds);
       });
-      if (round.is_last()) is_first_reading = false;
       return fold;
     };
     const std::vector<Tensor> results =

@@ -13,11 +13,6 @@ namespace {
 
 std::int64_t span_of(const TensorView& view) { return byte_range(view).size(); }
 
-/// The input that spans the most memory, broadcast to the region's shape.
-TensorView main_input(const Region& region) {
-  return std::ranges::max(region.inputs, {}, span_of).broadcast_to(region.shape);
-}
-
 /// The first part's length is a power of two. Parts then line up with large subtrees of the
 /// canonical tree, and a partial state, which holds one entry for each subtree, stays small.
 std::array<Region, 2> halves(const Region& region, int axis) {
@@ -54,12 +49,16 @@ std::int64_t Region::span() const {
   return bytes;
 }
 
+TensorView Region::main_input() const {
+  return std::ranges::max(inputs, {}, span_of).broadcast_to(shape);
+}
+
 void Region::release() const {
   for (const TensorView& input : inputs) io::release(input);
 }
 
 Region Region::in_memory_order() const {
-  const Dims order = axes_in_memory_order(main_input(*this));
+  const Dims order = axes_in_memory_order(main_input());
   Region sorted = *this;
   for (int axis = 0; axis < order.size(); ++axis) {
     sorted.shape[axis] = shape[static_cast<int>(order[axis])];
@@ -72,7 +71,7 @@ Region Region::in_memory_order() const {
 
 void for_each_group_of_rows(const Region& region, std::int64_t window_bytes, std::int64_t max_rows,
                             const RegionVisitor& visit) {
-  TensorView main = main_input(region);
+  TensorView main = region.main_input();
   const int widest = widest_axis(main);
   main.shape = reduced_shape(region.shape, region.reduced, true);
   const int axis = widest_axis(main);
@@ -93,7 +92,7 @@ void for_each_window(const Region& region, std::int64_t window_bytes, const Regi
   // Halving the axis with the longest stride halves the span, so a part may soon fit without a
   // copy. That is worth smaller parts, down to a quarter of a window.
   const std::int64_t most =
-      axis == widest_axis(main_input(region)) ? window_bytes / 4 : window_bytes;
+      axis == widest_axis(region.main_input()) ? window_bytes / 4 : window_bytes;
   if (region.span() <= window_bytes) {
     visit(region);
     region.release();

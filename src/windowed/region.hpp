@@ -30,6 +30,9 @@ struct Region {
   /// The bytes from the lowest to the highest address of each input, summed.
   std::int64_t span() const;
 
+  /// The input that spans the most memory, broadcast to `shape`.
+  TensorView main_input() const;
+
   /// Drops the inputs from the resident set.
   void release() const;
 

@@ -59,6 +59,25 @@ TEST(ReduceInWindows, TakesEveryOpAndOperand) {
   }
 }
 
+TEST(ReduceInWindows, FoldsAllOfAFortranOrderTensorInBands) {
+  using enum Reduction;
+  // The first has several bands, and the second has rows on two axes.
+  for (const Dims& lengths : {Dims{11, 1, 301}, Dims{2, 5, 301}}) {
+    const Tensor mask = random_tensor({Bool, {301}}, 2, Values::Ties);
+    const Tensor other = random_tensor({Float32, lengths}, 3);
+    for (const Reduction op : {Sum, Mean, Norm, Dot, VarMean, MaxWithIndex, LogSumExp}) {
+      for (const Values values : {telling_values(op), Values::Special}) {
+        const Tensor x = store(random_tensor({Float32, lengths}, 1, values), storages[1]);
+        ReduceOptions options;
+        if (takes(op, "other")) options.other = other;
+        expect_same(op, x, options, to_string(lengths));
+        if (takes(op, "where")) options.where = mask;
+        expect_same(op, x, options, to_string(lengths) + " with a mask");
+      }
+    }
+  }
+}
+
 TEST(ReduceInWindows, SelectsAcrossWindows) {
   for (const Values values : {Values::Ties, Values::Special}) {
     for (const Storage& storage : storages) {
@@ -89,10 +108,12 @@ TEST(ReduceInWindows, FeedsOtherDevices) {
 }
 
 TEST(ReduceInWindows, ReportsEveryByte) {
-  const Tensor x = random_tensor({Float32, shape}, 1);
-  std::int64_t done = 0;
-  reduce_in_windows(Reduction::Sum, x, {}, {500, [&](std::int64_t bytes) { done += bytes; }});
-  EXPECT_EQ(done, x.view().spec().bytes());
+  for (const Storage& storage : storages) {
+    const Tensor x = store(random_tensor({Float32, shape}, 1), storage);
+    std::int64_t done = 0;
+    reduce_in_windows(Reduction::Sum, x, {}, {500, [&](std::int64_t bytes) { done += bytes; }});
+    EXPECT_EQ(done, x.view().spec().bytes()) << to_string(storage);
+  }
 }
 
 }  // namespace

@@ -63,6 +63,8 @@ class SubtreeStack {
     subtrees_.reserve(ceil_log2(length) * 3 / 2);
   }
 
+  static SubtreeStack another(std::int64_t start, std::int64_t length) { return {start, length}; }
+
   std::int64_t end() const { return end_; }
 
   /// Fetches what the next `push` will read and write.
