@@ -85,8 +85,9 @@ class Along {
       constexpr i64 half = count / 2;
       const N first = subtrees_by_blocks<half>(at);
       const N second = subtrees_by_blocks<half>(at.right(half * lanes * size));
-      return count <= N::block_lanes * loaded_at_once ? N::pair_up_in_blocks(first, second, half)
-                                                      : N::pair_up_blocks(first, second, half);
+      constexpr Pairs pairs =
+          count <= N::block_lanes * loaded_at_once ? Pairs::WithinBlocks : Pairs::Blocks;
+      return N::template pair_up<pairs>(first, second, half);
     }
   }
 

@@ -12,6 +12,43 @@
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
 
+/// Which lanes of two vectors hold siblings. A *block* is 16 bytes of a vector. On x86, shuffles
+/// within blocks and of whole blocks are the cheapest. The examples have two lanes to a block.
+enum class Pairs : std::uint8_t {
+  Lanes,         ///< [a b c d] [e f g h] gives [ab cd ef gh].
+  WithinBlocks,  ///< [a b c d] [e f g h] gives [ab ef cd gh].
+  Blocks,        ///< [a b c d] [e f g h] gives [ac bd eg fh].
+};
+
+/// The left siblings in two vectors of floats, or the right ones.
+template <Pairs pairs, bool right, typename V>
+HWY_INLINE V siblings(V first, V second) {
+#if HWY_TARGET == HWY_SCALAR
+  return right ? second : first;
+#else
+  const hn::DFromV<V> d;
+  if constexpr (pairs == Pairs::WithinBlocks && sizeof(hn::TFromV<V>) == 8) {
+    return right ? hn::InterleaveUpper(d, first, second) : hn::InterleaveLower(d, first, second);
+#if HWY_TARGET == HWY_AVX2
+  } else if constexpr (pairs == Pairs::WithinBlocks) {
+    return V{_mm256_shuffle_ps(first.raw, second.raw, right ? 0xdd : 0x88)};
+  } else if constexpr (pairs == Pairs::Blocks) {
+    return right ? hn::ConcatUpperUpper(d, second, first) : hn::ConcatLowerLower(d, second, first);
+#elif HWY_TARGET == HWY_AVX3
+  } else if constexpr (pairs == Pairs::WithinBlocks) {
+    return V{_mm512_shuffle_ps(first.raw, second.raw, right ? 0xdd : 0x88)};
+  } else if constexpr (pairs == Pairs::Blocks) {
+    const __m512 x = hn::BitCast(Tag<f32>(), first).raw;
+    const __m512 y = hn::BitCast(Tag<f32>(), second).raw;
+    return hn::BitCast(d, hn::Vec<Tag<f32> >{_mm512_shuffle_f32x4(x, y, right ? 0xdd : 0x88)});
+#endif
+  } else {
+    static_assert(pairs == Pairs::Lanes);
+    return right ? hn::ConcatOdd(d, second, first) : hn::ConcatEven(d, second, first);
+  }
+#endif
+}
+
 /// One subtree in each lane. `T` is the accumulator.
 template <Tree tree, typename T>
 struct Nodes {
@@ -46,56 +83,47 @@ struct Nodes {
     return combine(a, b, hn::Set(D(), left_count * share), hn::Set(D(), share));
   }
 
-  /// Combines neighbouring lanes, through `first` and on through `second`.
-  static HWY_INLINE Nodes pair_up(Nodes first, Nodes second, T count) {
-    return combine(evens(first, second), odds(first, second), count);
+  /// The vector form of `tf_add`, `tf_scaled_mul`, or `tf_moments_mean` and `tf_moments_squares`.
+  /// `weight` is the left count times `share`.
+  static HWY_INLINE Nodes combine(Nodes a, Nodes b, V weight, V share) {
+    if constexpr (moments) {
+      const V delta = hn::Sub(b.value, a.value);
+      return {fused(delta, share, a.value),
+              fused(hn::Mul(delta, weight), delta, hn::Add(a.extra, b.extra))};
+    }
+    if constexpr (tree == Tree::Product) {
+      const Nodes plain{hn::Mul(a.value, b.value), hn::Add(a.extra, b.extra)};
+      const V size = hn::Abs(plain.value);
+      const auto is_large = hn::Gt(size, constant(range.greatest));
+      const auto is_small = hn::Le(size, constant(range.least_normal));
+      if (HWY_LIKELY(hn::AllFalse(D(), hn::Or(is_large, is_small)))) return plain;
+
+      const auto is_exempt = [](V x) HWY_ATTR {
+        return hn::Or(hn::Eq(x, constant(0)), hn::Eq(x, constant(1)));
+      };
+      const auto exempt = hn::Or(is_exempt(a.value), is_exempt(b.value));
+      const auto down = hn::AndNot(exempt, is_large);
+      const auto up = hn::AndNot(exempt, is_small);
+      const V more = hn::IfThenElse(down, constant(1), hn::IfThenElseZero(up, constant(-1)));
+      const V factor = hn::IfThenElse(down, constant(1 / range.step),
+                                      hn::IfThenElse(up, constant(range.step), constant(1)));
+      const V scaled = hn::Mul(hn::Mul(a.value, factor), hn::Mul(b.value, factor));
+      return {hn::IfThenElse(hn::Eq(scaled, scaled), scaled, plain.value),
+              hn::Add(plain.extra, more)};
+    }
+    return {hn::Add(a.value, b.value), hn::Zero(D())};
   }
 
-  /// On x86 a vector is made of *blocks* of 16 bytes, and shuffles within those are the cheapest.
-  /// So `lanes` vectors are best folded by `pair_up_in_blocks`, which treats each block as a vector
-  /// of its own, until a lane holds a whole block's subtree, and then by `pair_up_blocks`, which
-  /// treats each block as a lane.
+  /// Combines the siblings in two vectors, which have `count` leaves each.
+  template <Pairs pairs = Pairs::Lanes>
+  static HWY_INLINE Nodes pair_up(Nodes first, Nodes second, T count) {
+    return combine(side<pairs, false>(first, second), side<pairs, true>(first, second), count);
+  }
+
+  /// Whether a vector has several blocks. `lanes` vectors are then best folded `WithinBlocks` until
+  /// a lane holds a whole block's subtree, and from there by `Blocks`.
   static constexpr bool has_blocks = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
   static constexpr i64 block_lanes = 16 / sizeof(T);
-
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-  static HWY_INLINE Nodes pair_up_in_blocks(Nodes first, Nodes second, T count) {
-    return pair_up_by(first, second, count, [](V a, V b, bool odd) HWY_ATTR {
-      if constexpr (sizeof(T) == 8) {
-        return odd ? hn::InterleaveUpper(D(), a, b) : hn::InterleaveLower(D(), a, b);
-      } else {
-#if HWY_TARGET == HWY_AVX2
-        return V{odd ? _mm256_shuffle_ps(a.raw, b.raw, 0xdd)
-                     : _mm256_shuffle_ps(a.raw, b.raw, 0x88)};
-#else
-        return V{odd ? _mm512_shuffle_ps(a.raw, b.raw, 0xdd)
-                     : _mm512_shuffle_ps(a.raw, b.raw, 0x88)};
-#endif
-      }
-    });
-  }
-
-  static HWY_INLINE Nodes pair_up_blocks(Nodes first, Nodes second, T count) {
-    return pair_up_by(first, second, count, [](V a, V b, bool odd) HWY_ATTR {
-#if HWY_TARGET == HWY_AVX2
-      return odd ? hn::ConcatUpperUpper(D(), b, a) : hn::ConcatLowerLower(D(), b, a);
-#else
-      const __m512 x = hn::BitCast(Tag<f32>(), a).raw;
-      const __m512 y = hn::BitCast(Tag<f32>(), b).raw;
-      return hn::BitCast(D(), hn::Vec<Tag<f32>>{odd ? _mm512_shuffle_f32x4(x, y, 0xdd)
-                                                    : _mm512_shuffle_f32x4(x, y, 0x88)});
-#endif
-    });
-  }
-
-  /// `pick` takes the even parts of two vectors, or the odd ones.
-  template <typename Pick>
-  static HWY_INLINE Nodes pair_up_by(Nodes first, Nodes second, T count, Pick pick) {
-    return combine({pick(first.value, second.value, false), pick(first.extra, second.extra, false)},
-                   {pick(first.value, second.value, true), pick(first.extra, second.extra, true)},
-                   count);
-  }
-#endif
 
   static void merge(const States& left_states, const States& right_states,
                     const SubtreePair& pair) {
@@ -128,8 +156,9 @@ struct Nodes {
   }
 
   static HWY_INLINE Nodes pair_up(Nodes first, Nodes second, const Pairing& how) {
-    const Nodes left = evens(first, second);
-    return choose(how.is_paired, combine(left, odds(first, second), how.weight, how.share), left);
+    const Nodes left = side<Pairs::Lanes, false>(first, second);
+    const Nodes right = side<Pairs::Lanes, true>(first, second);
+    return choose(how.is_paired, combine(left, right, how.weight, how.share), left);
   }
 
   /// Each of `lines` vectors of `in` holds a line of `width` leaves, `per_lane` to a lane, and any
@@ -151,37 +180,6 @@ struct Nodes {
   }
 
  private:
-  /// The vector form of `tf_add`, `tf_scaled_mul`, or `tf_moments_mean` and `tf_moments_squares`.
-  /// `weight` is the left count times `share`.
-  static HWY_INLINE Nodes combine(Nodes a, Nodes b, V weight, V share) {
-    if constexpr (moments) {
-      const V delta = hn::Sub(b.value, a.value);
-      return {fused(delta, share, a.value),
-              fused(hn::Mul(delta, weight), delta, hn::Add(a.extra, b.extra))};
-    }
-    if constexpr (tree == Tree::Product) {
-      const Nodes plain{hn::Mul(a.value, b.value), hn::Add(a.extra, b.extra)};
-      const V size = hn::Abs(plain.value);
-      const auto is_large = hn::Gt(size, constant(range.greatest));
-      const auto is_small = hn::Le(size, constant(range.least_normal));
-      if (HWY_LIKELY(hn::AllFalse(D(), hn::Or(is_large, is_small)))) return plain;
-
-      const auto is_exempt = [](V x) HWY_ATTR {
-        return hn::Or(hn::Eq(x, constant(0)), hn::Eq(x, constant(1)));
-      };
-      const auto exempt = hn::Or(is_exempt(a.value), is_exempt(b.value));
-      const auto down = hn::AndNot(exempt, is_large);
-      const auto up = hn::AndNot(exempt, is_small);
-      const V more = hn::IfThenElse(down, constant(1), hn::IfThenElseZero(up, constant(-1)));
-      const V factor = hn::IfThenElse(down, constant(1 / range.step),
-                                      hn::IfThenElse(up, constant(range.step), constant(1)));
-      const V scaled = hn::Mul(hn::Mul(a.value, factor), hn::Mul(b.value, factor));
-      return {hn::IfThenElse(hn::Eq(scaled, scaled), scaled, plain.value),
-              hn::Add(plain.extra, more)};
-    }
-    return {hn::Add(a.value, b.value), hn::Zero(D())};
-  }
-
   static constexpr numerics::FloatRange range =
       numerics::range_of(sizeof(T) == 8 ? DType::Float64 : DType::Float32);
 
@@ -192,19 +190,15 @@ struct Nodes {
   static HWY_INLINE V fused(V a, V b, V c) {
     return hn::Set(D(), std::fma(hn::GetLane(a), hn::GetLane(b), hn::GetLane(c)));
   }
-  static HWY_INLINE Nodes evens(Nodes first, Nodes /*second*/) { return first; }
-  static HWY_INLINE Nodes odds(Nodes /*first*/, Nodes second) { return second; }
 #else
   static HWY_INLINE V fused(V a, V b, V c) { return hn::MulAdd(a, b, c); }
-  static HWY_INLINE Nodes evens(Nodes first, Nodes second) {
-    return {hn::ConcatEven(D(), second.value, first.value),
-            hn::ConcatEven(D(), second.extra, first.extra)};
-  }
-  static HWY_INLINE Nodes odds(Nodes first, Nodes second) {
-    return {hn::ConcatOdd(D(), second.value, first.value),
-            hn::ConcatOdd(D(), second.extra, first.extra)};
-  }
 #endif
+
+  template <Pairs pairs, bool right>
+  static HWY_INLINE Nodes side(Nodes first, Nodes second) {
+    return {siblings<pairs, right>(first.value, second.value),
+            siblings<pairs, right>(first.extra, second.extra)};
+  }
 };
 
 /// The subtrees of twice as many columns as `N` has lanes: the even ones, and the odd ones. That is

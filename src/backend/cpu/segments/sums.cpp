@@ -53,8 +53,8 @@ class SegmentSums {
       const N left = subtrees<count / 2, uses_blocks>(leaves, first);
       const N right = subtrees<count / 2, uses_blocks>(leaves, first + count / 2);
       if constexpr (uses_blocks) {
-        return count <= N::block_lanes ? N::pair_up_in_blocks(left, right, 0)
-                                       : N::pair_up_blocks(left, right, 0);
+        constexpr Pairs pairs = count <= N::block_lanes ? Pairs::WithinBlocks : Pairs::Blocks;
+        return N::template pair_up<pairs>(left, right, 0);
       } else {
         return N::pair_up(left, right, 0);
       }

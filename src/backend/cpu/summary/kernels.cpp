@@ -1,8 +1,8 @@
 // Summarises dense elements a *block* at a time: a few thousand, which stay in the first-level
 // cache for all three steps.
 //
-//  1. The extremes and the zeros are found among the bits, as integers of the element's own size.
-//     That also shows whether the block holds a NaN or an infinity.
+//  1. The extremes and the zeros are tallied, which also shows whether the block holds a NaN or an
+//     infinity.
 //  2. Elements that are neither float32 nor float64 are converted to one of those.
 //  3. The block is folded in float64, a level of the tree at a time. Going depth first would save
 //     stores, but its long chains of dependent instructions take longer than those do.
@@ -20,8 +20,9 @@
 #include <algorithm>
 
 #include "backend/cpu/cpu.hpp"
-#include "backend/cpu/kernels/target-inl.hpp"
+#include "backend/cpu/kernels/nodes-inl.hpp"
 #include "backend/cpu/summary/summary.hpp"
+#include "backend/cpu/summary/tallies-inl.hpp"
 #include "numerics/types.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,135 +30,6 @@ namespace treefold::cpu::HWY_NAMESPACE {
 namespace {
 
 constexpr i64 block_length = 4096;
-
-// ---- Tallies ----
-
-template <typename U>
-constexpr U sign_bit = U{1} << (8 * sizeof(U) - 1);
-
-template <typename U>
-HWY_INLINE U key_of_float(U bits) {
-  return bits ^ (bits >= sign_bit<U> ? static_cast<U>(~U{0}) : sign_bit<U>);
-}
-
-/// Of some elements' bits, after an exclusive or with a constant.
-template <typename U>
-struct BitExtremes {
-  U least;
-  U greatest;
-  U greatest_signed;
-  i64 zeros;  ///< The elements that had none of the bits in `magnitude`.
-};
-
-template <typename U, U flip>
-HWY_NOINLINE BitExtremes<U> bit_extremes(const std::byte* data, i64 count, U magnitude) {
-  using S = std::make_signed_t<U>;
-  using D = hn::ScalableTag<U>;
-  constexpr i64 lanes = lanes_of<D>;
-  const hn::RebindToSigned<D> ds;
-  auto least = hn::Set(D(), static_cast<U>(get<U>(data) ^ flip));
-  auto greatest = least;
-  auto greatest_signed = hn::BitCast(ds, least);
-  i64 zeros = 0;
-  // Two vectors at a time halve the chains of dependent instructions.
-  const auto take = [&](hn::Vec<D> a, hn::Vec<D> b) HWY_ATTR {
-    a = hn::Xor(a, hn::Set(D(), flip));
-    b = hn::Xor(b, hn::Set(D(), flip));
-    least = hn::Min(least, hn::Min(a, b));
-    greatest = hn::Max(greatest, hn::Max(a, b));
-    greatest_signed = hn::Max(greatest_signed, hn::Max(hn::BitCast(ds, a), hn::BitCast(ds, b)));
-  };
-  const auto count_zeros = [&](hn::Vec<D> bits, i64 skipped) HWY_ATTR {
-    const auto is_zero = hn::Eq(hn::And(bits, hn::Set(D(), magnitude)), hn::Zero(D()));
-    zeros += static_cast<i64>(
-        hn::CountTrue(D(), skipped == 0 ? is_zero : hn::AndNot(hn::FirstN(D(), skipped), is_zero)));
-  };
-  i64 done = 0;
-  for (; done + 2 * lanes <= count; done += 2 * lanes) {
-    const auto a = load(D(), data, done);
-    const auto b = load(D(), data, done + lanes);
-    take(a, b);
-    count_zeros(a, 0);
-    count_zeros(b, 0);
-  }
-  while (done < count) {
-    // The last vector overlaps the one before. With less than a vector, elements come one by one.
-    const i64 fresh = count < lanes ? 1 : std::min(lanes, count - done);
-    const auto bits =
-        count < lanes ? hn::Set(D(), get<U>(data, done)) : load(D(), data, done + fresh - lanes);
-    take(bits, bits);
-    count_zeros(bits, lanes - fresh);
-    done += fresh;
-  }
-
-  // Highway has no reductions of bytes, and the compiler vectorises this one.
-  std::array<U, lanes> lows;
-  std::array<U, lanes> highs;
-  std::array<S, lanes> signed_highs;
-  hn::StoreU(least, D(), lows.data());
-  hn::StoreU(greatest, D(), highs.data());
-  hn::StoreU(greatest_signed, ds, signed_highs.data());
-  U low = std::numeric_limits<U>::max();
-  U high = 0;
-  S signed_high = std::numeric_limits<S>::min();
-  TREEFOLD_KEEP_LOOP
-  for (i64 lane = 0; lane < lanes; ++lane) {
-    low = std::min(low, lows[lane]);
-    high = std::max(high, highs[lane]);
-    signed_high = std::max(signed_high, signed_highs[lane]);
-  }
-  return {low, high, static_cast<U>(signed_high), zeros};
-}
-
-/// Tallies all but the zeros of floats among which some magnitude is at least `least_bad`.
-template <typename U>
-HWY_NOINLINE void tally_with_bad(const std::byte* data, i64 count, i64 position, U least_bad,
-                                 U least_nan, Tally& tally) {
-  const auto magnitude_at = [&](i64 i) { return static_cast<U>(get<U>(data, i) & ~sign_bit<U>); };
-  U least = std::numeric_limits<U>::max();
-  U greatest = 0;
-  u16 nans = 0;
-  for (i64 i = 0; i < count; ++i) {
-    const U key = key_of_float(get<U>(data, i));
-    const auto if_bad = static_cast<U>(U{0} - (magnitude_at(i) >= least_bad));
-    least = std::min<U>(least, key | if_bad);
-    greatest = std::max<U>(greatest, key & ~if_bad);
-    nans += magnitude_at(i) >= least_nan;
-  }
-  i64 first = 0;
-  while (position + first < tally.first_bad && magnitude_at(first) < least_bad) ++first;
-  tally.add({least, greatest, 0, nans, position + first});
-}
-
-/// Returns whether all the elements are finite.
-template <DType type>
-HWY_INLINE bool tally_block(const std::byte* data, i64 count, i64 position, Tally& tally) {
-  using U = hwy::UnsignedFromSize<size_of(type)>;
-  constexpr U sign = sign_bit<U>;
-  constexpr auto magnitude = static_cast<U>(is_float(type) ? sign - 1 : ~U{0});
-  const BitExtremes found =
-      bit_extremes<U, is_signed_integer(type) ? sign : 0>(data, count, magnitude);
-  tally.zeros += found.zeros;
-  U least = found.least;
-  U greatest = found.greatest;
-  if constexpr (is_float(type)) {
-    constexpr auto least_nan = static_cast<U>(greatest_magnitude_bits(type) + 1);
-    constexpr U least_bad = type == DType::Float8E4M3FN ? least_nan : least_nan - 1;
-    if (std::max(found.greatest & magnitude, found.greatest_signed & magnitude) >= least_bad) {
-      tally_with_bad(data, count, position, least_bad, least_nan, tally);
-      return false;
-    }
-    // As unsigned integers, floats go from +0 upwards, and then from -0 downwards.
-    least = key_of_float(found.greatest >= sign ? found.greatest : found.least);
-    greatest = key_of_float(found.least < sign ? found.greatest_signed : found.least);
-  } else if constexpr (type == DType::Bool) {
-    least = least != 0;
-    greatest = greatest != 0;
-  }
-  tally.least_key = std::min<u64>(tally.least_key, least);
-  tally.greatest_key = std::max<u64>(tally.greatest_key, greatest);
-  return true;
-}
 
 // ---- Conversions ----
 
@@ -196,7 +68,7 @@ class Folder {
  public:
   static HWY_NOINLINE void fold(const std::byte* data, i64 count, const SummaryOptions& options,
                                 SubtreeStack& stack, Prefetcher& prefetcher) {
-    const Leaves leaves{data, options.scale, options.sum_scale};
+    const Elements leaves{data, options.scale, options.sum_scale};
     Level level;
     std::array<Subtree, ceil_log2(block_length) + 1> tails;
     i64 first = stack.end();  // The nodes of each level are numbered from the tensor's start.
@@ -238,7 +110,7 @@ class Folder {
   static constexpr bool skips = work == Work::Skipping;
 
   /// A `Subtree` in each lane. The fields that `work` does not need are 0.
-  struct Nodes {
+  struct Subtrees {
     V mean;
     V deviations;
     V count;
@@ -248,17 +120,12 @@ class Folder {
 
   static HWY_INLINE V constant(f64 value) { return hn::Set(D(), value); }
 
-  static HWY_INLINE V fused(V a, V b, V c) {
-    if constexpr (HWY_TARGET != HWY_SCALAR) return hn::MulAdd(a, b, c);
-    return constant(tf_fma_f64(hn::GetLane(a), hn::GetLane(b), hn::GetLane(c)));
-  }
-
-  struct Leaves {
+  struct Elements {
     const std::byte* data;
     f64 scale;
     f64 sum_scale;
 
-    HWY_INLINE Nodes of(V x) const {
+    HWY_INLINE Subtrees of(V x) const {
       const V zero = hn::Zero(D());
       if constexpr (!has_sums) return {x, zero, zero, zero, zero};
       const V scaled = hn::Mul(x, constant(scale));
@@ -271,7 +138,7 @@ class Folder {
     }
 
     HWY_INLINE Subtree at(i64 index) const {
-      const Nodes nodes = of(constant(get<Element>(data, index)));
+      const Subtrees nodes = of(constant(get<Element>(data, index)));
       return {hn::GetLane(nodes.mean), 0, skips ? static_cast<i64>(hn::GetLane(nodes.count)) : 1,
               hn::GetLane(nodes.sum), hn::GetLane(nodes.squares)};
     }
@@ -280,14 +147,14 @@ class Folder {
   /// The nodes of one level above the leaves, with an array for each field that `work` needs.
   class Level {
    public:
-    HWY_INLINE Nodes read(i64 index) const {
+    HWY_INLINE Subtrees read(i64 index) const {
       const auto field = [&](int which) HWY_ATTR {
         return which < fields ? hn::LoadU(D(), &arrays_[which % fields][index]) : hn::Zero(D());
       };
       return {field(0), field(1), field(4), field(2), field(3)};
     }
 
-    HWY_INLINE void write(i64 index, const Nodes& nodes) {
+    HWY_INLINE void write(i64 index, const Subtrees& nodes) {
       const std::array all{nodes.mean, nodes.deviations, nodes.sum, nodes.squares, nodes.count};
       for (int i = 0; i < fields; ++i) hn::StoreU(all[i], D(), &arrays_[i][index]);
     }
@@ -312,92 +179,62 @@ class Folder {
   };
 
   /// The vector form of `cpu::combine`, for subtrees of `length` positions each.
-  static HWY_INLINE Nodes combine(const Nodes& a, const Nodes& b, i64 length) {
+  static HWY_INLINE Subtrees combine(const Subtrees& a, const Subtrees& b, i64 length) {
     const V zero = hn::Zero(D());
     const V count = skips ? hn::Add(a.count, b.count) : zero;
     const V share = skips ? hn::Div(b.count, count) : constant(0.5);
     const V weight = skips ? hn::Mul(a.count, share) : constant(0.5 * static_cast<f64>(length));
-    const V delta = hn::Sub(b.mean, a.mean);
+    const auto [mean, deviations] = Nodes<Tree::Moments, f64>::combine(
+        {a.mean, a.deviations}, {b.mean, b.deviations}, weight, share);
     const auto unless_empty = [&](V both, V of_a, V of_b) HWY_ATTR {
       if constexpr (!skips) return both;
       return hn::IfThenElse(hn::Eq(b.count, zero), of_a,
                             hn::IfThenElse(hn::Eq(a.count, zero), of_b, both));
     };
-    return {unless_empty(fused(delta, share, a.mean), a.mean, b.mean),
-            unless_empty(fused(hn::Mul(delta, weight), delta, hn::Add(a.deviations, b.deviations)),
-                         a.deviations, b.deviations),
-            count, has_sums ? hn::Add(a.sum, b.sum) : zero,
+    return {unless_empty(mean, a.mean, b.mean),
+            unless_empty(deviations, a.deviations, b.deviations), count,
+            has_sums ? hn::Add(a.sum, b.sum) : zero,
             has_sums ? hn::Add(a.squares, b.squares) : zero};
   }
 
-  /// Which lanes of two vectors hold siblings. The last two ways take cheaper shuffles, and after
-  /// `WithinBlocks`, repeating `Blocks` until each lane has one vector's leaves restores the order.
-  enum class Pairs : std::uint8_t {
-    Lanes,         ///< [a b c d] [e f g h] gives [ab cd ef gh].
-    WithinBlocks,  ///< [a b c d] [e f g h] gives [ab ef cd gh]. A block here is 128 bits.
-    Blocks,        ///< [a b c d] [e f g h] gives [ac bd eg fh].
-  };
-
-  /// The left siblings in two vectors, or the right ones.
   template <Pairs pairs, bool right>
-  static HWY_INLINE V side(V first, V second) {
-#if HWY_TARGET == HWY_SCALAR
-    return right ? second : first;
-#else
-    if constexpr (pairs == Pairs::Lanes) {
-      return right ? hn::ConcatOdd(D(), second, first) : hn::ConcatEven(D(), second, first);
-    } else if constexpr (pairs == Pairs::WithinBlocks) {
-      return right ? hn::InterleaveUpper(D(), first, second)
-                   : hn::InterleaveLower(D(), first, second);
-    } else {
-#if HWY_TARGET == HWY_AVX3
-      return V{_mm512_shuffle_f64x2(first.raw, second.raw, right ? 0xdd : 0x88)};
-#else
-      return right ? hn::ConcatUpperUpper(D(), second, first)
-                   : hn::ConcatLowerLower(D(), second, first);
-#endif
-    }
-#endif
-  }
-
-  template <Pairs pairs, bool right>
-  static HWY_INLINE Nodes side(const Nodes& first, const Nodes& second) {
-    return {side<pairs, right>(first.mean, second.mean),
-            side<pairs, right>(first.deviations, second.deviations),
-            side<pairs, right>(first.count, second.count),
-            side<pairs, right>(first.sum, second.sum),
-            side<pairs, right>(first.squares, second.squares)};
+  static HWY_INLINE Subtrees side(const Subtrees& first, const Subtrees& second) {
+    return {siblings<pairs, right>(first.mean, second.mean),
+            siblings<pairs, right>(first.deviations, second.deviations),
+            siblings<pairs, right>(first.count, second.count),
+            siblings<pairs, right>(first.sum, second.sum),
+            siblings<pairs, right>(first.squares, second.squares)};
   }
 
   template <Pairs pairs>
-  static HWY_INLINE Nodes pair_up(const Nodes& first, const Nodes& second, i64 length) {
+  static HWY_INLINE Subtrees pair_up(const Subtrees& first, const Subtrees& second, i64 length) {
     return combine(side<pairs, false>(first, second), side<pairs, true>(first, second), length);
   }
 
   /// Folds the two vectors of elements from `index` on to one.
   template <Pairs pairs>
-  static HWY_INLINE Nodes pair_up(const Leaves& leaves, i64 index) {
+  static HWY_INLINE Subtrees pair_up(const Elements& leaves, i64 index) {
     const V first = load_widened<source>(D(), leaves.data + index * size);
     const V second = load_widened<source>(D(), leaves.data + (index + lanes) * size);
-    return combine(leaves.of(side<pairs, false>(first, second)),
-                   leaves.of(side<pairs, true>(first, second)), 1);
+    return combine(leaves.of(siblings<pairs, false>(first, second)),
+                   leaves.of(siblings<pairs, true>(first, second)), 1);
   }
 
   /// The same for `count` vectors. The lanes are in order if that is at least `lanes`.
   template <i64 count>
-  static HWY_INLINE Nodes subtrees(const Leaves& leaves, i64 index) {
+  static HWY_INLINE Subtrees subtrees(const Elements& leaves, i64 index) {
     if constexpr (count == 2) {
       return pair_up<Pairs::WithinBlocks>(leaves, index);
     } else {
       constexpr i64 half = count / 2;
       constexpr Pairs pairs = count <= lanes ? Pairs::Blocks : Pairs::Lanes;
-      const Nodes first = subtrees<half>(leaves, index);
+      const Subtrees first = subtrees<half>(leaves, index);
       return pair_up<pairs>(first, subtrees<half>(leaves, index + half * lanes), half);
     }
   }
 
   /// Combines so many `pairs` of leaves, after skipping `offset`. It reads no other elements.
-  static HWY_INLINE void pair_up_leaves(Level& level, const Leaves& leaves, i64 offset, i64 pairs,
+  static HWY_INLINE void pair_up_leaves(Level& level, const Elements& leaves, i64 offset, i64 pairs,
                                         Prefetcher& prefetcher) {
     const auto pairs_from = [&](i64 pair) HWY_ATTR {
       return pair_up<Pairs::Lanes>(leaves, offset + 2 * pair);
@@ -405,8 +242,8 @@ class Folder {
     if (pairs < lanes) {
       std::array<std::byte, 2 * lanes * size> padded{};
       std::memcpy(padded.data(), leaves.data + offset * size, 2 * pairs * size);
-      level.write(0,
-                  pair_up<Pairs::Lanes>(Leaves{padded.data(), leaves.scale, leaves.sum_scale}, 0));
+      level.write(
+          0, pair_up<Pairs::Lanes>(Elements{padded.data(), leaves.scale, leaves.sum_scale}, 0));
     } else {
       const i64 last = pairs - lanes;  // The last vector may overlap the one before.
       for (i64 start = 0; start < last; start += paced_pairs) {
