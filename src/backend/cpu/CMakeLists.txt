@@ -50,6 +50,7 @@ set(engine
   tile/executable.cpp
   tile/folds.cpp
   tile/interpreter.cpp
+  tile/stacks.cpp
   topk/by_filter.cpp
   topk/by_lanes.cpp
   topk/operands.cpp

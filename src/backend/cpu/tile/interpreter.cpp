@@ -28,14 +28,8 @@ Interpreter::Interpreter(const TileCode& code, std::byte* scratch)
       tiling_(code.tiling),
       scratch_(scratch),
       views_(reinterpret_cast<TileView*>(scratch_)),
-      levels_(reinterpret_cast<Levels*>(scratch_ + code.levels_offset)) {
-  for (int stack = 0; stack < std::ssize(code.stacks); ++stack) levels_[stack].depth = 0;
+      stacks_(code, scratch_) {
   for (int slot = 0; slot < std::ssize(code.slots); ++slot) views_[slot] = home(slot);
-  // Folds along lines leave a packet's other lanes alone, and stale ones could be slow subnormals.
-  // That matters only where they are a large part of a block.
-  if (tiling_.along && tiling_.rows <= code_policy.max_cleared_rows) {
-    std::memset(scratch_ + code.stack_area.first, 0, code.stack_area.count);
-  }
 }
 
 // Only this fence orders streaming stores before whatever tells another thread of them.
@@ -91,7 +85,9 @@ void Interpreter::run_part(int pass, std::int64_t block, std::int64_t part, bool
   stores_rows_ = part == 0;
   for (int earlier = 0; earlier < pass; ++earlier) {
     run_row_steps(code_.passes[earlier]);
-    for (const int stack : code_.passes[earlier].stacks) transfer(stack, 0, 0, false);
+    for (const int stack : code_.passes[earlier].stacks) {
+      stacks_.restore(stack, rows_, states_of(0));
+    }
   }
   const Pass& current = code_.passes[pass];
   run_row_steps(current);
@@ -118,7 +114,7 @@ void Interpreter::run_piece(const Pass& pass, std::int64_t piece) {
     // A race may leave a later piece here, which only costs time.
     first_settled_->store(piece, std::memory_order_relaxed);
   }
-  for (const int stack : pass.stacks) transfer(stack, 0, piece, true);
+  for (const int stack : pass.stacks) stacks_.save(stack, rows_, states_of(piece));
 }
 
 bool Interpreter::follows_settled_piece(std::int64_t position) const {
@@ -142,11 +138,11 @@ void Interpreter::merge_pieces(int pass, std::int64_t block, std::int64_t part,
   if (rows_.count <= 0) return;
   for (const int stack : code_.passes[pass].stacks) {
     for (std::int64_t piece = 0; piece < tiling_.pieces; ++piece) {
-      transfer(stack, levels_[stack].depth, piece, false);
-      push(stack, positions_of(piece).count);
+      stacks_.restore(stack, rows_, states_of(piece));
+      stacks_.push(stack, rows_.count, positions_of(piece).count);
     }
-    collapse(stack);
-    transfer(stack, 0, 0, true);
+    stacks_.collapse(stack, rows_.count);
+    stacks_.save(stack, rows_, states_of(0));
   }
 }
 
@@ -159,20 +155,20 @@ void Interpreter::fold_subtree(std::int64_t rows, Range positions) {
 }
 
 void Interpreter::save_state(std::byte* to) const {
-  for (const int stack : code_.passes[0].stacks) transfer(stack, 0, to, rows_, true);
+  for (const int stack : code_.passes[0].stacks) stacks_.save(stack, rows_, {to, rows_});
 }
 
 void Interpreter::append_state(std::int64_t rows, const std::byte* from, std::int64_t length) {
   rows_ = {0, rows};
   run_row_steps(code_.passes[0]);
   for (const int stack : code_.passes[0].stacks) {
-    transfer(stack, levels_[stack].depth, const_cast<std::byte*>(from), rows_, false);
-    push(stack, length);
+    stacks_.restore(stack, rows_, {const_cast<std::byte*>(from), rows_});
+    stacks_.push(stack, rows_.count, length);
   }
 }
 
 void Interpreter::finish_rows() {
-  for (const int stack : code_.passes[0].stacks) collapse(stack);
+  for (const int stack : code_.passes[0].stacks) stacks_.collapse(stack, rows_.count);
   run_row_steps(code_.passes[1]);
 }
 
@@ -196,10 +192,11 @@ bool Interpreter::run_tiles(const Pass& pass, Range positions) {
     }
     run(pass.tile_steps, tile, pass.can_settle && tiling_.along);
     if (!pass.can_settle) continue;
-    settled = std::ranges::all_of(pass.stacks, [&](int stack) { return is_settled(stack); });
+    settled = std::ranges::all_of(
+        pass.stacks, [&](int stack) { return stacks_.is_settled(stack, rows_.count); });
     if (settled || follows_settled_piece(first)) break;
   }
-  for (const int stack : pass.stacks) collapse(stack);
+  for (const int stack : pass.stacks) stacks_.collapse(stack, rows_.count);
   return settled;
 }
 
@@ -390,14 +387,14 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
     prefetcher_.allow(Prefetcher::whole, tile.rows.count * tile.positions.count);
   }
   std::int64_t& count = tile.along ? args.extent.width : args.extent.lines;
-  while (!is_settled(step.index)) {
+  while (!stacks_.is_settled(step.index, rows_.count)) {
     count = std::min(kernel.max_length, tile.positions.end() - args.position);
     if (kernel.ranges == FoldRanges::FullSubtrees) count = floor_pow2(count);
-    const int depth = levels_[step.index].depth;
+    const int depth = stacks_.depth(step.index);
     args.resumes = kernel.ranges == FoldRanges::Following && depth > 0;
-    const States states = level(step.index, args.resumes ? 0 : depth);
+    const States states = stacks_.level(step.index, args.resumes ? 0 : depth);
     lies_in_runs_ ? fold_runs(stack.fold, states, args) : kernel.fold(states, args, prefetcher_);
-    if (!args.resumes) push(step.index, count);
+    if (!args.resumes) stacks_.push(step.index, rows_.count, count);
     args.position += count;
     if (args.position == tile.positions.end()) return;
     for (std::size_t i = 0; i < stack.fold.sources.size(); ++i) {
@@ -421,60 +418,10 @@ void Interpreter::fold_runs(const FoldChoice& fold, States states, FoldArgs args
   }
 }
 
-// ---- Stacks ----
-
-States Interpreter::level(int stack, int index) const {
-  const Stack& found = code_.stacks[stack];
-  std::byte* data = scratch_ + found.offset + index * found.level_bytes;
-  return {data, data + found.field_offsets[1], data + found.field_offsets[2]};
-}
-
-void Interpreter::push(int stack, std::int64_t length) {
-  auto& [depth, lengths] = levels_[stack];
-  lengths[depth++] = length;
-  const bool any_length = !code_.stacks[stack].fold.kernel.is_tree();
-  while (depth > 1 && (any_length || lengths[depth - 2] == lengths[depth - 1])) merge_top(stack);
-}
-
-void Interpreter::merge_top(int stack) {
-  const FoldChoice& fold = code_.stacks[stack].fold;
-  auto& [depth, lengths] = levels_[stack];
-  const int top = --depth;
-  fold.kernel.merge(level(stack, top - 1), level(stack, top),
-                    {rows_.count, lengths[top - 1], lengths[top], fold.ranking});
-  lengths[top - 1] += lengths[top];
-}
-
-/// A stack that can be settled has at most one level.
-bool Interpreter::is_settled(int stack) const {
-  const FoldChoice& fold = code_.stacks[stack].fold;
-  return fold.kernel.is_settled != nullptr && levels_[stack].depth > 0 &&
-         fold.kernel.is_settled(level(stack, 0), rows_.count, fold.ranking);
-}
-
-void Interpreter::collapse(int stack) {
-  while (levels_[stack].depth > 1) merge_top(stack);
-  levels_[stack].depth = 0;
-}
-
-/// The workspace holds blocks, which hold pieces, which hold one array for each field.
-void Interpreter::transfer(int stack, int index, std::int64_t piece, bool saving) const {
+/// The workspace holds blocks, which hold pieces.
+SavedStates Interpreter::states_of(std::int64_t piece) const {
   const auto [first, count] = split_block_;
-  transfer(stack, index, workspace_ + (first * tiling_.pieces + piece * count) * code_.state_bytes,
-           split_block_, saving);
-}
-
-void Interpreter::transfer(int stack, int index, std::byte* saved, Range block, bool saving) const {
-  const Stack& found = code_.stacks[stack];
-  const States states = level(stack, index);
-  const auto [first, count] = block;
-  std::byte* array = saved + found.saved_offset * count;
-  for (std::size_t i = 0; i < found.fold.fields.size(); ++i) {
-    const std::int64_t size = size_of(found.fold.fields[i]);
-    std::byte* part = array + (rows_.first - first) * size;
-    std::memcpy(saving ? part : states[i], saving ? states[i] : part, rows_.count * size);
-    array += count * size;
-  }
+  return {workspace_ + (first * tiling_.pieces + piece * count) * code_.state_bytes, split_block_};
 }
 
 }  // namespace treefold::cpu

@@ -16,6 +16,7 @@
 #include <span>
 
 #include "backend/cpu/tile/code.hpp"
+#include "backend/cpu/tile/stacks.hpp"
 
 namespace treefold::cpu {
 
@@ -100,17 +101,7 @@ class Interpreter {
   void look_ahead(Range blocks, std::int64_t horizon);
   void look_ahead(const Pass& pass, std::int64_t first, std::int64_t end);
 
-  States level(int stack, int index) const;
-  /// Pushes the states that were just written above a stack's top, which cover `length` positions.
-  void push(int stack, std::int64_t length);
-  void merge_top(int stack);
-  bool is_settled(int stack) const;
-  /// Leaves the result at level 0, and the stack empty.
-  void collapse(int stack);
-  /// Copies one level of a stack to a piece's states in the workspace, or back.
-  void transfer(int stack, int index, std::int64_t piece, bool saving) const;
-  /// The same for the states at `saved`, which are those of the rows `block`.
-  void transfer(int stack, int index, std::byte* saved, Range block, bool saving) const;
+  SavedStates states_of(std::int64_t piece) const;
 
   const TileCode& code_;
   const Tiling& tiling_;
@@ -118,8 +109,8 @@ class Interpreter {
   TileSource* source_ = nullptr;
   std::byte* workspace_ = nullptr;
   std::byte* scratch_;
-  TileView* views_;                        ///< Where each slot's value is now.
-  Levels* levels_;                         ///< Of each stack.
+  TileView* views_;  ///< Where each slot's value is now.
+  Stacks stacks_;
   std::byte* transposed_piece_ = nullptr;  ///< This piece of the main input, if it is in a panel.
   bool stores_rows_ = true;    ///< Every part computes the outputs of row scope; one stores them.
   bool lies_in_runs_ = false;  ///< Whether this tile of the main input is read run by run.
