@@ -58,15 +58,23 @@ class Along {
   static constexpr i64 unrolled = 16;                          ///< Vectors of a line.
   static constexpr int unrolled_levels = ceil_log2(unrolled);
 
+  /// Prefetches once for each cache line, if it is called for every subtree of `count` vectors.
+  template <i64 count>
+  static HWY_INLINE void prefetch(At at) {
+    if constexpr (count * lanes * size == cache_line) at.prefetch();
+  }
+
   /// Folds each `count` neighbours of `count` * `lanes` elements.
   template <i64 count>
   static HWY_INLINE N subtrees(At at) {
+    constexpr bool by_blocks = N::has_blocks && count == lanes * loaded_at_once;
+    if constexpr (!by_blocks) prefetch<count>(at);
     if constexpr (count == 1) {
       return L::load_one(at);
     } else if constexpr (count == 2 && L::has_twins) {
       const auto [even, odd] = L::load_twins(at);
       return N::combine(even, odd, 1);
-    } else if constexpr (N::has_blocks && count == lanes * loaded_at_once) {
+    } else if constexpr (by_blocks) {
       return subtrees_by_blocks<count>(at);
     } else {
       constexpr i64 half = count / 2;
@@ -83,10 +91,11 @@ class Along {
       return subtrees<count>(at);
     } else {
       constexpr i64 half = count / 2;
-      const N first = subtrees_by_blocks<half>(at);
-      const N second = subtrees_by_blocks<half>(at.right(half * lanes * size));
       constexpr Pairs pairs =
           count <= N::block_lanes * loaded_at_once ? Pairs::WithinBlocks : Pairs::Blocks;
+      prefetch<count>(at);
+      const N first = subtrees_by_blocks<half>(at);
+      const N second = subtrees_by_blocks<half>(at.right(half * lanes * size));
       return N::template pair_up<pairs>(first, second, half);
     }
   }
@@ -126,6 +135,7 @@ class Along {
   template <int levels>
   static HWY_INLINE N ragged(At at, i64 last, const Pairings& pairings) {
     if constexpr (levels == 0) {
+      at.prefetch();
       return L::load_one(at);
     } else {
       constexpr i64 count = 1 << (levels - 1);

@@ -80,15 +80,17 @@ class Extrema {
 
   /// The greatest key in each lane of at most one group of elements.
   template <typename Key>
-  static HWY_INLINE V greatest_keys(const Key& key, const std::byte* data, i64 count) {
+  static HWY_INLINE V greatest_keys(const Key& key, const std::byte* data, i64 count, i64 lead) {
     V best = splat(lowest);
     if (HWY_LIKELY(count >= group)) {
-      for (i64 i = 0; i < group; i += lanes) best = hn::Max(best, key(load(D(), data, i)));
+      for (i64 i = 0; i < group; i += lanes) {
+        best = hn::Max(best, key(load_ahead(D(), data, i, lead)));
+      }
       return best;
     }
     for (i64 i = 0; i < count; i += lanes) {
       const auto inside = hn::FirstN(D(), std::min(lanes, count - i));
-      best = hn::IfThenElse(inside, hn::Max(best, key(load(D(), data, i))), best);
+      best = hn::IfThenElse(inside, hn::Max(best, key(load_ahead(D(), data, i, lead))), best);
     }
     return best;
   }
@@ -97,7 +99,7 @@ class Extrema {
   /// is one of three extremes of its raw bits: the signed maximum, the unsigned maximum and the
   /// unsigned minimum. Those take in the greatest magnitude of each sign, and the value that is
   /// nearest to the other sign.
-  static HWY_INLINE std::array<V, 3> candidates(const std::byte* data, i64 count,
+  static HWY_INLINE std::array<V, 3> candidates(const std::byte* data, i64 count, i64 lead,
                                                 Prefetcher& prefetcher) {
     const hn::RebindToUnsigned<D> du;
     V signed_max = load(D(), data);
@@ -105,10 +107,11 @@ class Extrema {
     auto unsigned_min = unsigned_max;
     for (i64 start = 0; start < count; start += group) {
       prefetcher.pace(group);
-      for (i64 i = start; i < start + group; i += lanes) {
-        signed_max = hn::Max(signed_max, load(D(), data, i));
-        unsigned_max = hn::Max(unsigned_max, load(du, data, i));
-        unsigned_min = hn::Min(unsigned_min, load(du, data, i));
+      for (i64 i = 0; i < group; i += lanes) {
+        const V bits = load_ahead(D(), data + start * size, i, lead);
+        signed_max = hn::Max(signed_max, bits);
+        unsigned_max = hn::Max(unsigned_max, hn::BitCast(du, bits));
+        unsigned_min = hn::Min(unsigned_min, hn::BitCast(du, bits));
       }
     }
     return {signed_max, hn::BitCast(D(), unsigned_max), hn::BitCast(D(), unsigned_min)};
@@ -123,14 +126,14 @@ class Extrema {
     for (i64 line = 0; line < lines; ++line) {
       const std::byte* data = args.in[0].data + line * args.in[0].line;
       std::array<V, 3> some{};
-      if (whole > 0) some = candidates(data, whole, prefetcher);
+      if (whole > 0) some = candidates(data, whole, args.lead, prefetcher);
       for (std::size_t field = 0; field < count; ++field) {
         const Keys<false>& key = keys[field];
         V best =
             whole > 0 ? hn::Max(key(some[0]), hn::Max(key(some[1]), key(some[2]))) : splat(lowest);
         for (i64 start = whole; start < width; start += group) {
           if (field == 0) prefetcher.pace(std::min(group, width - start));
-          best = hn::Max(best, greatest_keys(key, data + start * size, width - start));
+          best = hn::Max(best, greatest_keys(key, data + start * size, width - start, args.lead));
           if (has_top(best, key.top())) break;
         }
         put(out[field], line, hn::GetLane(key.bits(splat(greatest_lane(D(), best)))));
@@ -170,7 +173,7 @@ class Extrema {
       V where = splat(0);
       for (i64 start = 0; start < width; start += group) {
         prefetcher.pace(std::min(group, width - start));
-        const V keys = greatest_keys(key, data + start * size, width - start);
+        const V keys = greatest_keys(key, data + start * size, width - start, args.lead);
         where = hn::IfThenElse(hn::Gt(keys, best), splat(-(start / group)), where);
         best = hn::Max(best, keys);
         if (has_top(best, key.top())) break;
@@ -198,11 +201,11 @@ class Extrema {
       V here = hn::Not(hn::Iota(D(), 0));
       V ranks = here;
       for (i64 i = 0; i < last; i += lanes, here = hn::Sub(here, splat(lanes))) {
-        const V keys = key(load(D(), data, i));
+        const V keys = key(load_ahead(D(), data, i, args.lead));
         ranks = hn::IfThenElse(hn::Gt(keys, best), here, ranks);
         best = hn::Max(best, keys);
       }
-      const V keys = hn::IfThenElse(inside, key(load(D(), data, last)), best);
+      const V keys = hn::IfThenElse(inside, key(load_ahead(D(), data, last, args.lead)), best);
       ranks = hn::IfThenElse(hn::Gt(keys, best), here, ranks);
       const i64 index = ~rank_of_best(hn::Max(best, keys), ranks);
       put(out[0], line, get<I>(data, index));

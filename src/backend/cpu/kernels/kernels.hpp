@@ -122,6 +122,8 @@ struct FoldArgs {
   Ranking ranking;
   Test test;
   bool resumes = false;  ///< Whether the states already hold the positions before it.
+  /// Folds along lines prefetch this many bytes ahead of their loads; see `fetch_ahead`.
+  std::int64_t lead = 0;
 };
 
 /// Two neighbouring subtrees of some rows.

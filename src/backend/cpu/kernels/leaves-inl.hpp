@@ -16,9 +16,11 @@ template <std::size_t count>
 struct Place {
   std::array<const std::byte*, count> data;
   std::array<i64, count> line;  ///< Bytes between lines.
+  i64 lead;                     ///< As in `FoldArgs`.
 
   static HWY_INLINE Place start_of(const FoldArgs& args) {
     Place place;
+    place.lead = args.lead;
     for (std::size_t i = 0; i < count; ++i) {
       place.data[i] = args.in[i].data;
       place.line[i] = args.in[i].line;
@@ -30,6 +32,10 @@ struct Place {
     Place place = *this;
     for (const std::byte*& at : place.data) at += bytes;
     return place;
+  }
+
+  HWY_INLINE void prefetch() const {
+    for (const std::byte* at : data) fetch_ahead(at, lead);
   }
 
   HWY_INLINE Place down(i64 lines) const {

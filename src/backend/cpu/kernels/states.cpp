@@ -162,25 +162,25 @@ class IntegerSums {
   using Partial = std::conditional_t<(sizeof(T) < 4), i32, u64>;
 
   /// One instruction sums eight unsigned bytes, so signed ones are offset and bools made 0 or 1.
-  static HWY_INLINE u64 sum_bytes(const std::byte* data, i64 count) {
+  static HWY_INLINE u64 sum_bytes(const std::byte* data, i64 count, i64 lead) {
     const hn::ScalableTag<u8> d;
     constexpr i64 lanes = lanes_of<decltype(d)>;
     constexpr u8 offset = std::is_signed_v<T> ? 0x80 : 0;
     auto sums = hn::SumsOf8(hn::Zero(d));
     for (i64 i = 0; i < count; i += lanes) {
-      const auto bytes = hn::Xor(load(d, data, i), hn::Set(d, offset));
+      const auto bytes = hn::Xor(load_ahead(d, data, i, lead), hn::Set(d, offset));
       sums = hn::Add(sums,
                      hn::SumsOf8(std::is_same_v<T, bool> ? hn::Min(bytes, hn::Set(d, 1)) : bytes));
     }
     return hn::GetLane(hn::SumOfLanes(hn::DFromV<decltype(sums)>(), sums)) - offset * count;
   }
 
-  static HWY_INLINE u64 sum(const std::byte* data, i64 count) {
+  static HWY_INLINE u64 sum(const std::byte* data, i64 count, i64 lead) {
     i64 done = 0;
     u64 total = 0;
     if constexpr (sizeof(T) == 1 && HWY_TARGET != HWY_SCALAR) {
       done = count & -cache_line;
-      total = sum_bytes(data, done);
+      total = sum_bytes(data, done, lead);
     }
     Partial rest = 0;
     for (i64 i = done; i < count; ++i) rest += static_cast<Partial>(get<T>(data, i));
@@ -196,7 +196,7 @@ class IntegerSums {
       for (i64 start = 0; start < width; start += step) {
         const i64 count = std::min(step, width - start);
         prefetcher.pace(count);
-        total += sum(data + start * bytes_of<T>, count);
+        total += sum(data + start * bytes_of<T>, count, args.lead);
       }
       put(out[0], line, total);
     }

@@ -113,6 +113,24 @@ HWY_INLINE void fetch_near(const std::byte* data, i64 bytes = 3 * cache_line) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(data) + bytes));
 }
 
+/// For a loop through a stream, before each cache line that it loads: prefetches the one that is
+/// `lead` bytes later. The compiler must leave that between the loads, since on AMD's Zen 5 the
+/// same prefetches in bursts of 8 or 16 are slower than none.
+HWY_INLINE void fetch_ahead(const std::byte* data, i64 lead) {
+  fetch_near(data, lead);
+  asm volatile("");
+}
+
+/// `load` with `fetch_ahead`, for vectors that follow one another from index 0.
+template <typename D>
+HWY_INLINE hn::Vec<D> load_ahead(D d, const std::byte* data, i64 index, i64 lead) {
+  constexpr i64 size = bytes_of<hn::TFromD<D>>;
+  if (lanes_of<D> * size >= cache_line || index * size % cache_line == 0) {
+    fetch_ahead(data + index * size, lead);
+  }
+  return load(d, data, index);
+}
+
 template <typename V>
 HWY_INLINE void store(std::byte* data, i64 index, V vector) {
   using T = hn::TFromV<V>;

@@ -19,18 +19,21 @@ class Tested {
   static void count_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
     const Tested test(args.test);
     const auto [lines, width] = args.extent;
+    const i64 lead = args.lead;
     for (i64 line = 0; line < lines; ++line) {
       const std::byte* data = args.in[0].data + line * args.in[0].line;
       std::size_t found = 0;
       i64 done = 0;
       for (; done + step <= width; done += step) {
         prefetcher.pace(step);
-        for (i64 i = 0; i < step; i += lanes)
-          found += hn::CountTrue(D(), test.passes(data, done + i));
+        for (i64 i = 0; i < step; i += lanes) {
+          found += hn::CountTrue(D(), test.passes(load_ahead(D(), data + done * size, i, lead)));
+        }
       }
       prefetcher.pace(width - done);
       for (; done < width; done += lanes) {
-        found += hn::CountTrue(D(), hn::And(test.passes(data, done), inside(width - done)));
+        found += hn::CountTrue(
+            D(), hn::And(test.passes(load_ahead(D(), data, done, lead)), inside(width - done)));
       }
       put<u64>(out[0], line, found);
     }
@@ -46,7 +49,8 @@ class Tested {
       prefetcher.pace(lines * std::min(lanes, width - row));
       V counts = splat(0);
       for (i64 line = 0; line < lines; ++line) {
-        counts = hn::Sub(counts, hn::VecFromMask(D(), test.passes(in.data + line * in.line, row)));
+        counts = hn::Sub(
+            counts, hn::VecFromMask(D(), test.passes(load(D(), in.data + line * in.line, row))));
       }
       write<u64>(out, row, counts);
     }
@@ -56,6 +60,7 @@ class Tested {
   static void search_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
     const Tested test(args.test, all);
     const auto [lines, width] = args.extent;
+    const i64 lead = args.lead;
     for (i64 line = 0; line < lines; ++line) {
       const std::byte* data = args.in[0].data + line * args.in[0].line;
       const auto has_one_in = [&](V greatest, i64 count) HWY_ATTR {
@@ -66,15 +71,16 @@ class Tested {
       i64 done = 0;
       for (; !found && done + step <= width; done += step) {
         prefetcher.pace(step);
-        V greatest = test.key(data, done);
+        V greatest = test.key(load_ahead(D(), data + done * size, 0, lead));
         TREEFOLD_UNROLL
-        for (i64 i = lanes; i < step; i += lanes)
-          greatest = hn::Max(greatest, test.key(data, done + i));
+        for (i64 i = lanes; i < step; i += lanes) {
+          greatest = hn::Max(greatest, test.key(load_ahead(D(), data + done * size, i, lead)));
+        }
         found = has_one_in(greatest, lanes);
       }
       if (!found) prefetcher.pace(width - done);
       for (; !found && done < width; done += lanes) {
-        found = has_one_in(test.key(data, done), width - done);
+        found = has_one_in(test.key(load_ahead(D(), data, done, lead)), width - done);
       }
       put(out[0], line, found != all);
     }
@@ -91,7 +97,7 @@ class Tested {
       V greatest = hn::Max(test.key(in.data, row), test.key(in.data + (lines - 1) * in.line, row));
       if (!hn::AllTrue(D(), hn::Gt(greatest, test.limit_))) {
         for (i64 line = 1; line < lines - 1; ++line) {
-          fetch_near(in.data + line * in.line + row * bytes_of<T>);
+          fetch_near(in.data + line * in.line + row * size);
           greatest = hn::Max(greatest, test.key(in.data + line * in.line, row));
         }
       }
@@ -105,6 +111,7 @@ class Tested {
   using D = Tag<I>;
   using V = hn::Vec<D>;
   static constexpr i64 lanes = lanes_of<D>;
+  static constexpr i64 size = bytes_of<T>;
   static constexpr i64 step = 8 * lanes;
 
   static HWY_INLINE V splat(i64 value) { return hn::Set(D(), static_cast<I>(value)); }
@@ -127,13 +134,10 @@ class Tested {
     limit_ = splat((test.limit + (is_negated ? 1 : 0)) ^ flip);
   }
 
-  HWY_INLINE V key(const std::byte* data, i64 index) const {
-    return hn::Xor(hn::And(load(D(), data, index), keep_), flip_);
-  }
+  HWY_INLINE V key(V bits) const { return hn::Xor(hn::And(bits, keep_), flip_); }
+  HWY_INLINE V key(const std::byte* data, i64 index) const { return key(load(D(), data, index)); }
 
-  HWY_INLINE hn::Mask<D> passes(const std::byte* data, i64 index) const {
-    return hn::Gt(key(data, index), limit_);
-  }
+  HWY_INLINE hn::Mask<D> passes(V bits) const { return hn::Gt(key(bits), limit_); }
 
   V keep_;
   V flip_;

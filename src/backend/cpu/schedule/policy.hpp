@@ -27,9 +27,8 @@ struct StreamPolicy {
   /// Shorter rows make no stream, since memory would idle while each is finished.
   int min_row_bytes = 32;
   /// That prefetcher falls behind a loop that does much between its loads, so a fold also fetches
-  /// this far ahead. That would slow an input that is small enough to be in a cache.
+  /// this far ahead.
   std::int64_t lead_bytes = 6 * kib;
-  std::int64_t min_led_bytes = 24 * mib;
 };
 inline constexpr StreamPolicy stream_policy{};
 

@@ -95,10 +95,7 @@ class Planner {
                                    ? tiling_policy.second_level_bytes
                                    : tiling_policy.min_prefetched_bytes;
     tiling_.prefetches = traits_.bytes > small && !tiling_.input_transpose && !tiling_.is_streamed;
-    if (tiling_.is_streamed && tiling_.along && traits_.folds_main_alone &&
-        traits_.bytes >= stream_policy.min_led_bytes) {
-      tiling_.stream_lead = stream_policy.lead_bytes;
-    }
+    if (tiling_.is_streamed && tiling_.along) tiling_.stream_lead = stream_policy.lead_bytes;
     tiling_.stays_in_cache =
         tiling_.pieces == 1 &&
         tiling_.rows * layout_.length <= tiling_policy.cached_block_bytes / traits_.main.size();

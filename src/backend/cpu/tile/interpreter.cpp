@@ -41,9 +41,9 @@ bool Interpreter::bypasses_cache(int operand) const {
   return code_.bypasses_cache[operand] && code_.operands[operand].is_aligned(base(operand));
 }
 
-void Interpreter::prefetch(int operand, const Tile& tile, std::int64_t shift) {
+void Interpreter::prefetch(int operand, const Tile& tile) {
   if (!bypasses_cache(operand)) {
-    code_.operands[operand].prefetch(base(operand) + shift, tile, prefetcher_);
+    code_.operands[operand].prefetch(base(operand), tile, prefetcher_);
   }
 }
 
@@ -381,11 +381,7 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
                 tile.positions.first,
                 stack.fold.ranking,
                 stack.fold.test};
-  if (tiling_.stream_lead > 0 && !stack.fold.is_slight) {
-    prefetcher_.clear();
-    prefetch(code_.main, tile, tiling_.stream_lead);
-    prefetcher_.allow(Prefetcher::whole, tile.rows.count * tile.positions.count);
-  }
+  args.lead = stack.fold.is_slight ? 0 : tiling_.stream_lead;
   std::int64_t& count = tile.along ? args.extent.width : args.extent.lines;
   while (!stacks_.is_settled(step.index, rows_.count)) {
     count = std::min(kernel.max_length, tile.positions.end() - args.position);

@@ -95,7 +95,7 @@ class Interpreter {
   void load(const Step& step, Tile tile);
   void select_by_line(const Step& step, const Tile& tile);
   void bind_output(const Step& step, const Tile& tile);
-  void prefetch(int operand, const Tile& tile, std::int64_t shift = 0);
+  void prefetch(int operand, const Tile& tile);
   void fold(const Step& step, const Tile& tile);
   void fold_runs(const FoldChoice& fold, States states, FoldArgs args);
   void look_ahead(Range blocks, std::int64_t horizon);
