@@ -174,6 +174,12 @@ TEST(Schedules, FittedRowsWithFewLanes) {
   check(cases, {.samples = 2, .gpu_schedule = "^rows pack=1x8 loads=(7 lanes=2|5 lanes=4) "});
 }
 
+// On an H100 these rows are divided anew among a cluster, which prefetches later rows.
+TEST(Schedules, ManyLongRows) {
+  check({Case{RmsNorm, BFloat16, {181, 12'001}, {.axes = 1}}},
+        {.samples = 1, .gpu_schedule = "^rows"});
+}
+
 // Unaligned rows of results go through shared memory, and are stored as aligned vectors.
 TEST(Schedules, Outboxes) {
   std::vector<Case> cases;

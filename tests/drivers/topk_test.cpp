@@ -19,10 +19,15 @@ void expect_right(const TensorView& host, std::int64_t k) {
 }
 
 TEST(TopK, TheBestLieInFewGroupsOrInTheShortOnes) {
-  // 64 members 313 apart make a group, and the last 32 groups lack one.
-  std::vector<Number> values;
-  for (int i = 0; i < 20'000; ++i) values.emplace_back(i % 313 * 100 + i / 313);
-  expect_right(vector_of(DType::Float32, values), 5);
+  // A group is every 32nd vector of a tile. The row ends inside a vector of its last tile.
+  std::vector<Number> one_group;
+  std::vector<Number> rising;
+  for (int i = 0; i < 20'001; ++i) {
+    one_group.emplace_back(i / 4 % 32 * 100'000 + i);
+    rising.emplace_back(i);
+  }
+  expect_right(vector_of(DType::Float32, one_group), 5);
+  expect_right(vector_of(DType::Float32, rising), 5);
 }
 
 TEST(TopK, TheLeastKeyBeatsMissingMembers) {
@@ -30,15 +35,16 @@ TEST(TopK, TheLeastKeyBeatsMissingMembers) {
 }
 
 TEST(TopK, TheBestLieInFewThreads) {
-  // Each thread takes every 256th element, so all that the best 64 threads hold reaches the bar.
+  // Of 128 threads on CUDA and 256 elsewhere, each takes neighbours and what lies 512 or 1024 on,
+  // so nearly all that the best 64 hold reaches the bar.
   std::vector<Number> values;
-  for (int i = 0; i < 2048; ++i) values.emplace_back(i % 256 * 100 + i / 256);
+  for (int i = 0; i < 2048; ++i) values.emplace_back(i / 4 % 128 * 10'000 + i);
   expect_right(vector_of(DType::Float32, values), 64);
 }
 
 TEST(TopK, TheLastSpanIsShorterThanK) {
   // 128 members make a group, and the groups fill one span and a little more.
-  expect_right(random_tensor({DType::Float32, {128 * (4096 + 3)}}, 1, Values::Special), 64);
+  expect_right(random_tensor({DType::Float32, {128 * (8192 + 3)}}, 1, Values::Special), 64);
 }
 
 TEST(TopK, RadixSelectsAmongTiesAndInAShortSpan) {

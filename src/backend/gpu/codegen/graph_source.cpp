@@ -191,7 +191,8 @@ class GraphWriter {
     const auto outbox = std::ranges::find(boxed, operand);
     line("TF_FN Access access_{}(const Parameters* p) {{", operand);
     line("  const Access a = {{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}};", operand, a.size,
-         a.depth, a.run, a.alignment, where.byte_swapped, a.is_staged, outbox == boxed.end() ? -1 : outbox - boxed.begin(),
+         a.depth, a.run, a.alignment, where.byte_swapped, a.is_staged,
+         outbox == boxed.end() ? -1 : outbox - boxed.begin(),
          step(where.kept_strides, "kept", a.depth), step(where.reduced_strides, "reduced", width),
          is_constant(where.reduced_strides, width));
     line("  return a;\n}}");

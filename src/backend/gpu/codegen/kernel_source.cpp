@@ -97,7 +97,8 @@ std::string schedule_macros(const LaunchSpec& spec) {
       {"TILE_WIDTH", s.tile.width},
       {"TILE_HEIGHT", s.tile.height},
       {"TRANSPOSED", s.mapping == Mapping::Transposed},
-      {"SPARSE", !s.is_fitted && (s.lanes == 1 || layout.length < s.pieces * s.piece_positions() / 8 * 7)},
+      {"SPARSE",
+       !s.is_fitted && (s.lanes == 1 || layout.length < s.pieces * s.piece_positions() / 8 * 7)},
       {"REPEATS_PACKS", s.repeats_packs},
       {"STRADDLES", s.straddles(layout)},
       {"SHORT_LINE", s.spans_lines(layout) ? layout.reduced.back() : 0},
@@ -205,8 +206,8 @@ std::string kernel_source(const LaunchSpec& spec) {
 }
 
 std::string kernel_templates() {
-  return fmt::format("{}{}{}{}{}{}{}{}", addressing, staging_span, staging_gather, loads, outbox, stores,
-                     states, tree);
+  return fmt::format("{}{}{}{}{}{}{}{}", addressing, staging_span, staging_gather, loads, outbox,
+                     stores, states, tree);
 }
 
 }  // namespace treefold::gpu

@@ -103,7 +103,8 @@ constexpr std::string_view keyed_pattern = R"(  if (round == {0}) {{
   }}
 )";
 
-/// Nothing unless the fold finds the index of an extremum of bools, or of integers of up to 16 bits.
+/// Nothing unless the fold finds the index of an extremum of bools, or of integers of up to 16
+/// bits.
 std::string fold_keyed(const LaunchSpec& spec, graph::Value fold) {
   const graph::Graph& graph = spec.task.graph;
   const Node& node = graph[fold];

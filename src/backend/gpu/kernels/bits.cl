@@ -11,8 +11,8 @@ TF_FN int access_bytes(int bytes, int alignment) {
 // Reads consecutive bytes into words, or gives zeros. Only the loads depend on `wanted`: a branch
 // around more would make each run wait for memory before the next is asked for.
 //
-// Only the first `present` bytes need exist, and the others get any value. `like` is an address with
-// the remainder of `from` modulo 4, whose arithmetic several runs may share.
+// Only the first `present` bytes need exist, and the others get any value. `like` is an address
+// with the remainder of `from` modulo 4, whose arithmetic several runs may share.
 TF_FN void load_part(u32* words, const TF_GLOBAL char* from, int bytes, int alignment, bool wanted,
                      int present, const TF_GLOBAL char* like) {
   const int unit = access_bytes(bytes, alignment);

@@ -6,7 +6,6 @@
 //   packs       [ lane 0 ][ lane 1 ][ lane 2 ]
 //   vectors  |   ends  |  vector |  vector |  ends   |
 
-#define TF_SPAN_ROWS (TF_PLANE / TF_LANES)
 #define TF_SPAN_POSITIONS (TF_SPAN_LOADS * TF_LANES * TF_DEPTH)
 
 TF_FN TF_LOCAL char* outbox_of(const Thread* t, Access a) {
@@ -58,8 +57,7 @@ TF_FN void empty_outbox(const Thread* t, Access a, Index first) {
   const int end = begin + count * a.size;
   const int lane = (u32)tf_thread() % TF_PLANE;
   const TF_LOCAL char* from = outbox_of(t, a);
-  TF_GLOBAL char* to =
-      t->rows[a.operand] + ((i64)first - span_offset(t)) * a.size - begin;
+  TF_GLOBAL char* to = t->rows[a.operand] + ((i64)first - span_offset(t)) * a.size - begin;
 
   TF_GLOBAL uint4* vectors = (TF_GLOBAL uint4*)tf_opaque_pointer(to + 16 * lane);
   const int room = (end & ~15) - 16 * lane;

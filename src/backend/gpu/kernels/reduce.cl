@@ -121,7 +121,8 @@ treefold_reduce(TF_POINTER_PARAMETERS, const Parameters parameters) {
   TF_SHARED uint4 outboxes[TF_THREADS / TF_PLANE][TF_OUTBOXES * TF_OUTBOX_VECTORS];
   t.outboxes = outboxes[(u32)tf_thread() / TF_PLANE];
 #endif
-  if (TF_ROWS_AHEAD > 0) prefetch_row(&t, operands, t.first_group + t.group_in_block + TF_ROWS_AHEAD);
+  if (TF_ROWS_AHEAD > 0)
+    prefetch_row(&t, operands, t.first_group + t.group_in_block + TF_ROWS_AHEAD);
 
   Chunk chunk;
   const bool is_alarmed = run_rows(&t, &chunk, TF_SHARED_STATES);

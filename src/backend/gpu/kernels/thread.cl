@@ -20,6 +20,7 @@
 //   TF_STRADDLES          a pack may cross the end of the last reduced axis
 //   TF_SHORT_LINE         the length of that axis if a pack may span several runs of it, or else 0
 //   TF_OUTBOXES           the outputs that go through shared memory; see outbox.cl
+//   TF_OUTBOX_VECTORS, TF_SPAN_LOADS  the size of their outboxes; see schedule/outbox.hpp
 //   TF_LEVELS             of the binary counter in worker.cl
 //   TF_DEPTH_SPAN         TF_DEPTH, rounded up to a power of two
 //   TF_LOAD_SPAN          TF_LOADS, rounded likewise

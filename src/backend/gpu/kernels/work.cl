@@ -64,7 +64,8 @@ TF_FN void locate(Thread* t, const Parameters* p, TF_GLOBAL char* const* operand
 #if TF_OUTBOXES > 0
   const Index last = (Index)p->groups - 1;
   const Index first_of_plane = least(group - (u32)t->group_in_block % (TF_PLANE / TF_LANES), last);
-  t->plane_rows = TF_PLANE > TF_LANES ? (int)least(last + 1 - first_of_plane, TF_PLANE / TF_LANES) : 1;
+  t->plane_rows =
+      TF_PLANE > TF_LANES ? (int)least(last + 1 - first_of_plane, TF_PLANE / TF_LANES) : 1;
   t->row_in_plane = TF_PLANE > TF_LANES ? (int)(least(group, last) - first_of_plane) : 0;
 #endif
 

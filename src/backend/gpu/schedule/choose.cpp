@@ -18,11 +18,11 @@ bool is_narrow(const TaskTraits& traits) {
                          traits.layout.reduced.back() >= mapping_policy.min_narrow_line;
   const bool is_scattered = traits.layout.kept.size() > 1 && !traits.is_heavy &&
                             traits.layout.reduced.back() >= mapping_policy.min_narrow_line;
-  const int most = is_scattered ? mapping_policy.max_scattered_rows
+  const int most = is_scattered                         ? mapping_policy.max_scattered_rows
                    : traits.is_heavy && traits.size > 2 ? mapping_policy.max_heavy_narrow_rows
                                                         : mapping_policy.max_narrow_rows;
-  return traits.is_interleaved() && has_lines && traits.plane > 1 && traits.layout.kept.back() <= most &&
-         traits.position_step < mapping_policy.near_bytes &&
+  return traits.is_interleaved() && has_lines && traits.plane > 1 &&
+         traits.layout.kept.back() <= most && traits.position_step < mapping_policy.near_bytes &&
          traits.layout.length >= mapping_policy.min_narrow_length;
 }
 

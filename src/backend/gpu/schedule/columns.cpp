@@ -172,15 +172,17 @@ void join_few_pieces(const TaskTraits& traits, Schedule& s, int load_bytes) {
 /// Moments of enough columns end sooner if each compute unit takes a few of them whole.
 void keep_moments_whole(const TaskTraits& traits, Schedule& s) {
   const ColumnsPolicy& policy = columns_policy;
-  if (s.pieces == 1 || !traits.is_heavy || traits.task.graph.is_associative() || traits.passes > 1 ||
-      traits.config != backend::TuningConfig{} || traits.row_step != traits.size ||
-      traits.is_small || traits.bytes > policy.max_unsplit_bytes ||
-      traits.state_bytes > policy.max_state_bytes || s.width < policy.unsplit_width) {
+  if (s.pieces == 1 || !traits.is_heavy || traits.task.graph.is_associative() ||
+      traits.passes > 1 || traits.config != backend::TuningConfig{} ||
+      traits.row_step != traits.size || traits.is_small ||
+      traits.bytes > policy.max_unsplit_bytes || traits.state_bytes > policy.max_state_bytes ||
+      s.width < policy.unsplit_width) {
     return;
   }
   Schedule whole{.mapping = Mapping::Columns,
                  .width = policy.unsplit_width,
-                 .depth = traits.straddling_depth_up_to(traits.size > 4 ? policy.loads : policy.max_heavy_loads)};
+                 .depth = traits.straddling_depth_up_to(traits.size > 4 ? policy.loads
+                                                                        : policy.max_heavy_loads)};
   const int threads = std::min(policy.unsplit_threads, traits.limits.max_block_threads);
   const std::int64_t groups = round_up(ceil_div(whole.groups(traits.layout), traits.units),
                                        policy.unsplit_line_bytes / (whole.width * traits.size));

@@ -20,8 +20,10 @@ bool has_adjacent_rows(const graph::Layout& layout, int operand, int size) {
 
 /// Whether a plane's own stores fill enough of each sector that they touch.
 bool is_direct(const Schedule& s, const Access& a) {
-  const int wanted = s.lanes < outbox_policy.few_lanes ? vector_bytes : outbox_policy.direct_alignment;
-  return s.lanes >= outbox_policy.min_direct_lanes && a.alignment >= std::min(a.depth * a.size, wanted);
+  const int wanted =
+      s.lanes < outbox_policy.few_lanes ? vector_bytes : outbox_policy.direct_alignment;
+  return s.lanes >= outbox_policy.min_direct_lanes &&
+         a.alignment >= std::min(a.depth * a.size, wanted);
 }
 
 }  // namespace

@@ -31,8 +31,8 @@ struct MappingPolicy {
   int max_narrow_rows = 7;
   int max_heavy_narrow_rows = 4;
   int max_scattered_rows = 16;  ///< For light states, where the next such rows are far away.
-  int min_narrow_length = 16;  ///< A shorter row would not give a plane's lanes enough to load.
-  int min_narrow_line = 32;    ///< After a shorter line, memory goes on with other rows.
+  int min_narrow_length = 16;   ///< A shorter row would not give a plane's lanes enough to load.
+  int min_narrow_line = 32;     ///< After a shorter line, memory goes on with other rows.
   int near_bytes = 64;      ///< Neighbouring threads that read this close together share sectors.
   int min_column_rows = 8;  ///< Neighbouring rows that make `Columns` worth choosing.
 };
@@ -319,11 +319,12 @@ inline constexpr StagingPolicy staging_policy{};
 
 /// outbox.cpp: results that go through shared memory.
 struct OutboxPolicy {
-  /// Packs that are so aligned are stored directly. With under `few_lanes`, only aligned vectors are.
+  /// Packs that are so aligned are stored directly. With under `few_lanes`, only aligned vectors
+  /// are.
   int direct_alignment = 8;
   int few_lanes = 8;
   int min_direct_lanes = 4;
-  int max_loads = 4;         ///< Of a long row, that an outbox holds.
+  int max_loads = 4;  ///< Of a long row, that an outbox holds.
 };
 inline constexpr OutboxPolicy outbox_policy{};
 

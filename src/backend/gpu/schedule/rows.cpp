@@ -78,7 +78,7 @@ int row_loads(const TaskTraits& traits, const Schedule& s) {
   }
   if (s.straddles(traits.layout)) words += s.depth / 2;  // Two addresses, and a choice of them.
   const int most_elements = !traits.task.graph.has_element_output() ? rows_policy.elements
-                            : is_long_row(traits) ? rows_policy.long_row_elements
+                            : is_long_row(traits)                   ? rows_policy.long_row_elements
                                                                     : rows_policy.emitted_elements;
   int loads = pow2_within(
       {elements * traits.size <= word_bytes ? rows_policy.small_pack_loads : rows_policy.loads,
@@ -144,11 +144,12 @@ int streamed_operands(const TaskTraits& traits) {
   return count;
 }
 
-/// Instructions limit a row of narrow elements that leaves lanes idle or needs shifting. Fewer lanes
-/// with more loads waste less, and repeat less of the work that is done once for each row.
+/// Instructions limit a row of narrow elements that leaves lanes idle or needs shifting. Fewer
+/// lanes with more loads waste less, and repeat less of the work that is done once for each row.
 void deepen_to_fit(const TaskTraits& traits, Schedule& s) {
-  const std::int64_t lanes = std::max<std::int64_t>(
-      ceil_pow2(ceil_div(packs(traits, s), rows_policy.fitted_loads)), rows_policy.min_fitted_lanes);
+  const std::int64_t lanes =
+      std::max<std::int64_t>(ceil_pow2(ceil_div(packs(traits, s), rows_policy.fitted_loads)),
+                             rows_policy.min_fitted_lanes);
   const std::int64_t length = traits.layout.length;
   const bool emits = traits.task.graph.has_element_output();
   // Such a row already keeps up with memory.
@@ -198,7 +199,10 @@ int usual_threads(const TaskTraits& traits, const Schedule& s) {
   if (s.straddles(traits.layout) && traits.passes == 1 && !traits.is_small) {
     return rows_policy.small_block_threads;
   }
-  const bool has_few_pieces = traits.layout.length * traits.size <= (traits.task.graph.is_associative() ? rows_policy.many_light_pieces_bytes : rows_policy.many_pieces_bytes);
+  const bool has_few_pieces =
+      traits.layout.length * traits.size <= (traits.task.graph.is_associative()
+                                                 ? rows_policy.many_light_pieces_bytes
+                                                 : rows_policy.many_pieces_bytes);
   return traits.is_heavy && traits.passes == 1 && !traits.is_small && has_few_pieces
              ? rows_policy.small_block_threads
              : rows_policy.threads;
@@ -285,8 +289,10 @@ int resident_threads(const TaskTraits& traits, const Schedule& s) {
       s.loads * s.depth * s.width > rows_policy.emitted_elements) {
     if (!has_weights) return rows_policy.crowded_resident;
     const int elements = s.loads * s.depth;
-    if (!s.is_fitted || elements >= rows_policy.long_row_elements) return rows_policy.very_crowded_resident;
-    return elements > rows_policy.max_crowded_elements ? rows_policy.wide_state_resident : rows_policy.crowded_resident;
+    if (!s.is_fitted || elements >= rows_policy.long_row_elements)
+      return rows_policy.very_crowded_resident;
+    return elements > rows_policy.max_crowded_elements ? rows_policy.wide_state_resident
+                                                       : rows_policy.crowded_resident;
   }
   if (!has_weights) return rows_policy.resident;
   if (traits.size == 4) {
@@ -298,13 +304,14 @@ int resident_threads(const TaskTraits& traits, const Schedule& s) {
   return is_odd || operands > 3 ? rows_policy.crowded_resident : rows_policy.resident;
 }
 
-/// Divides a row that takes many planes among the blocks of a cluster, such that the device holds the
-/// most rows at once, and with that has the fewest idle planes.
+/// Divides a row that takes many planes among the blocks of a cluster, such that the device holds
+/// the most rows at once, and with that has the fewest idle planes.
 void balance_cluster(const TaskTraits& traits, Schedule& s) {
   const std::int64_t chunks = traits.chunks(s);
   const int room = resident_threads(traits, s);
   if (traits.passes == 1 || traits.is_small || traits.config != backend::TuningConfig{} ||
-      s.steps * s.pieces > 1 || s.lanes < max_lanes || s.workers * s.cluster <= rows_policy.max_cluster_workers || room == 0 ||
+      s.steps * s.pieces > 1 || s.lanes < max_lanes ||
+      s.workers * s.cluster <= rows_policy.max_cluster_workers || room == 0 ||
       s.groups(traits.layout) * s.cluster < rows_policy.enough_groups_per_unit * traits.units) {
     return;
   }
@@ -316,14 +323,19 @@ void balance_cluster(const TaskTraits& traits, Schedule& s) {
                       emits ? -t.workers : t.workers);
   };
   Schedule trial = s;
-  for (trial.workers = rows_policy.min_cluster_workers; trial.workers <= rows_policy.max_cluster_workers; ++trial.workers) {
+  for (trial.workers = rows_policy.min_cluster_workers;
+       trial.workers <= rows_policy.max_cluster_workers; ++trial.workers) {
     trial.cluster = static_cast<int>(ceil_div(chunks, trial.workers));
-    if (trial.cluster <= traits.limits.max_cluster_blocks && traits.fits_shared_memory(trial) && merit(trial) > merit(s)) {
+    if (trial.cluster <= traits.limits.max_cluster_blocks && traits.fits_shared_memory(trial) &&
+        merit(trial) > merit(s)) {
       s = trial;
     }
   }
-  if (emits && s.cluster > 1 && traits.position_step == traits.size && traits.layout.reduced.size() == 1) {
-    s.rows_ahead = static_cast<int>(rows_policy.prefetch_bytes / (s.piece_positions() * traits.size * std::max(streamed_operands(traits) - 1, 1)));
+  if (emits && s.cluster > 1 && traits.position_step == traits.size &&
+      traits.layout.reduced.size() == 1) {
+    s.rows_ahead =
+        static_cast<int>(rows_policy.prefetch_bytes / (s.piece_positions() * traits.size *
+                                                       std::max(streamed_operands(traits) - 1, 1)));
   }
 }
 

@@ -68,9 +68,9 @@ struct Schedule {
   bool repeats_packs = false;  ///< Loads past a row's end are not skipped, but read its last pack.
   /// A row is one chunk, which has just the loads that it needs. They need be no power of two.
   bool is_fitted = false;
-  int plane = 0;  ///< The threads that may store together through an outbox, or 0 if none may.
+  int plane = 0;       ///< The threads that may store together through an outbox, or 0 if none may.
   int rows_ahead = 0;  ///< A block prefetches the row that comes so many after its own, unless 0.
-  int resident_blocks = 1;     ///< How many blocks the compiler should leave registers for.
+  int resident_blocks = 1;  ///< How many blocks the compiler should leave registers for.
 
   // For a two-way task; see kernels/column_sums.cl.
   int sums = 0;         ///< The last outputs, which are summed down the columns.

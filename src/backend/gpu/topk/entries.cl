@@ -167,11 +167,13 @@ TF_FN Entry read_entry(Row row, i64 at, bool wanted) {
   return entry;
 }
 
-// Stands for a vector's entries: the greatest of their keys, with the last of their indices. The best
-// of them reaches that, and two vectors rank as their bests do.
+// Stands for a vector's entries: the greatest of their keys, with the last of their indices. The
+// best of them reaches that, and two vectors rank as their bests do.
 TF_FN Entry summary_of(const Entry* vector) {
   Bits key = key_in(vector[0]);
-  TF_UNROLL for (int i = 1; i < TF_VECTOR; ++i) key = key > key_in(vector[i]) ? key : key_in(vector[i]);
+  TF_UNROLL for (int i = 1; i < TF_VECTOR; ++i) {
+    key = key > key_in(vector[i]) ? key : key_in(vector[i]);
+  }
   return make_entry(key, index_of(vector[TF_VECTOR - 1]));
 }
 

@@ -17,7 +17,7 @@ struct TopKPolicy {
   std::int64_t select_threads = 128;  ///< Smaller teams share a block of this size.
   /// One thread takes a span whose length times k is at most this, if it can hold it.
   std::int64_t max_lone_work = 256;
-  std::int64_t min_team = 8;      ///< Fewer threads would read too little of a row at once.
+  std::int64_t min_team = 8;  ///< Fewer threads would read too little of a row at once.
   std::int64_t max_sorted_entries = 2048;  ///< That one block sorts in shared memory.
   /// Of the entries that a thread holds. Other vendors have fewer registers, and slower compilers.
   int cuda_thread_bytes = 256;
@@ -48,7 +48,8 @@ class Planner {
         length_(task.layout.length),
         max_threads_(limits.max_block_threads),
         threads_(std::min(policy.threads, max_threads_)),
-        shared_entries_(floor_pow2(limits.max_shared_bytes / topk_entry_bytes(task) - policy.select_threads)),
+        shared_entries_(
+            floor_pow2(limits.max_shared_bytes / topk_entry_bytes(task) - policy.select_threads)),
         capacity_(std::min(policy.max_sorted_entries, shared_entries_)),
         items_((limits.dialect == Dialect::Cuda ? policy.cuda_thread_bytes
                                                 : policy.other_thread_bytes) /
@@ -94,8 +95,7 @@ class Planner {
       if (pass.kind != Kind::Radix && pass.count <= pass.span) return;
       // A filter drops so much that the order of its runs is not worth keeping.
       const bool restarts = pass.kind == Kind::Radix || pass.filters;
-      pass =
-          restarts ? for_unsorted(pass.out_count, 1) : merge(pass.out_count, run);
+      pass = restarts ? for_unsorted(pass.out_count, 1) : merge(pass.out_count, run);
     }
   }
 
@@ -114,29 +114,31 @@ class Planner {
             .vector = vector};
   }
 
-  /// A thread holds a whole number of vectors.
+  /// One of the three ways of select.cl. In each, a thread holds a whole number of vectors.
   TopKPass select(std::int64_t count, std::int64_t vector) const {
+    const auto pass = [&](std::int64_t team, std::int64_t items, bool filters) {
+      return TopKPass{.count = count,
+                      .span = team * items,
+                      .threads = std::max(team, std::min(policy.select_threads, max_threads_)),
+                      .team = team,
+                      .items = items,
+                      .vector = vector,
+                      .filters = filters};
+    };
+    if (count <= items_ && count * k_ <= policy.max_lone_work) {
+      return pass(1, round_up(count, vector), false);
+    }
     const std::int64_t all = ceil_pow2(count);
     const std::int64_t k = ceil_pow2(k_);
-    const std::int64_t most_items = std::max(std::min(items_, shared_entries_ / k), vector);
-    bool is_lone = count <= items_ && count * k_ <= policy.max_lone_work;
-    std::int64_t few = std::min(std::max({all / most_items, 2 * k, policy.min_team}), threads_);
-    const bool filters = !is_lone && 2 * k <= few && all >= 2 * few && few * vector <= all;
-    const std::int64_t team =
-        is_lone   ? 1
-        : filters ? few
-                  : std::min(std::min(all, capacity_) / std::max<std::int64_t>(vector, 2), max_threads_);
-    const std::int64_t items =
-        is_lone   ? round_up(count, vector)
-        : filters ? std::min(most_items, round_up(ceil_div(count, team), vector))
-                  : std::min(std::min(all, capacity_) / team, items_);
-    return {.count = count,
-            .span = team * items,
-            .threads = std::max(team, std::min(policy.select_threads, max_threads_)),
-            .team = team,
-            .items = items,
-            .vector = vector,
-            .filters = filters};
+    const std::int64_t most = std::max(std::min(items_, shared_entries_ / k), vector);
+    const std::int64_t few = std::min(std::max({all / most, 2 * k, policy.min_team}), threads_);
+    const std::int64_t least_items = std::max<std::int64_t>(vector, 2);
+    if (2 * k <= few && few * least_items <= all) {
+      return pass(few, std::min(most, round_up(ceil_div(count, few), vector)), true);
+    }
+    const std::int64_t sorted = std::min(all, capacity_);
+    const std::int64_t team = std::min(sorted / least_items, max_threads_);
+    return pass(team, std::min(sorted / team, items_), false);
   }
 
   TopKPass merge(std::int64_t count, std::int64_t run) const {
@@ -152,9 +154,9 @@ class Planner {
   std::int64_t max_threads_;
   std::int64_t threads_;
   std::int64_t shared_entries_;  ///< The most that fit a block's shared memory.
-  std::int64_t capacity_;  ///< The most entries that a block sorts.
-  std::int64_t items_;     ///< The most that a thread holds.
-  std::int64_t vector_;    ///< The most elements that it can load at once.
+  std::int64_t capacity_;        ///< The most entries that a block sorts.
+  std::int64_t items_;           ///< The most that a thread holds.
+  std::int64_t vector_;          ///< The most elements that it can load at once.
   std::vector<TopKPass> passes_;
 };
 

@@ -56,7 +56,8 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
 
   Entry mine[TF_ITEMS];
   TF_UNROLL for (int i = 0; i < TF_ITEMS; i += TF_VECTOR) {
-    read_entries(mine + i, TF_VECTOR, row, first + place_of(member, i), place_of(member, i) < count);
+    read_entries(mine + i, TF_VECTOR, row, first + place_of(member, i),
+                 place_of(member, i) < count);
   }
 
 #if TF_TEAM == 1

@@ -78,7 +78,8 @@ std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, boo
   define("ENDS_IN_VECTOR", task.layout.length % pass.vector != 0);
   define("TILE_GROUPS", topk_tile_groups);
   if (pass.kind == TopKPass::Kind::Radix) {
-    define("INDEX_DIGITS", ceil_div(ceil_log2(task.layout.length + topk_tile_groups * max_topk_group_size), 8));
+    define("INDEX_DIGITS",
+           ceil_div(ceil_log2(task.layout.length + topk_tile_groups * max_topk_group_size), 8));
   }
   if (pass.kind == TopKPass::Kind::Select) {
     define("TEAM", pass.team);
@@ -102,7 +103,8 @@ std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, boo
 
 std::vector<std::int64_t> make_parameters(const graph::TopKTask& task, const TopKPass& pass) {
   const graph::Layout& layout = task.layout;
-  std::vector<std::int64_t> words{0, layout.rows, task.k, layout.length, pass.count, pass.run, pass.span, pass.out_count};
+  std::vector<std::int64_t> words{0,          layout.rows, task.k,    layout.length,
+                                  pass.count, pass.run,    pass.span, pass.out_count};
   for (const graph::Operand& operand : layout.operands) words.push_back(operand.reduced_strides[0]);
   words.insert(words.end(), layout.kept.begin(), layout.kept.end());
   for (const graph::Operand& operand : layout.operands) {
@@ -113,9 +115,10 @@ std::vector<std::int64_t> make_parameters(const graph::TopKTask& task, const Top
 
 backend::Schedule describe(const graph::TopKTask& task, std::span<const TopKPass> passes,
                            const backend::TuningConfig& config) {
-  backend::Schedule schedule{.strategy = {.shared = passes[0].kind != TopKPass::Kind::Select || passes[0].team > 1},
-                             .description = "topk",
-                             .launches = 0};
+  backend::Schedule schedule{
+      .strategy = {.shared = passes[0].kind != TopKPass::Kind::Select || passes[0].team > 1},
+      .description = "topk",
+      .launches = 0};
   for (const TopKPass& pass : passes) {
     schedule.description +=
         fmt::format(" {}={}", pass_names[static_cast<int>(pass.kind)], pass.span);
