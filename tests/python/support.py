@@ -34,6 +34,11 @@ def need_cuda(module):
     return need(module)
 
 
+def capture(graph, stream=None):
+    """Captures a CUDA graph. In PyTorch's usual mode, JAX's background threads would spoil it."""
+    return need("torch").cuda.graph(graph, stream=stream, capture_error_mode="thread_local")
+
+
 def normal(*shape, dtype="float32", seed=0):
     return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import treefold
-from support import assert_same_bits, need, need_cuda, normal
+from support import assert_same_bits, capture, need, need_cuda, normal
 
 
 def heads(queries, keys, dtype="float32"):
@@ -104,7 +104,7 @@ def test_a_cuda_graph_of_both_passes_has_the_bits_of_the_cpu(dtype):
     ]
     static = [torch.zeros_like(x, device="cuda") for x in inputs]
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture(graph):
         outputs = with_gradients(*static, causal=True)
     for target, x in zip(static, inputs, strict=True):
         target.copy_(x)

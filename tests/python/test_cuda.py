@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import treefold
-from support import assert_matches_numpy, assert_same_bits, need_cuda, normal
+from support import assert_matches_numpy, assert_same_bits, capture, need_cuda, normal
 from treefold import _libraries
 
 torch = need_cuda("torch")
@@ -108,7 +108,7 @@ def test_a_first_call_can_be_captured_and_replayed():
     x = torch.zeros(3, 100_003, device="cuda", dtype=torch.float16)
     graph = torch.cuda.CUDAGraph()
     # JAX polls its streams from another thread, which would break a capture in the global mode.
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with capture(graph):
         results = work(x)
     for seed in range(3):
         values = normal(*x.shape, dtype="float16", seed=seed)

@@ -6,7 +6,7 @@ import gc
 import pytest
 
 import treefold
-from support import assert_same_bits, need_cuda, normal
+from support import assert_same_bits, capture, need_cuda, normal
 
 torch = need_cuda("torch")
 if not torch.cuda.is_available():
@@ -18,11 +18,6 @@ STALL_CYCLES = 200_000_000
 
 def rows_of(value):
     return torch.full((4, 1024), value, device="cuda")
-
-
-def capture(graph, stream=None):
-    # JAX polls its streams from another thread, which would break a capture in the global mode.
-    return torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local")
 
 
 USES = {

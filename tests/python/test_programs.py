@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import treefold
-from support import assert_same_bits, need, need_cuda, normal
+from support import assert_same_bits, capture, need, need_cuda, normal
 from treefold import Program, ProgramBuilder
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -191,7 +191,7 @@ def test_a_first_run_can_be_captured_in_a_cuda_graph():
     fresh = inputs_for(program)
     inputs = {name: torch.zeros(value.shape, device="cuda") for name, value in fresh.items()}
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture(graph):
         outputs = program.run(inputs)
     for name, value in fresh.items():
         inputs[name].copy_(torch.from_numpy(value))

@@ -12,7 +12,7 @@ import pytest
 import treefold
 from pins import assert_pinned
 from small_models import DEVICES, batch_for, build, digest, torch
-from support import COMMAND, normal
+from support import COMMAND, capture, normal
 from treefold.torch import UnsupportedOp, disable, enable, is_enabled, same_bits
 
 ROWS = torch.from_numpy(normal(16, 1000))
@@ -272,7 +272,7 @@ def test_a_cuda_graph_replays_the_same_bits_and_refuses_random_numbers():
     with same_bits():
         expected = (x.softmax(1) / 3) @ x.T
         graph = torch.cuda.CUDAGraph()
-        with torch.cuda.graph(graph):
+        with capture(graph):
             result = (x.softmax(1) / 3) @ x.T
             with pytest.raises(UnsupportedOp, match="CUDA graph"):
                 torch.rand_like(x)

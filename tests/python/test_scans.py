@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import treefold
-from support import assert_same_bits, need_cuda, normal
+from support import assert_same_bits, capture, need_cuda, normal
 
 SCANS = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min"}
 
@@ -74,7 +74,7 @@ def test_the_splitter_does_not_cut_a_scan():
 def test_a_cuda_graph_replays_a_scan_whose_blocks_look_back(shape):
     torch = need_cuda("torch")
     x, graph = torch.zeros(shape, device="cuda"), torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with capture(graph):
         scanned = treefold.cumsum(x, 0)
     for scale in np.float32([1, 3]):
         values = normal(*shape) * scale

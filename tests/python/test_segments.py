@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import treefold
-from support import assert_same_bits, need, need_cuda, normal
+from support import assert_same_bits, capture, need, need_cuda, normal
 
 X = normal(3000, 5)
 IDS = np.random.default_rng(1).zipf(1.5, len(X)) % 40
@@ -141,7 +141,7 @@ def test_calls_are_captured_in_a_cuda_graph():
         )
 
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
+    with capture(graph):
         results = run(x, ids, offsets)
     for tensor, values in ((x, X), (ids, IDS), (offsets, OFFSETS)):
         tensor.copy_(torch.from_numpy(values))

@@ -7,7 +7,7 @@ import pytest
 
 import treefold
 from gradient_cases import CASES, ONE_PER_OP
-from support import assert_same_bits, need
+from support import assert_same_bits, capture, need
 
 torch = need("torch")
 
@@ -193,7 +193,7 @@ def test_checkpointing(use_reentrant):
 def test_a_training_step_in_a_cuda_graph():
     model, (x, ids) = Model(), batch(6)
     graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+    with capture(graph):
         captured = train(model, model, x, ids)
     x.mul_(3)
     graph.replay()

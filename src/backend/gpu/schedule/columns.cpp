@@ -190,7 +190,10 @@ void keep_moments_whole(const TaskTraits& traits, Schedule& s) {
   whole.groups_per_block = static_cast<int>(groups);
   whole.steps = ceil_pow2(ceil_div(traits.chunks(whole), threads / groups));
   whole.workers = static_cast<int>(ceil_div(traits.chunks(whole), whole.steps));
-  if (100 * whole.blocks(traits.layout) >= policy.unsplit_percent * traits.units &&
+  const bool is_long = traits.bytes > policy.long_unsplit_bytes;
+  if (is_long && groups * whole.width * traits.size < cache_line_bytes) return;
+  const int percent = is_long ? policy.long_unsplit_percent : policy.unsplit_percent;
+  if (100 * whole.blocks(traits.layout) >= std::int64_t{percent} * traits.units &&
       2 * whole.threads() >= policy.unsplit_threads && traits.fits_shared_memory(whole)) {
     s = whole;
   }

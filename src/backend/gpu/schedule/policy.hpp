@@ -113,8 +113,9 @@ struct RowsPolicy {
   int min_cluster_workers = 4;  ///< In a block.
   int max_cluster_workers = 10;
   int neighbouring_units = 16;  ///< A cluster's blocks must all find room among so many.
-  /// A cluster that stores its row spends little of its time loading. It prefetches this far ahead.
-  std::int64_t prefetch_bytes = 3 * mib;
+
+  /// How far ahead rows are prefetched. At 14 MiB, they are evicted before they are used.
+  std::int64_t prefetch_bytes = 1536 * kib;
 
   // Splitting rows, which costs a launch for each pass.
   std::int64_t on_chip_bytes = 256 * kib;  ///< The longest row of a small task that is not split.
@@ -205,6 +206,9 @@ struct ColumnsPolicy {
   int unsplit_line_bytes = 64;
   int unsplit_percent = 70;
   int unsplit_threads = 768;
+  /// In a longer task, narrow blocks or idle units cost more than those launches.
+  std::int64_t long_unsplit_bytes = 96 * mib;
+  int long_unsplit_percent = 90;
   int unsplit_width = 2;
   int max_state_bytes = 16;  ///< Larger states are neither joined so, nor given a cap on registers.
 

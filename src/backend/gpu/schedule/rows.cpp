@@ -331,12 +331,19 @@ void balance_cluster(const TaskTraits& traits, Schedule& s) {
       s = trial;
     }
   }
-  if (emits && s.cluster > 1 && traits.position_step == traits.size &&
-      traits.layout.reduced.size() == 1) {
-    s.rows_ahead =
-        static_cast<int>(rows_policy.prefetch_bytes / (s.piece_positions() * traits.size *
-                                                       std::max(streamed_operands(traits) - 1, 1)));
+}
+
+/// A block that holds its rows and then stores them spends little of its time loading. So it asks
+/// for later rows, and memory stays busy.
+int rows_ahead(const TaskTraits& traits, const Schedule& s) {
+  if (traits.is_small || traits.passes == 1 || !traits.task.graph.has_element_output() ||
+      s.steps * s.pieces > 1 || s.mapping != Mapping::Rows || traits.position_step != traits.size ||
+      traits.layout.reduced.size() > 1) {
+    return 0;
   }
+  const int inputs = std::max(streamed_operands(traits) - 1, 1);
+  return static_cast<int>(rows_policy.prefetch_bytes /
+                          (s.piece_positions() * traits.size * inputs));
 }
 
 }  // namespace
@@ -388,6 +395,7 @@ Schedule schedule_rows(const TaskTraits& traits, Mapping mapping) {
     s.plane = std::min(traits.plane, max_lanes);
     if (s.threads() % s.plane != 0 || !traits.fits_shared_memory(s)) s.plane = 0;
   }
+  s.rows_ahead = rows_ahead(traits, s);
   // Left alone, the compiler spends every register on overlapping the arithmetic of later passes.
   if (traits.passes > 1 && !traits.is_small) {
     const int nearest =

@@ -157,7 +157,9 @@ TF_FN void read_entries(Entry* entries, int count, Row row, i64 at, bool wanted)
   const Bits index = member_of(group, (Bits)at % TF_GROUP_SIZE) | (~mask & -(Bits)TF_VECTOR);
   read_elements(entries, count, row, index, index < (Bits)row.length);
 #else
-  entries[0] = wanted ? row.from[at] : TF_NO_ENTRY;
+  const Bits mask = mask_of(wanted);
+  const Entry entry = row.from[(Bits)at & mask];
+  entries[0] = make_entry(key_in(entry) & mask, (Bits)index_of(entry) | ~mask);
 #endif
 }
 
