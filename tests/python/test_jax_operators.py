@@ -131,7 +131,7 @@ def test_a_traced_call_narrows_no_argument_silently():
 
 def test_constants_may_be_arrays_but_not_traced():
     def call(x, temperature):
-        return treefold.log_prob(x, 1, temperature=temperature)
+        return treefold.log_prob(x, jnp.array(1), temperature=temperature)
 
     x, half = jnp.arange(3.0), jnp.float32(0.5)
     assert jax.jit(lambda x: call(x, half))(x) == call(x, 0.5)
