@@ -113,12 +113,13 @@ def _run(
                 continue
             loaded = [[contender.load(x) for x in operands] for operands in inputs]
             result = function(*loaded[0])
-            times[contender.name] = round(clock(function, loaded) * 1e6, 3)
             if isinstance(contender, Treefold):
                 row.bytes = case.bytes_read + sum(part.nbytes for part in _parts(result))
                 row.schedules[contender.name] = contender.schedule(case, inputs[0][0])
             if judge and (fault := judge.fault(case, expected, result)):
                 row.faults[contender.name] = fault
+            del result  # Or the first timed call could not reuse its memory, as later ones do.
+            times[contender.name] = round(clock(function, loaded) * 1e6, 3)
         except Exception as error:
             row.faults[contender.name] = f"{type(error).__name__}: {error}"[:300]
     return times
