@@ -21,6 +21,10 @@ inline constexpr std::int64_t cache_line = 64;
 /// second-level cache only, which is a tenth faster on AMD's Zen 4 and no slower on Intel's Xeons.
 class Prefetcher {
  public:
+  /// Where the source is a stream, a copy that interleaves or separates channels instead prefetches
+  /// for itself, so many bytes ahead.
+  std::int64_t copy_lead = 0;
+
   /// Forgets what is left to fetch.
   void clear() { queued_ = allowed_ = count_ = current_ = 0; }
 

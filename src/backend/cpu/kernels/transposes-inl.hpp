@@ -92,9 +92,13 @@ class Transposes {
   static void unzip(std::byte* to, const std::byte* from, i64 count, i64 stride,
                     Prefetcher& prefetcher) {
     constexpr i64 lanes = lanes_of<Wide>;
+    const i64 lead = prefetcher.copy_lead;
     for (i64 start = 0; start < count; start += lanes) {
       prefetcher.pace(lanes * ways);
       const i64 i = std::min(start, count - lanes);
+      for (i64 byte = 0; byte < lanes * ways * size; byte += cache_line) {
+        fetch_ahead(from + i * ways * size + byte, lead);
+      }
       const auto v = load_interleaved<ways>(from + i * ways * size);
       for (i64 k = 0; k < ways; ++k) store(to + k * stride, i, v[k]);
     }
@@ -128,13 +132,15 @@ class Transposes {
       return all;
     }();
     const Wide d;
+    const i64 lead = prefetcher.copy_lead;
     const auto turns = hn::LoadU(d, tables[ways].data());
     for (i64 start = 0; start < count; start += lanes) {
       prefetcher.pace(lanes * ways);
       const i64 i = std::min(start, count - lanes);
       std::array<hn::Vec<Wide>, ways> v;
       TREEFOLD_UNROLL
-      for (i64 k = 0; k < ways; ++k) v[k * lanes % ways] = load(d, from, i * ways + k * lanes);
+      for (i64 k = 0; k < ways; ++k)
+        v[k * lanes % ways] = load_ahead(d, from, i * ways + k * lanes, lead);
       TREEFOLD_UNROLL
       for (int bit = 0; bit < bits; ++bit) {
         const auto moves = hn::TestBit(turns, hn::Set(d, static_cast<T>(1 << bit)));
@@ -155,12 +161,13 @@ class Transposes {
   static void zip(std::byte* to, const std::byte* from, i64 count, i64 stride,
                   Prefetcher& prefetcher) {
     constexpr i64 lanes = lanes_of<Wide>;
+    const i64 lead = prefetcher.copy_lead / ways;
     for (i64 start = 0; start < count; start += lanes) {
       prefetcher.pace(lanes * ways);
       const i64 i = std::min(start, count - lanes);
       auto* target = reinterpret_cast<T*>(to + i * ways * size);
       std::array<hn::Vec<Wide>, 4> v;
-      for (i64 k = 0; k < ways; ++k) v[k] = load(Wide(), from + k * stride, i);
+      for (i64 k = 0; k < ways; ++k) v[k] = load_ahead(Wide(), from + k * stride, i, lead);
       if constexpr (ways == 2) hn::StoreInterleaved2(v[0], v[1], Wide(), target);
       if constexpr (ways == 3) hn::StoreInterleaved3(v[0], v[1], v[2], Wide(), target);
       if constexpr (ways == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], Wide(), target);

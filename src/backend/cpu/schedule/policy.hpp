@@ -29,6 +29,8 @@ struct StreamPolicy {
   /// That prefetcher falls behind a loop that does much between its loads, so a fold also fetches
   /// this far ahead.
   std::int64_t lead_bytes = 6 * kib;
+  /// So does a copy that separates or interleaves up to so many channels.
+  int max_channels = 4;
 };
 inline constexpr StreamPolicy stream_policy{};
 

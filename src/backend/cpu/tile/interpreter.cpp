@@ -29,6 +29,7 @@ Interpreter::Interpreter(const TileCode& code, std::byte* scratch)
       scratch_(scratch),
       views_(reinterpret_cast<TileView*>(scratch_)),
       stacks_(code, scratch_) {
+  prefetcher_.copy_lead = tiling_.copy_lead;
   for (int slot = 0; slot < std::ssize(code.slots); ++slot) views_[slot] = home(slot);
 }
 
