@@ -37,6 +37,7 @@ target_sources(treefold PRIVATE
   schedule/choose.cpp
   schedule/columns.cpp
   schedule/gathered.cpp
+  schedule/held_rows.cpp
   schedule/launches.cpp
   schedule/outbox.cpp
   schedule/output_transpose.cpp

@@ -38,7 +38,7 @@ struct MappingPolicy {
 };
 inline constexpr MappingPolicy mapping_policy{};
 
-/// rows.cpp: `Rows` and `NarrowColumns`.
+/// rows.cpp and held_rows.cpp: `Rows` and `NarrowColumns`.
 struct RowsPolicy {
   // The depth of a pack.
   int strided_depth = 2;  ///< Where positions are not neighbours in memory.

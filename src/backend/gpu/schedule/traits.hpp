@@ -59,6 +59,7 @@ struct TaskTraits {
 
   /// What the configuration asks for, or else `usual`, within the device's limit.
   int block_threads(int usual) const;
+  std::int64_t packs(const Schedule& s) const { return ceil_div(layout.length, s.depth); }
   std::int64_t chunks(const Schedule& s) const;
   bool fits_shared_memory(const Schedule& s) const;
 
