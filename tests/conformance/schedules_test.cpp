@@ -176,7 +176,7 @@ TEST(Schedules, FittedRowsWithFewLanes) {
 
 // On an H100 these rows are divided anew among a cluster, which prefetches later rows.
 TEST(Schedules, ManyLongRows) {
-  check({Case{RmsNorm, BFloat16, {181, 12'001}, {.axes = 1}}},
+  check({Case{RmsNorm, BFloat16, {181, 20'001}, {.axes = 1}}},
         {.samples = 1, .gpu_schedule = "^rows"});
 }
 
