@@ -29,7 +29,8 @@ class GraphWriter {
         graph_(spec.task.graph),
         inputs_(static_cast<int>(graph_.inputs().size())),
         last_usual_pass_(spec.usual_rounds() + 1),
-        used_(graph::used_operands(graph_)) {
+        used_(graph::used_operands(graph_)),
+        boxed_(outboxes_of(spec.task, spec.schedule).operands) {
     for (int pass = 1; pass <= graph_.rounds() + 1; ++pass) needed_.push_back(needed_in(pass));
   }
 
@@ -187,12 +188,11 @@ class GraphWriter {
       return fmt::format("p ? p->strides[{}].{}[{}].bytes : 0", operand, axes, strides.size() - 1);
     };
     const int width = spec_.schedule.width;
-    const std::vector<int> boxed = outboxes_of(spec_.task, spec_.schedule).operands;
-    const auto outbox = std::ranges::find(boxed, operand);
+    const auto outbox = std::ranges::find(boxed_, operand);
     line("TF_FN Access access_{}(const Parameters* p) {{", operand);
     line("  const Access a = {{{}, {}, {}, {}, {}, {}, {}, {}, {}, {}, {}}};", operand, a.size,
          a.depth, a.run, a.alignment, where.byte_swapped, a.is_staged,
-         outbox == boxed.end() ? -1 : outbox - boxed.begin(),
+         outbox == boxed_.end() ? -1 : outbox - boxed_.begin(),
          step(where.kept_strides, "kept", a.depth), step(where.reduced_strides, "reduced", width),
          is_constant(where.reduced_strides, width));
     line("  return a;\n}}");
@@ -362,6 +362,7 @@ class GraphWriter {
   int inputs_;
   int last_usual_pass_;
   std::vector<bool> used_;
+  std::vector<int> boxed_;                 ///< The operands that have an outbox.
   std::vector<std::vector<bool>> needed_;  ///< By each pass.
   std::string text_;
 };

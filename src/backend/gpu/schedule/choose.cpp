@@ -14,10 +14,10 @@ using graph::LayoutClass;
 
 /// Whether a few interleaved rows should share each pack.
 bool is_narrow(const TaskTraits& traits) {
-  const bool has_lines = traits.layout.kept.size() == 1 || traits.layout.reduced.size() == 1 ||
-                         traits.layout.reduced.back() >= mapping_policy.min_narrow_line;
-  const bool is_scattered = traits.layout.kept.size() > 1 && !traits.is_heavy &&
-                            traits.layout.reduced.back() >= mapping_policy.min_narrow_line;
+  const bool has_long_lines = traits.layout.reduced.back() >= mapping_policy.min_narrow_line;
+  const bool has_lines =
+      traits.layout.kept.size() == 1 || traits.layout.reduced.size() == 1 || has_long_lines;
+  const bool is_scattered = traits.layout.kept.size() > 1 && !traits.is_heavy && has_long_lines;
   const int most = is_scattered                         ? mapping_policy.max_scattered_rows
                    : traits.is_heavy && traits.size > 2 ? mapping_policy.max_heavy_narrow_rows
                                                         : mapping_policy.max_narrow_rows;
