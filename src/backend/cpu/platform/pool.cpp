@@ -165,8 +165,12 @@ class Pool {
     if (workers_ >= count) return;
     const SignalsBlocked blocked;
     try {
-      for (; workers_ < count; ++workers_)
-        std::thread([this, number = workers_ + 1] { serve(number); }).detach();
+      for (; workers_ < count; ++workers_) {
+        std::thread worker([this, number = workers_ + 1] { serve(number); });
+        // Named from here, since the call may return before the worker first runs.
+        pthread_setname_np(worker.native_handle(), "treefold");
+        worker.detach();
+      }
     } catch (const std::exception&) {
       // Safe to ignore: the job runs on the threads that there are.
     }
@@ -202,7 +206,6 @@ class Pool {
   }
 
   [[noreturn]] void serve(int number) {
-    pthread_setname_np(pthread_self(), "treefold");
     const DefaultFloatEnvironment environment;
     for (;; sleep()) {
       adopt_process_affinity();
