@@ -39,16 +39,17 @@ bool Prefetcher::add_streams(std::uintptr_t start, std::int64_t bytes, std::int6
   Region& region = regions_[count_++];
   const int shift = ceil_log2(lines_per_burst) - ceil_log2(streams);
   const std::int64_t last_line = (bytes - 1) / cache_line;
-  for (std::int64_t i = 0; i < lines_per_burst; ++i) {
-    region.offsets[i] =
-        (i >> shift) * gap + std::min(i & ((1 << shift) - 1), last_line) * cache_line;
-  }
   region.at = start;
   region.left = region.bursts = (last_line >> shift) + 1;
   // Bursts overlap a little rather than pass the end.
-  region.step =
+  const std::int64_t advance =
       ceil_div((last_line + 1 - (1 << shift)) * cache_line, std::max(region.bursts - 1, 1L));
-  region.skip = stride - region.bursts * region.step;
+  const auto offset = [&](std::int64_t i) {
+    if (i == lines_per_burst) return advance;
+    return (i >> shift) * gap + std::min(i & ((1 << shift) - 1), last_line) * cache_line;
+  };
+  for (std::int64_t i = 0; i < lines_per_burst; ++i) region.steps[i] = offset(i + 1) - offset(i);
+  region.skip = stride - region.bursts * advance;
   region.segments = segments;
   queued_ += region.bursts * segments;
   return true;

@@ -65,12 +65,12 @@ class Prefetcher {
   /// Streams that move in step, each through segments of its own.
   struct Region {
     std::uintptr_t at;
-    std::int64_t step;    ///< Of a burst.
     std::int64_t left;    ///< Bursts in this segment.
     std::int64_t bursts;  ///< In each segment.
     std::int64_t skip;    ///< From the end of one to the next.
     std::int64_t segments;
-    std::array<std::int64_t, lines_per_burst> offsets;  ///< Of a burst's lines from `at`.
+    /// From each line of a burst to the next. The last leads to the next burst.
+    std::array<std::int64_t, lines_per_burst> steps;
   };
 
   bool add_streams(std::uintptr_t start, std::int64_t bytes, std::int64_t streams, std::int64_t gap,
@@ -83,11 +83,16 @@ class Prefetcher {
     }
     --allowed_;
     Region& region = regions_[current_];
-    // NOLINTNEXTLINE(performance-no-int-to-ptr): a burst may end outside any object.
-    const auto* at = reinterpret_cast<const char*>(region.at);
+    // Each address waits for the one before, so the processor cannot reorder the prefetches. AMD's
+    // own prefetcher would otherwise lose track of the stream.
+    std::uintptr_t at = region.at;
 #pragma GCC unroll 8
-    for (const std::int64_t offset : region.offsets) __builtin_prefetch(at + offset, 0, 2);
-    region.at += region.step;
+    for (const std::int64_t step : region.steps) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): a burst may end outside any object.
+      __builtin_prefetch(reinterpret_cast<const void*>(at), 0, 2);
+      at += step;
+    }
+    region.at = at;
     if (--region.left > 0) return;
     region.at += region.skip;
     region.left = region.bursts;
