@@ -348,6 +348,16 @@ class Shaper {
            shape_.positions <= tile_policy.max_followed_lines;
   }
 
+  /// A tile that crosses the end of a run of positions must be copied. Where tiles of `most` lines
+  /// mostly would, this is a count at which none does, or else one whose copy stays in cache.
+  std::int64_t lines_for_runs(std::int64_t most, std::int64_t line_bytes) const {
+    const std::int64_t run = main_.reduced().last().length;
+    if (run >= std::min(2 * most, traits_.length)) return most;
+    const std::int64_t part = std::min(most, run & -run);
+    if (part * line_bytes >= tile_policy.min_in_place_bytes) return part;
+    return std::min(most, floor_pow2(tile_policy.reread_kib * kib / line_bytes));
+  }
+
   void shape_across() {
     const bool within_runs = keeps_to_runs();
     const bool by_runs = !within_runs && folds_runs_in_place();
@@ -378,8 +388,9 @@ class Shaper {
     // Lines that lie end to end are copied as one.
     const bool are_packed = main_.reduced().last().stride == shape_.rows * main_.size();
     shape_.packs_lines = traits_.folds_inputs && (shape_.rows < packet || are_packed);
-    const std::int64_t most =
-        floor_pow2(elements / round_up(shape_.rows, shape_.packs_lines ? 1 : packet));
+    const std::int64_t line = round_up(shape_.rows, shape_.packs_lines ? 1 : packet);
+    std::int64_t most = floor_pow2(elements / line);
+    if (in_place) most = lines_for_runs(most, line * main_.size());
     // Cache sets limit the lines, but a tile far smaller than it could be would cost more than
     // their collisions do.
     lines = std::max(lines, std::clamp(most_lines(main_.reduced().last().stride), most / 8, most));
