@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <set>
+#include <tuple>
 #include <vector>
 
 #include "backend/cpu/cpu.hpp"
@@ -55,6 +56,7 @@ const std::vector<Case> cases{
     {"columns", {70, 37, 45}, {0}, {.padding = 8}},
     {"columns", {3, 67, 9, 131}, {1}, {.steps = {1, -1, 2, 1}}},
     {"columns", {20, 301, 5, 3}, {0, 2}},
+    {"columns", {3, 13, 96, 70}, {0, 2}},
     {"narrow-columns", {130, 67, 3}, {1}},
     {"split-columns", {2500, 45}, {0}},
     {"split-columns", {15001, 7}, {0}},
@@ -155,13 +157,15 @@ TEST(Schedules, ThreadsShareATopK) {
 }
 
 TEST(Schedules, OneStreamChangesTheScheduleButNotTheBits) {
-  const std::vector<std::pair<Dims, Dims>> problems{
-      {{7, 9, 3136}, {0, 2}}, {{2'200'003}, {0}}, {{1100, 1024}, {1}}, {{140'001, 8}, {1}}};
-  for (const auto& [shape, axes] : problems) {
+  const std::vector<std::tuple<Dims, Dims, test::Storage>> problems{
+      {{7, 9, 3136}, {0, 2}, {}}, {{2'200'003}, {0}, {}},
+      {{1100, 1024}, {1}, {}},    {{140'001, 8}, {1}, {}},
+      {{100'001, 3}, {0}, {}},    {{100'001, 3}, {0, 1}, {.order = {1, 0}}}};
+  for (const auto& [shape, axes, storage] : problems) {
     SCOPED_TRACE(to_string(shape));
     const ReduceOptions options{.axes = axes, .threads = 1, .tune = TuneMode::Off};
     const Tensor x = before_guard_page(
-        test::random_tensor({DType::Float32, shape}, 7, test::telling_values(Sum)));
+        store(random_tensor({DType::Float32, shape}, 7, test::telling_values(Sum)), storage));
     const std::vector<Tensor> expected = reference::reduce(Sum, x, options);
     std::set<std::string> schedules;
     for (const bool one_stream : {false, true}) {

@@ -78,6 +78,10 @@ struct TilePolicy {
   /// thread `streamed_tiles`.
   std::int64_t max_streamed_kib = 512;
   int streamed_tiles = 16;
+  /// Streamed pixels stay in the first-level cache together with their copy and the next tile.
+  /// Tiles of planes start and end within a pixel, which takes three copies, so they are large.
+  std::int64_t pixels_kib = 16;
+  std::int64_t planes_kib = 128;
   /// A smaller tile takes longer to start than to copy.
   std::int64_t min_in_place_bytes = 8 * kib;
   /// Addresses this far apart share a set of the second-level cache, of which a tile may take so

@@ -127,7 +127,11 @@ class Shaper {
           std::clamp<std::int64_t>(traits_.scratch_allowance() / kib / tile_policy.tiles_in_scratch,
                                    tile_kib, tile_policy.in_place_kib);
     }
-    if (shape_.is_streamed) {
+    if (shape_.streaming == Streaming::Pixels) tile_kib = tile_policy.pixels_kib;
+    if (shape_.streaming == Streaming::Planes) {
+      tile_kib = std::clamp(traits_.scratch_allowance() / kib, tile_kib, tile_policy.planes_kib);
+    }
+    if (shape_.streaming == Streaming::Rows) {
       tile_kib = std::clamp<std::int64_t>(
           traits_.bytes / traits_.threads / (tile_policy.streamed_tiles * kib), tile_kib,
           tile_policy.max_streamed_kib);
@@ -228,10 +232,9 @@ class Shaper {
     return (is_close || is_long) && is_run_worth_a_tile(part) ? part : 0;
   }
 
-  /// Whether one fold reads each tile where it lies, from its first byte to its last.
+  /// Whether rows are folded where they lie, and make long runs of memory.
   bool is_one_stream() const {
-    if (!traits_.folds_inputs || traits_.full_reads > 1 || !main_.has_dense_lines(true))
-      return false;
+    if (!traits_.folds_inputs || !main_.has_dense_lines(true)) return false;
     const std::int64_t run = main_.reduced().last().length * main_.size();
     if (main_.reduced().axes().size() > 1) return run >= stream_policy.lone_run_bytes;
     if (traits_.rows == 1) return true;
@@ -240,8 +243,36 @@ class Shaper {
     return run >= (are_adjacent ? stream_policy.min_row_bytes : stream_policy.lone_run_bytes);
   }
 
+  /// Whether a tile is all of a few channels that take turns in a long run of memory.
+  bool has_streamed_pixels() const {
+    const std::int64_t pixel = run_of_rows_.length * main_.size();
+    const auto [pixels, stride] = main_.reduced().last();
+    const FlatAxes::Axis outer = main_.kept().before_last();
+    const bool goes_on = pixels == traits_.length && outer.stride == pixels * pixel;
+    return is_columns() && main_.has_dense_lines(false) && stride == pixel &&
+           run_of_rows_.length <= stream_policy.max_channels &&
+           pixels * pixel * (goes_on ? outer.length : 1) >= stream_policy.lone_run_bytes;
+  }
+
+  /// Whether a row takes turns among a few channels, each of which is a long run of memory.
+  bool has_streamed_planes() const {
+    const auto [pixels, stride] = main_.reduced().before_last();
+    return main_.reduced().last().length <= stream_policy.max_channels && stride == main_.size() &&
+           pixels * stride >= stream_policy.adjacent_bytes;
+  }
+
+  Streaming streaming_along() const {
+    if (!prefers_one_stream() || traits_.full_reads > 1) return Streaming::None;
+    if (is_one_stream()) return Streaming::Rows;
+    if (!traits_.folds_main_alone || traits_.bytes <= tiling_policy.second_level_bytes) {
+      return Streaming::None;
+    }
+    if (has_streamed_pixels()) return Streaming::Pixels;
+    return has_streamed_planes() ? Streaming::Planes : Streaming::None;
+  }
+
   void shape_along() {
-    shape_.is_streamed = prefers_one_stream() && is_one_stream();
+    shape_.streaming = streaming_along();
     const std::int64_t within_runs = positions_within_runs();
     const std::int64_t elements = tile_elements(within_runs > 0);
     const std::int64_t together = rows_to_read_together(elements);
@@ -396,8 +427,10 @@ class Shaper {
     lines = std::max(lines, std::clamp(most_lines(main_.reduced().last().stride), most / 8, most));
     // A row that is only a little longer is not worth a second tile.
     shape_.positions = traits_.length <= lines + lines / 4 ? traits_.length : lines;
-    shape_.is_streamed = !prefers_one_stream() && in_place && traits_.folds_main_alone &&
-                         !are_packed && has_long_lines();
+    if (!prefers_one_stream() && in_place && traits_.folds_main_alone && !are_packed &&
+        has_long_lines()) {
+      shape_.streaming = Streaming::Columns;
+    }
   }
 
   const graph::FoldTask& task_;

@@ -19,6 +19,16 @@
 
 namespace treefold::cpu {
 
+/// The ways of reading in which the processor's own prefetcher does better than the `Prefetcher`.
+/// All but `Columns` are for one that `prefers_one_stream`, and kernels help it with `fetch_ahead`.
+enum class Streaming : std::uint8_t {
+  None,
+  Rows,     ///< One fold reads each tile where it lies, from its first byte to its last.
+  Columns,  ///< A tile is a few long lines, which are folded where they lie.
+  Pixels,   ///< A copy separates a few channels from one stream.
+  Planes,   ///< A copy interleaves a few channels, from a stream for each.
+};
+
 struct TileShape {
   bool along = false;          ///< As in `Tile`.
   std::int64_t rows = 1;       ///< In a block.
@@ -29,9 +39,10 @@ struct TileShape {
   bool packs_lines = false;
   /// If not 0, a block of columns is whole runs of this many, which are folded where they lie.
   std::int64_t run = 0;
-  /// Whether the processor's own prefetcher serves it best: see `prefers_one_stream`.
-  bool is_streamed = false;
+  Streaming streaming = Streaming::None;
   std::int64_t prefetch_tiles = 1;  ///< The tiles that are prefetched together; a power of two.
+
+  bool is_streamed() const { return streaming != Streaming::None; }
 
   Range block(std::int64_t index) const {
     const std::int64_t per_period = blocks == 1 ? 1 : ceil_div(period, rows);

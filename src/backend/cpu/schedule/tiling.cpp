@@ -32,7 +32,7 @@ class Planner {
     shape() = (one_block ? shape_one_block : shape_tiles)(task_, config_, traits_);
     tiling_.piece = layout_.length;
     share();
-    tiling_.prefetches = !tiling_.is_streamed;
+    tiling_.prefetches = !tiling_.is_streamed();
     describe();
     return tiling_;
   }
@@ -87,33 +87,6 @@ class Planner {
     if (tiling_.along) tiling_.positions = std::max(tiling_.positions, packet);
   }
 
-  /// Whether a tile is all of a few channels, which its copy separates from one stream of pixels,
-  /// or interleaves from a stream for each.
-  bool copies_streamed_channels() const {
-    const graph::Operand& main = layout_.operands[layout_.main];
-    if (!tiling_.along || !traits_.folds_main_alone || traits_.full_reads > 1 ||
-        main.byte_swapped) {
-      return false;
-    }
-    const std::int64_t size = traits_.main.size();
-    const auto is_few = [](std::int64_t channels) {
-      return channels > 1 && channels <= stream_policy.max_channels;
-    };
-    if (layout_.kind == LayoutClass::Columns) {
-      const std::int64_t pixel = layout_.kept.back() * size;
-      const std::int64_t run = layout_.reduced.back() * pixel;
-      const int outer = layout_.kept.size() - 2;
-      const bool goes_on =
-          layout_.reduced.size() == 1 && outer >= 0 && main.kept_strides[outer] == run;
-      return is_few(layout_.kept.back()) && main.kept_strides.back() == size &&
-             main.reduced_strides.back() == pixel &&
-             run * (goes_on ? layout_.kept[outer] : 1) >= stream_policy.lone_run_bytes;
-    }
-    const int pixels = layout_.reduced.size() - 2;
-    return pixels >= 0 && is_few(layout_.reduced.back()) && main.reduced_strides[pixels] == size &&
-           layout_.reduced[pixels] * size >= stream_policy.adjacent_bytes;
-  }
-
   void share() {
     const std::int64_t threads =
         std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.parts());
@@ -121,12 +94,8 @@ class Planner {
     const std::int64_t small = layout_.kind == LayoutClass::Elementwise || prefers_one_stream()
                                    ? tiling_policy.second_level_bytes
                                    : tiling_policy.min_prefetched_bytes;
-    tiling_.prefetches = traits_.bytes > small && !tiling_.input_transpose && !tiling_.is_streamed;
-    if (tiling_.prefetches && prefers_one_stream() && copies_streamed_channels()) {
-      tiling_.prefetches = false;
-      tiling_.copy_lead = stream_policy.lead_bytes;
-    }
-    if (tiling_.is_streamed && tiling_.along) tiling_.stream_lead = stream_policy.lead_bytes;
+    tiling_.prefetches =
+        traits_.bytes > small && !tiling_.input_transpose && !tiling_.is_streamed();
     tiling_.stays_in_cache =
         tiling_.pieces == 1 &&
         tiling_.rows * layout_.length <= tiling_policy.cached_block_bytes / traits_.main.size();

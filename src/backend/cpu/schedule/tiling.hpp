@@ -19,9 +19,6 @@ struct Tiling : TileShape {
   int threads = 1;
   std::int64_t batches = 1;  ///< Whole rows go to threads in this many runs of blocks.
   bool prefetches = false;
-  /// If not 0, the fold of a stream prefetches what it will read so many bytes later.
-  std::int64_t stream_lead = 0;
-  std::int64_t copy_lead = 0;  ///< The same for the copy of a tile; see `Prefetcher`.
   /// Whether a block stays in cache through all its passes, with room to fetch the next one.
   bool stays_in_cache = false;
   std::int64_t spare_bytes = 0;  ///< What a thread may use to keep values between passes.

@@ -29,7 +29,9 @@ Interpreter::Interpreter(const TileCode& code, std::byte* scratch)
       scratch_(scratch),
       views_(reinterpret_cast<TileView*>(scratch_)),
       stacks_(code, scratch_) {
-  prefetcher_.copy_lead = tiling_.copy_lead;
+  if (tiling_.streaming == Streaming::Pixels || tiling_.streaming == Streaming::Planes) {
+    prefetcher_.copy_lead = stream_policy.lead_bytes;
+  }
   for (int slot = 0; slot < std::ssize(code.slots); ++slot) views_[slot] = home(slot);
 }
 
@@ -373,6 +375,17 @@ void Interpreter::bind_output(const Step& step, const Tile& tile) {
   views_[step.out] = view.value_or(home(step.out));
 }
 
+/// A fold of separated pixels reads a buffer. Memory would idle meanwhile, so its prefetches are
+/// aimed at the pixels that follow the tile.
+std::int64_t Interpreter::lead_of(const TileView& in, const Tile& tile) const {
+  if (tiling_.streaming == Streaming::Rows) return stream_policy.lead_bytes;
+  if (tiling_.streaming != Streaming::Pixels) return 0;
+  const Access& main = code_.operands[code_.main];
+  const std::byte* pixels = main.address(base(code_.main), tile.rows.first, tile.positions.first);
+  return reinterpret_cast<std::intptr_t>(pixels) - reinterpret_cast<std::intptr_t>(in.data) +
+         tile.rows.count * tile.positions.count * main.size();
+}
+
 /// Gives the kernel the tile's positions in as few ranges as it can take, and pushes each result.
 void Interpreter::fold(const Step& step, const Tile& tile) {
   const Stack& stack = code_.stacks[step.index];
@@ -382,7 +395,7 @@ void Interpreter::fold(const Step& step, const Tile& tile) {
                 tile.positions.first,
                 stack.fold.ranking,
                 stack.fold.test};
-  args.lead = stack.fold.is_slight ? 0 : tiling_.stream_lead;
+  args.lead = stack.fold.is_slight ? 0 : lead_of(args.in[0], tile);
   std::int64_t& count = tile.along ? args.extent.width : args.extent.lines;
   while (!stacks_.is_settled(step.index, rows_.count)) {
     count = std::min(kernel.max_length, tile.positions.end() - args.position);

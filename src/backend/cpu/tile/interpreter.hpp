@@ -96,6 +96,7 @@ class Interpreter {
   void select_by_line(const Step& step, const Tile& tile);
   void bind_output(const Step& step, const Tile& tile);
   void prefetch(int operand, const Tile& tile);
+  std::int64_t lead_of(const TileView& in, const Tile& tile) const;
   void fold(const Step& step, const Tile& tile);
   void fold_runs(const FoldChoice& fold, States states, FoldArgs args);
   void look_ahead(Range blocks, std::int64_t horizon);
