@@ -246,20 +246,35 @@ class Compiler {
     return convert(emit(Scope::Element, step), type, node.type);
   }
 
+  /// One field of a stack's states, as a `wanted`.
+  int state(int stack, std::size_t index, DType wanted) {
+    const DType type = code_.stacks[stack].fold.fields[index];
+    const int raw = add({Storage::State, type});
+    fields_.push_back({raw, stack, index});
+    if (type == wanted) return raw;
+    return map(Scope::Row, Op::Cast, wanted, isa_.convert(Op::Cast, type, wanted), {raw});
+  }
+
   /// The slot that holds one field of a fold's result.
   int field(const Node& node) {
+    const Node& fold = graph_[node.args[0]];
     const int stack = stack_of_[node.args[0]];
-    const std::vector<DType>& fields = code_.stacks[stack].fold.fields;
+    const FoldChoice& choice = code_.stacks[stack].fold;
     // Where a minimum and a maximum share a stack, the minimum is its last field.
-    const bool is_min = graph_[node.args[0]].combiner() == graph::Combiner::Min;
-    const std::size_t index = is_min ? fields.size() - 1 : node.immediate;
+    const bool is_min = fold.combiner() == graph::Combiner::Min;
+    const std::size_t index = is_min ? choice.fields.size() - 1 : node.immediate;
     // Moments that skip nothing store no count.
-    if (index == fields.size()) return constant(node.type, layout_.length);
-    const DType type = fields[index];
-    const int state = add({Storage::State, type});
-    fields_.push_back({state, stack, index});
-    if (type == node.type) return state;
-    return map(Scope::Row, Op::Cast, node.type, isa_.convert(Op::Cast, type, node.type), {state});
+    if (index == choice.fields.size()) return constant(node.type, layout_.length);
+    const int found = state(stack, index, node.type);
+    if (!is_arg(fold.combiner()) || choice.ranking.nan_wins) return found;
+
+    // The kernel locates a NaN in a row that has nothing else, whose state must be the identity.
+    const int best = state(stack, 0, fold.type);
+    const int is_number =
+        map(Scope::Row, Op::Equal, DType::Bool, isa_.map(Op::Equal, fold.type), {best, best});
+    const int identity = constant(node.type, numerics::identity(fold.combiner(), fold.type)[index]);
+    return map(Scope::Row, Op::Select, node.type, isa_.map(Op::Select, node.type),
+               {is_number, found, identity});
   }
 
   /// Whether `value` is a `Select` whose lines are long parts of rows.

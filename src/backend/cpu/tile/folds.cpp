@@ -109,6 +109,7 @@ class Chooser {
       case Combiner::ArgMin:
       case Combiner::ArgMax:
         if (graph_[args[1]].op == Op::Position) return extremum(to_string(combiner_), args[0]);
+        if (locates_numbers()) return extremum_of_numbers(leaf_.args[1]);
         break;
       case Combiner::Moments:
         if (counts_every_position(graph_, fold_)) return tree("moments", Tree::Moments, {args[0]});
@@ -119,6 +120,8 @@ class Chooser {
 
  private:
   DType type_of(Value value) const { return graph_[value].type; }
+
+  bool seeks_largest() const { return combiner_ == Combiner::Max || combiner_ == Combiner::ArgMax; }
 
   FoldChoice general() const {
     FoldChoice choice{to_string(combiner_), isa_.fold(combiner_, node_.type, along_), {}, {}};
@@ -198,12 +201,25 @@ class Chooser {
     const DType type = type_of(source);
     std::vector<DType> fields{type};
     if (is_arg(combiner_)) fields.push_back(type_of(node_.args[1]));
-    const bool largest = combiner_ == Combiner::Max || combiner_ == Combiner::ArgMax;
     return {name,
             isa_.extremum(type, is_arg(combiner_), along_),
             {source},
             fields,
-            ranking_for(type, largest)};
+            ranking_for(type, seeks_largest())};
+  }
+
+  FoldChoice extremum_of_numbers(Value x) const {
+    FoldChoice choice = extremum(seeks_largest() ? "greatest number" : "least number", x);
+    choice.ranking.nan_wins = false;
+    return choice;
+  }
+
+  /// Whether an arg-extremum skips the NaNs, and nothing else.
+  bool locates_numbers() const {
+    const Node& index = graph_[node_.args[1]];
+    return skipping_nans(graph_, node_) != graph::no_value && index.op == Op::Select &&
+           index.args[0] == leaf_.args[0] && graph_[index.args[1]].op == Op::Position &&
+           is_constant(graph_[index.args[2]], numerics::identity(combiner_, node_.type)[1]);
   }
 
   FoldChoice least_or_greatest() const {
@@ -220,10 +236,7 @@ class Chooser {
     // One type has no infinity to stand for the NaNs.
     if (const Value x = skipping_nans(graph_, node_);
         x != graph::no_value && type_of(before_widening(graph_, x)) != DType::Float8E4M3FN) {
-      FoldChoice choice =
-          extremum(combiner_ == Combiner::Max ? "greatest number" : "least number", x);
-      choice.ranking.nan_wins = false;
-      return choice;
+      return extremum_of_numbers(x);
     }
     return extremum(to_string(combiner_), node_.args[0]);
   }
