@@ -77,7 +77,7 @@ struct TilePolicy {
   /// Between the tiles of a stream nothing is being fetched, so they are as large as leaves each
   /// thread `streamed_tiles`.
   std::int64_t max_streamed_kib = 512;
-  int streamed_tiles = 16;
+  int streamed_tiles = 8;
   /// Streamed pixels stay in the first-level cache together with their copy and the next tile.
   /// Tiles of planes start and end within a pixel, which takes three copies, so they are large.
   std::int64_t pixels_kib = 16;
