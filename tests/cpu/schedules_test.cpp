@@ -80,16 +80,18 @@ const std::vector<Case> cases{
     {"skewed-columns", {3, 41, 37, 53}, {1, 2, 3}, {.order = {3, 2, 1, 0}}},
     {"skewed-columns", {3, 21, 57, 77}, {0, 2, 3}, {.order = {3, 2, 1, 0}}},
     {"skewed-columns", {2, 5, 23, 13, 41}, {1, 2, 3, 4}, {.order = {0, 4, 3, 2, 1}}},
+    {"skewed-columns", {70, 601}, {0, 1}, {.order = {1, 0}, .steps = {2, 1}}},
+    {"skewed-columns", {35, 2503}, {0, 1}, {.order = {1, 0}, .steps = {-1, 1}}},
+    {"skewed-columns", {401, 113, 3}, {0, 1, 2}, {.order = {1, 0, 2}}},
     {"split-short-rows", {11, 71, 3, 67}, {0, 2, 3}, {.order = {0, 3, 1, 2}}},
     {"columns", {41, 1501}, {0}, {.steps = {1, 4}}},
     {"transposed", {2, 211, 173}, {1, 2}, {.order = {0, 2, 1}, .byte_swapped = true}},
-    {"transposed", {70, 601}, {0, 1}, {.order = {1, 0}, .steps = {2, 1}}},
+    {"transposed", {70, 601}, {0, 1}, {.order = {1, 0}, .steps = {2, 1}, .byte_swapped = true}},
     {"transposed", {5, 9, 3, 401}, {0, 1, 2, 3}, {.order = {1, 3, 0, 2}}},
-    {"transposed", {35, 2503}, {0, 1}, {.order = {1, 0}, .steps = {-1, 1}}},
     {"split-rows", {128, 301}, {0, 1}, {.order = {1, 0}, .steps = {1, -1}}},
     {"transposed", {128, 401}, {0, 1}, {.order = {1, 0}, .steps = {1, -1}}},
     {"transposed", {3, 3, 17001}, {0, 1, 2}, {.order = {0, 2, 1}}},
-    {"transposed", {30, 1401, 5}, {0, 1, 2}, {.order = {1, 0, 2}}},
+    {"transposed", {15, 2801, 5}, {0, 1, 2}, {.order = {1, 0, 2}}},
 };
 
 std::string schedule_name(const TensorView& x, const ReduceOptions& options) {

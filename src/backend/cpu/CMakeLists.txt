@@ -34,6 +34,7 @@ set(engine
   schedule/skewed_columns.cpp
   schedule/split_points.cpp
   schedule/split_reduce.cpp
+  schedule/streaming.cpp
   schedule/tile_shape.cpp
   schedule/tiling.cpp
   schedule/traits.cpp

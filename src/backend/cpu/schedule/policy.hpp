@@ -128,7 +128,7 @@ struct TilePolicy {
   std::int64_t whole_tile_bytes = 32 * kib;
   std::int64_t long_part_bytes = 1 * kib;
   std::int64_t min_part_tile_bytes = 16 * kib;
-  int many_runs = 8;  ///< A block of narrow columns that has so many runs takes them whole.
+  int many_runs = 2;  ///< A block of narrow columns that has so many runs takes them whole.
 
   // Lines that are positions.
   std::int64_t lines = 16;  ///< Enough to repay the merging of a tile's states, yet long ones.
@@ -208,6 +208,9 @@ struct SkewedColumnsPolicy {
   /// A densest axis of up to so many bytes shares the lanes with the next axis in memory.
   std::int64_t short_kept_bytes = 4 * cache_line;
   std::int64_t short_reduced_bytes = 6 * cache_line;
+  /// Slabs up to so many elements apart are gathered side by side, so many columns at a time.
+  std::int64_t max_gathered_stride = 8;
+  std::int64_t gathered_columns = 32;
 
   /// A lane reads up to two subtrees more than its slab, so slabs should have many, and must have
   /// at least these halves of one. The second applies where two axes share the lanes.

@@ -39,8 +39,13 @@ struct Slabs {
   std::int64_t step = 1;  ///< Lanes from a slab to the next one, unless an axis ends there.
 };
 
+bool are_close(std::int64_t stride, int size) {
+  return stride != 0 && std::abs(stride) <= skew_policy.max_gathered_stride * size;
+}
+
 /// The reduced axes at which slabs could end, the best first. A short densest axis, kept or
-/// reduced, shares the lanes with the axis that goes on from it in memory.
+/// reduced, shares the lanes with the axis that goes on from it in memory. If it is the last axis,
+/// any other may have slabs that lie close together.
 std::vector<int> last_axes(const graph::Layout& layout, int size) {
   const Dims& strides = layout.operands[layout.main].reduced_strides;
   const bool is_kept = layout.kind == graph::LayoutClass::Columns;
@@ -54,6 +59,9 @@ std::vector<int> last_axes(const graph::Layout& layout, int size) {
     }
   }
   if (layout.kind == graph::LayoutClass::Transposed) axes.push_back(dense);
+  for (int axis = 0; layout.kind == graph::LayoutClass::Rows && axis + 1 < dense; ++axis) {
+    if (are_close(strides[axis], size)) axes.push_back(axis);
+  }
   return axes;
 }
 
@@ -83,7 +91,33 @@ struct Geometry {
   std::int64_t run = slabs.kept().last().length;  ///< The slabs that lie side by side.
   std::vector<FoldChoice> folds{};
 
+  bool gathers() const { return !slabs.has_dense_lines(false); }
   std::int64_t number_of(std::int64_t lane) const { return numbers.leading({lane, 1}).offset; }
+};
+
+/// A buffer for gathered columns. It reuses a line only after the group of that line is folded.
+class Ring {
+ public:
+  static std::int64_t bytes(std::int64_t width) { return capacity * padded(width); }
+
+  Ring(std::byte* data, std::int64_t width) : lines_{data, padded(width)} {}
+
+  /// Room for up to `gathered_columns`.
+  TileView take(std::int64_t count) {
+    if (used_ + count > capacity) used_ = 0;
+    return {lines_.data + std::exchange(used_, used_ + count) * lines_.line, lines_.line};
+  }
+
+ private:
+  static constexpr std::int64_t capacity = group + 2 * skew_policy.gathered_columns;
+
+  /// Lines that are an odd number of cache lines apart do not compete for cache sets.
+  static std::int64_t padded(std::int64_t width) {
+    return round_up(width, cache_line) | cache_line;
+  }
+
+  TileView lines_;
+  std::int64_t used_ = 0;
 };
 
 /// Folds the subtrees that start in some columns of neighbouring slabs.
@@ -95,9 +129,9 @@ class Walk {
         arrays_(operands.subspan(geometry.input_count)),
         lanes_(lanes),
         columns_(columns),
-        scratch_(reinterpret_cast<FoldScratch*>(
-                     thread_scratch(geometry.folds.size() * sizeof(FoldScratch))),
-                 geometry.folds.size()) {
+        scratch_(reinterpret_cast<FoldScratch*>(thread_scratch(scratch_bytes())),
+                 geometry.folds.size()),
+        ring_(std::as_writable_bytes(scratch_).data() + scratch_.size_bytes(), lane_bytes()) {
     const std::int64_t subtrees = ceil_div(geometry.length, geometry.subtree);
     const int levels = ceil_log2(geometry.subtree);
     for (std::int64_t lane = 0; lane < lanes.count;) {
@@ -120,15 +154,15 @@ class Walk {
     const std::int64_t subtree = geometry_.subtree;
     const std::int64_t overhang = subtree - std::gcd(geometry_.slab, subtree);
     const std::int64_t end = round_up(columns_.end() + overhang, subtree);
-    const std::int64_t ahead =
-        round_up(skew_policy.prefetch_bytes / (lanes_.count * geometry_.slabs.size()), group);
+    const std::int64_t ahead = round_up(skew_policy.prefetch_bytes / lane_bytes(), group);
+    const std::int64_t readings = std::ssize(scratch_) + (geometry_.gathers() ? 1 : 0);
     for (std::int64_t first = columns_.first; first < end; first += ahead) {
       const std::int64_t next = std::min(first + ahead, end);
       prefetcher_.clear();
       geometry_.slabs.prefetch(
           base_, {lanes_, {next, std::min({ahead, end - next, geometry_.slab - next})}},
           prefetcher_);
-      prefetcher_.allow(Prefetcher::whole, lanes_.count * ahead * std::ssize(scratch_));
+      prefetcher_.allow(Prefetcher::whole, lanes_.count * ahead * readings);
       for (std::int64_t column = first; column < next; column += group) {
         fold_group(column);
         if (((column + group) & (subtree - 1)) == 0) save_subtrees(column / subtree);
@@ -146,6 +180,13 @@ class Walk {
     std::int64_t left = 0;
   };
 
+  std::int64_t lane_bytes() const { return lanes_.count * geometry_.slabs.size(); }
+
+  std::size_t scratch_bytes() const {
+    return geometry_.folds.size() * sizeof(FoldScratch) +
+           (geometry_.gathers() ? Ring::bytes(lane_bytes()) : 0);
+  }
+
   /// Columns past the end of a slab are those of the next. No wanted subtree reaches the last of
   /// those, whose next slab may lie outside the input.
   Run run_from(std::int64_t first) const {
@@ -158,11 +199,27 @@ class Walk {
             part.axes[0].length};
   }
 
+  /// The same from a copy. Lanes whose next slab would lie beyond their run keep stale values.
+  Run gathered_from(std::int64_t first) {
+    const std::int64_t column = first % geometry_.slab;
+    const std::int64_t most = std::min(geometry_.slab - column, skew_policy.gathered_columns);
+    const Range columns{column, geometry_.slabs.reduced().leading({column, most}).count};
+    const std::int64_t lane = lanes_.first + (first >= geometry_.slab ? geometry_.step : 0);
+    const Range lanes{lane, std::min(lanes_.count, run_end() - lane)};
+    const TileView lines = ring_.take(columns.count);
+    geometry_.slabs.gather(base_, {lanes, columns}, lines, prefetcher_);
+    return {lines.data, lines.line, columns.count};
+  }
+
+  std::int64_t run_end() const { return round_up(lanes_.end(), geometry_.run); }
+
   /// Each group follows the one before.
   void fold_group(std::int64_t first) {
     group_.index = first / group;
     for (std::int64_t line = 0; line < group;) {
-      if (run_.left == 0) run_ = run_from(first + line);
+      if (run_.left == 0) {
+        run_ = geometry_.gathers() ? gathered_from(first + line) : run_from(first + line);
+      }
       const auto [next, stride, left] = run_;
       const std::int64_t count = std::min(left, group - line);
       for (std::int64_t i = 0; i < count; ++i) group_.lines[line + i] = next + i * stride;
@@ -212,11 +269,10 @@ class Walk {
     // Only a subtree that starts near a slab's end crosses it.
     if (columns_.end() + geometry_.subtree <= geometry_.slab) return;
     const std::int64_t per_row = geometry_.length / geometry_.slab;
-    const std::int64_t run_end = round_up(lanes_.end(), geometry_.run);
     for (std::int64_t lane = lanes_.first; lane < lanes_.end(); ++lane) {
       const std::int64_t next = geometry_.number_of(lane) + 1;
       const std::int64_t beside = lane + geometry_.step;
-      if (next % per_row == 0 || beside >= run_end || geometry_.number_of(beside) != next) {
+      if (next % per_row == 0 || beside >= run_end() || geometry_.number_of(beside) != next) {
         const auto [row, before] = std::div(next - 1, per_row);
         refold(row, (before + 1) * geometry_.slab);
       }
@@ -258,6 +314,7 @@ class Walk {
   Range lanes_;
   Range columns_;
   std::span<FoldScratch> scratch_;
+  Ring ring_;
   std::array<std::int32_t, skew_policy.max_lanes> phases_;
   /// In the arrays, of the subtree that has each slab's first column.
   std::array<std::int64_t, skew_policy.max_lanes> first_subtrees_;
@@ -274,8 +331,8 @@ class SkewedExecutable final : public backend::Executable {
     const std::int64_t line_bytes = geometry_.slab < skew_policy.short_slab
                                         ? skew_policy.short_line_bytes
                                         : skew_policy.line_bytes;
-    blocks_per_run_ = ceil_div(
-        geometry_.run, std::min(skew_policy.max_lanes, line_bytes / geometry_.slabs.size()));
+    const std::int64_t stride = std::abs(geometry_.slabs.kept().last().stride);
+    blocks_per_run_ = ceil_div(geometry_.run, std::min(skew_policy.max_lanes, line_bytes / stride));
     blocks_ = slabs / geometry_.run * blocks_per_run_;
     const std::int64_t parts =
         threads == 1 ? 1 : ceil_div(skew_policy.parts_per_thread * threads, blocks_);
@@ -341,9 +398,11 @@ std::optional<SkewedColumns> choose_skewed_columns(const graph::FoldTask& task,
     const Slabs slabs(layout, last);
     const graph::Operand& operand = slabs.layout.operands[0];
     const FlatAxes::Axis run = FlatAxes(slabs.layout.kept, operand.kept_strides).last();
-    const bool lie_side_by_side = run.stride == size &&
-                                  run.length >= std::max(skew_policy.min_lanes, 2 * slabs.step) &&
-                                  std::ranges::min(operand.reduced_strides) >= slabs.step * size;
+    const bool can_read = run.stride == size
+                              ? std::ranges::min(operand.reduced_strides) >= slabs.step * size
+                              : are_close(run.stride, size);
+    const bool lie_side_by_side =
+        can_read && run.length >= std::max(skew_policy.min_lanes, 2 * slabs.step);
     const std::int64_t slab = slabs.layout.length;
     const std::int64_t subtree =
         std::max(ceil_pow2(shortest), std::clamp(floor_pow2(slab / skew_policy.subtrees_per_slab),

@@ -16,6 +16,9 @@
 // lane by its phase, so that all finish a subtree at the same time. To finish the subtree that
 // crosses the end of its slab, a lane reads on in the next slab, which lies a fixed number of lanes
 // further. Where it does not, as at the end of a row, that one subtree is folded again from a copy.
+//
+// Slabs that lie a few elements apart, as those of a transposed image with its channels last do,
+// are gathered side by side in a buffer, some columns at a time.
 #pragma once
 
 #include <cstdint>
@@ -33,7 +36,7 @@ struct SkewedColumns {
 };
 
 /// With subtrees of at least `shortest`. Nothing unless every fold is a tree of the main input,
-/// whose slabs are long and lie side by side.
+/// whose slabs are long and lie close together.
 std::optional<SkewedColumns> choose_skewed_columns(const graph::FoldTask& task,
                                                    const InstructionSet& isa,
                                                    std::int64_t shortest);

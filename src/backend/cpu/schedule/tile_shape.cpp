@@ -232,47 +232,8 @@ class Shaper {
     return (is_close || is_long) && is_run_worth_a_tile(part) ? part : 0;
   }
 
-  /// Whether rows are folded where they lie, and make long runs of memory.
-  bool is_one_stream() const {
-    if (!traits_.folds_inputs || !main_.has_dense_lines(true)) return false;
-    const std::int64_t run = main_.reduced().last().length * main_.size();
-    if (main_.reduced().axes().size() > 1) return run >= stream_policy.lone_run_bytes;
-    if (traits_.rows == 1) return true;
-    const bool are_adjacent =
-        run_of_rows_.stride == run && run_of_rows_.length * run >= stream_policy.adjacent_bytes;
-    return run >= (are_adjacent ? stream_policy.min_row_bytes : stream_policy.lone_run_bytes);
-  }
-
-  /// Whether a tile is all of a few channels that take turns in a long run of memory.
-  bool has_streamed_pixels() const {
-    const std::int64_t pixel = run_of_rows_.length * main_.size();
-    const auto [pixels, stride] = main_.reduced().last();
-    const FlatAxes::Axis outer = main_.kept().before_last();
-    const bool goes_on = pixels == traits_.length && outer.stride == pixels * pixel;
-    return is_columns() && main_.has_dense_lines(false) && stride == pixel &&
-           run_of_rows_.length <= stream_policy.max_channels &&
-           pixels * pixel * (goes_on ? outer.length : 1) >= stream_policy.lone_run_bytes;
-  }
-
-  /// Whether a row takes turns among a few channels, each of which is a long run of memory.
-  bool has_streamed_planes() const {
-    const auto [pixels, stride] = main_.reduced().before_last();
-    return main_.reduced().last().length <= stream_policy.max_channels && stride == main_.size() &&
-           pixels * stride >= stream_policy.adjacent_bytes;
-  }
-
-  Streaming streaming_along() const {
-    if (!prefers_one_stream() || traits_.full_reads > 1) return Streaming::None;
-    if (is_one_stream()) return Streaming::Rows;
-    if (!traits_.folds_main_alone || traits_.bytes <= tiling_policy.second_level_bytes) {
-      return Streaming::None;
-    }
-    if (has_streamed_pixels()) return Streaming::Pixels;
-    return has_streamed_planes() ? Streaming::Planes : Streaming::None;
-  }
-
   void shape_along() {
-    shape_.streaming = streaming_along();
+    shape_.streaming = streaming_along(traits_);
     const std::int64_t within_runs = positions_within_runs();
     const std::int64_t elements = tile_elements(within_runs > 0);
     const std::int64_t together = rows_to_read_together(elements);
@@ -421,7 +382,8 @@ class Shaper {
     shape_.packs_lines = traits_.folds_inputs && (shape_.rows < packet || are_packed);
     const std::int64_t line = round_up(shape_.rows, shape_.packs_lines ? 1 : packet);
     std::int64_t most = floor_pow2(elements / line);
-    if (in_place) most = lines_for_runs(most, line * main_.size());
+    // Scattered lines keep their large tiles, which make longer runs of memory.
+    if (in_place && are_packed) most = lines_for_runs(most, line * main_.size());
     // Cache sets limit the lines, but a tile far smaller than it could be would cost more than
     // their collisions do.
     lines = std::max(lines, std::clamp(most_lines(main_.reduced().last().stride), most / 8, most));
