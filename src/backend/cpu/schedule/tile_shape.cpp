@@ -345,6 +345,8 @@ class Shaper {
   std::int64_t lines_for_runs(std::int64_t most, std::int64_t line_bytes) const {
     const std::int64_t run = main_.reduced().last().length;
     if (run >= std::min(2 * most, traits_.length)) return most;
+    // Short runs keep their large tiles, so that more of them lie together in memory.
+    if (run * line_bytes < tile_policy.min_in_place_bytes) return most;
     const std::int64_t part = std::min(most, run & -run);
     if (part * line_bytes >= tile_policy.min_in_place_bytes) return part;
     return std::min(most, floor_pow2(tile_policy.reread_kib * kib / line_bytes));
@@ -382,7 +384,6 @@ class Shaper {
     shape_.packs_lines = traits_.folds_inputs && (shape_.rows < packet || are_packed);
     const std::int64_t line = round_up(shape_.rows, shape_.packs_lines ? 1 : packet);
     std::int64_t most = floor_pow2(elements / line);
-    // Scattered lines keep their large tiles, which make longer runs of memory.
     if (in_place && are_packed) most = lines_for_runs(most, line * main_.size());
     // Cache sets limit the lines, but a tile far smaller than it could be would cost more than
     // their collisions do.
