@@ -51,7 +51,7 @@ HWY_NOINLINE HWY_FLATTEN void round_to_16_bits(std::byte* x, i64 count, DType ty
   } else if (type == DType::Float16) {
     const Tag<f32> d;
     for (i64 i = 0; i < count; i += lanes_of<Tag<f32>>) {
-      store(x, i, hn::Add(from_halves(to_halves(load(d, x, i))), hn::Zero(d)));
+      store(x, i, hn::Add(from_halves(to_halves(canonical(load(d, x, i)))), hn::Zero(d)));
     }
   }
 }

@@ -25,14 +25,13 @@ HWY_INLINE V each_lane(V vector) {
   return hn::LoadU(D(), values.data());
 }
 
-/// The vector form of `tf_cast_f32_bf16`, before it drops the low half.
+/// The vector form of `tf_cast_f32_bf16` for a canonical `x`, before it drops the low half.
 HWY_INLINE auto round_to_bfloat16(V x) {
   const Tag<u32> d;
   const auto bits = hn::BitCast(d, x);
   const auto is_odd = hn::TestBit(bits, hn::Set(d, 0x10000));
   const auto even = hn::Add(bits, hn::Set(d, 0x7fff));
-  const auto rounded = hn::IfThenElse(is_odd, hn::Add(bits, hn::Set(d, 0x8000)), even);
-  return hn::IfThenElse(hn::RebindMask(d, hn::Eq(x, x)), rounded, hn::Set(d, 0x7fc00000));
+  return hn::IfThenElse(is_odd, hn::Add(bits, hn::Set(d, 0x8000)), even);
 }
 
 /// Where a link's operand is, and the bytes that one vector takes of it.
@@ -68,6 +67,7 @@ class Registers {
           if constexpr (count <= most_with_exp) exponentiate();
           break;
         case Action::Store:
+          if (link.form != Form::Float32) make_canonical();
           return streaming ? write<true>(link.form, line) : write<false>(link.form, line);
       }
     }
@@ -123,6 +123,23 @@ class Registers {
     }
   }
 
+  template <i64 first, i64 length>
+  HWY_INLINE V sum() const {
+    if constexpr (length == 1) {
+      return v_[first];
+    } else {
+      return hn::Add(sum<first, length / 2>(), sum<first + length / 2, length / 2>());
+    }
+  }
+
+  /// NaNs are rare, and a sum shows for less work whether there may be one.
+  HWY_INLINE void make_canonical() {
+    const V total = sum<0, count>();
+    if (HWY_LIKELY(hn::AllTrue(D(), hn::Eq(total, total)))) return;
+    TREEFOLD_UNROLL
+    for (i64 k = 0; k < count; ++k) v_[k] = canonical(v_[k]);
+  }
+
   template <bool streaming>
   HWY_INLINE void write(Form form, std::byte* line) const {
     if (form == Form::BFloat16) {
@@ -144,7 +161,7 @@ class Registers {
       for (i64 k = 0; k < count; ++k) put_vector<streaming>(line, k * lanes, to_halves(v_[k]));
     } else if (form == Form::Canonical) {
       TREEFOLD_UNROLL
-      for (i64 k = 0; k < count; ++k) put_vector<streaming>(line, k * lanes, canonical(v_[k]));
+      for (i64 k = 0; k < count; ++k) put_vector<streaming>(line, k * lanes, v_[k]);
     } else {
       TREEFOLD_UNROLL
       for (i64 k = 0; k < count; ++k) store(line, k * lanes, v_[k]);

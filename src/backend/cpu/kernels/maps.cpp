@@ -88,7 +88,7 @@ void convert_halves(const TileView& out, const TileView& a, const TileView& /*b*
       if constexpr (source != DType::Float32) {
         store(to, i, load_widened<source>(d, from + (i & wrap) * size_of(source)));
       } else {
-        store(to, i, to_halves(load(d, from, i & wrap)));
+        store(to, i, to_halves(canonical(load(d, from, i & wrap))));
       }
     }
   }

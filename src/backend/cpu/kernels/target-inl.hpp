@@ -141,13 +141,13 @@ HWY_INLINE hn::Vec<Tag<f32>> canonical(hn::Vec<Tag<f32>> x) {
   return hn::IfThenElse(hn::Eq(x, x), x, hn::Set(Tag<f32>(), tf_from_bits_f32(0x7fc00000)));
 }
 
-/// The vector form of `tf_cast_f32_f16`.
+/// The vector form of `tf_cast_f32_f16`, for a canonical `x`.
 HWY_INLINE auto to_halves(hn::Vec<Tag<f32>> x) {
   const hn::Rebind<u16, Tag<f32>> d;
 #if HWY_TARGET == HWY_SCALAR
   return hn::Set(d, tf_cast_f32_f16(hn::GetLane(x)));
 #else
-  return hn::BitCast(d, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<f32>>(), canonical(x)));
+  return hn::BitCast(d, hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag<f32>>(), x));
 #endif
 }
 
