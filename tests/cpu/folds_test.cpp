@@ -83,7 +83,7 @@ TEST(Folds, NaNsAreSkippedInRegisters) {
     for (int row = 0; row < 35; ++row) {
       std::memset(x.view().slice(0, row, 1).slice(1, 40, 1).data, 0xff, size);
     }
-    for (const Reduction op : {Sum, Mean, Max, Min, ArgMax, MinWithIndex, Any, All}) {
+    for (const Reduction op : {Sum, Mean, VarMean, Max, Min, ArgMax, MinWithIndex, Any, All}) {
       for (const int axis : {0, 1}) {
         EXPECT_TRUE(matches_reference(op, x, {.axes = axis, .skip_nan = true})) << axis;
       }
@@ -92,6 +92,7 @@ TEST(Folds, NaNsAreSkippedInRegisters) {
   const TensorView x = test::lay_out({Float32, {5000}}, {});
   EXPECT_TRUE(mentions(prepare(Mean, x, {.skip_nan = true}), "fold s1 to its sum of numbers"));
   EXPECT_TRUE(mentions(prepare(Max, x, {.skip_nan = true}), "fold s1 to its greatest number"));
+  EXPECT_TRUE(mentions(prepare(Var, x, {.skip_nan = true}), "fold s1 to its moments of numbers"));
   EXPECT_TRUE(mentions(prepare(ArgMin, x, {.skip_nan = true}), "fold s1 to its least number"));
 }
 

@@ -38,13 +38,18 @@ class Along {
       done = lines / lanes * lanes;
     }
     constexpr i64 batch = 64;
-    alignas(cache_line) std::array<std::array<std::byte, batch * sizeof(typename L::V)>, 2> buffers;
-    const States vectors{buffers[0].data(), buffers[1].data()};
+    using Buffer = std::array<std::byte, batch * sizeof(typename L::V)>;
+    alignas(cache_line) std::array<Buffer, N::field_count> buffers;
     for (; done < lines; done += batch) {
+      States vectors{};
+      States rest{};
+      for (int i = 0; i < N::field_count; ++i) {
+        vectors[i] = buffers[i].data();
+        rest[i] = out[i] + done * bytes_of<T>;
+      }
       const i64 count = std::min(batch, lines - done);
       lines_to_vectors(vectors, in.down(done), {count, width}, prefetcher);
-      N::fold_lanes({out[0] + done * bytes_of<T>, out[1] + done * bytes_of<T>}, vectors, count,
-                    width, ceil_pow2(ceil_div(width, lanes)));
+      N::fold_lanes(rest, vectors, count, width, ceil_pow2(ceil_div(width, lanes)));
     }
   }
 

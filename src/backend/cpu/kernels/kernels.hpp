@@ -179,10 +179,11 @@ struct FoldKernel {
 enum class Tree : std::uint8_t {
   Sum,
   SumOfSquares,
-  SumOfNumbers,   ///< It skips NaNs.
-  SumOfProducts,  ///< Of two sources.
-  Product,        ///< `Combiner::ScaledMul`.
-  Moments,        ///< Its states hold no count, since nothing is skipped.
+  SumOfNumbers,      ///< It skips NaNs.
+  SumOfProducts,     ///< Of two sources.
+  Product,           ///< `Combiner::ScaledMul`.
+  Moments,           ///< Its states hold no count, since nothing is skipped.
+  MomentsOfNumbers,  ///< It skips NaNs, and counts the rest.
 };
 
 /// It lists the kernels of folds. Other kinds of task find theirs as kernels/targets.hpp says.

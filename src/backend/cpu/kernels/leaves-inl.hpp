@@ -48,7 +48,9 @@ struct Place {
 template <Tree tree, DType source, typename Accumulator>
 struct Leaves {
   using T = Accumulator;
-  using N = Nodes<tree == Tree::Product || tree == Tree::Moments ? tree : Tree::Sum, T>;
+  static constexpr bool is_sum =
+      tree != Tree::Product && tree != Tree::Moments && tree != Tree::MomentsOfNumbers;
+  using N = Nodes<is_sum ? Tree::Sum : tree, T>;
   using D = Tag<T>;
   using V = hn::Vec<D>;
   using At = Place<tree == Tree::SumOfProducts ? 2 : 1>;
@@ -73,7 +75,7 @@ struct Leaves {
     if constexpr (tree == Tree::SumOfNumbers) {
       x = hn::IfThenElse(hn::Eq(x, x), x, hn::SignBit(D()));
     }
-    return {x, hn::Zero(D())};
+    return N::leaves(x);
   }
 
   static HWY_INLINE V elements(const std::byte* data) {

@@ -55,23 +55,41 @@ struct Nodes {
   using D = Tag<T>;
   using V = hn::Vec<D>;
   static constexpr i64 lanes = lanes_of<D>;
-  static constexpr bool moments = tree == Tree::Moments;
-  static constexpr bool has_extra = tree != Tree::Sum;
+  static constexpr bool counts = tree == Tree::MomentsOfNumbers;
+  static constexpr bool moments = tree == Tree::Moments || counts;
+  static constexpr int field_count = tree == Tree::Sum ? 1 : counts ? 3 : 2;
 
-  V value;
-  V extra;  ///< The squared deviations of moments, or the scalings of a product.
+  /// The value or mean; the scalings of a product, or the squared deviations; and the count.
+  std::array<V, field_count> fields;
+
+  /// Subtrees of one element each.
+  static HWY_INLINE Nodes leaves(V x) {
+    if constexpr (counts) {
+      const auto is_number = hn::Eq(x, x);
+      return {hn::IfThenElseZero(is_number, x), hn::Zero(D()),
+              hn::IfThenElseZero(is_number, constant(1))};
+    } else if constexpr (field_count == 2) {
+      return {x, hn::Zero(D())};
+    } else {
+      return {x};
+    }
+  }
 
   static HWY_INLINE Nodes read(const States& states, i64 row) {
-    return {load(D(), states[0], row), has_extra ? load(D(), states[1], row) : hn::Zero(D())};
+    Nodes nodes;
+    for (int i = 0; i < field_count; ++i) nodes.fields[i] = load(D(), states[i], row);
+    return nodes;
   }
 
   HWY_INLINE void write(const States& states, i64 row) const {
-    store(states[0], row, value);
-    if constexpr (has_extra) store(states[1], row, extra);
+    for (int i = 0; i < field_count; ++i) store(states[i], row, fields[i]);
   }
 
   static HWY_INLINE Nodes choose(hn::Mask<D> mask, Nodes yes, Nodes no) {
-    return {hn::IfThenElse(mask, yes.value, no.value), hn::IfThenElse(mask, yes.extra, no.extra)};
+    for (int i = 0; i < field_count; ++i) {
+      yes.fields[i] = hn::IfThenElse(mask, yes.fields[i], no.fields[i]);
+    }
+    return yes;
   }
 
   static HWY_INLINE T share_of(i64 left_count, i64 right_count) {
@@ -84,34 +102,32 @@ struct Nodes {
   }
 
   /// The vector form of `tf_add`, `tf_scaled_mul`, or `tf_moments_mean` and `tf_moments_squares`.
-  /// `weight` is the left count times `share`.
+  /// `weight` is the left count times `share`. Nodes that have counts work out both themselves.
   static HWY_INLINE Nodes combine(Nodes a, Nodes b, V weight, V share) {
-    if constexpr (moments) {
-      const V delta = hn::Sub(b.value, a.value);
-      return {fused(delta, share, a.value),
-              fused(hn::Mul(delta, weight), delta, hn::Add(a.extra, b.extra))};
+    if constexpr (counts) {
+      return combine_counted(a, b);
+    } else if constexpr (moments) {
+      const V delta = hn::Sub(b.fields[0], a.fields[0]);
+      return {fused(delta, share, a.fields[0]),
+              fused(hn::Mul(delta, weight), delta, hn::Add(a.fields[1], b.fields[1]))};
+    } else if constexpr (tree == Tree::Product) {
+      return multiply(a.fields[0], b.fields[0], hn::Add(a.fields[1], b.fields[1]));
+    } else {
+      return {hn::Add(a.fields[0], b.fields[0])};
     }
-    if constexpr (tree == Tree::Product) {
-      const Nodes plain{hn::Mul(a.value, b.value), hn::Add(a.extra, b.extra)};
-      const V size = hn::Abs(plain.value);
-      const auto is_large = hn::Gt(size, constant(range.greatest));
-      const auto is_small = hn::Le(size, constant(range.least_normal));
-      if (HWY_LIKELY(hn::AllFalse(D(), hn::Or(is_large, is_small)))) return plain;
+  }
 
-      const auto is_exempt = [](V x) HWY_ATTR {
-        return hn::Or(hn::Eq(x, constant(0)), hn::Eq(x, constant(1)));
-      };
-      const auto exempt = hn::Or(is_exempt(a.value), is_exempt(b.value));
-      const auto down = hn::AndNot(exempt, is_large);
-      const auto up = hn::AndNot(exempt, is_small);
-      const V more = hn::IfThenElse(down, constant(1), hn::IfThenElseZero(up, constant(-1)));
-      const V factor = hn::IfThenElse(down, constant(1 / range.step),
-                                      hn::IfThenElse(up, constant(range.step), constant(1)));
-      const V scaled = hn::Mul(hn::Mul(a.value, factor), hn::Mul(b.value, factor));
-      return {hn::IfThenElse(hn::Eq(scaled, scaled), scaled, plain.value),
-              hn::Add(plain.extra, more)};
-    }
-    return {hn::Add(a.value, b.value), hn::Zero(D())};
+  /// An empty side leaves the other as it is.
+  static HWY_INLINE Nodes combine_counted(Nodes a, Nodes b) {
+    using Plain = Nodes<Tree::Moments, T>;
+    const Plain left{a.fields[0], a.fields[1]};
+    const Plain right{b.fields[0], b.fields[1]};
+    const V count = hn::Add(a.fields[2], b.fields[2]);
+    const V share = hn::Div(b.fields[2], count);
+    Plain both = Plain::combine(left, right, hn::Mul(a.fields[2], share), share);
+    both = Plain::choose(hn::Eq(a.fields[2], constant(0)), right, both);
+    both = Plain::choose(hn::Eq(b.fields[2], constant(0)), left, both);
+    return {both.fields[0], both.fields[1], count};
   }
 
   /// Combines the siblings in two vectors, which have `count` leaves each.
@@ -194,10 +210,32 @@ struct Nodes {
   static HWY_INLINE V fused(V a, V b, V c) { return hn::MulAdd(a, b, c); }
 #endif
 
+  static HWY_INLINE Nodes multiply(V a, V b, V scalings) {
+    const V plain = hn::Mul(a, b);
+    const V size = hn::Abs(plain);
+    const auto is_large = hn::Gt(size, constant(range.greatest));
+    const auto is_small = hn::Le(size, constant(range.least_normal));
+    if (HWY_LIKELY(hn::AllFalse(D(), hn::Or(is_large, is_small)))) return {plain, scalings};
+
+    const auto is_exempt = [](V x) HWY_ATTR {
+      return hn::Or(hn::Eq(x, constant(0)), hn::Eq(x, constant(1)));
+    };
+    const auto exempt = hn::Or(is_exempt(a), is_exempt(b));
+    const auto down = hn::AndNot(exempt, is_large);
+    const auto up = hn::AndNot(exempt, is_small);
+    const V more = hn::IfThenElse(down, constant(1), hn::IfThenElseZero(up, constant(-1)));
+    const V factor = hn::IfThenElse(down, constant(1 / range.step),
+                                    hn::IfThenElse(up, constant(range.step), constant(1)));
+    const V scaled = hn::Mul(hn::Mul(a, factor), hn::Mul(b, factor));
+    return {hn::IfThenElse(hn::Eq(scaled, scaled), scaled, plain), hn::Add(scalings, more)};
+  }
+
   template <Pairs pairs, bool right>
   static HWY_INLINE Nodes side(Nodes first, Nodes second) {
-    return {siblings<pairs, right>(first.value, second.value),
-            siblings<pairs, right>(first.extra, second.extra)};
+    for (int i = 0; i < field_count; ++i) {
+      first.fields[i] = siblings<pairs, right>(first.fields[i], second.fields[i]);
+    }
+    return first;
   }
 };
 
@@ -216,9 +254,10 @@ struct Twins {
   }
 
   HWY_INLINE void write(const States& states, i64 row) const {
-    const auto field = [&](int index) { return reinterpret_cast<f32*>(states[index]) + row; };
-    hn::StoreInterleaved2(even.value, odd.value, Tag<f32>(), field(0));
-    if constexpr (N::has_extra) hn::StoreInterleaved2(even.extra, odd.extra, Tag<f32>(), field(1));
+    for (int i = 0; i < N::field_count; ++i) {
+      hn::StoreInterleaved2(even.fields[i], odd.fields[i], Tag<f32>(),
+                            reinterpret_cast<f32*>(states[i]) + row);
+    }
   }
 };
 

@@ -64,9 +64,9 @@ class Skewed {
   static HWY_INLINE N pair_skewed(N before, N first, N second, Phases phases, int level) {
     const auto bit = hn::Set(hn::RebindToSigned<D>(), 1 << level);
     const auto is_late = hn::RebindMask(D(), hn::TestBit(phases, bit));
-    N left = N::choose(is_late, before, first);
-    N right = N::choose(is_late, first, second);
-    if (level == 0) left.extra = right.extra = hn::Zero(D());
+    const N left = N::choose(is_late, before, first);
+    const N right = N::choose(is_late, first, second);
+    if (level == 0) return N::combine(N::leaves(left.fields[0]), N::leaves(right.fields[0]), 1);
     return N::combine(left, right, static_cast<T>(1 << level));
   }
 

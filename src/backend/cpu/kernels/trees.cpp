@@ -11,16 +11,42 @@ HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
 namespace {
 
+constexpr bool skips_nans(Tree tree) {
+  return tree == Tree::SumOfNumbers || tree == Tree::MomentsOfNumbers;
+}
+
+/// Within one range, `Nodes` count exactly in `T`. States hold 64-bit integers, so the counts are
+/// written to the end of that field and then converted.
+template <typename T, auto fold, bool along>
+void fold_counting(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
+  const i64 rows = along ? args.extent.lines : args.extent.width;
+  std::byte* const integers = out[2];
+  std::byte* const floats = integers + round_up(rows, packet) * (bytes_of<i64> - bytes_of<T>);
+  fold({out[0], out[1], floats}, args, prefetcher);
+  TREEFOLD_LANES_ARE_INDEPENDENT
+  for (i64 row = 0; row < rows; ++row)
+    put<i64>(integers, row, static_cast<i32>(get<T>(floats, row)));
+}
+
 /// `T` is the accumulator.
 template <Tree tree, DType source, typename T = f32>
 FoldKernel kernel(bool along) {
   using L = Leaves<tree, source, T>;
   using N = typename L::N;
-  if (!along) return {Across<L>::fold, N::merge, FoldRanges::Subtrees, Across<L>::max_lines};
-  FoldKernel found{Along<L>::fold, N::merge, FoldRanges::Subtrees, Along<L>::max_width,
-                   (N::has_extra ? 160 : 80) / L::size};
-  if constexpr (tree != Tree::SumOfNumbers && tree != Tree::SumOfProducts) {
-    found.fold_skewed = Skewed<L>::fold;
+  FoldKernel found{.fold = along ? Along<L>::fold : Across<L>::fold,
+                   .merge = nullptr,
+                   .ranges = FoldRanges::Subtrees,
+                   .max_length = along ? Along<L>::max_width : Across<L>::max_lines,
+                   .overhead = along ? 80 * N::field_count / L::size : 0};
+  if constexpr (N::counts) {
+    found.fold =
+        along ? fold_counting<T, Along<L>::fold, true> : fold_counting<T, Across<L>::fold, false>;
+    found.merge = find_fold(Combiner::Moments, source, along).merge;
+  } else {
+    found.merge = N::merge;
+  }
+  if constexpr (!skips_nans(tree) && tree != Tree::SumOfProducts) {
+    if (along) found.fold_skewed = Skewed<L>::fold;
   }
   return found;
 }
@@ -32,7 +58,7 @@ FoldKernel find_source(DType source, DType type, bool along) {
                                   : kernel<tree, DType::Float32>(along);
   }
   // Each kernel takes seconds to compile, and for these a separate conversion costs little.
-  if constexpr (tree == Tree::Product || tree == Tree::SumOfNumbers || HWY_TARGET == HWY_SCALAR) {
+  if constexpr (tree == Tree::Product || skips_nans(tree) || HWY_TARGET == HWY_SCALAR) {
     return {};
   } else {
     switch (source) {
@@ -54,6 +80,7 @@ FoldKernel find_tree(Tree tree, DType source, DType type, bool along) {
     case Tree::SumOfProducts: return find_source<Tree::SumOfProducts>(source, type, along);
     case Tree::Product: return find_source<Tree::Product>(source, type, along);
     case Tree::Moments: return find_source<Tree::Moments>(source, type, along);
+    case Tree::MomentsOfNumbers: return find_source<Tree::MomentsOfNumbers>(source, type, along);
   }
   no_such_kernel();
 }

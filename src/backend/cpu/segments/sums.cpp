@@ -47,7 +47,7 @@ class SegmentSums {
   template <i64 count, bool by_blocks = false>
   static HWY_INLINE N subtrees(const auto& leaves, i64 first = 0) {
     if constexpr (count == 1) {
-      return {leaves(first), hn::Zero(D())};
+      return N::leaves(leaves(first));
     } else {
       constexpr bool uses_blocks = by_blocks || (N::has_blocks && count == lanes);
       const N left = subtrees<count / 2, uses_blocks>(leaves, first);
@@ -85,7 +85,7 @@ class SegmentSums {
                              HWY_ATTR { return load_widened<source>(d, data + i * lanes * size); };
       for (; left > block; left -= block, data += block * size) {
         fetch_ahead<block * size>(data);
-        vectors[blocks++] = subtrees<8>(whole).value;
+        vectors[blocks++] = subtrees<8>(whole).fields[0];
       }
       left > lanes ? fetch_ahead<block * size>(data) : fetch_ahead<lanes * size>(data);
       fetch_ahead<1>(reinterpret_cast<const std::byte*>(offsets + segment));
@@ -94,13 +94,13 @@ class SegmentSums {
         return hn::IfThenElse(hn::Lt(hn::Iota(d, i * lanes), limit), whole(i), nothing);
       };
       // A block that has only one vector needs no folding to become one.
-      vectors[blocks++] = left <= lanes ? padded(0) : subtrees<8>(padded).value;
+      vectors[blocks++] = left <= lanes ? padded(0) : subtrees<8>(padded).fields[0];
     }
     block_offsets[count] = blocks;
     std::fill_n(&vectors[blocks], lanes, nothing);
     for (i64 first = 0; first < blocks; first += lanes) {
       store(block_sums, first,
-            subtrees<lanes>([&](i64 i) HWY_ATTR { return vectors[i]; }, first).value);
+            subtrees<lanes>([&](i64 i) HWY_ATTR { return vectors[i]; }, first).fields[0]);
     }
   }
 };

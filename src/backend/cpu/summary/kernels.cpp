@@ -181,20 +181,19 @@ class Folder {
   /// The vector form of `cpu::combine`, for subtrees of `length` positions each.
   static HWY_INLINE Subtrees combine(const Subtrees& a, const Subtrees& b, i64 length) {
     const V zero = hn::Zero(D());
-    const V count = skips ? hn::Add(a.count, b.count) : zero;
-    const V share = skips ? hn::Div(b.count, count) : constant(0.5);
-    const V weight = skips ? hn::Mul(a.count, share) : constant(0.5 * static_cast<f64>(length));
-    const auto [mean, deviations] = Nodes<Tree::Moments, f64>::combine(
-        {a.mean, a.deviations}, {b.mean, b.deviations}, weight, share);
-    const auto unless_empty = [&](V both, V of_a, V of_b) HWY_ATTR {
-      if constexpr (!skips) return both;
-      return hn::IfThenElse(hn::Eq(b.count, zero), of_a,
-                            hn::IfThenElse(hn::Eq(a.count, zero), of_b, both));
-    };
-    return {unless_empty(mean, a.mean, b.mean),
-            unless_empty(deviations, a.deviations, b.deviations), count,
-            has_sums ? hn::Add(a.sum, b.sum) : zero,
-            has_sums ? hn::Add(a.squares, b.squares) : zero};
+    const V sum = has_sums ? hn::Add(a.sum, b.sum) : zero;
+    const V squares = has_sums ? hn::Add(a.squares, b.squares) : zero;
+    if constexpr (skips) {
+      using N = Nodes<Tree::MomentsOfNumbers, f64>;
+      const N both =
+          N::combine_counted({a.mean, a.deviations, a.count}, {b.mean, b.deviations, b.count});
+      return {both.fields[0], both.fields[1], both.fields[2], sum, squares};
+    } else {
+      using N = Nodes<Tree::Moments, f64>;
+      const N both =
+          N::combine({a.mean, a.deviations}, {b.mean, b.deviations}, static_cast<f64>(length));
+      return {both.fields[0], both.fields[1], zero, sum, squares};
+    }
   }
 
   template <Pairs pairs, bool right>

@@ -113,6 +113,8 @@ class Chooser {
         break;
       case Combiner::Moments:
         if (counts_every_position(graph_, fold_)) return tree("moments", Tree::Moments, {args[0]});
+        if (counts_numbers())
+          return tree("moments of numbers", Tree::MomentsOfNumbers, {leaf_.args[1]});
         break;
     }
     return general();
@@ -140,7 +142,8 @@ class Chooser {
   }
 
   FoldChoice tree(std::string_view name, Tree kind, std::vector<Value> sources) const {
-    const std::vector<DType> fields(combiner_ == Combiner::Add ? 1 : 2, node_.type);
+    std::vector<DType> fields(combiner_ == Combiner::Add ? 1 : 2, node_.type);
+    if (kind == Tree::MomentsOfNumbers) fields.push_back(DType::Int64);
     const FoldKernel widening = isa_.tree(kind, type_of(halved(sources[0])), node_.type, along_);
     if (widening.fold == nullptr) {
       return {name, isa_.tree(kind, node_.type, node_.type, along_), sources, fields};
@@ -220,6 +223,14 @@ class Chooser {
     return skipping_nans(graph_, node_) != graph::no_value && index.op == Op::Select &&
            index.args[0] == leaf_.args[0] && graph_[index.args[1]].op == Op::Position &&
            is_constant(graph_[index.args[2]], numerics::identity(combiner_, node_.type)[1]);
+  }
+
+  /// The same for moments.
+  bool counts_numbers() const {
+    const Node& count = graph_[node_.args[2]];
+    return skipping_nans(graph_, node_) != graph::no_value &&
+           is_constant(graph_[node_.args[1]], 0) && count.op == Op::Cast &&
+           count.args[0] == leaf_.args[0];
   }
 
   FoldChoice least_or_greatest() const {
