@@ -74,14 +74,13 @@ struct TilePolicy {
   std::int64_t copied_rows_kib = 16;
   std::int64_t copied_columns_kib = 32;
   int tiles_in_scratch = 4;  ///< With several passes, a tile takes no larger a part of the scratch.
-  /// Between the tiles of a stream nothing is being fetched, so they are as large as leaves each
-  /// thread `streamed_tiles`.
+  /// Where the processor `prefers_one_stream`, memory idles between tiles. Those of streams and of
+  /// copied rows are then as large as leaves each thread `large_tiles`.
   std::int64_t max_streamed_kib = 512;
-  int streamed_tiles = 8;
+  std::int64_t max_copied_rows_kib = 128;
+  int large_tiles = 8;
   /// Streamed pixels stay in the first-level cache together with their copy and the next tile.
-  /// Tiles of planes start and end within a pixel, which takes three copies, so they are large.
   std::int64_t pixels_kib = 16;
-  std::int64_t planes_kib = 128;
   /// A smaller tile takes longer to start than to copy.
   std::int64_t min_in_place_bytes = 8 * kib;
   /// Addresses this far apart share a set of the second-level cache, of which a tile may take so

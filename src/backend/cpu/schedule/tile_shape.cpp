@@ -128,13 +128,12 @@ class Shaper {
                                    tile_kib, tile_policy.in_place_kib);
     }
     if (shape_.streaming == Streaming::Pixels) tile_kib = tile_policy.pixels_kib;
-    if (shape_.streaming == Streaming::Planes) {
-      tile_kib = std::clamp(traits_.scratch_allowance() / kib, tile_kib, tile_policy.planes_kib);
-    }
+    const std::int64_t share = traits_.bytes / traits_.threads / (tile_policy.large_tiles * kib);
     if (shape_.streaming == Streaming::Rows) {
-      tile_kib = std::clamp<std::int64_t>(
-          traits_.bytes / traits_.threads / (tile_policy.streamed_tiles * kib), tile_kib,
-          tile_policy.max_streamed_kib);
+      tile_kib = std::clamp(share, tile_kib, tile_policy.max_streamed_kib);
+    } else if (prefers_one_stream() && shape_.along && !is_columns() && !in_place && !is_reread) {
+      tile_kib = std::clamp(std::min(share, traits_.scratch_allowance() / kib), tile_kib,
+                            tile_policy.max_copied_rows_kib);
     }
     if (config_.loads > 0) tile_kib = config_.loads;
     return floor_pow2(tile_kib * kib / (traits_.folds_inputs ? main_.size() : traits_.widest));
