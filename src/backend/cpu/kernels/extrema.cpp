@@ -3,6 +3,7 @@
 #define HWY_TARGET_INCLUDE "backend/cpu/kernels/extrema.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backend/cpu/kernels/columns-inl.hpp"
 #include "backend/cpu/kernels/keys-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -240,13 +241,11 @@ class Extrema {
     const std::byte* const first = args.resumes ? out : in.data;
     const i64 first_line = args.resumes ? 0 : 1;
     for (i64 start = 0; start < width; start += lanes) {
-      prefetcher.pace(lines * std::min(lanes, width - start));
       const i64 row = vector_at(start, width);
       V best = key(load(D(), first, row));
-      for (i64 line = first_line; line < lines; ++line) {
-        fetch_near(in.data + line * in.line + row * size);
-        best = hn::Max(best, key(load(D(), in.data + line * in.line, row)));
-      }
+      go_down(in.data + row * size, in.line, first_line, lines, std::min(lanes, width - start),
+              prefetcher,
+              [&](const std::byte* at) HWY_ATTR { best = hn::Max(best, key(load(D(), at))); });
       store(out, row, key.bits(best));
     }
   }
@@ -267,20 +266,17 @@ class Extrema {
       V best = key(element);
       V where = splat(first_line - 1);
       V here = where;
-      for (i64 line = first_line; line < lines;) {
-        const i64 end = std::min(lines, (line | 15) + 1);
-        prefetcher.pace((end - (line & -16)) * std::min(lanes, width - start));
-        for (; line < end; ++line) {
-          const V bits = load(D(), in.data + line * in.line, row);
-          fetch_near(in.data + line * in.line + row * size);
-          const V keys = key(bits);
-          const auto wins = hn::Gt(keys, best);
-          here = hn::Add(here, splat(1));
-          element = hn::IfThenElse(wins, bits, element);
-          where = hn::IfThenElse(wins, here, where);
-          best = hn::Max(best, keys);
-        }
-      }
+      const auto take = [&](const std::byte* at) HWY_ATTR {
+        const V bits = load(D(), at);
+        const V keys = key(bits);
+        const auto wins = hn::Gt(keys, best);
+        here = hn::Add(here, splat(1));
+        element = hn::IfThenElse(wins, bits, element);
+        where = hn::IfThenElse(wins, here, where);
+        best = hn::Max(best, keys);
+      };
+      go_down(in.data + row * size, in.line, first_line, lines, std::min(lanes, width - start),
+              prefetcher, take);
       store(out[0], row, element);
       store_indices(out[1] + row * bytes_of<i64>, position, where);
     }

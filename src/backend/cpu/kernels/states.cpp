@@ -154,37 +154,50 @@ class IntegerSums {
  public:
   static FoldKernel kernel(bool along) {
     return {along ? sum_along : sum_across, Levels<Single<u64, tf_add_u64>>::merge, FoldRanges::Any,
-            1 << 15, 128};
+            1 << 15, sizeof(T) < 4 ? 128 : 32};
   }
 
  private:
   /// A range is short enough that narrow elements cannot overflow 32 bits.
   using Partial = std::conditional_t<(sizeof(T) < 4), i32, u64>;
+  static constexpr i64 per_line = cache_line / bytes_of<T>;
 
-  /// One instruction sums eight unsigned bytes, so signed ones are offset and bools made 0 or 1.
-  static HWY_INLINE u64 sum_bytes(const std::byte* data, i64 count, i64 lead) {
-    const hn::ScalableTag<u8> d;
-    constexpr i64 lanes = lanes_of<decltype(d)>;
-    constexpr u8 offset = std::is_signed_v<T> ? 0x80 : 0;
-    auto sums = hn::SumsOf8(hn::Zero(d));
-    for (i64 i = 0; i < count; i += lanes) {
-      const auto bytes = hn::Xor(load_ahead(d, data, i, lead), hn::Set(d, offset));
-      sums = hn::Add(sums,
-                     hn::SumsOf8(std::is_same_v<T, bool> ? hn::Min(bytes, hn::Set(d, 1)) : bytes));
+  /// The sum of `count` elements, which fill whole cache lines.
+  static HWY_INLINE u64 sum_lines(const std::byte* data, i64 count, i64 lead) {
+    if constexpr (sizeof(T) == 1) {
+      // One instruction sums eight unsigned bytes, so signed ones are offset and bools made 0 or 1.
+      const hn::ScalableTag<u8> d;
+      constexpr u8 offset = std::is_signed_v<T> ? 0x80 : 0;
+      auto sums = hn::SumsOf8(hn::Zero(d));
+      for (i64 i = 0; i < count; i += lanes_of<decltype(d)>) {
+        const auto bytes = hn::Xor(load_ahead(d, data, i, lead), hn::Set(d, offset));
+        sums = hn::Add(
+            sums, hn::SumsOf8(std::is_same_v<T, bool> ? hn::Min(bytes, hn::Set(d, 1)) : bytes));
+      }
+      return hn::GetLane(hn::SumOfLanes(hn::DFromV<decltype(sums)>(), sums)) - offset * count;
+    } else {
+      const hn::ScalableTag<std::conditional_t<std::is_same_v<T, i32>, i64, Partial>> d;
+      const hn::Rebind<T, decltype(d)> own;
+      auto sums = hn::Zero(d);
+      for (const std::byte* end = data + count * bytes_of<T>; data < end; data += cache_line) {
+        TREEFOLD_UNROLL
+        for (i64 i = 0; i < per_line; i += lanes_of<decltype(d)>) {
+          if constexpr (sizeof(T) == 8) {
+            sums = hn::Add(sums, load_ahead(own, data, i, lead));
+          } else {
+            sums = hn::Add(sums, hn::PromoteTo(d, load_ahead(own, data, i, lead)));
+          }
+        }
+      }
+      return static_cast<u64>(hn::GetLane(hn::SumOfLanes(d, sums)));
     }
-    return hn::GetLane(hn::SumOfLanes(hn::DFromV<decltype(sums)>(), sums)) - offset * count;
   }
 
   static HWY_INLINE u64 sum(const std::byte* data, i64 count, i64 lead) {
-    i64 done = 0;
-    u64 total = 0;
-    if constexpr (sizeof(T) == 1 && HWY_TARGET != HWY_SCALAR) {
-      done = count & -cache_line;
-      total = sum_bytes(data, done, lead);
-    }
+    const i64 done = HWY_TARGET == HWY_SCALAR ? 0 : count & -per_line;
     Partial rest = 0;
     for (i64 i = done; i < count; ++i) rest += static_cast<Partial>(get<T>(data, i));
-    return total + static_cast<u64>(rest);
+    return sum_lines(data, done, lead) + static_cast<u64>(rest);
   }
 
   static void sum_along(const States& out, const FoldArgs& args, Prefetcher& prefetcher) {
@@ -207,12 +220,11 @@ class IntegerSums {
     const TileView in = args.in[0];
     std::byte* const out = states[0];
     for (i64 start = 0; start < width; start += packet) {
-      prefetcher.pace(lines * packet);
       std::array<Partial, packet> sums{};
-      for (i64 line = 0; line < lines; ++line) {
-        const std::byte* data = in.data + line * in.line;
-        for (i64 i = 0; i < packet; ++i) sums[i] += static_cast<Partial>(get<T>(data, start + i));
-      }
+      go_down(in.data + start * bytes_of<T>, in.line, 0, lines, std::min(packet, width - start),
+              prefetcher, [&](const std::byte* at) HWY_ATTR {
+                for (i64 i = 0; i < packet; ++i) sums[i] += static_cast<Partial>(get<T>(at, i));
+              });
       for (i64 i = 0; i < packet; ++i) put(out, start + i, static_cast<u64>(sums[i]));
     }
   }

@@ -6,7 +6,7 @@
 #define TREEFOLD_TESTED_INL
 #endif
 
-#include "backend/cpu/kernels/target-inl.hpp"
+#include "backend/cpu/kernels/columns-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace treefold::cpu::HWY_NAMESPACE {
@@ -46,12 +46,12 @@ class Tested {
     const TileView in = args.in[0];
     std::byte* const out = states[0];
     for (i64 row = 0; row < width; row += lanes) {
-      prefetcher.pace(lines * std::min(lanes, width - row));
       V counts = splat(0);
-      for (i64 line = 0; line < lines; ++line) {
-        counts = hn::Sub(
-            counts, hn::VecFromMask(D(), test.passes(load(D(), in.data + line * in.line, row))));
-      }
+      const auto take = [&](const std::byte* at) HWY_ATTR {
+        counts = hn::Sub(counts, hn::VecFromMask(D(), test.passes(load(D(), at))));
+      };
+      go_down(in.data + row * size, in.line, 0, lines, std::min(lanes, width - row), prefetcher,
+              take);
       write<u64>(out, row, counts);
     }
   }
@@ -93,13 +93,14 @@ class Tested {
     const TileView in = args.in[0];
     std::byte* const out = states[0];
     for (i64 row = 0; row < width; row += lanes) {
-      prefetcher.pace(lines * std::min(lanes, width - row));
+      const i64 columns = std::min(lanes, width - row);
       V greatest = hn::Max(test.key(in.data, row), test.key(in.data + (lines - 1) * in.line, row));
-      if (!hn::AllTrue(D(), hn::Gt(greatest, test.limit_))) {
-        for (i64 line = 1; line < lines - 1; ++line) {
-          fetch_near(in.data + line * in.line + row * size);
-          greatest = hn::Max(greatest, test.key(in.data + line * in.line, row));
-        }
+      if (hn::AllTrue(D(), hn::Gt(greatest, test.limit_))) {
+        prefetcher.pace(lines * columns);
+      } else {
+        go_down(in.data + row * size, in.line, 1, lines - 1, columns, prefetcher,
+                [&](const std::byte* at)
+                    HWY_ATTR { greatest = hn::Max(greatest, test.key(at, 0)); });
       }
       const auto found = hn::Gt(greatest, test.limit_);
       write<u8>(out, row, hn::IfThenElse(found, splat(all ? 0 : 1), splat(all ? 1 : 0)));
