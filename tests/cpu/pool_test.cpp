@@ -105,6 +105,22 @@ TEST(Pool, UsesNoMoreThreadsThanAsked) {
   EXPECT_LE(seen.size(), 2);
 }
 
+// Caches stay useful only so.
+TEST(Pool, EachThreadStartsOnTheSameShareInEveryJob) {
+  ASSERT_TRUE(holds_on_each(6, [] { return true; }));
+  const auto threads_by_index = [] {
+    std::latch arrived(3);
+    std::vector<std::thread::id> ids(3);
+    parallel_for(3, 3, [&](std::int64_t index) {
+      ids[index] = std::this_thread::get_id();
+      arrived.arrive_and_wait();
+    });
+    return ids;
+  };
+  const std::vector<std::thread::id> first = threads_by_index();
+  for (int job = 0; job < 20; ++job) EXPECT_EQ(threads_by_index(), first);
+}
+
 TEST(Pool, PassesOnExceptionsAndCarriesOn) {
   const auto failing = [](std::int64_t index) {
     if (index % 2 == 1) throw std::runtime_error("odd");

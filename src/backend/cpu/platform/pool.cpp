@@ -1,7 +1,10 @@
 // A pool for calls that may last only microseconds, so the caller never waits for a worker to wake.
-// It opens a number of *seats* on its job and starts working. Workers that are spinning, or wake in
-// time, each take a seat and help. When no index is left, the caller withdraws the free seats and
-// waits only for the workers that are seated.
+// It offers its job to the first few workers and starts working. Those that are spinning, or wake
+// in time, take the offer and help. When no index is left, the caller withdraws the other offers
+// and waits only for the workers that took theirs.
+//
+// Moving a cache line between cores takes about 0.1 microseconds, so no line is written by all the
+// threads in turn.
 #include "backend/cpu/platform/pool.hpp"
 
 #include <pthread.h>
@@ -15,6 +18,7 @@
 #include <exception>
 #include <memory>
 #include <mutex>
+#include <ranges>
 #include <span>
 #include <system_error>
 #include <thread>
@@ -59,7 +63,7 @@ bool spin_until(std::chrono::microseconds limit, Condition condition) {
 class Job {
  public:
   Job(std::int64_t count, int threads, const std::function<void(Item)>& body)
-      : shares_(count > threads ? std::min(threads, most_shares) : 1), body_(body) {
+      : threads_(threads), shares_(std::min(threads, most_shares)), body_(body) {
     for (int i = 0; i < shares_; ++i) {
       const Range range = part_of(count, shares_, i);
       storage_[i].next.store(range.first, std::memory_order_relaxed);
@@ -67,21 +71,18 @@ class Job {
     }
   }
 
+  int threads() const { return threads_; }
+
   /// False if there was no index left to run.
   bool run_one() {
     return std::ranges::any_of(shares(), [&](Share& share) { return run_one_of(share); });
   }
 
-  /// A thread starts on the same share in every job if it can, since its caches may still hold
-  /// what it touched there.
+  /// A thread starts on the same share in every job, since its caches may still hold what it
+  /// touched there.
   void drain(int thread) {
-    int own = thread % shares_;
-    for (int tries = 1; tries < shares_ && (started_.fetch_or(1U << own) >> own & 1U) != 0;
-         ++tries) {
-      own = (own + 1) % shares_;
-    }
     for (int i = 0; i < shares_; ++i) {
-      while (run_one_of(storage_[(own + i) % shares_])) {
+      while (run_one_of(storage_[(thread + i) % shares_])) {
       }
     }
   }
@@ -105,7 +106,7 @@ class Job {
     const std::int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
     if (index >= share.end) return false;
     try {
-      body_({index, shares_ > 1 && index + 1 < share.end});
+      body_({index, index + 1 < share.end});
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
       for (Share& each : shares()) each.next.store(each.end, std::memory_order_relaxed);
@@ -114,9 +115,9 @@ class Job {
   }
 
   std::array<Share, most_shares> storage_;
+  int threads_;
   int shares_;
   const std::function<void(Item)>& body_;
-  std::atomic<std::uint32_t> started_ = 0;  ///< A bit for each share.
   std::atomic<bool> failed_ = false;
   std::exception_ptr error_;
 };
@@ -138,19 +139,81 @@ class SignalsBlocked {
   sigset_t saved_{};
 };
 
-/// Serves one job at a time. The job offers seats, and is over when no worker sits in one.
+/// Where one worker is offered jobs.
+class Mailbox {
+ public:
+  void offer(Job& job) {
+    job_ = &job;
+    state_.store(State::Offered, std::memory_order_release);
+  }
+
+  /// Whether the worker is done with the job, or now never starts on it.
+  bool withdraw() {
+    State state = state_.load(std::memory_order_acquire);
+    return state == State::Empty ||
+           (state == State::Offered && state_.compare_exchange_strong(state, State::Empty));
+  }
+
+  /// Whether the worker was asleep.
+  bool wake() {
+    // Both sides exchange this, so either it is seen set here, or the worker sees its offer.
+    if (!sleeps_.exchange(false)) return false;
+    // Taking the lock waits out a worker that has found no offer and is not yet asleep.
+    {
+      const std::lock_guard lock(mutex_);
+    }
+    wakeup_.notify_one();
+    return true;
+  }
+
+  // The rest is the worker's side.
+  bool take() {
+    State state = state_.load(std::memory_order_relaxed);
+    return state == State::Offered && state_.compare_exchange_weak(state, State::Taken);
+  }
+
+  Job& job() const { return *job_; }
+  void finish() { state_.store(State::Empty, std::memory_order_release); }
+
+  void sleep() {
+    std::unique_lock lock(mutex_);
+    wakeup_.wait(lock, [&] {
+      sleeps_.exchange(true);
+      return state_.load() == State::Offered;
+    });
+    sleeps_ = false;
+  }
+
+ private:
+  enum class State : std::uint8_t { Empty, Offered, Taken };
+
+  alignas(cache_line) std::atomic<State> state_ = State::Empty;
+  Job* job_ = nullptr;
+  alignas(cache_line) std::atomic<bool> sleeps_ = false;
+  std::mutex mutex_;
+  std::condition_variable wakeup_;
+};
+
+/// Serves one job at a time. Its caller is thread 0, and the workers are numbered from 1.
 class Pool {
  public:
   /// False, with nothing done, if another job has the pool.
-  bool try_run(Job& job, int helpers) {
+  bool try_run(Job& job) {
     if (taken_.exchange(true, std::memory_order_acquire)) return false;
-    hire(helpers);
-    job_ = &job;
-    state_.store(std::min(helpers, workers_) * free_seat);
-    if (sleepers_.load() > std::max(0, workers_ - helpers)) wake_one();
+    hire(job.threads() - 1);
+    const auto helpers = std::span(mailboxes_).subspan(1, std::min(job.threads() - 1, workers_));
+    // Those that a worker wakes have their offers before it has its own.
+    for (const auto& helper : std::views::reverse(helpers)) helper->offer(job);
+    // The first may be awake but waiting for a core, so any other sleeper will do.
+    if (!helpers.empty() && !helpers[0]->wake() && sleepers_ > workers_ - std::ssize(helpers)) {
+      for (const auto& helper : helpers) {
+        if (helper->wake()) break;
+      }
+    }
     job.drain(0);
-    state_.fetch_and(free_seat - 1);
-    const auto all_left = [&] { return state_.load(std::memory_order_acquire) == 0; };
+    const auto all_left = [&] {
+      return std::ranges::count_if(helpers, &Mailbox::withdraw) == std::ssize(helpers);
+    };
     if (!spin_until(10 * spin_time, all_left)) {
       while (!all_left()) std::this_thread::sleep_for(spin_time);
     }
@@ -159,13 +222,12 @@ class Pool {
   }
 
  private:
-  static constexpr int free_seat = 1 << 16;
-
   void hire(int count) {
     if (workers_ >= count) return;
     const SignalsBlocked blocked;
     try {
       for (; workers_ < count; ++workers_) {
+        mailboxes_[workers_ + 1] = std::make_unique<Mailbox>();
         std::thread worker([this, number = workers_ + 1] { serve(number); });
         // Named from here, since the call may return before the worker first runs.
         pthread_setname_np(worker.native_handle(), "treefold");
@@ -176,62 +238,42 @@ class Pool {
     }
   }
 
-  bool has_seat() const { return state_.load() >= free_seat; }
-
-  bool take_seat() {
-    int state = state_.load(std::memory_order_relaxed);
-    return state >= free_seat &&
-           state_.compare_exchange_weak(state, state - free_seat + 1, std::memory_order_acquire);
-  }
-
-  // Taking the lock waits out a worker that has found no seat and is not yet asleep.
-  void wake_one() {
-    {
-      const std::lock_guard lock(mutex_);
+  // Each worker wakes two more, so the caller pays for one system call.
+  void work(Job& job, int thread) {
+    for (const int other : {2 * thread, 2 * thread + 1}) {
+      if (other < job.threads() && mailboxes_[other]) mailboxes_[other]->wake();
     }
-    wakeup_.notify_one();
-  }
-
-  // Each woken worker wakes two more, so the caller pays for one system call.
-  void sleep() {
-    {
-      std::unique_lock lock(mutex_);
-      ++sleepers_;
-      wakeup_.wait(lock, [&] { return has_seat(); });
-      --sleepers_;
-    }
-    for (int others = 1; others <= 2; ++others) {
-      if (state_.load() / free_seat > others && sleepers_.load() > 0) wake_one();
-    }
+    job.drain(thread);
   }
 
   [[noreturn]] void serve(int number) {
     const DefaultFloatEnvironment environment;
-    for (;; sleep()) {
+    Mailbox& mailbox = *mailboxes_[number];
+    while (true) {
       adopt_process_affinity();
-      while (spin_until(spin_time, [&] { return take_seat(); })) {
-        job_->drain(number);
-        state_.fetch_sub(1, std::memory_order_release);
+      while (spin_until(spin_time, [&] { return mailbox.take(); })) {
+        work(mailbox.job(), number);
+        mailbox.finish();
       }
+      ++sleepers_;
+      mailbox.sleep();
+      --sleepers_;
     }
   }
 
-  std::atomic<bool> taken_ = false;  ///< Guards `workers_`, and writing `job_`.
+  std::array<std::unique_ptr<Mailbox>, max_threads> mailboxes_;  ///< By thread.
+  alignas(cache_line) std::atomic<bool> taken_ = false;  ///< Guards the hiring and the offers.
   int workers_ = 0;
-  Job* job_ = nullptr;
-  std::atomic<int> state_ = 0;  ///< Free seats times `free_seat`, plus the seated workers.
   std::atomic<int> sleepers_ = 0;
-  std::mutex mutex_;
-  std::condition_variable wakeup_;
 };
 
-/// Runs a job on up to `threads` threads of the caller's OpenMP team. The whole team is started,
-/// since GCC's runtime would end the threads that a smaller one leaves out.
-void run_on_team(OpenMpParallel parallel, Job& job, int threads) {
+/// Runs a job on the caller's OpenMP team. The whole team is started, even if the job is for fewer
+/// threads, since GCC's runtime would end those that a smaller one leaves out.
+void run_on_team(OpenMpParallel parallel, Job& job) {
   struct Seats {
     Job& job;
     std::atomic<int> free;
-  } seats{job, threads};
+  } seats{job, job.threads()};
   const auto work = [](void* data) {
     static std::atomic<int> threads_seen = 0;
     thread_local const int number = threads_seen++;
@@ -263,16 +305,16 @@ Pool& pool() {
 }  // namespace
 
 void parallel_for(std::int64_t count, int threads, const std::function<void(Item)>& body) {
-  const auto helpers = static_cast<int>(std::min<std::int64_t>({count, threads, max_threads}) - 1);
-  if (helpers <= 0) {
+  threads = static_cast<int>(std::min<std::int64_t>({count, threads, max_threads}));
+  if (threads <= 1) {
     for (std::int64_t index = 0; index < count; ++index) body({index, index + 1 < count});
     return;
   }
-  Job job(count, helpers + 1, body);
+  Job job(count, threads, body);
   if (const OpenMpParallel parallel = openmp_parallel.load(std::memory_order_relaxed)) {
-    run_on_team(parallel, job, helpers + 1);
+    run_on_team(parallel, job);
   } else {
-    while (!pool().try_run(job, helpers) && job.run_one()) {
+    while (!pool().try_run(job) && job.run_one()) {
     }
   }
   job.rethrow();
