@@ -159,10 +159,11 @@ struct TilingPolicy {
   /// With fewer blocks for each thread, rows of one pass are split.
   int min_blocks_per_thread = 4;
 
-  /// Smaller tasks are not prefetched. While a task fits the second-level cache, prefetches also
-  /// slow the stores that bind a map, and everything on AMD's processors.
-  std::int64_t min_prefetched_bytes = 192 * kib;
+  /// A task of up to so much for each thread counts as cached. A transposed one may have only the
+  /// second in all.
   std::int64_t second_level_bytes = 1 * mib;
+  std::int64_t cached_transposed_bytes = 192 * kib;
+  int cached_batches_per_thread = 4;
   std::int64_t cached_block_bytes = 512 * kib;  ///< It stays in cache while the next is fetched.
 
   /// Panels go through the second-level cache, which costs more than reading runs this long does.

@@ -41,7 +41,17 @@ class Planner {
   TileShape& shape() { return tiling_; }
 
   std::int64_t batches_per_thread() const {
-    return config_.oversubscribe > 0 ? config_.oversubscribe : tiling_policy.batches_per_thread;
+    if (config_.oversubscribe > 0) return config_.oversubscribe;
+    return counts_as_cached() ? tiling_policy.cached_batches_per_thread
+                              : tiling_policy.batches_per_thread;
+  }
+
+  /// Such an input was most likely just written, and prefetching it again would only cost time.
+  /// Intel's processors do too badly on a transposed one that was not.
+  bool counts_as_cached() const {
+    const bool needs_help = layout_.kind == LayoutClass::Transposed && !prefers_one_stream();
+    return traits_.bytes <= (needs_help ? tiling_policy.cached_transposed_bytes
+                                        : traits_.threads * tiling_policy.second_level_bytes);
   }
 
   bool transposes_input() {
@@ -79,7 +89,10 @@ class Planner {
         std::max(2L, ceil_div(threads * batches_per_thread(), tiling_.blocks));
     std::int64_t piece =
         std::max(floor_pow2(layout_.length / wanted), traits_.shortest_piece(tiling_.along));
-    if (!traits_.is_forced_to_share) piece = std::max(piece, ceil_pow2(2 * tiling_.positions));
+    const std::int64_t least_tiles = counts_as_cached() ? 1 : 2;  // One fetches the next.
+    if (!traits_.is_forced_to_share) {
+      piece = std::max(piece, ceil_pow2(least_tiles * tiling_.positions));
+    }
     if (piece >= layout_.length) return;
     tiling_.piece = piece;
     tiling_.pieces = ceil_div(layout_.length, piece);
@@ -91,11 +104,7 @@ class Planner {
     const std::int64_t threads =
         std::min<std::int64_t>(tiling_.threads, tiling_.blocks * tiling_.parts());
     tiling_.threads = static_cast<int>(threads);
-    const std::int64_t small = layout_.kind == LayoutClass::Elementwise || prefers_one_stream()
-                                   ? tiling_policy.second_level_bytes
-                                   : tiling_policy.min_prefetched_bytes;
-    tiling_.prefetches =
-        traits_.bytes > small && !tiling_.input_transpose && !tiling_.is_streamed();
+    tiling_.prefetches = !counts_as_cached() && !tiling_.input_transpose && !tiling_.is_streamed();
     tiling_.stays_in_cache =
         tiling_.pieces == 1 &&
         tiling_.rows * layout_.length <= tiling_policy.cached_block_bytes / traits_.main.size();
