@@ -34,6 +34,16 @@ TEST(TopK, TheLeastKeyBeatsMissingMembers) {
   expect_right(vector_of(DType::UInt8, std::vector<Number>(20'001, Number(0))), 128);
 }
 
+TEST(TopK, TheLongestRowWhoseIndicesHave16Bits) {
+  std::vector<Number> rising;
+  for (int i = 0; i < 32768; ++i) rising.emplace_back(i / 3 - 20'000);
+  for (const int k : {5, 300}) expect_right(vector_of(DType::Int16, rising), k);
+}
+
+TEST(TopK, AShortRowIsFilteredInShorterVectors) {
+  expect_right(random_tensor({DType::BFloat16, {37, 61}}, 1, Values::Special), 15);
+}
+
 TEST(TopK, TheBestLieInFewThreads) {
   // Of 128 threads on CUDA and 256 elsewhere, each takes neighbours and what lies 512 or 1024 on,
   // so nearly all that the best 64 hold reaches the bar.

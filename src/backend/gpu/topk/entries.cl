@@ -22,7 +22,7 @@ typedef struct {
   TF_POINTER_PARAMETER(x), TF_POINTER_PARAMETER(values), TF_POINTER_PARAMETER(indices), \
       TF_POINTER_PARAMETER(from), TF_POINTER_PARAMETER(to), const Parameters p
 
-#if TF_WIDE_ENTRIES
+#if TF_ENTRY_SIZE == 16
 typedef u64 Bits;
 typedef struct {
   u64 key;
@@ -40,11 +40,19 @@ TF_FN bool beats(Entry a, Entry b) {
 }
 #else
 typedef u32 Bits;
+#if TF_ENTRY_SIZE == 8
 typedef u64 Entry;
+typedef u32 Half;
+#else
+typedef u32 Entry;
+typedef u16 Half;
+#endif
 
-TF_FN Entry make_entry(Bits key, i64 index) { return (u64)key << 32 | (u32)~index; }
-TF_FN Bits key_in(Entry entry) { return (Bits)(entry >> 32); }
-TF_FN i64 index_of(Entry entry) { return (u32)~entry; }
+TF_FN Entry make_entry(Bits key, i64 index) {
+  return (Entry)key << 8 * sizeof(Half) | (Half)~index;
+}
+TF_FN Bits key_in(Entry entry) { return (Bits)(entry >> 8 * sizeof(Half)); }
+TF_FN i64 index_of(Entry entry) { return (Half)~entry; }
 TF_FN bool beats(Entry a, Entry b) { return a > b; }
 #endif
 
@@ -95,10 +103,10 @@ typedef struct {
       p.steps[1],                                                                              \
       p.steps[2],                                                                              \
       p.length};                                                                               \
-  i64 rest = (number);                                                                         \
+  i64 row##_rest = (number);                                                                   \
   TF_UNROLL for (int axis = TF_RANK - 1; axis >= 0; --axis) {                                  \
-    const i64 coordinate = axis > 0 ? rest % p.kept[axis] : rest;                              \
-    rest /= p.kept[axis];                                                                      \
+    const i64 coordinate = axis > 0 ? row##_rest % p.kept[axis] : row##_rest;                  \
+    row##_rest /= p.kept[axis];                                                                \
     row.x += coordinate * p.kept_strides[0][axis];                                             \
     row.values += coordinate * p.kept_strides[1][axis];                                        \
     row.indices += coordinate * p.kept_strides[2][axis];                                       \

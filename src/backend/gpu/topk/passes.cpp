@@ -15,8 +15,10 @@ using Source = TopKPass::Source;
 struct TopKPolicy {
   std::int64_t threads = 256;
   std::int64_t select_threads = 128;  ///< Smaller teams share a block of this size.
-  /// One thread takes a span whose length times k is at most this, if it can hold it.
+  /// One thread takes a span whose length times k is at most this, if it can hold it. Entries of 4
+  /// bytes allow twice that, given `many_rows` to fill the device.
   std::int64_t max_lone_work = 256;
+  std::int64_t many_rows = 32768;
   std::int64_t min_team = 8;  ///< Fewer threads would read too little of a row at once.
   std::int64_t max_sorted_entries = 2048;  ///< That one block sorts in shared memory.
   /// Of the entries that a thread holds. Other vendors have fewer registers, and slower compilers.
@@ -46,21 +48,27 @@ class Planner {
   Planner(const graph::TopKTask& task, const Capabilities& limits)
       : k_(task.k),
         length_(task.layout.length),
+        entry_bytes_(topk_entry_bytes(task)),
+        lone_work_(policy.max_lone_work *
+                   (entry_bytes_ == 4 && task.layout.rows >= policy.many_rows ? 2 : 1)),
         max_threads_(limits.max_block_threads),
         threads_(std::min(policy.threads, max_threads_)),
-        shared_entries_(
-            floor_pow2(limits.max_shared_bytes / topk_entry_bytes(task) - policy.select_threads)),
+        shared_entries_(floor_pow2(limits.max_shared_bytes / entry_bytes_ - policy.select_threads)),
         capacity_(std::min(policy.max_sorted_entries, shared_entries_)),
         items_((limits.dialect == Dialect::Cuda ? policy.cuda_thread_bytes
                                                 : policy.other_thread_bytes) /
-               topk_entry_bytes(task)),
+               entry_bytes_),
         vector_(std::min(longest_vector(task), items_)) {}
 
   std::vector<TopKPass> plan() && {
-    const TopKPass whole = select(length_, vector_);
+    TopKPass whole = select(length_, vector_);
+    // Filtering a short row in shorter vectors is far better than sorting it.
+    if (whole.team > 1 && !whole.filters && vector_ > 2 && select(length_, 2).filters) {
+      while (!whole.filters) whole = select(length_, whole.vector / 2);
+    }
     if (whole.span >= length_ ||
         length_ / k_ < (whole.filters ? policy.filter_group_ratio : policy.radix_group_ratio)) {
-      narrow(length_, Source::Input, 1, vector_);
+      narrow(length_, Source::Input, 1, whole.vector);
       return std::move(passes_);
     }
     // This size makes the groups' bests and the members of k groups about as many.
@@ -125,7 +133,7 @@ class Planner {
                       .vector = vector,
                       .filters = filters};
     };
-    if (count <= items_ && count * k_ <= policy.max_lone_work) {
+    if (count <= items_ && count * k_ <= lone_work_) {
       return pass(1, round_up(count, vector), false);
     }
     const std::int64_t all = ceil_pow2(count);
@@ -151,6 +159,8 @@ class Planner {
 
   std::int64_t k_;
   std::int64_t length_;
+  std::int64_t entry_bytes_;
+  std::int64_t lone_work_;
   std::int64_t max_threads_;
   std::int64_t threads_;
   std::int64_t shared_entries_;  ///< The most that fit a block's shared memory.
@@ -169,8 +179,9 @@ std::int64_t TopKPass::blocks(std::int64_t rows) const {
 }
 
 int topk_entry_bytes(const graph::TopKTask& task) {
-  // Groups reach a little past the row's end, so its length leaves them room.
-  return task.layout.length <= std::int64_t{1} << 31 && size_of(task.type) <= 4 ? 8 : 16;
+  // Groups and spans reach past the row's end, so its length leaves them a bit of the index.
+  const std::int64_t index_bytes = ceil_pow2(ceil_div(ceil_log2(task.layout.length) + 1, 8));
+  return 2 * std::max<int>({static_cast<int>(index_bytes), size_of(task.type), 2});
 }
 
 std::vector<TopKPass> plan_topk(const graph::TopKTask& task, const Capabilities& limits) {

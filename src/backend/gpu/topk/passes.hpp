@@ -47,7 +47,7 @@ struct TopKPass {
   std::int64_t blocks(std::int64_t rows) const;
 };
 
-/// A key and an index share 8 bytes where both fit 4.
+/// 4, 8 or 16: half is for the key, and half for the index.
 int topk_entry_bytes(const graph::TopKTask& task);
 
 std::vector<TopKPass> plan_topk(const graph::TopKTask& task, const Capabilities& limits);

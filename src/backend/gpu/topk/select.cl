@@ -60,11 +60,17 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
                  place_of(member, i) < count);
   }
 
+  TF_SHARED Entry lists[TF_TEAMS][TF_CAPACITY + 1];  // The odd length spreads them over the banks.
+  TF_LOCAL Entry* list = lists[team];
 #if TF_TEAM == 1
   Entry last = mine[0];
   TF_UNROLL for (int i = 1; i < TF_ITEMS; ++i) last = beats(mine[i], last) ? mine[i] : last;
   TF_NO_UNROLL for (int at = 0; at < kept; ++at) {
-    write_entry(row, out + at, last);
+    if (TF_IS_COLUMNS) {
+      write_entry(row, at, last);
+    } else {
+      list[at] = last;
+    }
     if (at + 1 == kept) break;
     Entry next = TF_NO_ENTRY;
     TF_UNROLL for (int i = 0; i < TF_ITEMS; ++i) {
@@ -72,10 +78,20 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
     }
     last = next;
   }
-#else
-  TF_SHARED Entry lists[TF_TEAMS][TF_CAPACITY + 1];  // The odd length spreads them over the banks.
-  TF_LOCAL Entry* list = lists[team];
-#if TF_FILTERS
+#if !TF_IS_COLUMNS
+  // Neighbouring threads store neighbouring results. Each storing its own would take k times as
+  // long.
+  tf_barrier();
+  TF_UNROLL for (int turn = 0; turn < TF_CAPACITY; ++turn) {
+    const u32 result = turn * TF_THREADS + thread;
+    const u32 owner = result / TF_CAPACITY;
+    const i64 owned = number - team + owner;
+    TF_FIND_ROW(other, owned)
+    if (owned < p.rows)
+      write_entry(other, result % TF_CAPACITY, lists[owner][result % TF_CAPACITY]);
+  }
+#endif
+#elif TF_FILTERS
   TF_SHARED u32 survivors[TF_TEAMS];
   TF_LOCAL Entry* shared_bar = list + TF_CAPACITY;
   const Entry best = best_of(mine);
@@ -105,6 +121,5 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
   TF_UNROLL for (int i = 0; i < TF_ITEMS; ++i) list[i * TF_TEAM + member] = mine[i];
   sort_entries(list, member);
   for (int at = member; at < kept; at += TF_TEAM) write_entry(row, out + at, list[at]);
-#endif
 #endif
 }

@@ -65,7 +65,7 @@ std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, boo
   define("IS_SIGNED", is_signed_integer(task.type));
   define("IS_BOOL", task.type == DType::Bool);
   define("LARGEST", task.largest);
-  define("WIDE_ENTRIES", topk_entry_bytes(task) == 16);
+  define("ENTRY_SIZE", topk_entry_bytes(task));
   define("IS_COLUMNS", task.layout.kind == graph::LayoutClass::Columns);
   define("GROUP_SIZE", pass.group_size);
   define("READS_INPUT", pass.source == TopKPass::Source::Input);
@@ -85,8 +85,9 @@ std::string kernel_source(const graph::TopKTask& task, const TopKPass& pass, boo
     define("TEAM", pass.team);
     define("HAS_SPANS", pass.count > pass.span);
     define("FILTERS", pass.filters);
-    define("CAPACITY",
-           pass.filters ? std::max(pass.team, ceil_pow2(task.k) * pass.items) : pass.span);
+    define("CAPACITY", pass.team == 1 ? task.k
+                       : pass.filters ? std::max(pass.team, ceil_pow2(task.k) * pass.items)
+                                      : pass.span);
   }
 
   const std::uint64_t infinity = numerics::greatest_magnitude_bits(task.value_type);
