@@ -104,6 +104,14 @@ TEST(Schedules, ModestColumns) {
   check(cases, {.samples = 2, .gpu_schedule = "^columns"});
 }
 
+// On an H100, each compute unit takes a cache line or two of these, and the last takes less.
+TEST(Schedules, ColumnsInOneWave) {
+  const std::vector<Case> cases{case_of({Sum, Float32}, {2037, 3074}, 0),
+                                case_of({Var, Float32}, {2037, 3074}, 0),
+                                case_of({ArgMax, Float16}, {2037, 6148}, 0)};
+  check(cases, {.samples = 2, .gpu_schedule = "^columns"});
+}
+
 // From 3 MiB on, a pack takes in several lines if they are short.
 TEST(Schedules, ShortLines) {
   const std::vector<Case> cases{

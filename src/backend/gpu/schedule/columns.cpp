@@ -169,32 +169,41 @@ void join_few_pieces(const TaskTraits& traits, Schedule& s, int load_bytes) {
   if (whole.group_blocks(traits.layout) >= traits.units / 2) s = whole;
 }
 
-/// Moments of enough columns end sooner if each compute unit takes a few of them whole.
-void keep_moments_whole(const TaskTraits& traits, Schedule& s) {
+/// Enough columns end sooner if each compute unit takes a few of them whole, in a single wave.
+void take_in_one_wave(const TaskTraits& traits, Schedule& s) {
   const ColumnsPolicy& policy = columns_policy;
-  if (s.pieces == 1 || !traits.is_heavy || traits.task.graph.is_associative() ||
-      traits.passes > 1 || traits.config != backend::TuningConfig{} ||
+  const bool has_moments = traits.is_heavy && !traits.task.graph.is_associative();
+  const int width =
+      has_moments ? policy.unsplit_moments_width
+                  : std::min(policy.unsplit_pack_bytes / traits.size, policy.max_unsplit_width);
+  if (s.pieces == 1 || traits.passes > 1 || traits.config != backend::TuningConfig{} ||
       traits.row_step != traits.size || traits.is_small ||
-      traits.bytes > policy.max_unsplit_bytes || traits.state_bytes > policy.max_state_bytes ||
-      s.width < policy.unsplit_width) {
+      (has_moments && traits.bytes > policy.max_unsplit_moments_bytes) ||
+      traits.state_bytes > policy.max_state_bytes || s.width < width) {
     return;
   }
-  Schedule whole{.mapping = Mapping::Columns,
-                 .width = policy.unsplit_width,
-                 .depth = traits.straddling_depth_up_to(traits.size > 4 ? policy.loads
-                                                                        : policy.max_heavy_loads)};
-  const int threads = std::min(policy.unsplit_threads, traits.limits.max_block_threads);
+  const bool is_wide = width * traits.size > policy.unsplit_pack_bytes;
+  Schedule whole{
+      .mapping = Mapping::Columns,
+      .width = width,
+      .depth = traits.straddling_depth_up_to(is_wide ? policy.loads : policy.max_heavy_loads)};
+  const int wanted = has_moments ? policy.unsplit_moments_threads : policy.unsplit_threads;
+  const int threads = std::min(wanted, traits.limits.max_block_threads);
+  const int line_bytes = has_moments ? cache_line_bytes / 2 : cache_line_bytes;
   const std::int64_t groups = round_up(ceil_div(whole.groups(traits.layout), traits.units),
-                                       policy.unsplit_line_bytes / (whole.width * traits.size));
+                                       line_bytes / (width * traits.size));
   if (groups > threads) return;
   whole.groups_per_block = static_cast<int>(groups);
   whole.steps = ceil_pow2(ceil_div(traits.chunks(whole), threads / groups));
   whole.workers = static_cast<int>(ceil_div(traits.chunks(whole), whole.steps));
   const bool is_long = traits.bytes > policy.long_unsplit_bytes;
-  if (is_long && groups * whole.width * traits.size < cache_line_bytes) return;
+  // Where a block's lines start inside sectors, its neighbours fetch those sectors too.
+  const bool shares_sectors = !has_moments && traits.position_step % sector_bytes != 0;
+  const int least_bytes = shares_sectors ? policy.min_unaligned_unsplit_bytes : cache_line_bytes;
+  if (is_long && groups * width * traits.size < least_bytes) return;
   const int percent = is_long ? policy.long_unsplit_percent : policy.unsplit_percent;
   if (100 * whole.blocks(traits.layout) >= std::int64_t{percent} * traits.units &&
-      2 * whole.threads() >= policy.unsplit_threads && traits.fits_shared_memory(whole)) {
+      whole.threads() >= policy.min_unsplit_threads && traits.fits_shared_memory(whole)) {
     s = whole;
   }
 }
@@ -248,7 +257,7 @@ Schedule schedule_columns(const TaskTraits& traits) {
         std::clamp((is_lean ? columns_policy.lean_resident : columns_policy.resident) / s.threads(),
                    1, columns_policy.max_resident_blocks);
   }
-  keep_moments_whole(traits, s);
+  take_in_one_wave(traits, s);
   return s;
 }
 

@@ -199,17 +199,22 @@ struct ColumnsPolicy {
   /// Larger blocks replace a few pieces while the task's bytes times its pieces stay within this.
   std::int64_t joined_bytes = 72 * mib;
   int max_joined_pieces = 8;
-  /// Moments cost a slow merge and two launches for rare rows. Up to `max_unsplit_bytes`, they take
-  /// one wave of blocks that are a multiple of `unsplit_line_bytes` wide, if that fills
-  /// `unsplit_percent` of the compute units, each with at least half of `unsplit_threads`.
-  std::int64_t max_unsplit_bytes = 512 * mib;
-  int unsplit_line_bytes = 64;
+
+  // One wave of blocks that take whole rows, if they fill `unsplit_percent` of the compute units.
   int unsplit_percent = 70;
-  int unsplit_threads = 768;
-  /// In a longer task, narrow blocks or idle units cost more than those launches.
+  /// In a longer task, narrow blocks or idle units cost more than a second launch.
   std::int64_t long_unsplit_bytes = 96 * mib;
-  int long_unsplit_percent = 90;
-  int unsplit_width = 2;
+  int long_unsplit_percent = 85;
+  int min_unaligned_unsplit_bytes = 512;  ///< The width of a block, in such a task.
+  int unsplit_pack_bytes = 8;             ///< Of each position.
+  int max_unsplit_width = 4;
+  int unsplit_threads = 512;
+  int min_unsplit_threads = 384;
+  /// Moments need more threads for their arithmetic, and fall behind memory even so. But split,
+  /// they cost a slow merge and two launches for rare rows.
+  int unsplit_moments_width = 2;
+  int unsplit_moments_threads = 768;
+  std::int64_t max_unsplit_moments_bytes = 512 * mib;
   int max_state_bytes = 16;  ///< Larger states are neither joined so, nor given a cap on registers.
 
   // The threads that a compute unit should have room for, given heavy states and many steps.
