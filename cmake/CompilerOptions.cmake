@@ -19,6 +19,10 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # The first two are part of the numerics: they come after the user's flags, and so overrule them.
 set(treefold_cxx_options -fno-fast-math -ffp-contract=off -fno-math-errno -fno-trapping-math
                          -Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+# GCC would clear each `Dims` with `rep stos`, whose slow start is a tenth of a small call's time.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  list(APPEND treefold_cxx_options -mstringop-strategy=libcall)
+endif()
 if(TREEFOLD_WERROR)
   list(APPEND treefold_cxx_options -Werror)
 endif()
