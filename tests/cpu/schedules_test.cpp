@@ -209,22 +209,37 @@ TEST(Schedules, RowsOfEveryShortLengthGiveTheReferenceBits) {
 }
 
 // One row is too small to stream, so it shows what every row of the large result must be.
+// Rows of odd length share cache lines, which are streamed whole.
 TEST(Schedules, StreamedResultsHaveTheSameBitsAtAnyAlignment) {
-  for (const DType type : {DType::Float32, DType::BFloat16, DType::Float16}) {
-    const Tensor row = test::random_tensor({type, {1, 4096}}, 3);
-    const Tensor x = Tensor::empty({type, {2048, 4096}});
-    const std::size_t bytes = row.view().spec().bytes();
-    for (std::int64_t i = 0; i < 2048; ++i)
-      std::memcpy(x.view().slice(0, i, 1).data, row.view().data, bytes);
-    const Tensor expected = rms_norm(row);
-    for (const int offset : {0, 16}) {
-      const Tensor block = Tensor::empty({DType::UInt8, {x.view().spec().bytes() + offset}});
-      const TensorView out =
-          TensorView::contiguous(advance(block.view().data, offset), type, x.view().shape);
-      rms_norm(x, {.out = {out}, .threads = 3});
-      for (std::int64_t i = 0; i < out.shape[0]; ++i) {
-        ASSERT_EQ(std::memcmp(out.slice(0, i, 1).data, expected.view().data, bytes), 0) << i;
+  constexpr std::int64_t distinct_rows = 3;
+  constexpr std::uint8_t untouched = 0xa5;
+  const std::vector<std::string> names = instruction_sets();
+  std::size_t turn = 0;
+  for (const auto& [type, length] : {std::pair(DType::Float32, 4096),
+                                     {DType::BFloat16, 4096},
+                                     {DType::Float16, 4096},
+                                     {DType::Float32, 49},
+                                     {DType::BFloat16, 4001},
+                                     {DType::Float16, 101}}) {
+    const Tensor rows = test::random_tensor({type, {distinct_rows, length}}, 3);
+    const Tensor expected = rms_norm(rows);
+    const std::int64_t bytes = rows.view().spec().bytes();
+    const std::int64_t repeats = (std::int64_t{16} << 20) / bytes + 1;
+    const Tensor x = Tensor::empty({type, {repeats * distinct_rows, length}});
+    for (std::int64_t i = 0; i < repeats; ++i) {
+      std::memcpy(advance(x.data(), i * bytes), rows.data(), bytes);
+    }
+    for (const int offset : {64, 20}) {
+      const test::AsProcessor processor(names[turn++ % names.size()], offset == 64);
+      const Tensor block = Tensor::empty({DType::UInt8, {offset + repeats * bytes + 1}});
+      std::memset(block.data(), untouched, block.shape()[0]);
+      auto* out = block.data<std::uint8_t>() + offset;
+      rms_norm(x, {.out = {TensorView::contiguous(out, type, x.shape())}, .threads = 3});
+      for (std::int64_t i = 0; i < repeats; ++i) {
+        ASSERT_EQ(std::memcmp(out + i * bytes, expected.data(), bytes), 0) << length << " at " << i;
       }
+      EXPECT_EQ(out[-1], untouched);
+      EXPECT_EQ(out[repeats * bytes], untouched);
     }
   }
 }

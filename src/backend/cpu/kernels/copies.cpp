@@ -114,7 +114,42 @@ class Copies {
 #endif
 };
 
+HWY_INLINE void stream_cache_line(std::byte* to, const std::byte* from) {
+#if HWY_TARGET == HWY_SCALAR
+  std::memcpy(to, from, cache_line);
+#else
+  const Tag<u64> d;
+  TREEFOLD_UNROLL
+  for (i64 i = 0; i < cache_line / 8; i += lanes_of<Tag<u64> >) {
+    hn::Stream(load(d, from, i), d, reinterpret_cast<u64*>(to) + i);
+  }
+#endif
+}
+
 }  // namespace
+
+// A streaming store must fill its cache line, so one that two lines share is put together first.
+void stream_lines(std::byte* to, const TileView& from, Extent extent, int size,
+                  Prefetcher& prefetcher) {
+  const i64 bytes = extent.width * size;
+  i64 done = -reinterpret_cast<std::intptr_t>(to) & (cache_line - 1);
+  std::memcpy(to, from.data, done);
+  for (i64 i = 0; i < extent.lines; ++i, to += bytes) {
+    const std::byte* line = from.data + i * from.line;
+    prefetcher.pace(extent.width);
+    for (; done + cache_line <= bytes; done += cache_line)
+      stream_cache_line(to + done, line + done);
+    if (i + 1 == extent.lines) {
+      std::memcpy(to + done, line + done, bytes - done);
+      return;
+    }
+    std::array<std::byte, 2 * cache_line> seam;
+    std::memcpy(seam.data(), line + bytes - cache_line, cache_line);
+    std::memcpy(&seam[cache_line], line + from.line, cache_line);
+    stream_cache_line(to + done, &seam[done - bytes + cache_line]);
+    done += cache_line - bytes;
+  }
+}
 
 void write_sequence(std::byte* to, i64 count, i64 first, i64 step) {
   for (i64 i = 0; i < count; ++i, first += step) put(to, i, first);

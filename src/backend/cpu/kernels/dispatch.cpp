@@ -25,8 +25,8 @@ void add_if_supported(std::vector<InstructionSet>& sets, int target) {
                                     : HWY_TARGET == HWY_SCALAR ? "portable"
                                                                : "neon";
   sets.push_back({target, name, static_cast<int>(4 * lanes_of<Tag<f32>>), find_map, find_convert,
-                  find_swap_bytes, run_chain, find_copy, find_shuffle, write_sequence, find_fold,
-                  find_tree, find_integer_sum, find_extremum, find_bounds, find_count,
+                  find_swap_bytes, run_chain, find_copy, stream_lines, find_shuffle, write_sequence,
+                  find_fold, find_tree, find_integer_sum, find_extremum, find_bounds, find_count,
                   find_search});
 }
 

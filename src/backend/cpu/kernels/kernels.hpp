@@ -201,6 +201,9 @@ struct InstructionSet {
   void (*chain)(std::span<const Link> links, const TileView* views, Extent extent,
                 Prefetcher& prefetcher);
   CopyKernel (*copy)(int size);
+  /// Puts lines of at least a cache line end to end, with streaming stores.
+  void (*stream_lines)(std::byte* to, const TileView& from, Extent extent, int size,
+                       Prefetcher& prefetcher);
   ShuffleKernel (*shuffle)(int size);  ///< It gives null if there is none.
   /// Writes `count` int64 values that rise from `first` by `step`.
   void (*sequence)(std::byte* to, std::int64_t count, std::int64_t first, std::int64_t step);

@@ -44,6 +44,8 @@ MapKernel find_swap_bytes(int size);
 void run_chain(std::span<const Link> links, const TileView* views, Extent extent,
                Prefetcher& prefetcher);
 CopyKernel find_copy(int size);
+void stream_lines(std::byte* to, const TileView& from, Extent extent, int size,
+                  Prefetcher& prefetcher);
 ShuffleKernel find_shuffle(int size);
 void write_sequence(std::byte* to, i64 count, i64 first, i64 step);
 FoldKernel find_fold(Combiner combiner, DType type, bool along);

@@ -82,6 +82,12 @@ class Access {
     return (along ? reduced_ : kept_).last().stride == size_;
   }
 
+  /// Whether rows of `length` are contiguous, and each starts where the one before ends.
+  bool has_rows_end_to_end(std::int64_t length) const {
+    return reduced_.axes().size() == 1 && kept_.axes().size() == 1 && has_dense_lines(true) &&
+           kept_.last().stride == length * size_;
+  }
+
   /// Whether every run of neighbouring elements starts on a cache line.
   bool is_aligned(const std::byte* base) const {
     return (reinterpret_cast<std::intptr_t>(base + offset_) | outer_strides_) % cache_line == 0;

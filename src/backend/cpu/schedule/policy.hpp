@@ -313,6 +313,7 @@ struct TileCodePolicy {
   /// because it and the input together are larger than the second.
   std::int64_t min_streamed_bytes = 4 * mib;
   std::int64_t cache_bytes = 32 * mib;
+  std::int64_t min_streamed_row_bytes = 3 * cache_line;  ///< For rows that are padded in a tile.
 
   int prefetched_divisor = 16;   ///< An operand under this part of the main one is not prefetched.
   int states_per_thread = 2048;  ///< When pieces are merged.

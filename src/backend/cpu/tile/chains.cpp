@@ -45,10 +45,11 @@ class Chainer {
       return step.action == Step::Action::Map && readers_[step.out] == 0;
     });
     for (auto step = steps.begin(); step != steps.end(); ++step) {
+      if (is_worth_a_streaming_copy(*step)) code_.bypasses[step->index] = Bypass::ByCopy;
       if (step->links.empty() && !copies_words(*step)) continue;
       const auto next = std::next(step);
       const bool streams = next != steps.end() && is_worth_streaming(*next);
-      if (streams) code_.bypasses_cache[next->index] = true;
+      if (streams) code_.bypasses[next->index] = Bypass::IfAligned;
       if (step->links.empty()) continue;
       if (streams || has_taken_over(*step)) {
         step->action = Step::Action::Chain;
@@ -68,14 +69,28 @@ class Chainer {
 
   /// Whether a step stores an output that would not stay in cache. Streaming stores then save
   /// reading each of its cache lines before it is written.
-  bool is_worth_streaming(const Step& step) const {
+  bool stores_too_much(const Step& step) const {
     if (step.action != Step::Action::Store) return false;
+    const std::int64_t bytes = code_.operands[step.index].footprint();
+    return bytes >= code_policy.min_streamed_bytes &&
+           bytes + code_.operands[code_.main].footprint() >= code_policy.cache_bytes;
+  }
+
+  bool is_worth_a_streaming_copy(const Step& step) const {
+    if (!stores_too_much(step) || slots_[step.in[0]].storage != Slot::Storage::Tile) return false;
+    const Access& output = code_.operands[step.index];
+    const std::int64_t row_bytes = code_.length * output.size();
+    return code_.tiling.along && code_.tiling.positions == code_.length &&
+           code_.length % packet != 0 && row_bytes >= code_policy.min_streamed_row_bytes &&
+           output.has_rows_end_to_end(code_.length);
+  }
+
+  bool is_worth_streaming(const Step& step) const {
+    if (!stores_too_much(step)) return false;
     const Access& output = code_.operands[step.index];
     const bool along = code_.tiling.along && slots_[step.in[0]].storage == Slot::Storage::Tile;
     const std::int64_t width = along ? code_.tiling.positions : code_.tiling.rows;
-    return output.has_dense_lines(along) && width % packet == 0 &&
-           output.footprint() >= code_policy.min_streamed_bytes &&
-           output.footprint() + code_.operands[code_.main].footprint() >= code_policy.cache_bytes;
+    return output.has_dense_lines(along) && width % packet == 0;
   }
 
   /// Whether a chain does the work of another step too. One that does not is faster as a plain map.
@@ -167,7 +182,7 @@ class Chainer {
 }  // namespace
 
 void join_chains(TileCode& code) {
-  code.bypasses_cache.resize(code.operands.size());
+  code.bypasses.resize(code.operands.size());
   Chainer chainer(code);
   for (Pass& pass : code.passes) {
     chainer.join(pass.row_steps);

@@ -103,6 +103,13 @@ struct alignas(cache_line) Constant {
   std::array<std::byte, packet * 8> bytes;
 };
 
+/// How an output is written past the caches.
+enum class Bypass : std::uint8_t {
+  None,
+  IfAligned,  ///< By the step that computes it.
+  ByCopy,     ///< From a buffer, whose padded lines are put end to end.
+};
+
 struct TileCode {
   const InstructionSet* isa;
   Tiling tiling;
@@ -115,9 +122,9 @@ struct TileCode {
   std::vector<Stack> stacks;
   std::vector<ScanStack> scans;
   std::vector<Pass> passes;
-  std::vector<bool> bypasses_cache;  ///< For each operand: whether it does so if it is aligned.
-  std::vector<int> kept_slots;       ///< The slots of `Storage::Kept`.
-  std::vector<int> streams;          ///< Every large operand, where a block is one tile.
+  std::vector<Bypass> bypasses;  ///< For each operand.
+  std::vector<int> kept_slots;   ///< The slots of `Storage::Kept`.
+  std::vector<int> streams;      ///< Every large operand, where a block is one tile.
   Range stack_area;  ///< In the scratch, which starts with one `TileView` for each slot.
   std::int64_t levels_offset = 0;  ///< Of the `Levels` of each stack.
   std::int64_t panel_offset = 0;

@@ -41,7 +41,9 @@ Interpreter::~Interpreter() {
 }
 
 bool Interpreter::bypasses_cache(int operand) const {
-  return code_.bypasses_cache[operand] && code_.operands[operand].is_aligned(base(operand));
+  const Bypass bypass = code_.bypasses[operand];
+  return bypass == Bypass::ByCopy ||
+         (bypass == Bypass::IfAligned && code_.operands[operand].is_aligned(base(operand)));
 }
 
 void Interpreter::prefetch(int operand, const Tile& tile) {
@@ -274,10 +276,7 @@ inline void Interpreter::execute(const Step& step, const Tile& tile) {
     case Step::Action::Choose:
     case Step::Action::Pick: return select_by_line(step, tile);
     case Step::Action::BindOutput: return bind_output(step, tile);
-    case Step::Action::Store:
-      if (source_ != nullptr) return source_->store(step.index - code_.input_count, views_[a].data);
-      if (views_[a].data != home(a).data || !stores(a)) return;
-      return code_.operands[step.index].store(base(step.index), tile, views_[a], prefetcher_);
+    case Step::Action::Store: return store(step, tile);
     case Step::Action::Broadcast: {
       const int size = size_of(code_.slots[a].type);
       return code_.isa->copy(size)(out.data, views_[a].data, {packet, size, 0},
@@ -368,11 +367,25 @@ void Interpreter::bind_output(const Step& step, const Tile& tile) {
   if (source_ == nullptr && stores(step.out)) {
     view = code_.operands[step.index].in_place(base(step.index), tile, true);
   }
-  if (view && code_.bypasses_cache[step.index]) {
+  if (view && code_.bypasses[step.index] == Bypass::IfAligned) {
     view->streams = (reinterpret_cast<std::intptr_t>(view->data) | view->line) % cache_line == 0;
     has_streamed_ |= view->streams;
   }
   views_[step.out] = view.value_or(home(step.out));
+}
+
+void Interpreter::store(const Step& step, const Tile& tile) {
+  const int slot = step.in[0];
+  const TileView& view = views_[slot];
+  if (source_ != nullptr) return source_->store(step.index - code_.input_count, view.data);
+  if (view.data != home(slot).data || !stores(slot)) return;
+  const Access& output = code_.operands[step.index];
+  if (code_.bypasses[step.index] != Bypass::ByCopy) {
+    return output.store(base(step.index), tile, view, prefetcher_);
+  }
+  has_streamed_ = true;
+  code_.isa->stream_lines(output.address(base(step.index), tile.rows.first, 0), view, tile.extent(),
+                          output.size(), prefetcher_);
 }
 
 /// A fold of separated pixels reads a buffer. Memory would idle meanwhile, so its prefetches are

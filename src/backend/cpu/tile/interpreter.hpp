@@ -95,6 +95,7 @@ class Interpreter {
   void load(const Step& step, Tile tile);
   void select_by_line(const Step& step, const Tile& tile);
   void bind_output(const Step& step, const Tile& tile);
+  void store(const Step& step, const Tile& tile);
   void prefetch(int operand, const Tile& tile);
   std::int64_t lead_of(const TileView& in, const Tile& tile) const;
   void fold(const Step& step, const Tile& tile);
