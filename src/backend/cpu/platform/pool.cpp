@@ -278,9 +278,11 @@ void run_on_team(OpenMpParallel parallel, Job& job) {
     static std::atomic<int> threads_seen = 0;
     thread_local const int number = threads_seen++;
     Seats& shared = *static_cast<Seats*>(data);
-    if (shared.free-- <= 0) return;
+    const int seat = --shared.free;
+    if (seat < 0) return;
     const DefaultFloatEnvironment environment;
-    shared.job.drain(number);
+    // Where only some threads find seats, their numbers may stand for the same share.
+    shared.job.drain(shared.job.threads() < threads_seen ? seat : number);
   };
   parallel(work, &seats, 0, 0);
 }

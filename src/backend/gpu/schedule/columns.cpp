@@ -176,7 +176,9 @@ void take_in_one_wave(const TaskTraits& traits, Schedule& s) {
   const int width =
       has_moments ? policy.unsplit_moments_width
                   : std::min(policy.unsplit_pack_bytes / traits.size, policy.max_unsplit_width);
-  if (s.pieces == 1 || traits.passes > 1 || traits.config != backend::TuningConfig{} ||
+  const bool only_folds = traits.task.graph.rounds() > 0 && traits.passes == 1 &&
+                          !traits.task.graph.has_element_output();
+  if (s.pieces == 1 || !only_folds || traits.config != backend::TuningConfig{} ||
       traits.row_step != traits.size || traits.is_small ||
       (has_moments && traits.bytes > policy.max_unsplit_moments_bytes) ||
       traits.state_bytes > policy.max_state_bytes || s.width < width) {

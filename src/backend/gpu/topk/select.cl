@@ -9,6 +9,10 @@
 
 #define TF_TEAMS (TF_THREADS / TF_TEAM)
 
+#if TF_TEAM == 1 && TF_HAS_SPANS
+#error "a team of one thread must take its whole row"
+#endif
+
 // How many of the entries beat one. Unlike a sort, this needs no barrier.
 TF_FN int rank_among(const TF_LOCAL Entry* entries, int count, Entry entry) {
   int rank = 0;
@@ -60,7 +64,8 @@ TF_KERNEL(TF_THREADS) topk(TF_TOPK_PARAMETERS) {
                  place_of(member, i) < count);
   }
 
-  TF_SHARED Entry lists[TF_TEAMS][TF_CAPACITY + 1];  // The odd length spreads them over the banks.
+  // An odd length spreads them over the banks.
+  TF_SHARED Entry lists[TF_TEAMS][(TF_CAPACITY + 1) | 1];
   TF_LOCAL Entry* list = lists[team];
 #if TF_TEAM == 1
   Entry last = mine[0];
