@@ -208,8 +208,8 @@ TEST(Schedules, RowsOfEveryShortLengthGiveTheReferenceBits) {
   }
 }
 
-// One row is too small to stream, so it shows what every row of the large result must be.
-// Rows of odd length share cache lines, which are streamed whole.
+// A few rows are too small to stream, so they show what the rows of the large result must be. Rows
+// of odd length share cache lines, which are streamed whole; instruction sets take turns on those.
 TEST(Schedules, StreamedResultsHaveTheSameBitsAtAnyAlignment) {
   constexpr std::int64_t distinct_rows = 3;
   constexpr std::uint8_t untouched = 0xa5;
@@ -230,7 +230,8 @@ TEST(Schedules, StreamedResultsHaveTheSameBitsAtAnyAlignment) {
       std::memcpy(advance(x.data(), i * bytes), rows.data(), bytes);
     }
     for (const int offset : {64, 20}) {
-      const test::AsProcessor processor(names[turn++ % names.size()], offset == 64);
+      const std::string& name = names[length % 2 == 0 ? 0 : turn++ % names.size()];
+      const test::AsProcessor processor(name, offset == 64);
       const Tensor block = Tensor::empty({DType::UInt8, {offset + repeats * bytes + 1}});
       std::memset(block.data(), untouched, block.shape()[0]);
       auto* out = block.data<std::uint8_t>() + offset;
